@@ -1,0 +1,112 @@
+//! Object metadata, reduced to what is read.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::labels::{Labels, Text};
+use super::pod_spec::Present;
+
+pub const MODE_KEY: &str = "elbowroom.dev/mode";
+pub const SPREAD_KEY: &str = "elbowroom.dev/spread";
+pub const REPAIRED_KEY: &str = "elbowroom.dev/repaired";
+pub const INJECTED_KEY: &str = "elbowroom.dev/injected";
+pub const LAST_APPLIED_KEY: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const HOST_KEY: &str = "kubernetes.io/hostname";
+pub const ZONE_KEY: &str = "topology.kubernetes.io/zone";
+pub const TEMPLATE_HASH_KEY: &str = "pod-template-hash";
+pub const REVISION_HASH_KEY: &str = "controller-revision-hash";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta<'a> {
+    pub name: Text,
+    pub generate_name: Text,
+    pub namespace: Text,
+    pub uid: Text,
+    pub labels: Labels,
+    #[serde(borrow)]
+    pub annotations: Option<Annotations<'a>>,
+    pub owner_references: Vec<OwnerReference>,
+    pub creation_timestamp: Option<Text>,
+    pub deletion_timestamp: Present,
+    #[serde(borrow)]
+    pub managed_fields: Option<&'a RawValue>,
+}
+
+impl<'a> Meta<'a> {
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+
+    pub fn annotation<T>(&self, read: impl FnOnce(&Annotations<'a>) -> Option<T>) -> Option<T> {
+        read(self.annotations.as_ref()?)
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Annotations<'a> {
+    #[serde(rename = "elbowroom.dev/mode")]
+    pub mode: Option<Text>,
+    #[serde(rename = "elbowroom.dev/spread")]
+    pub spread: Option<Text>,
+    #[serde(rename = "elbowroom.dev/repaired")]
+    pub repaired: Option<Cow<'a, str>>,
+    #[serde(rename = "elbowroom.dev/injected")]
+    pub injected: Option<Cow<'a, str>>,
+    /// Left escaped, since it is large and seldom needed.
+    #[serde(rename = "kubectl.kubernetes.io/last-applied-configuration", borrow)]
+    pub last_applied: Option<&'a RawValue>,
+    #[serde(rename = "deployment.kubernetes.io/desired-replicas")]
+    pub desired_replicas: Option<Text>,
+    #[serde(rename = "deployment.kubernetes.io/max-replicas")]
+    pub max_replicas: Option<Text>,
+    #[serde(rename = "deployment.kubernetes.io/revision")]
+    pub revision: Option<Text>,
+    #[serde(rename = "controller.kubernetes.io/pod-deletion-cost")]
+    pub deletion_cost: Option<Text>,
+    #[serde(rename = "scheduler.alpha.kubernetes.io/node-selector")]
+    pub node_selector: Option<Text>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OwnerReference {
+    pub api_version: Text,
+    pub kind: Text,
+    pub name: Text,
+    pub controller: bool,
+}
+
+impl OwnerReference {
+    /// The kind, unless it only shares its name with one of the `apps` group.
+    pub fn built_in_kind(&self) -> &str {
+        if self.api_version == "apps/v1" { &self.kind } else { "" }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: Text,
+    pub status: Text,
+    pub reason: Text,
+}
+
+pub fn condition<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.kind == kind)
+}
+
+/// The usual outline of an API object.
+#[derive(Deserialize)]
+pub struct Object<'a, Spec: Default, Status: Default = Present> {
+    #[serde(borrow)]
+    pub metadata: Meta<'a>,
+    #[serde(default)]
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+}

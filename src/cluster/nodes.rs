@@ -1,0 +1,301 @@
+//! The nodes, indexed by label and taint, with what their pods use.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde::Deserialize;
+
+use super::labels::{Labels, Text};
+use super::meta::{Condition, Object, condition};
+use super::pod_shape::PodShape;
+use super::pod_spec::{Effect, Taint};
+use super::resources::Resources;
+use super::topology::{NodeId, NodeSet, Topology, ids};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub labels: Labels,
+    /// Those that keep pods out. `PreferNoSchedule` only scores.
+    pub taints: Box<[Taint]>,
+    pub allocatable: Resources,
+    pub cordoned: bool,
+    /// Its kubelet does not report Ready, so pods on it neither start nor stop.
+    pub dead: bool,
+}
+
+impl Node {
+    pub(super) fn decode(json: &str) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Spec {
+            taints: Vec<Taint>,
+            unschedulable: bool,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            allocatable: Option<Resources>,
+            capacity: Resources,
+            conditions: Vec<Condition>,
+        }
+        let Object::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        Ok(Self {
+            labels: metadata.labels,
+            taints: spec.taints.into_iter().filter(|taint| taint.effect != Effect::PreferNoSchedule).collect(),
+            allocatable: status.allocatable.unwrap_or(status.capacity),
+            cordoned: spec.unschedulable,
+            dead: condition(&status.conditions, "Ready").is_some_and(|ready| ready.status != "True"),
+        })
+    }
+}
+
+const COMMON_RESOURCES: [&str; 3] = ["pods", "cpu", "memory"];
+
+/// A resource name, resolved once so that the common ones are read from a dense array.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub name: Text,
+    column: Option<usize>,
+}
+
+impl Resource {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), column: COMMON_RESOURCES.iter().position(|common| *common == name) }
+    }
+
+    pub fn is_common(&self) -> bool {
+        self.column.is_some()
+    }
+
+    pub fn taken_by(&self, pod: &PodShape) -> i64 {
+        if self.column == Some(0) { 1 } else { pod.requests.amount(&self.name).max(0) }
+    }
+}
+
+/// Which of the pods on a node are taken to stay there.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Staying {
+    #[default]
+    All,
+    /// Those that a pod of this priority cannot preempt.
+    FromPriority(i32),
+    None,
+}
+
+impl Staying {
+    pub fn includes(self, priority: i32) -> bool {
+        match self {
+            Self::All => true,
+            Self::FromPriority(least) => priority >= least,
+            Self::None => false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct CommonAmounts {
+    allocatable: [i64; 3],
+    used: [i64; 3],
+}
+
+#[derive(Clone, Debug)]
+struct Use {
+    priority: i32,
+    resource: Text,
+    amount: i64,
+}
+
+/// A slot outlives its node while pods name it, since the two watches run apart.
+#[derive(Clone, Default)]
+struct Slot {
+    name: Text,
+    node: Option<Arc<Node>>,
+    uses: Arc<Vec<Use>>,
+    references: u32,
+}
+
+#[derive(Clone, Default)]
+pub struct Nodes {
+    slots: Vec<Slot>,
+    amounts: Vec<CommonAmounts>,
+    vacant: Vec<NodeId>,
+    by_name: HashMap<Text, NodeId>,
+    by_label: HashMap<Text, Topology>,
+    by_taint: BTreeMap<Taint, NodeSet>,
+    present: NodeSet,
+    cordoned: NodeSet,
+    dead: NodeSet,
+}
+
+impl Nodes {
+    pub fn all(&self) -> &NodeSet {
+        &self.present
+    }
+
+    pub fn none(&self) -> NodeSet {
+        NodeSet::with_capacity(self.slots.len())
+    }
+
+    pub fn count(&self) -> usize {
+        self.present.count_ones(..)
+    }
+
+    pub fn cordoned(&self) -> &NodeSet {
+        &self.cordoned
+    }
+
+    pub fn dead(&self) -> &NodeSet {
+        &self.dead
+    }
+
+    pub fn taints(&self) -> impl Iterator<Item = (&Taint, &NodeSet)> {
+        self.by_taint.iter()
+    }
+
+    pub fn topology(&self, key: &str) -> Option<&Topology> {
+        self.by_label.get(key)
+    }
+
+    pub fn topologies(&self) -> impl Iterator<Item = &Topology> {
+        self.by_label.values()
+    }
+
+    pub fn id_of(&self, name: &str) -> Option<NodeId> {
+        self.by_name.get(name).copied().filter(|&id| self.present.contains(id as usize))
+    }
+
+    pub fn name(&self, id: NodeId) -> &Text {
+        &self.slots[id as usize].name
+    }
+
+    pub fn get(&self, id: NodeId) -> Option<&Node> {
+        self.slots[id as usize].node.as_deref()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        ids(&self.present).filter_map(|id| Some((id, self.get(id)?)))
+    }
+
+    /// What is left of a resource. It is negative on an overcommitted node.
+    #[inline]
+    pub fn free(&self, id: NodeId, resource: &Resource, staying: Staying) -> i64 {
+        let amounts = &self.amounts[id as usize];
+        match (resource.column, staying) {
+            (Some(column), Staying::All) => amounts.allocatable[column].saturating_sub(amounts.used[column]),
+            (Some(column), Staying::None) => amounts.allocatable[column],
+            _ => self.free_by_ledger(id, &resource.name, staying),
+        }
+    }
+
+    fn free_by_ledger(&self, id: NodeId, resource: &Text, staying: Staying) -> i64 {
+        let allocatable = self.get(id).map_or(0, |node| node.allocatable.amount(resource));
+        let uses = self.slots[id as usize].uses.iter();
+        uses.filter(|it| it.resource == *resource && staying.includes(it.priority))
+            .fold(allocatable, |left, it| left.saturating_sub(it.amount))
+    }
+
+    pub fn put(&mut self, name: &Text, mut node: Node) -> NodeId {
+        let id = self.hold(name);
+        if self.get(id) == Some(&node) {
+            self.release(id);
+            return id;
+        }
+        // The slot holds one reference for the node itself.
+        if self.unindex(id) {
+            self.release(id);
+        }
+        let index = id as usize;
+        let shared = node.labels.iter().map(|(key, value)| {
+            let topology = self.by_label.entry(key.clone()).or_insert_with(|| Topology::new(key.clone()));
+            (topology.key.clone(), topology.insert(id, value))
+        });
+        node.labels = shared.collect();
+        for taint in &node.taints {
+            self.by_taint.entry(taint.clone()).or_default().grow_and_insert(index);
+        }
+        self.present.insert(index);
+        self.cordoned.set(index, node.cordoned);
+        self.dead.set(index, node.dead);
+        self.amounts[index].allocatable = COMMON_RESOURCES.map(|name| node.allocatable.amount(name));
+        self.slots[index].node = Some(Arc::new(node));
+        id
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        if let Some(id) = self.id_of(name) {
+            self.unindex(id);
+            self.release(id);
+        }
+    }
+
+    fn unindex(&mut self, id: NodeId) -> bool {
+        let index = id as usize;
+        let Some(node) = self.slots[index].node.take() else { return false };
+        for (key, _) in node.labels.iter() {
+            if let Some(topology) = self.by_label.get_mut(key) {
+                topology.remove(id);
+                if topology.domain_count() == 0 {
+                    self.by_label.remove(key);
+                }
+            }
+        }
+        for taint in &node.taints {
+            if let Some(tainted) = self.by_taint.get_mut(taint) {
+                tainted.remove(index);
+                if tainted.is_clear() {
+                    self.by_taint.remove(taint);
+                }
+            }
+        }
+        for set in [&mut self.present, &mut self.cordoned, &mut self.dead] {
+            set.remove(index);
+        }
+        true
+    }
+
+    /// The id for a name, kept until a matching [`Self::release`].
+    pub(super) fn hold(&mut self, name: &Text) -> NodeId {
+        let id = *self.by_name.entry(name.clone()).or_insert_with(|| {
+            let id = self.vacant.pop().unwrap_or_else(|| {
+                self.slots.push(Slot::default());
+                self.amounts.push(CommonAmounts::default());
+                for set in [&mut self.present, &mut self.cordoned, &mut self.dead] {
+                    set.grow(self.slots.len());
+                }
+                self.slots.len() as NodeId - 1
+            });
+            self.slots[id as usize].name = name.clone();
+            id
+        });
+        self.slots[id as usize].references += 1;
+        id
+    }
+
+    pub(super) fn release(&mut self, id: NodeId) {
+        let slot = &mut self.slots[id as usize];
+        slot.references -= 1;
+        if slot.references == 0 {
+            self.by_name.remove(&std::mem::take(slot).name);
+            self.amounts[id as usize] = CommonAmounts::default();
+            self.vacant.push(id);
+        }
+    }
+
+    /// Books a pod on a node (`sign` 1) or off it (`sign` -1). Sums wrap, so that the two always cancel.
+    pub(super) fn charge(&mut self, id: NodeId, pod: &PodShape, sign: i64) {
+        let uses = Arc::make_mut(&mut self.slots[id as usize].uses);
+        let pods = (Text::new_static("pods"), 1);
+        for (resource, amount) in pod.requests.entries().filter(|(_, amount)| *amount > 0).chain([pods]) {
+            if let Some(column) = COMMON_RESOURCES.iter().position(|common| *common == resource) {
+                let used = &mut self.amounts[id as usize].used[column];
+                *used = used.wrapping_add(sign * amount);
+            }
+            match uses.iter_mut().find(|it| it.priority == pod.priority && it.resource == resource) {
+                Some(held) => held.amount = held.amount.wrapping_add(sign * amount),
+                None => uses.push(Use { priority: pod.priority, resource, amount: sign * amount }),
+            }
+        }
+        uses.retain(|it| it.amount != 0);
+    }
+}

@@ -1,0 +1,103 @@
+//! One pod, as it arrives.
+
+use serde::Deserialize;
+
+use super::labels::Text;
+use super::meta::{Condition, Meta, Object, TEMPLATE_HASH_KEY, condition};
+use super::pod_shape::{PodShape, container_resources};
+use super::pod_spec::PodSpec;
+use super::resources::{Requirements, Resources};
+use super::workload::{WorkloadId, WorkloadKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodState {
+    Unbound,
+    Unready,
+    Ready,
+    /// It only delays others, so it is not counted against them.
+    Terminating,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Owner {
+    /// The controlling object's name. For a Deployment's pod that is the ReplicaSet.
+    pub name: Text,
+    pub workload: Option<WorkloadId>,
+}
+
+impl Owner {
+    fn of(pod: &Meta) -> Self {
+        let Some(controller) = pod.controller() else { return Self::default() };
+        let workload = match controller.built_in_kind() {
+            "ReplicaSet" => Some(Self::deployment_of(&controller.name, pod.labels.get(TEMPLATE_HASH_KEY))),
+            kind => WorkloadKind::named(kind).map(|kind| WorkloadId { kind, name: controller.name.clone() }),
+        };
+        Self { name: controller.name.clone(), workload }
+    }
+
+    /// The Deployment that a ReplicaSet is named after.
+    pub fn deployment_of(replica_set: &str, hash: Option<&Text>) -> WorkloadId {
+        let name = hash.and_then(|hash| replica_set.strip_suffix(hash.as_str())?.strip_suffix('-'));
+        WorkloadId { kind: WorkloadKind::Deployment, name: name.unwrap_or(replica_set).into() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub shape: PodShape,
+    pub owner: Owner,
+    pub node: Text,
+    pub state: PodState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: Text,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: Text,
+    resources: Option<Requirements>,
+    allocated_resources: Resources,
+}
+
+impl Pod {
+    /// `None` for a pod that has finished.
+    pub(super) fn decode(json: &str) -> serde_json::Result<Option<Self>> {
+        let Object::<PodSpec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+            return Ok(None);
+        }
+        // During an in-place resize the scheduler charges the larger size, unless the new one can never fit.
+        let infeasible = condition(&status.conditions, "PodResizePending").is_some_and(|it| it.reason == "Infeasible");
+        let mut containers = container_resources(&spec);
+        for ((_, asked), (_, container)) in containers.iter_mut().zip(spec.all_containers()) {
+            let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
+            if let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) =
+                statuses.find(|it| it.name == container.name)
+            {
+                let held = actual.requests.max(allocated_resources);
+                asked.requests = if infeasible { held } else { held.max(&asked.requests) };
+            }
+        }
+        let state = if metadata.deletion_timestamp.0 {
+            PodState::Terminating
+        } else if spec.node_name.is_empty() {
+            PodState::Unbound
+        } else if condition(&status.conditions, "Ready").map_or(status.phase == "Running", |it| it.status == "True") {
+            PodState::Ready
+        } else {
+            PodState::Unready
+        };
+        let owner = Owner::of(&metadata);
+        let deletion_cost = metadata.annotation(|it| it.deletion_cost.as_ref()?.parse().ok()).unwrap_or(0);
+        let shape = PodShape { deletion_cost, ..PodShape::new(metadata.labels, &spec, &containers) };
+        Ok(Some(Self { shape, owner, node: spec.node_name, state }))
+    }
+}

@@ -1,0 +1,243 @@
+//! The pods, grouped by namespace, owner and shape. An event costs the same in any size of cluster.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+
+use super::labels::{Fingerprint, Labels, Selector, Text};
+use super::nodes::Nodes;
+use super::pod::{Owner, Pod, PodState};
+use super::pod_shape::PodShape;
+use super::pod_spec::PodTerm;
+use super::slab::Slab;
+use super::topology::NodeId;
+use super::workload::WorkloadId;
+
+pub type GroupId = u32;
+type PodId = u32;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Member {
+    pod: PodId,
+    pub node: Option<NodeId>,
+    pub state: PodState,
+}
+
+impl Member {
+    /// The node on which the pod counts against others.
+    pub fn seat(&self) -> Option<NodeId> {
+        self.node.filter(|_| self.state != PodState::Terminating)
+    }
+}
+
+pub struct Group {
+    pub id: GroupId,
+    pub namespace: Text,
+    pub owner: Owner,
+    pub shape: Arc<PodShape>,
+    pub members: Vec<Member>,
+    /// Its place in the namespace's `summaries`.
+    position: u32,
+}
+
+impl Group {
+    pub fn seats(&self) -> impl Iterator<Item = NodeId> {
+        self.members.iter().filter_map(Member::seat)
+    }
+}
+
+struct Entry {
+    name: Text,
+    group: GroupId,
+    /// Its place in the group's `members`.
+    position: u32,
+}
+
+/// Enough of a group to skip it in a scan.
+struct Summary {
+    labels: Fingerprint,
+    /// What the group's anti-affinity terms all require of a pod.
+    repels: Fingerprint,
+    group: GroupId,
+}
+
+#[derive(Default)]
+struct NamespacePods {
+    by_name: HashTable<PodId>,
+    summaries: Vec<Summary>,
+    by_workload: HashMap<WorkloadId, SmallVec<[GroupId; 4]>>,
+}
+
+#[derive(Default)]
+pub struct Pods {
+    entries: Slab<Entry>,
+    groups: Slab<Group>,
+    by_identity: HashTable<(u64, GroupId)>,
+    by_namespace: HashMap<Text, NamespacePods>,
+    by_host_port: HashMap<u16, HashSet<GroupId>>,
+    /// Groups with anti-affinity that names namespaces, and so may reach any pod.
+    far_repellers: HashMap<GroupId, Fingerprint>,
+    groups_by_priority: BTreeMap<i32, u32>,
+    hasher: RandomState,
+}
+
+impl Pods {
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn namespaces(&self) -> impl Iterator<Item = &Text> {
+        self.by_namespace.keys()
+    }
+
+    pub fn name_of(&self, member: &Member) -> &Text {
+        &self.entries[member.pod].name
+    }
+
+    pub fn lowest_priority(&self) -> Option<i32> {
+        self.groups_by_priority.keys().next().copied()
+    }
+
+    fn summaries(&self, namespace: &str) -> &[Summary] {
+        self.by_namespace.get(namespace).map_or(&[], |pods| &pods.summaries)
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Group> {
+        self.summaries(namespace).iter().map(|summary| &self.groups[summary.group])
+    }
+
+    pub fn matching<'a>(&'a self, namespace: &str, selector: &Selector) -> impl Iterator<Item = &'a Group> {
+        let required = selector.fingerprint();
+        let likely = self.summaries(namespace).iter().filter(move |summary| summary.labels.covers(required));
+        likely.map(|summary| &self.groups[summary.group]).filter(|group| selector.matches(&group.shape.labels))
+    }
+
+    /// A superset of the groups whose anti-affinity matches a pod with these labels.
+    pub fn possible_repellers(&self, namespace: &str, labels: &Labels) -> impl Iterator<Item = &Group> {
+        let near = self.summaries(namespace).iter().map(|summary| (summary.group, summary.repels));
+        let far = self.far_repellers.iter().map(|(&group, &repels)| (group, repels));
+        let carried = labels.fingerprint();
+        near.chain(far).filter(move |(_, repels)| carried.covers(*repels)).map(|(group, _)| &self.groups[group])
+    }
+
+    pub fn on_host_port(&self, port: u16) -> impl Iterator<Item = &Group> {
+        self.by_host_port.get(&port).into_iter().flatten().map(|&group| &self.groups[group])
+    }
+
+    pub fn of_workload<'a>(&'a self, namespace: &str, id: &WorkloadId) -> impl Iterator<Item = &'a Group> + use<'a> {
+        let groups = self.by_namespace.get(namespace).and_then(|pods| pods.by_workload.get(id));
+        groups.into_iter().flatten().map(|&group| &self.groups[group])
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = (&Text, &Text)> {
+        self.entries.values().map(|entry| (&self.groups[entry.group].namespace, &entry.name))
+    }
+
+    pub(super) fn put(&mut self, nodes: &mut Nodes, namespace: &Text, name: &Text, pod: Pod) {
+        self.remove(nodes, namespace, name);
+        let group_id = self.group_for(namespace, pod.owner, pod.shape);
+        let group = &mut self.groups[group_id];
+        let id =
+            self.entries.insert(Entry { name: name.clone(), group: group_id, position: group.members.len() as u32 });
+        let member = Member { pod: id, node: (!pod.node.is_empty()).then(|| nodes.hold(&pod.node)), state: pod.state };
+        if let Some(node) = member.seat() {
+            nodes.charge(node, &group.shape, 1);
+        }
+        group.members.push(member);
+        let hash_of = |id: &PodId| self.hasher.hash_one(self.entries[*id].name.as_str());
+        self.by_namespace.entry(namespace.clone()).or_default().by_name.insert_unique(hash_of(&id), id, hash_of);
+    }
+
+    pub(super) fn remove(&mut self, nodes: &mut Nodes, namespace: &str, name: &str) {
+        let Some(pods) = self.by_namespace.get_mut(namespace) else { return };
+        let Ok(found) = pods.by_name.find_entry(self.hasher.hash_one(name), |&id| self.entries[id].name == name) else {
+            return;
+        };
+        let entry = self.entries.remove(found.remove().0);
+        let group = &mut self.groups[entry.group];
+        let member = group.members.swap_remove(entry.position as usize);
+        if let Some(moved) = group.members.get(entry.position as usize) {
+            self.entries[moved.pod].position = entry.position;
+        }
+        if let Some(node) = member.seat() {
+            nodes.charge(node, &group.shape, -1);
+        }
+        if let Some(node) = member.node {
+            nodes.release(node);
+        }
+        if group.members.is_empty() {
+            self.drop_group(entry.group);
+        }
+    }
+
+    fn group_for(&mut self, namespace: &Text, owner: Owner, shape: PodShape) -> GroupId {
+        let hash = self.hasher.hash_one((namespace, &owner, &shape));
+        let same = |group: &Group| group.namespace == *namespace && group.owner == owner && *group.shape == shape;
+        if let Some(&(_, id)) = self.by_identity.find(hash, |&(held, id)| held == hash && same(&self.groups[id])) {
+            return id;
+        }
+        let pods = self.by_namespace.entry(namespace.clone()).or_default();
+        let (shape, position) = (Arc::new(shape), pods.summaries.len() as u32);
+        let group = Group { id: 0, namespace: namespace.clone(), owner, shape, members: Vec::new(), position };
+        let id = self.groups.insert(group);
+        self.groups[id].id = id;
+        let Group { shape, owner, .. } = &self.groups[id];
+
+        let selectors = shape.repels.iter().filter_map(|term| term.label_selector.as_ref());
+        let mut repels = selectors.map(Selector::fingerprint).fold(Fingerprint::UNMATCHABLE, Fingerprint::common);
+        if shape.repels.iter().any(PodTerm::names_namespaces) {
+            self.far_repellers.insert(id, std::mem::replace(&mut repels, Fingerprint::UNMATCHABLE));
+        }
+        pods.summaries.push(Summary { labels: shape.labels.fingerprint(), repels, group: id });
+        if let Some(workload) = &owner.workload {
+            pods.by_workload.entry(workload.clone()).or_default().push(id);
+        }
+        for port in &shape.ports {
+            self.by_host_port.entry(port.port).or_default().insert(id);
+        }
+        *self.groups_by_priority.entry(shape.priority).or_default() += 1;
+        self.by_identity.insert_unique(hash, (hash, id), |&(held, _)| held);
+        id
+    }
+
+    fn drop_group(&mut self, id: GroupId) {
+        let Group { namespace, owner, shape, position, .. } = self.groups.remove(id);
+        let hash = self.hasher.hash_one((&namespace, &owner, &*shape));
+        if let Ok(found) = self.by_identity.find_entry(hash, |&(_, held)| held == id) {
+            found.remove();
+        }
+        self.far_repellers.remove(&id);
+        for port in &shape.ports {
+            if self.by_host_port.get_mut(&port.port).is_some_and(|users| users.remove(&id) && users.is_empty()) {
+                self.by_host_port.remove(&port.port);
+            }
+        }
+        if let Some(count) = self.groups_by_priority.get_mut(&shape.priority) {
+            *count -= 1;
+            if *count == 0 {
+                self.groups_by_priority.remove(&shape.priority);
+            }
+        }
+        let Some(pods) = self.by_namespace.get_mut(&namespace) else { return };
+        pods.summaries.swap_remove(position as usize);
+        if let Some(moved) = pods.summaries.get(position as usize) {
+            self.groups[moved.group].position = position;
+        }
+        if let Some(workload) = &owner.workload
+            && let Some(groups) = pods.by_workload.get_mut(workload)
+        {
+            groups.retain(|held| *held != id);
+            if groups.is_empty() {
+                pods.by_workload.remove(workload);
+            }
+        }
+        if pods.summaries.is_empty() {
+            self.by_namespace.remove(&namespace);
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The kinds of object that the engine reads, and their compact records.
+
+use k8s_openapi::api::{apps, autoscaling, core, node, scheduling, storage};
+use serde::Deserialize;
+
+use super::autoscalers::{AutoscalerStatus, NodePool};
+use super::labels::Labels;
+use super::limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
+use super::meta::Object;
+use super::nodes::Node;
+use super::pod::Pod;
+use super::pod_spec::Present;
+use super::revisions::OwnedRevision;
+use super::storage::{Claim, StorageDriver, Volume};
+use super::workload::{Manifest, Workload, WorkloadKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Namespace,
+    Node,
+    Pod,
+    ReplicaSet,
+    ControllerRevision,
+    Workload(WorkloadKind),
+    LimitRange,
+    Quota,
+    PodAutoscaler,
+    Claim,
+    Volume,
+    StorageDriver,
+    PriorityClass,
+    RuntimeClass,
+    NodePool,
+    AutoscalerStatus,
+}
+
+/// Where a kind lives in the API.
+pub struct Endpoint {
+    pub group: &'static str,
+    pub version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+}
+
+impl Endpoint {
+    fn of<R: k8s_openapi::Resource>() -> Self {
+        Self { group: R::GROUP, version: R::VERSION, kind: R::KIND, plural: R::URL_PATH_SEGMENT }
+    }
+}
+
+impl Kind {
+    pub const ALL: [Self; 18] = [
+        Self::Namespace,
+        Self::Node,
+        Self::Pod,
+        Self::ReplicaSet,
+        Self::ControllerRevision,
+        Self::Workload(WorkloadKind::Deployment),
+        Self::Workload(WorkloadKind::StatefulSet),
+        Self::Workload(WorkloadKind::DaemonSet),
+        Self::LimitRange,
+        Self::Quota,
+        Self::PodAutoscaler,
+        Self::Claim,
+        Self::Volume,
+        Self::StorageDriver,
+        Self::PriorityClass,
+        Self::RuntimeClass,
+        Self::NodePool,
+        Self::AutoscalerStatus,
+    ];
+
+    pub fn endpoint(self) -> Endpoint {
+        match self {
+            Self::Namespace => Endpoint::of::<core::v1::Namespace>(),
+            Self::Node => Endpoint::of::<core::v1::Node>(),
+            Self::Pod => Endpoint::of::<core::v1::Pod>(),
+            Self::ReplicaSet => Endpoint::of::<apps::v1::ReplicaSet>(),
+            Self::ControllerRevision => Endpoint::of::<apps::v1::ControllerRevision>(),
+            Self::Workload(WorkloadKind::Deployment) => Endpoint::of::<apps::v1::Deployment>(),
+            Self::Workload(WorkloadKind::StatefulSet) => Endpoint::of::<apps::v1::StatefulSet>(),
+            Self::Workload(WorkloadKind::DaemonSet) => Endpoint::of::<apps::v1::DaemonSet>(),
+            Self::LimitRange => Endpoint::of::<core::v1::LimitRange>(),
+            Self::Quota => Endpoint::of::<core::v1::ResourceQuota>(),
+            Self::PodAutoscaler => Endpoint::of::<autoscaling::v2::HorizontalPodAutoscaler>(),
+            Self::Claim => Endpoint::of::<core::v1::PersistentVolumeClaim>(),
+            Self::Volume => Endpoint::of::<core::v1::PersistentVolume>(),
+            Self::StorageDriver => Endpoint::of::<storage::v1::CSIDriver>(),
+            Self::PriorityClass => Endpoint::of::<scheduling::v1::PriorityClass>(),
+            Self::RuntimeClass => Endpoint::of::<node::v1::RuntimeClass>(),
+            Self::NodePool => Endpoint { group: "karpenter.sh", version: "v1", kind: "NodePool", plural: "nodepools" },
+            Self::AutoscalerStatus => Endpoint::of::<core::v1::ConfigMap>(),
+        }
+    }
+
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        Self::ALL.into_iter().find(|known| (known.endpoint().group, known.endpoint().kind) == (group, kind))
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        use Kind::*;
+        !matches!(self, Namespace | Node | Volume | StorageDriver | PriorityClass | RuntimeClass | NodePool)
+    }
+
+    /// `None` for an object that means nothing to the engine, such as a finished pod.
+    pub fn decode(self, json: &str) -> serde_json::Result<Option<Record>> {
+        fn spec<'a, T: Default + Deserialize<'a>>(json: &'a str) -> serde_json::Result<T> {
+            Ok(serde_json::from_str::<Object<T>>(json)?.spec)
+        }
+        Ok(Some(match self {
+            Self::Namespace => {
+                let meta = serde_json::from_str::<Object<Present>>(json)?.metadata;
+                let selects_nodes = meta.annotation(|it| it.node_selector.clone()).is_some_and(|it| !it.is_empty());
+                Record::Namespace(Namespace { labels: meta.labels.with(NAME_KEY, meta.name), selects_nodes })
+            }
+            Self::Node => Record::Node(Node::decode(json)?),
+            Self::Pod => return Ok(Pod::decode(json)?.map(Record::Pod)),
+            Self::ReplicaSet | Self::ControllerRevision => {
+                return Ok(OwnedRevision::decode(json)?.map(Record::Revision));
+            }
+            Self::Workload(kind) => Record::Workload(Manifest::decode(kind, json)?.workload),
+            Self::LimitRange => Record::LimitRange(spec(json)?),
+            Self::Quota => Record::Quota(serde_json::from_str(json)?),
+            Self::PodAutoscaler => Record::PodAutoscaler(spec(json)?),
+            Self::Claim => Record::Claim(spec(json)?),
+            Self::Volume => Record::Volume(Volume::decode(json)?),
+            Self::StorageDriver => Record::StorageDriver(spec(json)?),
+            Self::PriorityClass => Record::PriorityClass(serde_json::from_str(json)?),
+            Self::RuntimeClass => Record::RuntimeClass(serde_json::from_str(json)?),
+            Self::NodePool => Record::NodePool(NodePool::decode(json)?),
+            Self::AutoscalerStatus => Record::AutoscalerStatus(AutoscalerStatus::decode(json)?),
+        }))
+    }
+}
+
+/// The API server gives every namespace this label.
+pub const NAME_KEY: &str = "kubernetes.io/metadata.name";
+
+#[derive(Clone, Debug)]
+pub struct Namespace {
+    pub labels: Labels,
+    /// It has the annotation of the PodNodeSelector admission plugin, which may or may not be on.
+    pub selects_nodes: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Record {
+    Namespace(Namespace),
+    Node(Node),
+    Pod(Pod),
+    Revision(OwnedRevision),
+    Workload(Workload),
+    LimitRange(LimitRange),
+    Quota(Quota),
+    PodAutoscaler(PodAutoscaler),
+    Claim(Claim),
+    Volume(Volume),
+    StorageDriver(StorageDriver),
+    PriorityClass(PriorityClass),
+    RuntimeClass(RuntimeClass),
+    NodePool(NodePool),
+    AutoscalerStatus(AutoscalerStatus),
+}

@@ -1,0 +1,82 @@
+//! Amounts of CPU, memory and the rest, and how a pod's containers add up.
+
+use serde::{Deserialize, Deserializer};
+
+use super::labels::{SortedMap, Text};
+use super::quantity::{LARGEST, Quantity};
+
+/// Amounts by resource name: millicores for CPU, else whole units.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Resources(SortedMap<i64>);
+
+impl std::ops::Deref for Resources {
+    type Target = SortedMap<i64>;
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl FromIterator<(Text, i64)> for Resources {
+    fn from_iter<I: IntoIterator<Item = (Text, i64)>>(entries: I) -> Self {
+        Self(entries.into_iter().collect())
+    }
+}
+
+impl<'de> Deserialize<'de> for Resources {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let written = SortedMap::<Quantity>::deserialize(deserializer)?;
+        Ok(written.iter().map(|(name, quantity)| (name.clone(), quantity.amount_of(name))).collect())
+    }
+}
+
+impl Resources {
+    pub fn amount(&self, name: &str) -> i64 {
+        self.get(name).copied().unwrap_or(0)
+    }
+
+    pub fn or(&self, fallback: &Self) -> Self {
+        Self(self.0.or(fallback))
+    }
+
+    pub fn plus(&self, other: &Self) -> Self {
+        self.combine(other, |a, b| (a + b).clamp(-LARGEST, LARGEST))
+    }
+
+    pub fn max(&self, other: &Self) -> Self {
+        self.combine(other, i64::max)
+    }
+
+    fn combine(&self, other: &Self, merge: impl Fn(i64, i64) -> i64) -> Self {
+        if self.is_empty() || other.is_empty() {
+            return if self.is_empty() { other.clone() } else { self.clone() };
+        }
+        let names = self.iter().chain(other.iter()).map(|(name, _)| name);
+        names.map(|name| (name.clone(), merge(self.amount(name), other.amount(name)))).collect()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    pub requests: Resources,
+    pub limits: Resources,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    App,
+    Init,
+    Sidecar,
+}
+
+/// What a pod needs at its peak. Init containers come first, in their order.
+pub fn peak<'a>(containers: impl Iterator<Item = (Role, &'a Resources)>) -> Resources {
+    let (mut running, mut starting) = (Resources::default(), Resources::default());
+    for (role, amounts) in containers {
+        match role {
+            Role::Init => starting = starting.max(&running.plus(amounts)),
+            Role::App | Role::Sidecar => running = running.plus(amounts),
+        }
+    }
+    running.max(&starting)
+}

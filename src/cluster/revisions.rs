@@ -1,0 +1,166 @@
+//! The history of each workload: its ReplicaSets or ControllerRevisions.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use k8s_openapi::jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::digest::Digest;
+use super::labels::Text;
+use super::meta::{Meta, REVISION_HASH_KEY, TEMPLATE_HASH_KEY};
+use super::workload::{Template, WorkloadId, WorkloadKind};
+
+/// Most revisions are history without pods, so the record is small and the rest is boxed.
+#[derive(Clone, Debug)]
+pub struct Revision {
+    pub name: Text,
+    /// The value of its pods' revision label.
+    pub hash: Text,
+    pub digest: Digest,
+    /// The template's spread constraints as JSON, if they are the ones that we injected.
+    pub injected: Option<Arc<str>>,
+    pub created: u32,
+    pub number: u32,
+    pub active: Option<Box<Active>>,
+}
+
+/// What is kept of a revision that can make pods.
+#[derive(Clone, Debug)]
+pub struct Active {
+    pub template: Arc<Template>,
+    pub replicas: u32,
+    /// The Deployment's replicas when it last scaled this set, and those plus the surge.
+    pub sized_for: Option<u32>,
+    pub sized_for_at_most: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OwnedRevision {
+    /// The name is empty for a ReplicaSet that any Deployment may adopt.
+    pub owner: WorkloadId,
+    pub revision: Revision,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec<'a> {
+    replicas: Option<u32>,
+    #[serde(borrow)]
+    template: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Written<'a> {
+    #[serde(borrow)]
+    metadata: Meta<'a>,
+    #[serde(borrow)]
+    spec: Spec<'a>,
+    #[serde(borrow)]
+    data: Option<&'a RawValue>,
+    revision: u32,
+}
+
+impl OwnedRevision {
+    pub const UNOWNED: WorkloadId = WorkloadId { kind: WorkloadKind::Deployment, name: Text::new_static("") };
+
+    /// Reads a ReplicaSet or a ControllerRevision. `None` if some other controller owns it.
+    pub(super) fn decode(json: &str) -> serde_json::Result<Option<Self>> {
+        let Written { metadata: meta, spec, data, revision } = serde_json::from_str(json)?;
+        let owner = match meta.controller().map(|it| (WorkloadKind::named(it.built_in_kind()), &it.name)) {
+            Some((Some(kind), name)) => WorkloadId { kind, name: name.clone() },
+            None if data.is_none() => Self::UNOWNED,
+            _ => return Ok(None),
+        };
+        let spec = data.map_or(Ok(spec), |data| serde_json::from_str::<Written>(data.get()).map(|it| it.spec))?;
+        let Some(template) = spec.template.map(RawValue::get) else { return Ok(None) };
+        let digest = Digest::of_template(template)?;
+        let number = |text: &Option<Text>| text.as_ref()?.parse().ok();
+        let replicas = spec.replicas.unwrap_or(1);
+        let active = if replicas > 0 || owner == Self::UNOWNED {
+            Some(Box::new(Active {
+                template: Arc::new(Template::decode(template)?),
+                replicas,
+                sized_for: meta.annotation(|it| number(&it.desired_replicas)),
+                sized_for_at_most: meta.annotation(|it| number(&it.max_replicas)),
+            }))
+        } else {
+            None
+        };
+        let hash = match owner.kind {
+            WorkloadKind::Deployment => meta.labels.get(TEMPLATE_HASH_KEY),
+            WorkloadKind::StatefulSet => Some(&meta.name),
+            WorkloadKind::DaemonSet => meta.labels.get(REVISION_HASH_KEY),
+        };
+        let is_the_list = |record: &&str| {
+            serde_json::from_str::<Vec<_>>(record).is_ok_and(|it| Digest::of_spread(&it) == digest.spread)
+        };
+        let created = meta.creation_timestamp.as_ref().and_then(|it| it.parse::<Timestamp>().ok());
+        let revision = Revision {
+            name: meta.name.clone(),
+            hash: hash.cloned().unwrap_or_default(),
+            digest,
+            injected: meta.annotation(|it| it.injected.as_deref().filter(is_the_list).map(Arc::from)),
+            created: created.map_or(0, |time| time.as_second() as u32),
+            number: meta.annotation(|it| number(&it.revision)).unwrap_or(revision),
+            active,
+        };
+        Ok(Some(Self { owner, revision }))
+    }
+}
+
+/// One namespace's ReplicaSets, or its ControllerRevisions.
+#[derive(Default)]
+pub struct Revisions {
+    by_owner: HashMap<Arc<WorkloadId>, Vec<Revision>>,
+    /// Keyed by a hash of the revision's name.
+    owners: HashMap<u64, Arc<WorkloadId>>,
+}
+
+impl Revisions {
+    /// Oldest first, as the controller orders them.
+    pub fn of(&self, owner: &WorkloadId) -> &[Revision] {
+        self.by_owner.get(owner).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &Text> {
+        self.by_owner.values().flatten().map(|revision| &revision.name)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.owners.len()
+    }
+
+    pub(super) fn put(&mut self, OwnedRevision { owner, mut revision }: OwnedRevision) {
+        self.remove(&revision.name);
+        let entry = self.by_owner.entry(Arc::new(owner));
+        self.owners.insert(xxh3_64(revision.name.as_bytes()), entry.key().clone());
+        let history = entry.or_default();
+        if let Some(twin) = history.iter().find(|other| other.injected == revision.injected) {
+            revision.injected = twin.injected.clone();
+        }
+        let position = history.partition_point(|it| (it.created, &it.name) < (revision.created, &revision.name));
+        history.reserve_exact(1);
+        history.insert(position, revision);
+    }
+
+    pub(super) fn remove(&mut self, name: &str) {
+        if let Some(owner) = self.owners.remove(&xxh3_64(name.as_bytes()))
+            && let Some(history) = self.by_owner.get_mut(&owner)
+        {
+            history.retain(|revision| revision.name != name);
+            if history.is_empty() {
+                self.by_owner.remove(&owner);
+            }
+        }
+    }
+
+    /// The stored copy of this template, so that a workload and its revision share one.
+    pub(super) fn shared(&self, owner: &WorkloadId, template: &Template) -> Option<Arc<Template>> {
+        let mut held = self.of(owner).iter().filter_map(|revision| Some(&revision.active.as_ref()?.template));
+        held.find(|held| ***held == *template).cloned()
+    }
+}

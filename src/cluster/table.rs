@@ -1,0 +1,61 @@
+//! Records by namespace and name.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::labels::Text;
+
+/// Cluster-scoped kinds use the empty namespace. Names are ordered, so that answers repeat.
+pub struct Table<T>(HashMap<Text, BTreeMap<Text, T>>);
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self(HashMap::default())
+    }
+}
+
+impl<T> Table<T> {
+    pub fn get(&self, namespace: &str, name: &str) -> Option<&T> {
+        self.0.get(namespace)?.get(name)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&T> {
+        self.get("", name)
+    }
+
+    pub fn within(&self, namespace: &str) -> impl Iterator<Item = (&Text, &T)> + use<'_, T> {
+        self.0.get(namespace).into_iter().flatten()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.values().flat_map(BTreeMap::values)
+    }
+
+    pub(super) fn put(&mut self, namespace: &Text, name: &Text, record: T) {
+        self.0.entry(namespace.clone()).or_default().insert(name.clone(), record);
+    }
+}
+
+/// What is done to a table without knowing its kind.
+pub(super) trait Keyed {
+    fn keys(&self) -> Box<dyn Iterator<Item = (&Text, &Text)> + '_>;
+    fn count(&self) -> usize;
+    fn remove(&mut self, namespace: &str, name: &str);
+}
+
+impl<T> Keyed for Table<T> {
+    fn keys(&self) -> Box<dyn Iterator<Item = (&Text, &Text)> + '_> {
+        Box::new(self.0.iter().flat_map(|(namespace, names)| names.keys().map(move |name| (namespace, name))))
+    }
+
+    fn count(&self) -> usize {
+        self.0.values().map(BTreeMap::len).sum()
+    }
+
+    fn remove(&mut self, namespace: &str, name: &str) {
+        if self.0.get_mut(namespace).is_some_and(|names| names.remove(name).is_some() && names.is_empty()) {
+            self.0.remove(namespace);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The engine without a socket, for this repository's tests, benchmarks and fuzz targets. It is no public interface.
+
+use serde_json::Value;
+
+use crate::cluster::Cluster;
+use crate::cluster::quantity::Quantity;
+use crate::cluster::record::Kind;
+use crate::placement::budget::Budget;
+use crate::policy::finding::Code;
+use crate::policy::settings::Settings;
+use crate::policy::{Context, check};
+use crate::source::RawObject;
+use crate::webhook::review::{Route, answer};
+use crate::webhook::wire::Request;
+
+#[derive(Default)]
+pub struct Engine {
+    cluster: Cluster,
+    settings: Settings,
+    pub is_stale: bool,
+}
+
+impl Engine {
+    /// Takes the flags of `serve` that bear on policy.
+    pub fn new(flags: &[&str]) -> Self {
+        #[derive(clap::Parser)]
+        #[command(no_binary_name = true)]
+        struct Flags {
+            #[command(flatten)]
+            settings: Settings,
+        }
+        Self { settings: <Flags as clap::Parser>::parse_from(flags).settings, ..Self::default() }
+    }
+
+    pub fn put(&mut self, object: &Value) -> anyhow::Result<()> {
+        RawObject::from_value(object, "default").map_or(Ok(()), |object| object.store_in(&mut self.cluster))
+    }
+
+    pub fn remove(&mut self, object: &Value) {
+        if let Some(object) = RawObject::from_value(object, "default") {
+            self.cluster.remove(object.kind, &object.namespace, &object.name);
+        }
+    }
+
+    /// The answer to an AdmissionReview, or why it is refused. Unlike the server, this lets a panic show.
+    pub fn review(&self, path: &str, body: &[u8]) -> Result<Vec<u8>, String> {
+        let (route, budget) =
+            (if path == "/mutate" { Route::Mutate } else { Route::Validate }, Budget::new(Budget::FULL));
+        let context =
+            Context { cluster: &self.cluster, settings: &self.settings, fresh: !self.is_stale, budget: &budget };
+        let (json, outcome) = answer(context, route, &Request::parse(body)?);
+        assert!(!outcome.panicked, "the review panicked");
+        Ok(json)
+    }
+
+    /// One entry of `check -o json`.
+    pub fn check(&self, manifest: &Value, stored: Option<&Value>) -> Result<Value, String> {
+        let Some(RawObject { kind: Kind::Workload(kind), namespace, .. }) = RawObject::from_value(manifest, "default")
+        else {
+            return Err("not a workload".into());
+        };
+        check::check(&self.cluster, &self.settings, kind, &namespace, manifest, stored)
+            .map(|report| serde_json::json!(report))
+    }
+}
+
+pub fn quantity_in_thousandths(text: &str) -> Option<i64> {
+    Quantity::parse(text).map(Quantity::millis)
+}
+
+pub fn finding_codes() -> impl Iterator<Item = &'static str> {
+    Code::ALL.iter().map(|code| code.name())
+}

@@ -1,0 +1,44 @@
+//! A limit on work, in steps rather than time so that answers repeat.
+
+use std::cell::Cell;
+
+/// A step is roughly one look at a node, a pod or a rule.
+pub struct Budget {
+    left: Cell<u64>,
+    exhausted: Cell<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct OverBudget;
+
+impl Budget {
+    /// For a whole request, fixes included.
+    pub const FULL: u64 = 40_000_000;
+    /// For one search, so that one hard question leaves steps for the others.
+    pub const ONE_SEARCH: u64 = 12_000_000;
+
+    pub fn new(steps: u64) -> Self {
+        Self { left: Cell::new(steps), exhausted: Cell::new(false) }
+    }
+
+    pub fn spend(&self, steps: usize) -> Result<(), OverBudget> {
+        let left = self.left.get().checked_sub(steps as u64);
+        self.left.set(left.unwrap_or(0));
+        self.exhausted.set(self.exhausted.get() || left.is_none());
+        left.map(drop).ok_or(OverBudget)
+    }
+
+    /// Whether any question went unanswered for lack of steps.
+    pub fn is_exhausted(&self) -> bool {
+        self.exhausted.get()
+    }
+
+    /// Runs `work` on at most `steps` of what is left.
+    pub fn limited<T>(&self, steps: u64, work: impl FnOnce() -> T) -> T {
+        let withheld = self.left.get().saturating_sub(steps);
+        self.left.set(self.left.get() - withheld);
+        let result = work();
+        self.left.set(self.left.get() + withheld);
+        result
+    }
+}

@@ -1,0 +1,81 @@
+//! Required pod affinity and anti-affinity, as far as other workloads' pods decide them.
+
+use super::scene::Setting;
+use crate::cluster::Cluster;
+use crate::cluster::labels::Labels;
+use crate::cluster::pod_shape::PodShape;
+use crate::cluster::pod_spec::PodTerm;
+use crate::cluster::pods::Group;
+use crate::cluster::topology::{NodeId, NodeSet, Topology};
+
+/// Every group of pods that a term of a pod in `home` matches.
+pub fn matches<'a>(cluster: &'a Cluster, home: &'a str, term: &'a PodTerm) -> impl Iterator<Item = &'a Group> {
+    let far = term.names_namespaces().then(|| cluster.pods.namespaces().map(|name| name.as_str()));
+    let far = far.into_iter().flatten().filter(move |name| term.reaches(home, name, &cluster.namespace_labels(name)));
+    let namespaces = (!term.names_namespaces()).then_some(home).into_iter().chain(far);
+    namespaces.flat_map(move |name| term.label_selector.iter().flat_map(move |it| cluster.pods.matching(name, it)))
+}
+
+/// Whether a term of one of the workload's pods matches another of them.
+pub fn matches_own(setting: &Setting, term: &PodTerm, labels: &Labels) -> bool {
+    term.selects(labels) && term.reaches(setting.namespace, setting.namespace, &setting.namespace_labels)
+}
+
+/// Adds the domain around each of these nodes. A node without the key has none.
+pub fn add_domains(topology: &Topology, around: impl Iterator<Item = NodeId>, set: &mut NodeSet) {
+    if topology.is_per_node() {
+        return set.extend(around.map(|node| node as usize).filter(|&node| topology.carriers().contains(node)));
+    }
+    let mut seen = NodeSet::with_capacity(topology.id_bound());
+    for domain in around.filter_map(|node| topology.domain_of(node)) {
+        if !seen.put(domain as usize) {
+            topology.domain(domain).add_to(set);
+        }
+    }
+}
+
+/// The nodes that one of the pod's anti-affinity terms bans.
+pub fn avoided(setting: &Setting, pod: &PodShape, term: &PodTerm) -> NodeSet {
+    let mut banned = setting.nodes.none();
+    if let Some(topology) = setting.nodes.topology(&term.topology_key) {
+        let groups = setting.others(matches(setting.cluster, setting.namespace, term));
+        let groups = groups.inspect(|group| setting.note_reach(pod, group, !topology.is_per_node()));
+        add_domains(topology, groups.flat_map(Group::seats), &mut banned);
+    }
+    banned
+}
+
+/// The nodes from which other pods' anti-affinity bans the pod.
+pub fn repelled(setting: &Setting, pod: &PodShape) -> NodeSet {
+    let mut banned = setting.nodes.none();
+    for group in setting.others(setting.cluster.pods.possible_repellers(setting.namespace, &pod.labels)) {
+        for term in &group.shape.repels {
+            if term.selects(&pod.labels)
+                && term.reaches(&group.namespace, setting.namespace, &setting.namespace_labels)
+                && let Some(topology) = setting.nodes.topology(&term.topology_key)
+            {
+                setting.note_reach(pod, group, !topology.is_per_node());
+                add_domains(topology, group.seats(), &mut banned);
+            }
+        }
+    }
+    banned
+}
+
+/// For each affinity term's topology, the nodes whose domain holds another workload's pod that matches every term.
+pub fn anchors(setting: &Setting, pod: &PodShape, terms: &[PodTerm], topologies: &[&Topology]) -> Vec<NodeSet> {
+    let Setting { cluster, namespace, .. } = *setting;
+    let mut anchored = vec![setting.nodes.none(); terms.len()];
+    let Some((first, rest)) = terms.split_first() else { return anchored };
+    let matches_rest = |group: &&Group| {
+        let reached =
+            |term: &PodTerm| term.reaches(namespace, &group.namespace, &cluster.namespace_labels(&group.namespace));
+        rest.iter().all(|term| term.selects(&group.shape.labels) && reached(term))
+    };
+    let groups = setting.charged(matches(cluster, namespace, first)).filter(|group| !setting.owns(group));
+    let groups: Vec<_> = groups.filter(matches_rest).inspect(|group| setting.note_reach(pod, group, true)).collect();
+    for (topology, anchored) in topologies.iter().zip(&mut anchored) {
+        add_domains(topology, setting.charged(groups.iter().copied()).flat_map(Group::seats), anchored);
+    }
+    anchored
+}

@@ -1,0 +1,157 @@
+//! What `kubectl apply` of a manifest would meet, found by running both webhooks on it.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::assessor::{Assessor, Scratch};
+use super::finding::{Code, Finding};
+use super::mutate::{mutate, with_inherited_spread};
+use super::settings::Settings;
+use super::submission::Submission;
+use super::validate::{Judgement, validate};
+use super::{Context, lint, scale};
+use crate::cluster::Cluster;
+use crate::cluster::labels::Text;
+use crate::cluster::meta::LAST_APPLIED_KEY;
+use crate::cluster::workload::{Workload, WorkloadKind};
+use crate::placement::budget::Budget;
+use crate::rollout::Verdict;
+
+const RESTARTED_KEY: &str = "kubectl.kubernetes.io/restartedAt";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    #[default]
+    Allow,
+    Warn,
+    Patch,
+    Deny,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Warn => "warn",
+            Self::Patch => "patch",
+            Self::Deny => "deny",
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub kind: WorkloadKind,
+    pub namespace: Text,
+    pub name: Text,
+    pub apply: Verdict,
+    pub next_rollout: Option<Verdict>,
+    pub action: Action,
+    pub findings: Vec<Finding>,
+    pub patched: Option<Value>,
+}
+
+impl Report {
+    pub fn stalls(&self) -> bool {
+        self.apply == Verdict::Stalls || self.next_rollout == Some(Verdict::Stalls)
+    }
+}
+
+/// Every finding about a workload, the quiet ones too.
+pub fn examine(assessor: &Assessor) -> (Judgement, Vec<Finding>) {
+    let judgement = Judgement::of(assessor).with_fixes(assessor);
+    let mut findings: Vec<_> = judgement.finding.iter().cloned().chain(lint::findings(assessor, true)).collect();
+    if judgement.stall.is_none() {
+        findings.extend(scale::autoscaler_findings(assessor.context, assessor.workload()));
+    }
+    (judgement, findings)
+}
+
+/// `stored` is the object of the same name in the cluster. Fails for a manifest that the API server would reject.
+pub fn check(
+    cluster: &Cluster,
+    settings: &Settings,
+    kind: WorkloadKind,
+    namespace: &Text,
+    manifest: &Value,
+    stored: Option<&Value>,
+) -> Result<Report, String> {
+    let budgets = [(); 3].map(|()| Budget::new(Budget::FULL));
+    let [mutating, validating, examining] =
+        budgets.each_ref().map(|budget| Context { cluster, settings, fresh: true, budget });
+    let stored_json = stored.map(Value::to_string);
+    let decode = |json| Submission::decode(kind, namespace, json, stored_json.as_deref());
+
+    // Decoding first makes sure of the shape that `as_applied` writes into.
+    let written = manifest.to_string();
+    decode(&written)?;
+    let mut object = as_applied(manifest, stored);
+    let submitted_json = object.to_string();
+    let submitted = decode(&submitted_json)?;
+    let mutation = mutate(mutating, &submitted);
+    json_patch::patch(&mut object, &mutation.patch).map_err(|error| error.to_string())?;
+    let final_json = object.to_string();
+    let ruling = validate(validating, &decode(&final_json)?);
+
+    let (workload, scratch) = (with_inherited_spread(examining, &submitted).0, Scratch::default());
+    let (judgement, mut findings) = examine(&Assessor::new(examining, &workload, submitted.previous(), &scratch));
+    let told = || mutation.notices.iter().chain(&ruling.findings).filter(|finding| !finding.quiet);
+    let action = match () {
+        () if ruling.denial.is_some() => Action::Deny,
+        () if mutation.repaired.is_some() => Action::Patch,
+        () if told().any(Finding::is_a_concern) => Action::Warn,
+        () => Action::Allow,
+    };
+    let news: Vec<_> = told().filter(|new| findings.iter().all(|known| known.code != new.code)).cloned().collect();
+    findings.extend(news.into_iter().filter(|finding| action != Action::Deny || finding.code != Code::SpreadInjected));
+    let Workload { id, .. } = &workload;
+    Ok(Report {
+        kind,
+        namespace: namespace.clone(),
+        name: id.name.clone(),
+        apply: judgement.verdicts.apply,
+        next_rollout: judgement.verdicts.next_rollout,
+        action,
+        findings,
+        patched: (!mutation.patch.is_empty() && action != Action::Deny).then(|| as_written(object, manifest)),
+    })
+}
+
+/// The manifest as an apply sends it. Two fields that others set outlive an apply, and both bear on the verdict.
+fn as_applied(manifest: &Value, stored: Option<&Value>) -> Value {
+    let mut object = manifest.clone();
+    object["metadata"]["annotations"][LAST_APPLIED_KEY] = manifest.to_string().into();
+    if let Some(stored) = stored {
+        if object["spec"]["replicas"].is_null() && stored["spec"]["replicas"].is_number() {
+            object["spec"]["replicas"] = stored["spec"]["replicas"].clone();
+        }
+        let restarted = &stored["spec"]["template"]["metadata"]["annotations"][RESTARTED_KEY];
+        let annotations = &mut object["spec"]["template"]["metadata"]["annotations"];
+        if restarted.is_string()
+            && (annotations.is_null() || annotations.is_object())
+            && annotations[RESTARTED_KEY].is_null()
+        {
+            annotations[RESTARTED_KEY] = restarted.clone();
+        }
+    }
+    object
+}
+
+/// Takes out again what [`as_applied`] put in.
+fn as_written(mut object: Value, manifest: &Value) -> Value {
+    object["spec"]["template"]["metadata"] = manifest["spec"]["template"]["metadata"].clone();
+    for (parent, key) in [("/metadata/annotations", LAST_APPLIED_KEY), ("/spec", "replicas")] {
+        if let Some(map) = object.pointer_mut(parent).and_then(Value::as_object_mut) {
+            match manifest.pointer(parent).and_then(|it| it.get(key)) {
+                Some(written) => map.insert(key.into(), written.clone()),
+                None => map.remove(key),
+            };
+        }
+    }
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.retain(|key, value| key != "annotations" || value.as_object().is_some_and(|it| !it.is_empty()));
+    }
+    object
+}

@@ -1,0 +1,230 @@
+//! Topology spread for Deployments that have none. It never starts a rollout, nor spoils a rollback.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::assessor::Assessor;
+use super::authorship::Authorship;
+use super::finding::{Code, Finding};
+use super::settings::SpreadMode;
+use super::submission::Submission;
+use crate::cluster::Cluster;
+use crate::cluster::autoscalers::NODE_POOL_KEY;
+use crate::cluster::digest::Digest;
+use crate::cluster::meta::{HOST_KEY, TEMPLATE_HASH_KEY};
+use crate::cluster::storage::Access;
+use crate::cluster::workload::{Manifest, Workload};
+use crate::placement::taints;
+use crate::rollout::growth::is_under_karpenter;
+use crate::rollout::{Plan, Verdicts};
+
+/// The constraints to store, and our record of them.
+#[derive(Default)]
+pub struct Constraints {
+    /// `None` leaves the submitted ones.
+    pub list: Option<Vec<Value>>,
+    pub annotation: Option<String>,
+    pub notice: Option<Finding>,
+}
+
+impl Constraints {
+    fn ours(list: Vec<Value>) -> Self {
+        Self { annotation: (!list.is_empty()).then(|| json!(list).to_string()), list: Some(list), notice: None }
+    }
+
+    fn authors(list: Vec<Value>) -> Self {
+        Self { list: Some(list), ..Self::default() }
+    }
+
+    fn untouched(annotation: Option<&str>) -> Self {
+        Self { annotation: annotation.map(str::to_owned), ..Self::default() }
+    }
+}
+
+fn annotation<'a>(manifest: &'a Manifest) -> Option<&'a str> {
+    manifest.meta.annotations.as_ref()?.injected.as_deref()
+}
+
+fn parsed(record: Option<&str>) -> Vec<Value> {
+    record.and_then(|record| serde_json::from_str(record).ok()).unwrap_or_default()
+}
+
+/// Our constraints, if they are all that the template has.
+pub fn injected(manifest: &Manifest) -> Option<Vec<Value>> {
+    Some(parsed(annotation(manifest)))
+        .filter(|list| !list.is_empty() && Digest::of_spread(list) == manifest.workload.digest.spread)
+}
+
+fn submitted(manifest: &Manifest) -> Vec<Value> {
+    #[derive(Deserialize)]
+    struct Template {
+        spec: Spec,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec {
+        topology_spread_constraints: Vec<Value>,
+    }
+    let template =
+        (manifest.workload.digest.spread != 0).then(|| serde_json::from_str::<Template>(manifest.template_json).ok());
+    template.flatten().map(|it| it.spec.topology_spread_constraints).unwrap_or_default()
+}
+
+/// The constraints that follow from the author's wishes or the workload's history. `None` if they are ours to work out.
+pub fn inherited(cluster: &Cluster, submission: &Submission) -> Option<Constraints> {
+    let (new, old) = (&submission.new, submission.old.as_ref());
+    let (workload, stored_record) = (&new.workload, old.and_then(annotation));
+    let history = cluster.revisions(&workload.namespace, &workload.id);
+    let history = || history.iter().filter(|it| old.is_some() && it.digest.rest == workload.digest.rest);
+    let same_revision = history().find(|revision| revision.digest == workload.digest);
+
+    if workload.digest.spread != 0 {
+        if stored_record.is_none() && annotation(new).is_none() {
+            return Some(Constraints::untouched(same_revision.and_then(|revision| revision.injected.as_deref())));
+        }
+        let list = submitted(new);
+        if let Some(old) = old {
+            let author = Authorship::of(new);
+            let declared = author.spread(&list);
+            if !declared.is_empty()
+                && !author.copies_our_injection()
+                && !author.declares_the_same_spread(&Authorship::of(old))
+            {
+                return Some(Constraints::authors(declared));
+            }
+            if old.workload.digest == workload.digest {
+                return Some(Constraints::untouched(stored_record));
+            }
+        }
+        let records = [parsed(stored_record), parsed(annotation(new))];
+        if !records.contains(&list) {
+            return Some(match same_revision {
+                Some(revision) => Constraints::untouched(revision.injected.as_deref()),
+                // Only a merge keeps our annotation. Without it, the whole list was replaced.
+                None if annotation(new).is_none() => Constraints::default(),
+                None => without_ours(workload, list, &records.concat()),
+            });
+        }
+    }
+
+    if let Some(old) = old.filter(|old| old.workload.digest.rest == workload.digest.rest)
+        && let Some(list) = injected(old).or((old.workload.digest.spread == 0).then(Vec::new))
+    {
+        return Some(Constraints::ours(list));
+    }
+    let only_ours = history().filter(|revision| revision.digest.spread == 0 || revision.injected.is_some());
+    let revision = same_revision.or(only_ours.max_by_key(|revision| revision.number))?;
+    Some(if revision.digest == workload.digest {
+        Constraints::untouched(revision.injected.as_deref())
+    } else {
+        Constraints::ours(parsed(revision.injected.as_deref()))
+    })
+}
+
+/// For a merge that left no record of what the author wrote, as client-side Helm's.
+fn without_ours(workload: &Workload, mut list: Vec<Value>, ours: &[Value]) -> Constraints {
+    list.retain(|entry| !ours.contains(entry));
+    let shares =
+        |entry: &Value, fields: &[&str]| ours.iter().any(|our| fields.iter().all(|field| our[field] == entry[field]));
+    let merged = list.iter().find(|entry| shares(entry, &["topologyKey", "matchLabelKeys", "nodeTaintsPolicy"]));
+    let notice = merged.and_then(|entry| entry["topologyKey"].as_str()).map(|key| {
+        let message = format!(
+            "{workload}: your constraint on {key} was merged into an injected one, and keeps its matchLabelKeys and \
+             nodeTaintsPolicy. Write those out to change them."
+        );
+        Finding::new(Code::SpreadMerged, message)
+    });
+    Constraints { notice, ..Constraints::authors(list) }
+}
+
+/// Where nothing can be worked out, a list that is wholly ours stays as it came.
+pub fn unchanged(submission: &Submission) -> Constraints {
+    Constraints { list: None, ..Constraints::ours(submitted(&submission.new)) }
+}
+
+pub fn with_constraints(workload: &Workload, list: &[Value]) -> Option<Workload> {
+    let mut workload = workload.clone();
+    Arc::make_mut(&mut workload.template).spec.topology_spread_constraints =
+        list.iter().map(|it| Deserialize::deserialize(it).ok()).collect::<Option<_>>()?;
+    workload.digest.spread = Digest::of_spread(list);
+    Some(workload)
+}
+
+/// New constraints for a template without any. `plan` has the strategy that will be stored.
+pub fn afresh(assessor: &Assessor, selector_json: &str, mode: SpreadMode, plan: Plan) -> Constraints {
+    let (cluster, workload) = (assessor.context.cluster, assessor.workload());
+    let pod = assessor.today.simulation().map(|simulation| simulation.pod());
+    let Some(pod) = pod.filter(|_| mode != SpreadMode::Off && !would_hurt(cluster, workload)) else {
+        return Constraints::ours(Vec::new());
+    };
+
+    // A key that some nodes lack would make the scheduler shun them, or stop spreading altogether.
+    let mut usable = taints::usable(&cluster.nodes, pod);
+    usable.difference_with(cluster.nodes.cordoned());
+    let has_karpenter = cluster.nodes.topology(NODE_POOL_KEY).is_some_and(|it| !it.carriers().is_disjoint(&usable))
+        || is_under_karpenter(cluster, pod);
+    let mut topologies = Vec::new();
+    for key in assessor.context.settings.spread_keys.iter().filter(|key| !(has_karpenter && *key == HOST_KEY)) {
+        let topology = cluster.nodes.topology(key).filter(|it| !usable.is_clear() && usable.is_subset(it.carriers()));
+        let is_repeated = topologies.iter().any(|held: &&crate::cluster::topology::Topology| held.key == *key);
+        topologies.extend(topology.filter(|_| !is_repeated));
+    }
+    let selector: Value = serde_json::from_str(selector_json).unwrap_or_default();
+    let constraint = |key: &str| {
+        json!({
+            "maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector,
+            "matchLabelKeys": [TEMPLATE_HASH_KEY], "nodeTaintsPolicy": "Honor",
+        })
+    };
+    let soft: Vec<_> = topologies.iter().map(|topology| constraint(&topology.key)).collect();
+    let width = |&index: &usize| (topologies[index].domains_meeting(&usable), topologies[index].key == HOST_KEY);
+    let Some(widest) = (0..topologies.len()).filter(|_| mode == SpreadMode::Hard).min_by_key(width) else {
+        return Constraints::ours(soft);
+    };
+
+    let mut hard = soft.clone();
+    hard[widest]["whenUnsatisfiable"] = "DoNotSchedule".into();
+    let hardened = with_constraints(workload, &hard).map(|it| Workload { strategy: plan.strategy, ..it });
+    let verdicts = hardened.map(|hardened| assessor.verdicts_on(&hardened, assessor.previous()));
+    if verdicts.as_ref().is_some_and(Verdicts::all_complete) {
+        return Constraints::ours(hard);
+    }
+    let why = if verdicts.and_then(|it| it.trouble()).is_some() {
+        "could stall a rollout"
+    } else {
+        "cannot be shown to be safe"
+    };
+    let message = format!("{workload}: kept its spread soft, since DoNotSchedule on {} {why}.", topologies[widest].key);
+    Constraints { notice: Some(Finding::new(Code::SpreadKeptSoft, message)), ..Constraints::ours(soft) }
+}
+
+/// Whether spreading would fight the author or a volume. A claim that does not exist yet may be ReadWriteOnce.
+fn would_hurt(cluster: &Cluster, workload: &Workload) -> bool {
+    let spec = &workload.template.spec;
+    let is_shared = |claim: &str| {
+        cluster.claims.get(&workload.namespace, claim).is_some_and(|it| it.access_modes == Access::ManyNodes)
+    };
+    workload.operator_owned
+        || !spec.node_name.is_empty()
+        || !spec.required_affinity().is_empty()
+        || spec.preferred_affinity().next().is_some()
+        || !spec.preferred_nodes().is_empty()
+        || !spec.volumes.claims.iter().all(|claim| is_shared(claim))
+        || workload.selector.mentions(TEMPLATE_HASH_KEY)
+}
+
+/// The line that tells the author, from the final object, since a second pass may retract an injection.
+pub fn announcement(submission: &Submission) -> Option<Finding> {
+    let workload = &submission.new.workload;
+    if submission.previous().is_some_and(|previous| previous.digest.spread == workload.digest.spread) {
+        return None;
+    }
+    let describe = |entry: &Value| {
+        let hard = if entry["whenUnsatisfiable"] == "DoNotSchedule" { " (hard)" } else { "" };
+        format!("{}{hard}", entry["topologyKey"].as_str().unwrap_or_default())
+    };
+    let keys: Vec<_> = injected(&submission.new)?.iter().map(describe).collect();
+    Some(Finding::new(Code::SpreadInjected, format!("Added topology spread over {}.", keys.join(" and "))))
+}

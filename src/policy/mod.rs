@@ -1,0 +1,36 @@
+//! What to do about a verdict: findings, repairs, injection and modes.
+
+pub mod assessor;
+mod authorship;
+mod cause;
+pub mod check;
+mod edit;
+mod explain;
+pub mod finding;
+mod fixes;
+mod injection;
+mod lint;
+pub mod mutate;
+mod nearest;
+pub mod repair;
+pub mod scale;
+pub mod settings;
+mod strategy_search;
+pub mod submission;
+pub mod validate;
+mod validity;
+
+use settings::Settings;
+
+use crate::cluster::Cluster;
+use crate::placement::budget::Budget;
+
+/// What one request is judged against.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub cluster: &'a Cluster,
+    pub settings: &'a Settings,
+    /// False while the cache is unsynced or stale.
+    pub fresh: bool,
+    pub budget: &'a Budget,
+}

@@ -1,0 +1,125 @@
+//! Repairs and injects. It never denies, and a second pass changes nothing.
+
+use json_patch::{Patch, PatchOperation};
+use serde_json::{Map, Value};
+
+use super::Context;
+use super::assessor::{Assessor, Scratch};
+use super::edit::{add, remove, set_strategy};
+use super::finding::Finding;
+use super::injection::{self, Constraints};
+use super::repair::{self, Repair};
+use super::settings::{self, Mode};
+use super::submission::{Change, Submission};
+use crate::cluster::digest::Digest;
+use crate::cluster::meta::{INJECTED_KEY, REPAIRED_KEY};
+use crate::cluster::strategy::Strategy;
+use crate::cluster::workload::{Manifest, Workload, WorkloadKind};
+use crate::rollout::Plan;
+
+const SPREAD_PATH: &str = "/spec/template/spec/topologySpreadConstraints";
+
+#[derive(Default)]
+pub struct Mutation {
+    pub patch: Patch,
+    pub notices: Vec<Finding>,
+    /// The record of the repair, if this patch makes one.
+    pub repaired: Option<String>,
+    pub injects: bool,
+}
+
+/// The workload with the constraints that it inherits, which decide whether its template is a new one.
+pub fn with_inherited_spread(context: Context, submission: &Submission) -> (Workload, Option<Constraints>) {
+    let workload = &submission.new.workload;
+    let inherited = match workload.id.kind {
+        WorkloadKind::Deployment => injection::inherited(context.cluster, submission),
+        WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => Some(Constraints::default()),
+    };
+    let inherited = inherited.or_else(|| (!context.fresh).then(|| injection::unchanged(submission)));
+    let list = inherited.as_ref().map_or(Some(&[][..]), |constraints| constraints.list.as_deref());
+    match list
+        .filter(|list| Digest::of_spread(list) != workload.digest.spread)
+        .map(|list| injection::with_constraints(workload, list))
+    {
+        Some(Some(changed)) => (changed, inherited),
+        // Constraints rebuilt from a manifest that the API server would not accept.
+        Some(None) => (workload.clone(), Some(Constraints::default())),
+        None => (workload.clone(), inherited),
+    }
+}
+
+pub fn mutate(context: Context, submission: &Submission) -> Mutation {
+    let (manifest, previous) = (&submission.new, submission.previous());
+    let namespace = &manifest.workload.namespace;
+    let mode = settings::mode(context, namespace, manifest.workload.mode.as_ref(), &mut Vec::new());
+    if mode == Mode::Off || manifest.meta.deletion_timestamp.0 {
+        return Mutation::default();
+    }
+
+    let (workload, inherited) = with_inherited_spread(context, submission);
+    let change = Change::of(context.cluster, &workload, previous);
+    let scratch = Scratch::default();
+    let assessor = std::cell::LazyCell::new(|| Assessor::new(context, &workload, previous, &scratch));
+    let repair =
+        repair::decide(submission, mode, change, (context.fresh && change != Change::NoRollout).then(|| &*assessor));
+    let constraints = inherited.unwrap_or_else(|| {
+        let annotation = manifest.meta.annotation(|it| it.spread.clone());
+        let spread = settings::spread(context, namespace, annotation.as_ref(), &mut Vec::new());
+        injection::afresh(
+            &assessor,
+            manifest.selector_json,
+            spread,
+            Plan { strategy: repair.strategy, ..Plan::of(&workload) },
+        )
+    });
+    assemble(manifest, repair, constraints)
+}
+
+/// Targeted operations on the raw JSON, so that fields we do not know survive.
+fn assemble(manifest: &Manifest, repair: Repair, constraints: Constraints) -> Mutation {
+    let mut operations = strategy_operations(manifest, repair.strategy);
+    let repaired = repair.record.annotation();
+    let mut mutation =
+        Mutation { repaired: repaired.clone().filter(|_| !operations.is_empty()), ..Mutation::default() };
+    if let Some(list) = constraints.list.filter(|list| Digest::of_spread(list) != manifest.workload.digest.spread) {
+        mutation.injects = constraints.annotation.is_some();
+        operations.push(if list.is_empty() { remove(SPREAD_PATH) } else { add(SPREAD_PATH, list) });
+    }
+    let wanted = [(REPAIRED_KEY, repaired), (INJECTED_KEY, constraints.annotation)];
+    match &manifest.meta.annotations {
+        Some(held) => {
+            for ((key, wanted), held) in wanted.into_iter().zip([&held.repaired, &held.injected]) {
+                if wanted.as_deref() != held.as_deref() {
+                    let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
+                    operations.push(wanted.map_or_else(|| remove(&path), |value| add(&path, value)));
+                }
+            }
+        }
+        None => {
+            let all: Map<_, _> =
+                wanted.into_iter().filter_map(|(key, value)| Some((key.into(), Value::from(value?)))).collect();
+            operations.extend((!all.is_empty()).then(|| add("/metadata/annotations", all)));
+        }
+    }
+    Mutation {
+        patch: Patch(operations),
+        notices: repair.notice.into_iter().chain(constraints.notice).collect(),
+        ..mutation
+    }
+}
+
+fn strategy_operations(manifest: &Manifest, wanted: Strategy) -> Vec<PatchOperation> {
+    let (kind, submitted) = (manifest.workload.id.kind, manifest.workload.strategy);
+    if wanted == submitted {
+        return Vec::new();
+    }
+    if manifest.strategy.as_ref().is_none_or(|written| written.rolling_update.is_none()) {
+        return vec![set_strategy(kind, wanted)];
+    }
+    let fields = [
+        ("maxSurge", submitted.max_surge, wanted.max_surge),
+        ("maxUnavailable", submitted.max_unavailable, wanted.max_unavailable),
+    ];
+    let changed = fields.into_iter().filter(|(_, from, to)| from != to);
+    changed.map(|(field, _, to)| add(&format!("/spec/{}/rollingUpdate/{field}", kind.strategy_field()), to)).collect()
+}

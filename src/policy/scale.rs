@@ -1,0 +1,71 @@
+//! The `scale` subresource and HorizontalPodAutoscalers. They are only ever warned of.
+
+use super::Context;
+use super::assessor::{Assessor, Scratch};
+use super::finding::{Code, Finding, Fix};
+use super::settings::{self, Mode};
+use super::strategy_search::least_that_works;
+use super::validate::{Judgement, Ruling, without_rollout};
+use crate::cluster::labels::Text;
+use crate::cluster::limits::PodAutoscaler;
+use crate::cluster::workload::{Workload, WorkloadId, WorkloadKind};
+use crate::rollout::Plan;
+
+fn watched<'a>(context: Context<'a>, namespace: &str, id: &WorkloadId) -> Option<&'a Workload> {
+    let workload = context.cluster.workload(namespace, id)?;
+    (settings::mode(context, namespace, workload.mode.as_ref(), &mut Vec::new()) != Mode::Off).then_some(workload)
+}
+
+/// A Scale has no template, so the workload comes from the cache.
+pub fn validate_scale(context: Context, namespace: &str, id: &WorkloadId, from: u32, to: u32) -> Ruling {
+    let Some(stored) = watched(context, namespace, id) else { return Ruling::default() };
+    without_rollout(
+        context,
+        &Workload { replicas: to, ..stored.clone() },
+        &Workload { replicas: from, ..stored.clone() },
+    )
+}
+
+pub fn validate_autoscaler(
+    context: Context,
+    namespace: &str,
+    name: &Text,
+    new: &PodAutoscaler,
+    old: Option<&PodAutoscaler>,
+) -> Ruling {
+    let target = WorkloadKind::named(&new.scale_target_ref.kind)
+        .map(|kind| WorkloadId { kind, name: new.scale_target_ref.name.clone() });
+    let workload = target.and_then(|id| watched(context, namespace, &id)).filter(|_| context.fresh && old != Some(new));
+    Ruling {
+        findings: workload.and_then(|it| at_its_largest(context, it, name, new)).into_iter().collect(),
+        ..Ruling::default()
+    }
+}
+
+pub fn autoscaler_findings(context: Context, workload: &Workload) -> impl Iterator<Item = Finding> {
+    let scales_it = |it: &PodAutoscaler| {
+        it.scale_target_ref.name == workload.id.name && it.scale_target_ref.kind == workload.id.kind.name()
+    };
+    let autoscalers = context.cluster.pod_autoscalers.within(&workload.namespace).filter(move |(_, it)| scales_it(it));
+    autoscalers.filter_map(move |(name, autoscaler)| at_its_largest(context, workload, name, autoscaler))
+}
+
+fn at_its_largest(context: Context, workload: &Workload, name: &Text, autoscaler: &PodAutoscaler) -> Option<Finding> {
+    let (most, scratch) = (autoscaler.max_replicas, Scratch::default());
+    let largest = Workload { replicas: most, paused: false, ..workload.clone() };
+    let assessor = Assessor::new(context, &largest, None, &scratch);
+    let Judgement { stall: Some((stall, _)), finding: Some(why), .. } = Judgement::of(&assessor) else { return None };
+    let lead = format!("At the {most} replicas that HorizontalPodAutoscaler {name} allows:");
+    let least = autoscaler.min_replicas.unwrap_or(1).max(1);
+    let safe = least_that_works(1, most.saturating_sub(least), |fewer| {
+        assessor.verdicts(Plan { replicas: most - fewer, ..stall.plan }).all_complete().then_some(most - fewer)
+    });
+    stall.certain.then(|| Finding {
+        summary: format!("{lead} {}", why.summary),
+        fixes: safe
+            .map(|it| Fix { advice: format!("set maxReplicas: {it}"), effect: None, patch: None })
+            .into_iter()
+            .collect(),
+        ..Finding::new(Code::HpaExceedsRoom, format!("{lead} {}", why.message))
+    })
+}

@@ -1,0 +1,286 @@
+//! The Deployment and ReplicaSet controllers and the scheduler, one step at a time and in any order.
+
+use std::cmp::Reverse;
+
+use smallvec::SmallVec;
+
+use super::forecast::Simulation;
+use super::outcomes::{Known, Machine, Standing, explore};
+use super::scaling::Sizes;
+use super::{Phase, Plan};
+use crate::cluster::pod::PodState;
+use crate::placement::board::{Board, Placed, Stage, canonical, distinct_runs};
+use crate::placement::budget::OverBudget;
+use crate::placement::counting::quota_slots;
+use crate::placement::scene::{KindId, KindSet};
+
+pub fn search(simulation: &Simulation, plan: Plan, sizes: &Sizes, known: &mut Known) -> Result<(), OverBudget> {
+    let (scene, lineup) = (&simulation.scene, &simulation.lineup);
+    let new = lineup.old_sets().len();
+    let takes_part = |set: usize| set >= new || plan.strategy.is_rolling();
+    let makers = lineup
+        .sets
+        .iter()
+        .enumerate()
+        .filter(|&(index, set)| index >= new || (takes_part(index) && sizes[index] > set.placed));
+    let placeable: KindSet = makers.filter_map(|(_, set)| set.maker).collect();
+    // Pods that are on their way out can add as many again.
+    let most_pods = 2 * (u64::from(plan.replicas) + sizes.iter().copied().map(u64::from).sum::<u64>())
+        + scene.residents.len() as u64;
+    let board = Board::new(scene, placeable, most_pods, &[])?;
+
+    let running = lineup.pods.iter().filter(|pod| takes_part(pod.set) && pod.state != PodState::Terminating);
+    let placed = running.filter_map(|pod| {
+        let stage = if pod.state == PodState::Unready && pod.set < new { Stage::Unready } else { Stage::Ready };
+        Some(Placed { seat: board.seat(pod.node?), kind: pod.kind, stage })
+    });
+    let size_of = |index| {
+        if takes_part(index) {
+            Size { desired: sizes[index], pending: lineup.sets[index].pending }
+        } else {
+            Size::default()
+        }
+    };
+    let start = State { pods: placed.collect(), sizes: (0..sizes.len()).map(size_of).collect(), batch_open: false };
+
+    let everyone = lineup.sets.iter().fold(KindSet::default(), |all, set| all | set.kinds);
+    let mut set_of = [0; KindSet::CAPACITY];
+    lineup
+        .sets
+        .iter()
+        .enumerate()
+        .for_each(|(index, set)| set.kinds.iter().for_each(|kind| set_of[kind as usize] = index));
+    let others = |kind: KindId| everyone.without(lineup.sets[set_of[kind as usize]].kinds);
+    let rollout = Rollout {
+        simulation,
+        plan,
+        set_of,
+        quota_binds: placeable.iter().any(|kind| quota_slots(scene, kind, everyone, KindSet::default()) <= most_pods),
+        doomed_linger: placeable
+            .iter()
+            .any(|kind| scene.rules(kind).counted.iter().any(|it| it.kinds.meets(others(kind)))),
+        terminating_linger: placeable.iter().any(|kind| scene.rules(kind).companions.kinds.meets(others(kind))),
+        board,
+    };
+    explore(&rollout, rollout.settled(start, new), simulation.question.budget, known)
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct Size {
+    desired: u32,
+    /// Created, and waiting for a node.
+    pending: u32,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct State {
+    pods: Vec<Placed>,
+    sizes: SmallVec<[Size; 3]>,
+    /// A ReplicaSet ranks its pods once for a batch of deletions, and waits for that batch before the next.
+    batch_open: bool,
+}
+
+struct Rollout<'s, 'a> {
+    simulation: &'s Simulation<'a>,
+    board: Board<'s, 'a>,
+    plan: Plan,
+    set_of: [usize; KindSet::CAPACITY],
+    /// Otherwise pods are created as soon as they are wanted.
+    quota_binds: bool,
+    // A pod on its way out can only delay the next, unless spread or affinity counts it. Only then is it followed.
+    doomed_linger: bool,
+    terminating_linger: bool,
+}
+
+impl Rollout<'_, '_> {
+    fn set_of(&self, pod: &Placed) -> usize {
+        self.set_of[pod.kind as usize]
+    }
+
+    fn count(&self, state: &State, set: usize, stages: std::ops::RangeInclusive<Stage>) -> u32 {
+        state.pods.iter().filter(|pod| self.set_of(pod) == set && stages.contains(&pod.stage)).count() as u32
+    }
+
+    fn live(&self, state: &State, set: usize) -> u32 {
+        self.count(state, set, Stage::Unready..=Stage::Ready)
+    }
+
+    fn old_desired(state: &State, target: usize) -> u64 {
+        state.sizes[..target].iter().map(|size| u64::from(size.desired)).sum()
+    }
+
+    /// Takes the steps that close off no course: growing the new set, and creating or dropping Pending pods.
+    fn settled(&self, mut state: State, target: usize) -> State {
+        let Plan { replicas, strategy, .. } = self.plan;
+        let allowed = u64::from(replicas) + u64::from(strategy.surge(replicas));
+        let room = allowed.saturating_sub(Self::old_desired(&state, target));
+        state.sizes[target].desired = room.max(state.sizes[target].desired.into()).min(replicas.into()) as u32;
+        for set in 0..=target {
+            let can_make = self.simulation.lineup.sets[set].maker.is_some();
+            let wanted = if can_make { state.sizes[set].desired.saturating_sub(self.live(&state, set)) } else { 0 };
+            state.sizes[set].pending = if self.quota_binds { state.sizes[set].pending.min(wanted) } else { wanted };
+        }
+        canonical(&mut state.pods);
+        state
+    }
+
+    /// The set that must lose a pod next, and whether the Deployment has yet to shrink it.
+    fn next_to_shrink(&self, state: &State, target: usize) -> Option<(usize, bool)> {
+        if let Some(set) = (0..=target).find(|&set| self.live(state, set) > state.sizes[set].desired) {
+            return Some((set, false));
+        }
+        let must_serve = self.plan.replicas - self.plan.strategy.unavailable(self.plan.replicas);
+        if Self::old_desired(state, target) + u64::from(self.live(state, target)) <= must_serve.into() {
+            return None;
+        }
+        let unhealthy =
+            (0..target).find(|&set| state.sizes[set].desired > self.count(state, set, Stage::Ready..=Stage::Ready));
+        unhealthy.or_else(|| (0..target).find(|&set| state.sizes[set].desired > 0)).map(|set| (set, true))
+    }
+
+    fn shrink(&self, state: &State, target: usize, next: &mut Vec<State>) {
+        let Some((set, by_deployment)) = self.next_to_shrink(state, target) else { return };
+        let mut shrunk = state.clone();
+        shrunk.sizes[set].desired -= u32::from(by_deployment);
+        if self.live(state, set) <= shrunk.sizes[set].desired {
+            return next.push(self.settled(shrunk, target));
+        }
+        if !state.batch_open && self.count(state, set, Stage::Doomed..=Stage::Doomed) > 0 {
+            return;
+        }
+        // Unready pods go first, then the cheapest, then those on the node with most pods of the Deployment.
+        let candidates = distinct_runs(&state.pods).flat_map(|run| {
+            let crowding = run.iter().filter(|pod| pod.stage != Stage::Terminating).count();
+            let distinct = run.chunk_by(|a, b| a == b).map(|same| same[0]);
+            distinct.filter(|pod| self.set_of(pod) == set && pod.stage <= Stage::Ready).map(move |pod| {
+                (
+                    pod,
+                    (pod.stage, self.simulation.scene.kinds[pod.kind as usize].shape.deletion_cost, Reverse(crowding)),
+                )
+            })
+        });
+        let candidates: SmallVec<[_; 16]> = candidates.collect();
+        let first = candidates.iter().map(|(_, order)| *order).min();
+        for (victim, (_, _, Reverse(crowding))) in candidates.into_iter().filter(|(_, order)| Some(*order) == first) {
+            let mut after = restaged(&shrunk, victim, Some(Stage::Doomed));
+            let goes_on = self.next_to_shrink(&after, target).is_some();
+            after.batch_open = goes_on;
+            if !self.doomed_linger && (!goes_on || (crowding == 1 && !state.batch_open)) {
+                self.end_batch(&mut after);
+            }
+            next.push(self.settled(after, target));
+        }
+    }
+
+    fn after_doomed(&self) -> Option<Stage> {
+        self.terminating_linger.then_some(Stage::Terminating)
+    }
+
+    fn end_batch(&self, state: &mut State) {
+        state.batch_open = false;
+        match self.after_doomed() {
+            Some(stage) => {
+                state.pods.iter_mut().filter(|pod| pod.stage == Stage::Doomed).for_each(|pod| pod.stage = stage)
+            }
+            None => state.pods.retain(|pod| pod.stage != Stage::Doomed),
+        }
+    }
+
+    /// Moves one pod of the `from` stage on, in every way that differs.
+    fn move_on(&self, state: &State, target: usize, from: Stage, to: Option<Stage>, next: &mut Vec<State>) {
+        let distinct = distinct_runs(&state.pods).flat_map(|run| run.chunk_by(|a, b| a == b)).map(|same| same[0]);
+        for pod in distinct.filter(|pod| pod.stage == from) {
+            next.push(self.settled(State { batch_open: false, ..restaged(state, pod, to) }, target));
+        }
+    }
+
+    fn create_and_place(&self, state: &State, target: usize, next: &mut Vec<State>) -> Result<(), OverBudget> {
+        let sets = &self.simulation.lineup.sets;
+        for (set, size) in state.sizes.iter().enumerate() {
+            let Some(kind) = sets[set].maker else { continue };
+            if self.quota_binds && self.live(state, set) + size.pending < size.desired {
+                let waiting =
+                    || sets.iter().zip(&state.sizes).filter_map(|(set, size)| Some((set.maker?, size.pending)));
+                let existing = || state.pods.iter().map(|pod| (pod.kind, 1)).chain(waiting());
+                if self.simulation.scene.quota.iter().all(|limit| limit.admits(kind, existing())) {
+                    let mut after = State { batch_open: false, ..state.clone() };
+                    after.sizes[set].pending += 1;
+                    next.push(after);
+                }
+            }
+            if size.pending == 0 {
+                continue;
+            }
+            let takers = self.board.takers(kind, &state.pods)?;
+            let distinct: SmallVec<[_; 16]> = distinct_runs(&state.pods).map(|run| run[0].seat).collect();
+            let is_vacant = |seat| state.pods.binary_search_by_key(&seat, |pod| pod.seat).is_err();
+            for seat in takers.into_iter().filter(|&seat| is_vacant(seat) || distinct.binary_search(&seat).is_ok()) {
+                self.simulation.question.budget.spend(state.pods.len())?;
+                let stage = if set == target { Stage::Ready } else { Stage::Unready };
+                let pods = [&state.pods[..], &[Placed { seat, kind, stage }]].concat();
+                let mut after = State { pods, sizes: state.sizes.clone(), batch_open: false };
+                after.sizes[set].pending -= 1;
+                next.push(self.settled(after, target));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The state with one such pod at another stage, or gone.
+fn restaged(state: &State, pod: Placed, stage: Option<Stage>) -> State {
+    let mut state = state.clone();
+    if let Ok(index) = state.pods.binary_search(&pod) {
+        match stage {
+            Some(stage) => state.pods[index].stage = stage,
+            None => _ = state.pods.remove(index),
+        }
+    }
+    state
+}
+
+impl Machine for Rollout<'_, '_> {
+    type State = State;
+
+    fn cost(&self, state: &State) -> usize {
+        24 + 3 * state.pods.len()
+    }
+
+    fn advance(&self, state: &State, phase: Phase, next: &mut Vec<State>) -> Result<Standing, OverBudget> {
+        let target = state.sizes.len() - if phase == Phase::Apply { 2 } else { 1 };
+        // With every replica updated, the old pods can only go.
+        let old_desired = Self::old_desired(state, target);
+        if self.live(state, target) == self.plan.replicas {
+            return Ok(Standing::Finished);
+        }
+        if state.batch_open && !self.doomed_linger {
+            let mut ended = state.clone();
+            self.end_batch(&mut ended);
+            next.push(self.settled(ended, target));
+        } else {
+            self.create_and_place(state, target, next)?;
+            self.move_on(state, target, Stage::Doomed, self.after_doomed(), next);
+            self.move_on(state, target, Stage::Terminating, None, next);
+        }
+        self.shrink(state, target, next);
+        if next.is_empty() {
+            return Ok(Standing::Stuck { old_pods_remain: old_desired > 0 });
+        }
+        // An old pod that is not ready may become so, or never.
+        if !state.batch_open {
+            self.move_on(state, target, Stage::Unready, Some(Stage::Ready), next);
+        }
+        Ok(Standing::Moving)
+    }
+
+    fn restart(&self, state: &State) -> State {
+        let (target, rolling) = (state.sizes.len() - 1, self.plan.strategy.is_rolling());
+        let stays = |pod: &&Placed| rolling && self.set_of(pod) == target - 1 && pod.stage == Stage::Ready;
+        let mut sizes = SmallVec::<[_; 3]>::from_elem(Size::default(), target + 1);
+        sizes[target - 1].desired = if rolling { self.plan.replicas } else { 0 };
+        self.settled(
+            State { pods: state.pods.iter().filter(stays).copied().collect(), sizes, batch_open: false },
+            target,
+        )
+    }
+}

@@ -1,0 +1,102 @@
+//! Streams the objects of a file such as `kubectl get ... -A -o yaml` prints, holding only a few at a time.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::path::Path;
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+use super::{RawObject, yaml};
+use crate::cluster::Cluster;
+
+/// The field in which `elbowroom snapshot` states its format, and the newest format that this build reads.
+pub const VERSION_FIELD: &str = "elbowroomSnapshotVersion";
+pub const VERSION: u64 = 1;
+
+thread_local! {
+    /// The YAML library's multi-document reader takes no seed, so items leave it through here.
+    static ITEMS: RefCell<Option<SyncSender<Vec<Value>>>> = const { RefCell::new(None) };
+}
+
+/// Hands each object to `visit`, on the caller's thread while another one parses.
+pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Result<()> {
+    let mut file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+    let (sender, batches) = sync_channel(4);
+    let result = std::thread::scope(|scope| {
+        let parser = scope.spawn(move || {
+            ITEMS.set(Some(sender));
+            let parsed = serde_saphyr::read_with_options::<_, Document>(&mut file, yaml::options())
+                .try_for_each(|it| it.map(drop));
+            ITEMS.set(None);
+            parsed.map_err(|error| anyhow::anyhow!("{error}"))
+        });
+        for mut object in batches.into_iter().flatten() {
+            ensure!(object["kind"].is_string(), "an object has no kind; save the output of `kubectl get -o yaml`");
+            yaml::drop_nulls(&mut object);
+            RawObject::from_value(&object, "default").map_or(Ok(()), &mut visit)?;
+        }
+        parser.join().unwrap_or_else(|_| bail!("the YAML reader failed"))
+    });
+    result.with_context(|| format!("snapshot {}", path.display()))
+}
+
+pub fn load(path: &Path, mut also: impl FnMut(&RawObject)) -> Result<Cluster> {
+    let mut cluster = Cluster::default();
+    read(path, |object| {
+        also(&object);
+        object.store_in(&mut cluster)
+    })?;
+    ensure!(cluster.nodes.count() > 0, "snapshot {} has no nodes", path.display());
+    Ok(cluster)
+}
+
+fn send<E: Error>(batch: Vec<Value>) -> Result<(), E> {
+    ITEMS.with_borrow(|sender| sender.as_ref()?.send(batch).ok()).ok_or_else(|| E::custom("reading was cut short"))
+}
+
+/// A list or a single object, sent on as it is read.
+struct Document;
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Document)
+    }
+}
+
+impl<'de> Visitor<'de> for Document {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a Kubernetes object or a list of them")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+        let (mut fields, mut is_list) = (Map::new(), false);
+        while let Some(key) = map.next_key::<String>()? {
+            if key == "items" {
+                map.next_value::<Option<Document>>()?;
+                is_list = true;
+            } else if key == VERSION_FIELD && map.next_value::<u64>()? > VERSION {
+                return Err(Error::custom(format!("its format is newer than version {VERSION}; upgrade elbowroom")));
+            } else if key != VERSION_FIELD {
+                fields.insert(key, map.next_value()?);
+            }
+        }
+        if is_list { Ok(self) } else { send(vec![Value::Object(fields)]).map(|()| self) }
+    }
+
+    fn visit_seq<A: serde::de::SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        let mut batch = Vec::new();
+        while let Some(item) = items.next_element()? {
+            batch.push(item);
+            if batch.len() == 32 {
+                send(std::mem::take(&mut batch))?;
+            }
+        }
+        send(batch).map(|()| self)
+    }
+}

@@ -1,0 +1,33 @@
+//! What manifests and snapshots share. The YAML reader also takes JSON, byte-order marks and UTF-16.
+
+use serde_json::Value;
+
+/// Reads scalars as kubectl does. Size is left unlimited, but not nesting or the expansion of aliases.
+pub fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        with_snippet: false,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        budget: serde_saphyr::budget! {
+            max_reader_input_bytes: None,
+            max_events: usize::MAX,
+            max_nodes: usize::MAX,
+            max_documents: usize::MAX,
+            max_total_scalar_bytes: usize::MAX,
+            max_depth: 100,
+            enforce_alias_anchor_ratio: false,
+        },
+    }
+}
+
+/// To the API server a null field is an absent one.
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,37 @@
+//! An Event on each workload that is repaired, since GitOps users never see kubectl's warnings.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::Client;
+use kube::runtime::events::{Event, EventType, Recorder};
+use tokio::sync::mpsc::Receiver;
+
+use super::review::Repaired;
+
+pub async fn publish(client: Client, mut repairs: Receiver<Repaired>) {
+    let recorder = Recorder::new(client, "elbowroom.dev/webhook".into());
+    while let Some(Repaired { id, namespace, uid, change }) = repairs.recv().await {
+        let workload = ObjectReference {
+            api_version: Some("apps/v1".into()),
+            kind: Some(id.kind.name().into()),
+            namespace: Some(namespace.into()),
+            name: Some(id.name.into()),
+            uid: Some(uid.into()),
+            ..ObjectReference::default()
+        };
+        let note = Some(format!("Set {change}, since a rollout would otherwise hang."));
+        let event = Event {
+            type_: EventType::Normal,
+            reason: "Repaired".into(),
+            note,
+            action: "Repair".into(),
+            secondary: None,
+        };
+        match tokio::time::timeout(Duration::from_secs(10), recorder.publish(&event, &workload)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!(%error, "could not publish an Event"),
+            Err(_) => tracing::warn!("timed out publishing an Event"),
+        }
+    }
+}

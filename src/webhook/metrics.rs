@@ -1,0 +1,111 @@
+//! Prometheus metrics. Every label takes its values from a fixed list.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use super::review::{Outcome, Route};
+use crate::cluster::record::Kind;
+use crate::policy::finding::Code;
+use crate::source::cache::Cache;
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+pub struct Metrics {
+    requests: Family<Labels<2>, Counter>,
+    findings: Family<Labels<1>, Counter>,
+    verdicts: Family<Labels<2>, Counter>,
+    duration: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    panics: Counter,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let metrics = Self {
+            requests: Family::default(),
+            findings: Family::default(),
+            verdicts: Family::default(),
+            duration: Family::new_with_constructor(|| Histogram::new(exponential_buckets(25e-6, 4.0, 9))),
+            panics: Counter::default(),
+        };
+        // A series that starts at 0 lets `increase` see its first event.
+        for route in [Route::Mutate, Route::Validate] {
+            for action in ["allow", "warn", "patch", "deny", "refuse"] {
+                metrics.requests.get_or_create(&[("route", route.name()), ("action", action)]).inc_by(0);
+            }
+        }
+        Code::ALL.iter().for_each(|code| _ = metrics.findings.get_or_create(&[("code", code.name())]).inc_by(0));
+        metrics
+    }
+}
+
+impl Metrics {
+    pub fn count(&self, route: Route, outcome: &Outcome, took: Duration) {
+        self.requests.get_or_create(&[("route", route.name()), ("action", outcome.action.name())]).inc();
+        self.duration.get_or_create(&[("route", route.name())]).observe(took.as_secs_f64());
+        for code in &outcome.codes {
+            self.findings.get_or_create(&[("code", code.name())]).inc();
+        }
+        if let Some((apply, next_rollout)) = outcome.verdicts {
+            for (phase, verdict) in [("apply", apply)].into_iter().chain(next_rollout.map(|it| ("next-rollout", it))) {
+                self.verdicts.get_or_create(&[("phase", phase), ("verdict", verdict.name())]).inc();
+            }
+        }
+        self.panics.inc_by(outcome.panicked.into());
+    }
+
+    pub fn count_refusal(&self, route: Route) {
+        self.requests.get_or_create(&[("route", route.name()), ("action", "refuse")]).inc();
+    }
+
+    pub fn render(&self, cache: &Cache, certificate_expiry: Option<i64>) -> String {
+        let objects = Family::<Labels<1>, Gauge>::default();
+        let cluster = cache.cluster.read();
+        for kind in Kind::ALL {
+            objects.get_or_create(&[("kind", kind.endpoint().kind)]).set(cluster.count(kind) as i64);
+        }
+        drop(cluster);
+        let gauge = |value: i64| {
+            let gauge: Gauge = Gauge::default();
+            gauge.set(value);
+            gauge
+        };
+        let undecodable: Counter = Counter::default();
+        undecodable.inc_by(cache.undecodable.load(Relaxed));
+
+        let mut registry = Registry::with_prefix("elbowroom");
+        registry.register("requests", "Admission requests, by route and action", self.requests.clone());
+        registry.register("findings", "Findings, by code", self.findings.clone());
+        registry.register("verdicts", "Verdicts of /validate, by phase", self.verdicts.clone());
+        registry.register("request_duration_seconds", "Time from a whole body to its answer", self.duration.clone());
+        registry.register("panics", "Requests that were allowed after an internal error", self.panics.clone());
+        registry.register("cache_objects", "Objects in the cache, by kind", objects);
+        registry.register(
+            "cache_fresh",
+            "1 while the cache is in step with the cluster",
+            gauge(cache.is_fresh().into()),
+        );
+        registry.register(
+            "cache_age_seconds",
+            "Time since the cache was last in step",
+            gauge(cache.stale_for().as_secs() as i64),
+        );
+        registry.register("undecodable_objects", "Watched objects that were skipped", undecodable);
+        if let Some(expiry) = certificate_expiry {
+            registry.register(
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate expires",
+                gauge(expiry),
+            );
+        }
+        let mut text = String::new();
+        _ = encode(&mut text, &registry);
+        text
+    }
+}

@@ -1,0 +1,158 @@
+//! Wires the cache, the certificate and the two listeners together, and shuts them down in order.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use actix_web::web::Data;
+use actix_web::{App, HttpServer};
+use anyhow::{Context, Result};
+use kube::Client;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Semaphore, mpsc};
+
+use super::metrics::Metrics;
+use super::review::Repaired;
+use super::tls::{self, ServingCertificate, TlsOptions};
+use super::{admin, events, routes};
+use crate::policy::settings::Settings;
+use crate::source::cache::Cache;
+use crate::source::{api, snapshot, watch};
+
+/// Longer than the API server's 90 s, so that it is always the one to close an idle connection.
+const KEEP_ALIVE: Duration = Duration::from_secs(120);
+/// For each worker. The default of 256 lets a few hundred silent connections starve the API server's.
+const MOST_HANDSHAKES: usize = 25_000;
+const MOST_WORKERS: usize = 4;
+
+#[derive(clap::Args)]
+pub struct ServeOptions {
+    /// The HTTPS address for /mutate and /validate
+    #[arg(long, env = "ELBOWROOM_LISTEN", value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
+    listen: SocketAddr,
+
+    /// The plain HTTP address for /healthz, /readyz and /metrics
+    #[arg(long, env = "ELBOWROOM_ADMIN_LISTEN", value_name = "ADDRESS", default_value = "0.0.0.0:8080")]
+    admin_listen: SocketAddr,
+
+    /// Judge against this file instead of the live cluster
+    #[arg(long, env = "ELBOWROOM_SNAPSHOT", value_name = "FILE")]
+    snapshot: Option<PathBuf>,
+
+    #[command(flatten)]
+    settings: Settings,
+
+    #[command(flatten)]
+    tls: TlsOptions,
+
+    /// How long to keep answering after SIGTERM, while the Service stops sending requests
+    #[arg(long, env = "ELBOWROOM_DRAIN_SECONDS", value_name = "SECONDS", default_value_t = 5)]
+    drain_seconds: u64,
+
+    /// error, warn, info or debug. At debug, every request is logged
+    #[arg(long, env = "ELBOWROOM_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: tracing::Level,
+}
+
+pub struct State {
+    pub cache: Arc<Cache>,
+    pub settings: Settings,
+    pub metrics: Metrics,
+    pub certificate: Arc<ServingCertificate>,
+    pub repairs: mpsc::Sender<Repaired>,
+    /// One at a time, so that they take one core at most.
+    pub hard_requests: Arc<Semaphore>,
+    draining: AtomicBool,
+}
+
+impl State {
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
+    }
+}
+
+pub fn serve(options: ServeOptions) -> Result<()> {
+    log_as_json(options.log_level);
+    actix_web::rt::System::new().block_on(run(options))
+}
+
+/// Only our own lines: kube logs the bodies that it cannot decode, and those may hold environment values.
+fn log_as_json(level: tracing::Level) {
+    use tracing_subscriber::prelude::*;
+    let lines =
+        tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(std::io::stderr);
+    _ = tracing_subscriber::registry()
+        .with(lines)
+        .with(tracing_subscriber::filter::Targets::new().with_target("elbowroom", level))
+        .try_init();
+    // The message of a panic could quote a manifest.
+    std::panic::set_hook(Box::new(|panic| tracing::error!(at = panic.location().map(ToString::to_string), "panicked")));
+}
+
+async fn run(options: ServeOptions) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let connect = async || anyhow::Ok(Client::try_from(api::config(None).await?)?);
+    let certificate = Arc::new(ServingCertificate::default());
+    let keep_certificate = tls::keeper(options.tls, &certificate, connect).await?;
+    let (repairs, repaired) = mpsc::channel(256);
+    let (cache, client) = match &options.snapshot {
+        Some(path) => (Arc::new(Cache::of(snapshot::load(path, |_| {})?)), None),
+        None => (Arc::new(Cache::awaiting_lists()), Some(connect().await?)),
+    };
+    let follow_cluster = async {
+        let Some(client) = client else { return std::future::pending().await };
+        futures::join!(watch::keep_in_step(client.clone(), cache.clone()), events::publish(client, repaired));
+    };
+    let state = Data::new(State {
+        cache: cache.clone(),
+        settings: options.settings,
+        metrics: Metrics::default(),
+        certificate: certificate.clone(),
+        repairs,
+        hard_requests: Semaphore::new(1).into(),
+        draining: false.into(),
+    });
+
+    let (for_webhook, for_admin) = (state.clone(), state.clone());
+    let webhook = HttpServer::new(move || App::new().app_data(for_webhook.clone()).configure(routes::configure))
+        .workers(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS))
+        .worker_max_blocking_threads(2)
+        .keep_alive(KEEP_ALIVE)
+        .tcp_nodelay(true)
+        .max_connection_rate(MOST_HANDSHAKES)
+        .shutdown_timeout(5)
+        .disable_signals()
+        .bind_rustls_0_23(options.listen, tls::server_config(certificate)?)
+        .with_context(|| format!("cannot listen on {}", options.listen))?;
+    let admin = HttpServer::new(move || App::new().app_data(for_admin.clone()).configure(admin::configure))
+        .workers(1)
+        .disable_signals()
+        .bind(options.admin_listen)
+        .with_context(|| format!("cannot listen on {}", options.admin_listen))?;
+    tracing::info!(listen = %webhook.addrs()[0], admin_listen = %admin.addrs()[0], "listening");
+
+    let webhook = webhook.run();
+    let handle = webhook.handle();
+    let shut_down = async {
+        tokio::select! {
+            _ = terminate.recv() => {
+                tracing::info!("draining");
+                state.draining.store(true, Ordering::Relaxed);
+                tokio::time::sleep(Duration::from_secs(options.drain_seconds)).await;
+            }
+            _ = interrupt.recv() => {}
+        }
+        handle.stop(true).await;
+        std::future::pending().await
+    };
+    // A panic in a watch ends the process, since a cache that silently stands still would be trusted.
+    tokio::select! {
+        stopped = webhook => Ok(stopped?),
+        stopped = admin.run() => Ok(stopped?),
+        () = follow_cluster => Ok(()),
+        () = keep_certificate => Ok(()),
+        () = shut_down => Ok(()),
+    }
+}

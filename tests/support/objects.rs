@@ -1,0 +1,228 @@
+//! Builders for API objects.
+
+use serde_json::{Value, json};
+
+use super::text;
+
+pub const HOST: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+pub const NAMESPACE: &str = "shop";
+
+/// Edits by JSON merge patch.
+pub trait Edit: Sized {
+    fn with(self, patch: Value) -> Self;
+
+    fn labelled(self, key: &str, value: &str) -> Self {
+        self.with(json!({"metadata": {"labels": {key: value}}}))
+    }
+
+    fn annotated(self, key: &str, value: &str) -> Self {
+        self.with(json!({"metadata": {"annotations": {key: value}}}))
+    }
+
+    fn spec(self, patch: Value) -> Self {
+        self.with(json!({"spec": patch}))
+    }
+
+    fn pod(self, patch: Value) -> Self {
+        self.spec(json!({"template": {"spec": patch}}))
+    }
+
+    fn unavailable(self, amount: impl Into<Value>) -> Self {
+        self.spec(json!({"strategy": {"rollingUpdate": {"maxUnavailable": amount.into()}}}))
+    }
+
+    fn tainted(self, key: &str) -> Self {
+        self.spec(json!({"taints": [{"key": key, "effect": "NoSchedule"}]}))
+    }
+
+    fn cordoned(self) -> Self {
+        self.tainted("node.kubernetes.io/unschedulable").spec(json!({"unschedulable": true}))
+    }
+
+    fn dead(self) -> Self {
+        self.tainted("node.kubernetes.io/unreachable")
+            .with(json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}))
+    }
+
+    /// Edits the first container of a workload or a pod.
+    fn container(self, patch: Value) -> Self;
+
+    fn image(self, tag: &str) -> Self {
+        self.container(json!({"image": format!("example.test/app:{tag}")}))
+    }
+
+    fn cpu(self, amount: &str) -> Self {
+        self.container(json!({"resources": {"requests": {"cpu": amount}}}))
+    }
+
+    fn host_port(self, port: u16) -> Self {
+        self.container(json!({"ports": [{"containerPort": port, "hostPort": port}]}))
+    }
+
+    fn claim(self, name: &str) -> Self {
+        self.pod(json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}))
+    }
+
+    /// Required anti-affinity to its own pods.
+    fn apart(self, key: &str) -> Self;
+}
+
+impl Edit for Value {
+    fn with(mut self, patch: Value) -> Self {
+        json_patch::merge(&mut self, &patch);
+        self
+    }
+
+    fn container(mut self, patch: Value) -> Self {
+        let path = if self["kind"] == "Pod" { "/spec/containers/0" } else { "/spec/template/spec/containers/0" };
+        json_patch::merge(self.pointer_mut(path).unwrap(), &patch);
+        self
+    }
+
+    fn apart(self, key: &str) -> Self {
+        let term = term(text(&self["spec"]["selector"]["matchLabels"]["app"]), key);
+        self.pod(json!({"affinity": {"podAntiAffinity": {REQUIRED: [term]}}}))
+    }
+}
+
+pub fn term(app: &str, key: &str) -> Value {
+    json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key})
+}
+
+pub fn hard_spread(app: &str, key: &str) -> Value {
+    term(app, key).with(json!({"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}))
+}
+
+pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
+    let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+    if is_cluster_scoped(kind) { object } else { object.with(json!({"metadata": {"namespace": NAMESPACE}})) }
+}
+
+pub fn is_cluster_scoped(kind: &str) -> bool {
+    ["Node", "Namespace", "PersistentVolume", "CSIDriver", "NodePool", "CustomResourceDefinition"].contains(&kind)
+        || kind.ends_with("Class")
+        || kind.ends_with("WebhookConfiguration")
+        || kind.starts_with("ClusterRole")
+}
+
+pub fn namespace(name: &str) -> Value {
+    object("v1", "Namespace", name)
+}
+
+pub fn node(index: usize) -> Value {
+    let (name, room) = (format!("node-{index}"), json!({"cpu": "4", "memory": "16Gi", "pods": "110"}));
+    let status = json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
+    object("v1", "Node", &name)
+        .labelled(HOST, &name)
+        .labelled("kubernetes.io/os", "linux")
+        .with(json!({"status": status}))
+}
+
+pub fn sized(node: Value, room: Value) -> Value {
+    node.with(json!({"status": {"capacity": room, "allocatable": room}}))
+}
+
+/// Nodes dealt out over zones `a`, `b` and so on. With no zones they have no zone label.
+pub fn nodes(count: usize, zones: usize) -> Vec<Value> {
+    let zoned = |index: usize| match index.checked_rem(zones) {
+        Some(zone) => node(index).labelled(ZONE, &format!("zone-{}", char::from(b'a' + zone as u8))),
+        None => node(index),
+    };
+    (0..count).map(zoned).collect()
+}
+
+fn containers() -> Value {
+    json!([{"name": "main", "image": "example.test/app:1"}])
+}
+
+pub fn pod(name: &str, app: &str, node: usize) -> Value {
+    let spec = json!({"nodeName": format!("node-{node}"), "containers": containers()});
+    object("v1", "Pod", name).labelled("app", app).with(json!({"spec": spec, "status": {"phase": "Running"}}))
+}
+
+pub fn workload(kind: &str, name: &str) -> Value {
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": containers()}});
+    object("apps/v1", kind, name).spec(json!({"selector": {"matchLabels": {"app": name}}, "template": template}))
+}
+
+pub fn deployment(name: &str, replicas: u32) -> Value {
+    workload("Deployment", name).spec(json!({"replicas": replicas}))
+}
+
+pub fn stateful_set(name: &str, replicas: u32) -> Value {
+    workload("StatefulSet", name).spec(json!({"replicas": replicas, "serviceName": name}))
+}
+
+pub fn quota(hard: Value) -> Value {
+    object("v1", "ResourceQuota", "budget").spec(json!({"hard": hard}))
+}
+
+pub fn autoscaler(target: &str, most: u32) -> Value {
+    let target_ref = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": target});
+    object("autoscaling/v2", "HorizontalPodAutoscaler", target)
+        .spec(json!({"scaleTargetRef": target_ref, "maxReplicas": most}))
+}
+
+/// A volume and the claim that is bound to it, perhaps held to the nodes with one label.
+pub fn bound_claim(name: &str, access: &str, held_to: Option<(&str, &str)>) -> [Value; 2] {
+    let (size, csi) = (json!({"storage": "1Gi"}), json!({"driver": "disk.example.test", "volumeHandle": name}));
+    let affinity = held_to.map(|(key, value)| {
+        json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]}})
+    });
+    let volume = json!({"capacity": size, "accessModes": [access], "csi": csi, "nodeAffinity": affinity});
+    let claim =
+        json!({"accessModes": [access], "resources": {"requests": size}, "volumeName": name, "storageClassName": ""});
+    [object("v1", "PersistentVolume", name).spec(volume), object("v1", "PersistentVolumeClaim", name).spec(claim)]
+}
+
+pub fn list(items: &[Value]) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "items": items})
+}
+
+pub fn review(object: &Value, old: Option<&Value>) -> Value {
+    let (group, version) = text(&object["apiVersion"]).split_once('/').unwrap_or(("", "v1"));
+    let kind = json!({"group": group, "version": version, "kind": object["kind"]});
+    let resource =
+        json!({"group": group, "version": version, "resource": format!("{}s", text(&object["kind"]).to_lowercase())});
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": "00000000-0000-4000-8000-000000000001", "kind": kind, "resource": resource, "requestKind": kind,
+        "requestResource": resource, "name": object["metadata"]["name"], "namespace": object["metadata"]["namespace"],
+        "operation": if old.is_some() { "UPDATE" } else { "CREATE" }, "userInfo": {"username": "test"},
+        "object": object, "oldObject": old, "dryRun": false}})
+}
+
+/// The object after the patch in an admission response, if it has one.
+pub fn patched(object: &Value, response: &Value) -> Value {
+    use base64::Engine;
+    let mut object = object.clone();
+    if let Some(encoded) = response["patch"].as_str() {
+        assert_eq!(response["patchType"], "JSONPatch");
+        let patch: json_patch::Patch =
+            serde_json::from_slice(&base64::prelude::BASE64_STANDARD.decode(encoded).unwrap()).unwrap();
+        json_patch::patch(&mut object, &patch).expect("the patch applies");
+    }
+    object
+}
+
+/// A Deployment with its ReplicaSet, and a running pod on each of these nodes.
+pub fn running(deployment: &Value, hash: &str, on: &[usize]) -> Vec<Value> {
+    let owner = |kind: &str, name: &str| json!([{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": true}]);
+    let (name, namespace) = (text(&deployment["metadata"]["name"]), &deployment["metadata"]["namespace"]);
+    let (set_name, template) =
+        (format!("{name}-{hash}"), deployment["spec"]["template"].clone().labelled("pod-template-hash", hash));
+    let metadata = json!({"namespace": namespace, "ownerReferences": owner("Deployment", name), "annotations": deployment["metadata"]["annotations"]});
+    let selector = deployment["spec"]["selector"].clone().with(json!({"matchLabels": {"pod-template-hash": hash}}));
+    let set = object("apps/v1", "ReplicaSet", &set_name)
+        .labelled("pod-template-hash", hash)
+        .with(json!({"metadata": metadata}));
+    let set = set.annotated("deployment.kubernetes.io/desired-replicas", &deployment["spec"]["replicas"].to_string());
+    let set = set.spec(json!({"replicas": on.len(), "selector": selector, "template": template}));
+    let pods = on.iter().enumerate().map(|(index, &node)| {
+        let metadata = json!({"namespace": namespace, "ownerReferences": owner("ReplicaSet", &set_name)});
+        pod(&format!("{set_name}-{index}"), name, node).with(template.clone()).with(json!({"metadata": metadata}))
+    });
+    [deployment.clone(), set].into_iter().chain(pods).collect()
+}

@@ -1,0 +1,41 @@
+image:
+  # No image is published. Build one, push it, and name it here.
+  repository: localhost/elbowroom
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# auto, patch, deny, warn or "off". Quote "off", or YAML reads it as false.
+mode: auto
+# soft, hard or "off".
+spread: soft
+spreadKeys: [kubernetes.io/hostname, topology.kubernetes.io/zone]
+# Whether the nodes can grow in number: auto, "yes" or "no".
+elastic: auto
+logLevel: info
+
+# The release's own namespace is always left out too.
+excludedNamespaces: [kube-system]
+# With Fail, no workload can be changed while every replica is down.
+failurePolicy: Ignore
+timeoutSeconds: 3
+
+tls:
+  # A kubernetes.io/tls Secret that something else keeps, such as cert-manager. Empty lets elbowroom keep its own.
+  existingSecret: ""
+# For both webhook configurations, such as cert-manager.io/inject-ca-from.
+webhookAnnotations: {}
+
+replicas: 2
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
