@@ -1,1 +1,95 @@
-fn main() {}
+//! The tests that run on a real control plane, through kubectl. They fail if its programs cannot be found or installed.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod deadlocks;
+mod differential;
+mod recipes;
+mod repairs;
+mod spread;
+mod workloads;
+
+use serde_json::Value;
+use support::control_plane::{ControlPlane, Output};
+use support::objects::{Edit, HOST, deployment};
+use support::server::Server;
+use support::text;
+
+/// A control plane with these objects, and elbowroom installed as shipped.
+fn guarded(objects: &[Value]) -> (ControlPlane, Server) {
+    let plane = ControlPlane::start(objects);
+    let server = plane.install(&[]);
+    (plane, server)
+}
+
+/// Three replicas that need three nodes, on the default strategy.
+fn classic() -> Value {
+    deployment("web", 3).apart(HOST)
+}
+
+fn max_unavailable(stored: &Value) -> &Value {
+    &stored["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"]
+}
+
+/// Any other failure, such as a webhook that cannot be reached, does not pass.
+#[track_caller]
+fn assert_denied(output: &Output, code: &str, phrases: &[&str]) {
+    assert_eq!(output.code, Some(1), "{output:?}");
+    let (denied, code) = (r#"admission webhook "validate.elbowroom.dev" denied the request"#, format!("[{code}]"));
+    for phrase in [denied, &code].iter().chain(phrases) {
+        assert!(output.stderr.contains(phrase), "no {phrase:?} in: {}", output.stderr);
+    }
+}
+
+impl ControlPlane {
+    /// Applies with kubectl and sees the rollout finish.
+    #[track_caller]
+    fn roll_out(&self, workload: &Value) -> Output {
+        let output = self.apply(workload).succeeded();
+        assert!(self.settles(workload), "it stalled after {output:?}");
+        output
+    }
+
+    fn restart(&self, workload: &Value) -> Output {
+        let before = self.get(workload)["metadata"]["generation"].take();
+        let restart = format!("rollout restart {}/{}", text(&workload["kind"]), text(&workload["metadata"]["name"]));
+        // kubectl stamps whole seconds, and refuses a second restart within one.
+        let mut output = self.kubectl(&restart);
+        while output.stderr.contains("within the past second") {
+            output = self.kubectl(&restart);
+        }
+        assert!(output.code != Some(0) || self.get(workload)["metadata"]["generation"] != before);
+        output
+    }
+
+    #[track_caller]
+    fn restarts_to_the_end(&self, workload: &Value) {
+        self.restart(workload).succeeded();
+        assert!(self.settles(workload), "the restart stalled");
+    }
+
+    /// The value of a node label under each of the workload's pods, sorted.
+    fn places_of(&self, workload: &Value, key: &str) -> Vec<String> {
+        let nodes = self.list("v1", "Node", "");
+        let place = |pod: &Value| {
+            let node = nodes.iter().find(|node| node["metadata"]["name"] == pod["spec"]["nodeName"])?;
+            Some(text(&node["metadata"]["labels"][key]).to_owned())
+        };
+        let mut places: Vec<_> = self.pods_of(workload).iter().filter_map(place).collect();
+        places.sort();
+        places
+    }
+
+    /// Waits until the server's cache has as many objects of each kind as the cluster.
+    fn let_it_catch_up(&self, server: &Server) {
+        support::wait_until("the cache has caught up", || {
+            [("v1", "Node"), ("v1", "Pod"), ("apps/v1", "ReplicaSet"), ("apps/v1", "Deployment")].iter().all(
+                |(version, kind)| {
+                    server.metric(&format!("cache_objects{{kind=\"{kind}\"}}"))
+                        == Some(self.list(version, kind, "").len() as f64)
+                },
+            )
+        });
+    }
+}

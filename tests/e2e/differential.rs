@@ -1,0 +1,155 @@
+//! Random cases, run on the real control plane and compared with the engine. Each repair and fix is run too.
+//!
+//! `just differential` sets `CASES` and `SEED`. A disagreement is saved under `target/`, as a line for
+//! `tests/cases/regressions.jsonl`.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use elbowroom::internals::Engine;
+use serde_json::{Value, json};
+
+use crate::support::cases::{Case, Grade, grade};
+use crate::support::control_plane::ControlPlane;
+use crate::support::objects::list;
+use crate::support::random::Dice;
+use crate::support::{in_repository, items, setting, text};
+
+#[derive(Default)]
+struct Tally {
+    counts: BTreeMap<String, u32>,
+    disagreements: Vec<String>,
+}
+
+impl Tally {
+    fn count(&mut self, what: String) {
+        *self.counts.entry(what).or_default() += 1;
+    }
+
+    fn disagree(&mut self, case: &Case, report: &Value) {
+        let line = json!({"name": case.name, "observed": case.observed, "workload": case.workload, "cluster": list(&case.cluster)});
+        let file =
+            std::fs::OpenOptions::new().create(true).append(true).open(in_repository("target/disagreements.jsonl"));
+        writeln!(file.unwrap(), "{line}").unwrap();
+        let disagreement = format!(
+            "{}: observed {}, but judged {} and {}",
+            case.name, case.observed, report["apply"], report["nextRollout"]
+        );
+        println!("{disagreement}");
+        self.disagreements.push(disagreement);
+    }
+}
+
+fn report(case: &Case, flags: &[&str]) -> Value {
+    let mut engine = Engine::new(flags);
+    case.cluster.iter().for_each(|object| engine.put(object).unwrap());
+    engine.check(&case.workload, case.stored()).unwrap()
+}
+
+/// The workload after each repair and each suggested change to it, with what it was promised.
+fn remedies(case: &Case) -> Vec<(&'static str, Value)> {
+    let mut remedies = Vec::new();
+    for mode in ["auto", "patch"] {
+        let report = report(case, &["--mode", mode, "--spread", "off"]);
+        if report["action"] == "patch" && remedies.iter().all(|(_, known)| *known != report["patched"]) {
+            remedies.push(("repair", report["patched"].clone()));
+        }
+    }
+    let report = report(case, &[]);
+    let stalls = items(&report["findings"])
+        .take(1)
+        .filter(|_| report["apply"] != "completes" || report["nextRollout"] != "completes");
+    for patch in stalls.flat_map(|finding| items(&finding["fixPatches"])).filter(|patch| !patch.is_null()) {
+        let mut fixed = case.workload.clone();
+        json_patch::patch(&mut fixed, &serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap()).unwrap();
+        remedies.push(("fix", fixed));
+    }
+    remedies
+}
+
+fn run_case(plane: &ControlPlane, seed: u64, tally: &Mutex<Tally>) {
+    let draw = Dice::new(seed, 6, 5).anything();
+    plane.clear();
+    plane.load(&draw.cluster);
+    if let Some(earlier) = &draw.earlier {
+        plane.put(earlier);
+        plane.settles(earlier);
+    }
+    draw.later.iter().for_each(|object| plane.put(object));
+    let cluster = plane.dump();
+    let case = Case {
+        name: format!("seed-{seed}"),
+        cluster,
+        observed: plane.observe(&draw.workload),
+        workload: draw.workload,
+    };
+
+    let judged = report(&case, &[]);
+    let outcome = if case.observed["nextRollout"] == json!(["completes"]) { "completes" } else { "stalls" };
+    let change = if case.stored().is_some() { "update" } else { "create" };
+    {
+        let (mut tally, grade) = (tally.lock().unwrap(), grade(&judged, &case.observed));
+        [text(&case.workload["kind"]), change, outcome].iter().for_each(|what| tally.count(format!("case: {what}")));
+        tally.count(format!("verdict: {grade:?}"));
+        match grade {
+            Grade::Wrong => tally.disagree(&case, &judged),
+            Grade::Undecided => println!("{}: {} and {}", case.name, judged["apply"], judged["nextRollout"]),
+            Grade::Right => {}
+        }
+    }
+
+    for (index, (sort, workload)) in remedies(&case).into_iter().enumerate() {
+        plane.clear();
+        plane.load(&case.cluster);
+        let observed = plane.observe(&workload);
+        let remedied =
+            Case { name: format!("{}-{sort}-{index}", case.name), cluster: case.cluster.clone(), workload, observed };
+        let judged = report(&remedied, &[]);
+        // Where an update cannot finish, its repair promises only that every old pod is replaced.
+        let is_partial = sort == "repair" && (judged["apply"] != "completes" || judged["nextRollout"] != "completes");
+        let image = |pod: &Value| pod["spec"]["containers"][0]["image"].clone();
+        let kept_its_promise = match is_partial {
+            true => plane
+                .pods_of(&remedied.workload)
+                .iter()
+                .all(|pod| image(pod) == image(&remedied.workload["spec"]["template"])),
+            false => remedied.observed["nextRollout"] == json!(["completes"]),
+        };
+        let mut tally = tally.lock().unwrap();
+        tally.count(format!(
+            "{sort}: {}",
+            if !kept_its_promise {
+                "failed"
+            } else if is_partial {
+                "replaced every old pod"
+            } else {
+                "finished"
+            }
+        ));
+        if !kept_its_promise {
+            tally.disagree(&remedied, &judged);
+        }
+    }
+}
+
+#[test]
+fn random_cases_agree_with_the_control_plane() {
+    let (first, cases) = (setting("SEED", 1), setting("CASES", 12));
+    let (next, tally) = (AtomicU64::new(first), Mutex::new(Tally::default()));
+    // Most of the time goes into waiting to see that a stall is one.
+    std::thread::scope(|scope| {
+        for _ in 0..setting("PLANES", 2) {
+            scope.spawn(|| {
+                let plane = ControlPlane::start(&[]);
+                let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+                seeds.take_while(|&seed| seed < first + cases).for_each(|seed| run_case(&plane, seed, &tally));
+            });
+        }
+    });
+    let Tally { counts, disagreements } = tally.into_inner().unwrap();
+    println!("seeds {first} to {}: {counts:#?}", first + cases - 1);
+    assert_eq!(disagreements, [""; 0]);
+    assert!(counts["verdict: Right"] * 10 >= cases as u32 * 8);
+}

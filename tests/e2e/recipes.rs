@@ -1,0 +1,59 @@
+//! Each recipe in `docs/recipes.md` does what the page says.
+
+use serde_json::{Value, json};
+
+use crate::guarded;
+use crate::spread::with_a_busy_zone;
+use crate::support::control_plane::ControlPlane;
+use crate::support::objects::*;
+use crate::support::{in_repository, read_yaml};
+
+const CAPACITY: &str = "karpenter.sh/capacity-type";
+
+fn recipe(name: &str) -> Vec<Value> {
+    let documents = read_yaml(in_repository("examples/recipes").join(name));
+    documents.into_iter().map(|it| it.with(json!({"metadata": {"namespace": NAMESPACE}}))).collect()
+}
+
+/// Installs it and rolls it thrice, with no concern raised and the pods in these places each time.
+fn holds_through_rollouts(plane: &ControlPlane, workload: &Value, key: &str, places: &[&str]) {
+    for release in 1..=4 {
+        let output = plane.roll_out(&workload.clone().image(&release.to_string()));
+        assert!(output.codes().iter().all(|code| *code == "spread-injected"), "{output:?}");
+        assert_eq!(plane.places_of(workload, key), places);
+    }
+}
+
+#[test]
+fn one_replica_per_node() {
+    let (plane, _server) = guarded(&nodes(3, 0));
+    holds_through_rollouts(&plane, &recipe("one-per-node.yaml")[0], HOST, &["node-0", "node-1", "node-2"]);
+}
+
+#[test]
+fn one_replica_per_zone_also_after_rollouts() {
+    let (plane, _server) = guarded(&with_a_busy_zone());
+    holds_through_rollouts(&plane, &recipe("one-per-zone.yaml")[0], ZONE, &["zone-a", "zone-b", "zone-c"]);
+}
+
+#[test]
+fn one_on_demand_and_the_rest_on_spot() {
+    let capacities = ["on-demand", "on-demand", "spot", "spot", "spot"];
+    let nodes: Vec<_> = nodes(5, 3).into_iter().zip(capacities).map(|(node, it)| node.labelled(CAPACITY, it)).collect();
+    let (plane, _server) = guarded(&nodes);
+    let recipe = recipe("on-demand-and-spot.yaml");
+    holds_through_rollouts(&plane, &recipe[0], CAPACITY, &["on-demand"]);
+    holds_through_rollouts(&plane, &recipe[1], CAPACITY, &["spot"; 4]);
+}
+
+#[test]
+fn a_restart_evens_out_replicas_that_piled_up() {
+    let plane = ControlPlane::start(&nodes(1, 3));
+    let web = deployment("web", 3).cpu("100m");
+    plane.roll_out(&web);
+    with_a_busy_zone().iter().for_each(|object| plane.put(object));
+    let _server = plane.install(&[]);
+    assert_eq!(plane.places_of(&web, ZONE), ["zone-a"; 3]);
+    plane.restarts_to_the_end(&web);
+    assert_eq!(plane.places_of(&web, ZONE), ["zone-a", "zone-b", "zone-c"]);
+}
