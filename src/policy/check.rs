@@ -104,8 +104,11 @@ pub fn check(
         () if told().any(Finding::is_a_concern) => Action::Warn,
         () => Action::Allow,
     };
-    let news: Vec<_> = told().filter(|new| findings.iter().all(|known| known.code != new.code)).cloned().collect();
-    findings.extend(news.into_iter().filter(|finding| action != Action::Deny || finding.code != Code::SpreadInjected));
+    let is_news = |new: &&Finding| findings.iter().all(|known| known.code != new.code);
+    let news = told().filter(is_news).filter(|finding| action != Action::Deny || finding.code != Code::SpreadInjected);
+    // Their fixes were checked on the repaired object, not on the manifest.
+    let news: Vec<_> = news.map(|finding| Finding { fixes: Vec::new(), ..finding.clone() }).collect();
+    findings.extend(news);
     let Workload { id, .. } = &workload;
     Ok(Report {
         kind,

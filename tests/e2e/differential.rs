@@ -28,7 +28,7 @@ impl Tally {
         *self.counts.entry(what).or_default() += 1;
     }
 
-    fn disagree(&mut self, case: &Case, report: &Value) {
+    fn disagree(&mut self, plane: &ControlPlane, case: &Case, report: &Value) {
         let line = json!({"name": case.name, "observed": case.observed, "workload": case.workload, "cluster": list(&case.cluster)});
         let file =
             std::fs::OpenOptions::new().create(true).append(true).open(in_repository("target/disagreements.jsonl"));
@@ -37,7 +37,9 @@ impl Tally {
             "{}: observed {}, but judged {} and {}",
             case.name, case.observed, report["apply"], report["nextRollout"]
         );
-        println!("{disagreement}");
+        let columns = "NAME:.metadata.name,NODE:.spec.nodeName,SIZE:.spec.replicas,WHY:.status.conditions[*].message";
+        let state = plane.kubectl(&format!("get pods,rs,deploy,sts,ds -o custom-columns={columns}")).stdout;
+        println!("{disagreement}\n{state}");
         self.disagreements.push(disagreement);
     }
 }
@@ -94,7 +96,7 @@ fn run_case(plane: &ControlPlane, seed: u64, tally: &Mutex<Tally>) {
         [text(&case.workload["kind"]), change, outcome].iter().for_each(|what| tally.count(format!("case: {what}")));
         tally.count(format!("verdict: {grade:?}"));
         match grade {
-            Grade::Wrong => tally.disagree(&case, &judged),
+            Grade::Wrong => tally.disagree(plane, &case, &judged),
             Grade::Undecided => println!("{}: {} and {}", case.name, judged["apply"], judged["nextRollout"]),
             Grade::Right => {}
         }
@@ -129,7 +131,7 @@ fn run_case(plane: &ControlPlane, seed: u64, tally: &Mutex<Tally>) {
             }
         ));
         if !kept_its_promise {
-            tally.disagree(&remedied, &judged);
+            tally.disagree(plane, &remedied, &judged);
         }
     }
 }

@@ -12,7 +12,7 @@ mod workloads;
 
 use serde_json::Value;
 use support::control_plane::{ControlPlane, Output};
-use support::objects::{Edit, HOST, deployment};
+use support::objects::classic;
 use support::server::Server;
 use support::text;
 
@@ -21,11 +21,6 @@ fn guarded(objects: &[Value]) -> (ControlPlane, Server) {
     let plane = ControlPlane::start(objects);
     let server = plane.install(&[]);
     (plane, server)
-}
-
-/// Three replicas that need three nodes, on the default strategy.
-fn classic() -> Value {
-    deployment("web", 3).apart(HOST)
 }
 
 fn max_unavailable(stored: &Value) -> &Value {

@@ -42,6 +42,7 @@ pub struct World<'a> {
     answers: RefCell<HashMap<Question, Vec<usize>>>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Strategy {
     replicas: usize,
     surge: usize,

@@ -60,7 +60,7 @@ fn has_room(pod: &Value, node: &Value, bound: &[Bound]) -> bool {
     let cpu = |pod: &Value| millis(&pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]);
     let has_port = |pod: &Value| pod["spec"]["containers"][0]["ports"].is_array();
     let room = &node["status"]["allocatable"];
-    here.len() < text(&room["pods"]).parse().unwrap()
+    here.len() < text(&room["pods"]).parse::<usize>().unwrap()
         && (cpu(pod) == 0 || cpu(pod) + here.iter().map(|it| cpu(it)).sum::<u32>() <= millis(&room["cpu"]))
         && !(has_port(pod) && here.iter().any(|it| has_port(it)))
 }

@@ -165,7 +165,8 @@ fn every_suggested_fix_applies_and_passes() {
             let after = engine.check(&fixed, scenario.own.first()).unwrap();
             assert!(
                 after["apply"] == "completes" && after["nextRollout"] == "completes",
-                "seed {seed}: {patch} gives {after}"
+                "seed {seed}: {patch} on {} gives {after}",
+                list(&[scenario.own.first().cloned().unwrap_or_default(), scenario.workload.clone()])
             );
             fixes += 1;
         }

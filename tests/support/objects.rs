@@ -152,6 +152,11 @@ pub fn deployment(name: &str, replicas: u32) -> Value {
     workload("Deployment", name).spec(json!({"replicas": replicas}))
 }
 
+/// Three replicas that need three nodes, on the default strategy.
+pub fn classic() -> Value {
+    deployment("web", 3).apart(HOST)
+}
+
 pub fn stateful_set(name: &str, replicas: u32) -> Value {
     workload("StatefulSet", name).spec(json!({"replicas": replicas, "serviceName": name}))
 }

@@ -122,7 +122,8 @@ impl ControlPlane {
     /// Everything that the engine reads and a test has made.
     pub fn dump(&self) -> Vec<Value> {
         let is_built_in = |object: &Value| {
-            ["kube-", "system-", "default"].iter().any(|it| text(&object["metadata"]["name"]).starts_with(it))
+            let name = text(&object["metadata"]["name"]);
+            name == "default" || name.starts_with("kube-") || name.starts_with("system-")
         };
         let mut objects: Vec<_> = KINDS
             .iter()
