@@ -3,8 +3,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod certificates;
 mod deadlocks;
 mod differential;
+mod faults;
+mod install;
 mod recipes;
 mod repairs;
 mod spread;

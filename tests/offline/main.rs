@@ -5,6 +5,7 @@ mod support;
 
 mod findings;
 mod injection;
+mod large;
 mod naive_rollout;
 mod naive_scheduler;
 mod policy;

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::http::{self, Reply};
 use super::objects::{Edit, NAMESPACE, is_cluster_scoped, namespace};
-use super::{Process, items, kubelet, programs, text, wait_until};
+use super::{Process, items, kubelet, programs, text, wait_until, wait_up_to};
 
 const CONTROLLERS: &str =
     "deployment,replicaset,statefulset,daemonset,resourcequota,persistentvolume-binder,disruption";
@@ -143,7 +143,7 @@ pub struct ControlPlane {
     controllers: Vec<Process>,
     api_server: Option<Process>,
     etcd: Option<Process>,
-    etcd_url: String,
+    pub etcd_url: String,
     folder: TempDir,
 }
 
@@ -228,7 +228,7 @@ impl ControlPlane {
             self.url.rsplit(':').next().unwrap(),
         );
         let mut process = self.spawn("kube-apiserver", &flags);
-        wait_until("kube-apiserver is ready", || {
+        wait_up_to(300, "kube-apiserver is ready", || {
             let log = || std::fs::read_to_string(self.file("kube-apiserver.log")).unwrap();
             assert!(process.0.try_wait().unwrap().is_none(), "kube-apiserver exited: {}", log());
             ["/readyz", "/api/v1/namespaces/default"].iter().all(|path| self.call("GET", path, &Value::Null).is_ok())

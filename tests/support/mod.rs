@@ -6,6 +6,7 @@ pub mod control_plane;
 pub mod http;
 pub mod install;
 mod kubelet;
+pub mod large;
 pub mod objects;
 pub mod programs;
 pub mod random;
@@ -44,8 +45,13 @@ pub fn setting(name: &str, default: u64) -> u64 {
 
 /// Polls until `condition` holds, for a minute at most.
 #[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
+pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
+    wait_up_to(60, what, condition);
+}
+
+#[track_caller]
+pub fn wait_up_to(seconds: u64, what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
     while !condition() {
         assert!(Instant::now() < deadline, "timed out waiting until {what}");
         std::thread::sleep(Duration::from_millis(25));

@@ -96,12 +96,14 @@ impl ControlPlane {
     /// The scheduler and the controllers can wait minutes before they try again.
     fn cut_backoff_short(&self, workload: &Value, waiting: &[&Value]) {
         let touch = json!({"metadata": {"annotations": {"test/retry": fastrand::u64(..).to_string()}}});
-        // A new pod is tried at once. Only a StatefulSet would make it from another revision.
-        if workload["kind"] == "StatefulSet" {
-            let label = json!({"metadata": {"labels": {"retry": fastrand::u64(..).to_string()}}});
-            waiting.iter().for_each(|pod| _ = self.call("PATCH", &path_of(pod), &label));
-        } else {
-            waiting.iter().for_each(|pod| self.delete(pod));
+        // A new pod is tried at once. But a StatefulSet would remake an outdated one from another revision.
+        let revision = self.get(workload)["status"]["updateRevision"].take();
+        for pod in waiting {
+            if revision.is_null() || pod["metadata"]["labels"]["controller-revision-hash"] == revision {
+                self.delete(pod);
+            } else {
+                self.call("PATCH", &path_of(pod), &json!({"metadata": {"labels": {"retry": fastrand::u64(..).to_string()}}}));
+            }
         }
         let owners =
             if workload["kind"] == "Deployment" { self.replica_sets_of(workload) } else { vec![workload.clone()] };

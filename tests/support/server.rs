@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::control_plane::Output;
 use super::http::{self, Reply};
 use super::objects::list;
-use super::{Process, text, wait_until};
+use super::{Process, text, wait_up_to};
 
 /// An example gets no binary from Cargo, so the demo stands in for it.
 pub fn program() -> PathBuf {
@@ -74,7 +74,7 @@ impl Server {
     }
 
     pub fn ready(self) -> Self {
-        wait_until("the server is ready", || self.admin("/readyz").is_ok());
+        wait_up_to(600, "the server is ready", || self.admin("/readyz").is_ok());
         self
     }
 

@@ -1,0 +1,76 @@
+//! A stand-in that serves lists and a pod watch. A real API server would take both cores to send a thousand events a
+//! second, and hours to send a million pods.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+
+use crate::support::large::Large;
+use crate::support::server::{Server, elbowroom};
+use crate::support::{text, wait_until};
+
+type Lists = HashMap<String, Vec<String>>;
+
+pub struct Feed {
+    pub server: Server,
+    pod_watch: Arc<Mutex<Option<TcpStream>>>,
+}
+
+impl Feed {
+    pub fn start(cluster: Large) -> Self {
+        let mut lists = Lists::new();
+        for object in cluster.objects(true) {
+            lists.entry(format!("{}s", text(&object["kind"]).to_lowercase())).or_default().push(object.to_string());
+        }
+        let (lists, pod_watch) = (Arc::new(lists), Arc::new(Mutex::new(None)));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let config = json!({"apiVersion": "v1", "kind": "Config", "current-context": "feed",
+            "clusters": [{"name": "feed", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
+            "contexts": [{"name": "feed", "context": {"cluster": "feed"}}]});
+        let shared = pod_watch.clone();
+        std::thread::spawn(move || {
+            for connection in listener.incoming().flatten() {
+                let (lists, pod_watch) = (lists.clone(), shared.clone());
+                std::thread::spawn(move || answer(connection, &lists, &pod_watch));
+            }
+        });
+        let kubeconfig = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&kubeconfig, config.to_string()).unwrap();
+        let server = Server::with_certificate(elbowroom().arg("serve").env("KUBECONFIG", kubeconfig.path())).ready();
+        wait_until("pods are watched", || pod_watch.lock().unwrap().is_some());
+        Self { server, pod_watch }
+    }
+
+    pub fn send(&self, events: &str) {
+        let chunk = format!("{:x}\r\n{events}\r\n", events.len());
+        self.pod_watch.lock().unwrap().as_mut().unwrap().write_all(chunk.as_bytes()).unwrap();
+    }
+}
+
+fn answer(mut connection: TcpStream, lists: &Lists, pod_watch: &Mutex<Option<TcpStream>>) -> Option<()> {
+    connection.set_nodelay(true).ok()?;
+    let mut lines = BufReader::new(connection.try_clone().ok()?).lines().map_while(Result::ok);
+    loop {
+        let request = lines.next()?;
+        lines.find(String::is_empty)?;
+        let target = request.split(' ').nth(1)?;
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let resource = path.rsplit('/').next()?;
+        if query.contains("watch=true") {
+            connection.write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n").ok()?;
+            if resource == "pods" {
+                *pod_watch.lock().unwrap() = connection.try_clone().ok();
+            }
+            continue;
+        }
+        let all = lists.get(resource).map_or(&[][..], Vec::as_slice);
+        let from = query.split('&').find_map(|pair| pair.strip_prefix("continue=")?.parse().ok()).unwrap_or(0);
+        let to = all.len().min(from + 500);
+        let metadata = json!({"resourceVersion": "1", "continue": if to < all.len() { to.to_string() } else { String::new() }});
+        let body = format!(r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#, all[from..to].join(","));
+        connection.write_all(format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).ok()?;
+    }
+}

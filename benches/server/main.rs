@@ -1,0 +1,25 @@
+//! `just bench [latency] [memory] [real]`: drives the release binary on loopback, and prints Markdown.
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod client;
+mod feed;
+mod latency;
+mod memory;
+mod plot;
+mod real;
+
+/// A ratio, in bold where it misses its target.
+fn mark(ratio: f64, most: f64) -> String {
+    if ratio <= most { format!("{ratio:.1}") } else { format!("**{ratio:.1}**") }
+}
+
+fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    for (name, run) in [("latency", latency::run as fn()), ("memory", memory::run), ("real", real::run)] {
+        if chosen.is_empty() || chosen.iter().any(|it| it == name) {
+            run();
+        }
+    }
+}

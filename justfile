@@ -1,0 +1,38 @@
+# Everything that CI runs on Kubernetes 1.34
+ci: lint test e2e
+
+lint:
+    cargo fmt --check
+    cargo fmt --check --manifest-path fuzz/Cargo.toml
+    cargo clippy --locked --all-targets --test e2e -- -D warnings
+    cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
+
+# The tests that need no control plane
+test:
+    cargo test --locked
+
+# The tests on a real control plane. KUBE_VERSION=1.31.4 picks another version
+e2e *filter:
+    cargo test --locked --test e2e -- {{ filter }}
+
+# Compare the engine with a real control plane on random cases
+differential cases="300" seed="1000":
+    CASES={{ cases }} SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- differential --nocapture
+
+# The server's latency and memory. Parts: latency, memory, real, audit
+bench *parts:
+    cargo bench --locked --bench server -- {{ parts }}
+
+# The engine alone, with criterion
+bench-engine *filter:
+    cargo bench --locked --bench engine -- {{ filter }}
+
+# Fuzz `review` or `quantity`. It needs cargo-fuzz
+fuzz target seconds="600":
+    mkdir -p fuzz/corpus/{{ target }}
+    cargo fuzz run --sanitizer none --codegen-units 16 {{ target }} fuzz/corpus/{{ target }} fuzz/seeds/{{ target }} -- -max_total_time={{ seconds }}
+
+# Render the plain manifests from the chart
+manifests:
+    echo '# Generated from chart/ by `just manifests`. Change the chart, or patch this with kustomize.' > webhook-manifests/elbowroom.yaml
+    helm template elbowroom webhook-manifests/chart --namespace elbowroom >> webhook-manifests/elbowroom.yaml
