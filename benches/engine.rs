@@ -13,7 +13,8 @@ fn reviews(criterion: &mut Criterion) {
     cluster.objects(true).for_each(|object| engine.put(&object).unwrap());
     let variants: Vec<_> = (0..200).map(|variant| cluster.requests(variant)).collect();
     for (index, request) in variants[0].iter().enumerate() {
-        let bodies: Vec<_> = variants.iter().map(|it| review(&it[index].object, it[index].old.as_ref()).to_string()).collect();
+        let bodies: Vec<_> =
+            variants.iter().map(|it| review(&it[index].object, it[index].old.as_ref()).to_string()).collect();
         for path in ["/mutate", "/validate"] {
             let mut bodies = bodies.iter().cycle();
             criterion.bench_function(&format!("{}{path}", request.name), |bencher| {

@@ -18,6 +18,8 @@ pub struct Engine {
     cluster: Cluster,
     settings: Settings,
     pub is_stale: bool,
+    /// Panics at a request that the server would have to move aside.
+    pub must_be_quick: bool,
 }
 
 impl Engine {
@@ -44,12 +46,15 @@ impl Engine {
 
     /// The answer to an AdmissionReview, or why it is refused. Unlike the server, this lets a panic show.
     pub fn review(&self, path: &str, body: &[u8]) -> Result<Vec<u8>, String> {
-        let (route, budget) =
-            (if path == "/mutate" { Route::Mutate } else { Route::Validate }, Budget::new(Budget::FULL));
+        let (route, budget) = (
+            if path == "/mutate" { Route::Mutate } else { Route::Validate },
+            Budget::new(if self.must_be_quick { Budget::QUICK } else { Budget::FULL }),
+        );
         let context =
             Context { cluster: &self.cluster, settings: &self.settings, fresh: !self.is_stale, budget: &budget };
         let (json, outcome) = answer(context, route, &Request::parse(body)?);
         assert!(!outcome.panicked, "the review panicked");
+        assert!(!(self.must_be_quick && budget.is_exhausted()), "the review ran out of steps");
         Ok(json)
     }
 
@@ -59,7 +64,7 @@ impl Engine {
         else {
             return Err("not a workload".into());
         };
-        check::check(&self.cluster, &self.settings, kind, &namespace, manifest, stored)
+        check::check(&self.cluster, &self.settings, kind, &namespace, manifest, stored, |_| {})
             .map(|report| serde_json::json!(report))
     }
 }

@@ -69,8 +69,14 @@ fn answer(mut connection: TcpStream, lists: &Lists, pod_watch: &Mutex<Option<Tcp
         let all = lists.get(resource).map_or(&[][..], Vec::as_slice);
         let from = query.split('&').find_map(|pair| pair.strip_prefix("continue=")?.parse().ok()).unwrap_or(0);
         let to = all.len().min(from + 500);
-        let metadata = json!({"resourceVersion": "1", "continue": if to < all.len() { to.to_string() } else { String::new() }});
-        let body = format!(r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#, all[from..to].join(","));
-        connection.write_all(format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).ok()?;
+        let metadata =
+            json!({"resourceVersion": "1", "continue": if to < all.len() { to.to_string() } else { String::new() }});
+        let body = format!(
+            r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#,
+            all[from..to].join(",")
+        );
+        connection
+            .write_all(format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())
+            .ok()?;
     }
 }

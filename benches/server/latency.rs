@@ -30,17 +30,25 @@ impl Load {
     fn new(cluster: Large, server: &Server) -> Self {
         let variants: Vec<_> = (0..VARIANTS).map(|variant| cluster.requests(variant)).collect();
         for request in variants.iter().flat_map(|requests| &requests[1..]) {
-            let told = server.review("/validate", &review(&request.object, request.old.as_ref()))["auditAnnotations"].take();
-            assert!(told["apply"] == "completes" && told["next-rollout"] == request.next_rollout, "{}: {told}", request.name);
+            let told =
+                server.review("/validate", &review(&request.object, request.old.as_ref()))["auditAnnotations"].take();
+            assert!(
+                told["apply"] == "completes" && told["next-rollout"] == request.next_rollout,
+                "{}: {told}",
+                request.name
+            );
         }
-        let bodies = |shape: usize, path| variants.iter().map(|it| post(path, &review(&it[shape].object, it[shape].old.as_ref()))).collect();
+        let bodies = |shape: usize, path| {
+            variants.iter().map(|it| post(path, &review(&it[shape].object, it[shape].old.as_ref()))).collect()
+        };
         let requests = (0..variants[0].len()).flat_map(|shape| PATHS.map(|path| bodies(shape, path))).collect();
         Self { names: variants[0].iter().map(|request| request.name).collect(), requests }
     }
 
     /// Takes the shapes in turn, so that all meet the same noise.
     fn measure(&self, server: &Server, rounds: usize) -> Vec<Samples> {
-        let (mut client, mut samples) = (Client::connect(&server.address, &server.ca()), vec![Samples::default(); self.requests.len()]);
+        let (mut client, mut samples) =
+            (Client::connect(&server.address, &server.ca()), vec![Samples::default(); self.requests.len()]);
         let mut order: Vec<_> = (0..self.requests.len()).collect();
         for round in 0..rounds {
             fastrand::shuffle(&mut order);
@@ -56,12 +64,17 @@ pub fn run() {
     let loads = [0, 1, 2].map(|size| Load::new(Large { nodes: sizes[size] }, &feeds[size].server));
     let mut measured = [(); 3].map(|()| vec![Samples::default(); loads[0].requests.len()]);
     for size in (0..3).cycle().take(30) {
-        measured[size].iter_mut().zip(loads[size].measure(&feeds[size].server, rounds / 10)).for_each(|(all, more)| all.0.extend(more.0));
+        measured[size]
+            .iter_mut()
+            .zip(loads[size].measure(&feeds[size].server, rounds / 10))
+            .for_each(|(all, more)| all.0.extend(more.0));
     }
     let (feed, load, largest) = (&feeds[2], &loads[2], &measured[2]);
     let (quiet, busy) = beside_events(feed, load, rounds);
 
-    println!("| Request | Median, µs | ÷ floor | 99th ÷ floor's | 5,000 ÷ 500 nodes | 1,000 events/s ÷ quiet |\n|---|---|---|---|---|---|");
+    println!(
+        "| Request | Median, µs | ÷ floor | 99th ÷ floor's | 5,000 ÷ 500 nodes | 1,000 events/s ÷ quiet |\n|---|---|---|---|---|---|"
+    );
     for (shape, name) in load.names.iter().enumerate() {
         let both = |cell: &dyn Fn(usize) -> String| format!("{} / {}", cell(2 * shape), cell(2 * shape + 1));
         let most = if name.ends_with("deadlock") { 5.0 } else { 3.0 };
@@ -76,10 +89,14 @@ pub fn run() {
     }
 
     let shape = |name: &str| load.names.iter().position(|it| *it == name).unwrap();
-    let slower = |size: usize, name: &str| measured[size][2 * shape(name)].median().max(measured[size][2 * shape(name) + 1].median());
+    let slower = |size: usize, name: &str| {
+        measured[size][2 * shape(name)].median().max(measured[size][2 * shape(name) + 1].median())
+    };
     let opa = [0, 1, 2].map(|size| opa(Large { nodes: sizes[size] }, &feeds[size].server));
     println!("\n| Request | OPA's median at 5,000 nodes, ms | ÷ our slower route |\n|---|---|---|");
-    opa[2].iter().for_each(|(name, median)| println!("| `{name}` | {:.0} | {:.0} |", median / 1000.0, median / slower(2, name)));
+    opa[2]
+        .iter()
+        .for_each(|(name, median)| println!("| `{name}` | {:.0} | {:.0} |", median / 1000.0, median / slower(2, name)));
     let mut lines = vec![("OPA, host-apart-3", [0, 1, 2].map(|size| opa[size][0].1))];
     let shown = ["host-apart-whole-pool-deadlock", "host-apart-3", "opted-out"];
     lines.extend(shown.map(|name| (name, [0, 1, 2].map(|size| slower(size, name)))));
@@ -119,7 +136,9 @@ fn beside_events(feed: &Feed, load: &Load, rounds: usize) -> (Vec<Samples>, Vec<
 fn beside_hostile_requests(server: &Server, load: &Load) {
     let plain = &load.requests[3];
     let sample = |client: &mut Client| Samples((0..VARIANTS).map(|variant| client.time(&plain[variant])).collect());
-    println!("\n| Hostile request | Time, ms | Verdict | `plain-3` meanwhile: median and 99th, µs |\n|---|---|---|---|");
+    println!(
+        "\n| Hostile request | Time, ms | Verdict | `plain-3` meanwhile: median and 99th, µs |\n|---|---|---|---|"
+    );
     for (name, workload) in (Large { nodes: 5000 }).hostile() {
         // Connections go to the workers in turn, so one of the two bystanders shares the hostile one's.
         let [mut hostile, mut first, mut second] = [(); 3].map(|()| Client::connect(&server.address, &server.ca()));
@@ -128,28 +147,43 @@ fn beside_hostile_requests(server: &Server, load: &Load) {
         let verdict = hostile.last_response()["auditAnnotations"]["apply"].take();
         std::thread::scope(|scope| {
             let started = Instant::now();
-            let attack = scope.spawn(move || while started.elapsed().as_secs() < 1 { hostile.time(&request); });
+            let attack = scope.spawn(move || {
+                while started.elapsed().as_secs() < 1 {
+                    hostile.time(&request);
+                }
+            });
             while !attack.is_finished() {
                 meanwhile.0.extend(sample(&mut first).0.into_iter().chain(sample(&mut second).0));
             }
         });
-        println!("| `{name}` | {:.1} | {} | {:.0}, {:.0} |", alone / 1000.0, verdict.as_str().unwrap(), meanwhile.median(), meanwhile.percentile(99));
+        println!(
+            "| `{name}` | {:.1} | {} | {:.0}, {:.0} |",
+            alone / 1000.0,
+            verdict.as_str().unwrap(),
+            meanwhile.median(),
+            meanwhile.percentile(99)
+        );
     }
 }
 
 /// OPA's median for each create with host anti-affinity. It holds only the nodes.
 fn opa(cluster: Large, server: &Server) -> Vec<(&'static str, f64)> {
     let (folder, address) = (server.folder.path(), format!("127.0.0.1:{}", free_port()));
-    std::fs::write(folder.join("data.json"), json!({"nodes": cluster.node_objects().collect::<Vec<_>>()}).to_string()).unwrap();
+    std::fs::write(folder.join("data.json"), json!({"nodes": cluster.node_objects().collect::<Vec<_>>()}).to_string())
+        .unwrap();
     let mut command = Command::new(programs::find("opa").unwrap());
-    command.current_dir(folder).args("run --server --skip-version-check --log-level error --tls-cert-file tls.crt --tls-private-key-file tls.key".split(' '));
+    command.current_dir(folder).args(
+        "run --server --skip-version-check --log-level error --tls-cert-file tls.crt --tls-private-key-file tls.key"
+            .split(' '),
+    );
     command.args(["--addr", &address, "data.json"]).arg(in_repository("benches/server/node_count_rule.rego"));
     let _opa = Process(command.stderr(Stdio::null()).spawn().unwrap());
     wait_until("OPA listens", || std::net::TcpStream::connect(&address).is_ok());
     let mut client = Client::connect(&address, &server.ca());
     let mut median = |name: &'static str| {
         let request = |variant| cluster.requests(variant).into_iter().find(|request| request.name == name).unwrap();
-        let samples = Samples((0..21).map(|variant| client.time(&post("/", &review(&request(variant).object, None)))).collect());
+        let samples =
+            Samples((0..21).map(|variant| client.time(&post("/", &review(&request(variant).object, None)))).collect());
         assert_eq!(client.last_response()["allowed"], !name.ends_with("deadlock"));
         (name, samples.median())
     };

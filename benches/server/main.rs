@@ -1,8 +1,9 @@
-//! `just bench [latency] [memory] [real]`: drives the release binary on loopback, and prints Markdown.
+//! `just bench [latency] [memory] [audit] [real]`: drives the release binary on loopback, and prints Markdown.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod audit;
 mod client;
 mod feed;
 mod latency;
@@ -17,7 +18,9 @@ fn mark(ratio: f64, most: f64) -> String {
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for (name, run) in [("latency", latency::run as fn()), ("memory", memory::run), ("real", real::run)] {
+    for (name, run) in
+        [("latency", latency::run as fn()), ("memory", memory::run), ("audit", audit::run), ("real", real::run)]
+    {
         if chosen.is_empty() || chosen.iter().any(|it| it == name) {
             run();
         }

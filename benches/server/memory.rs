@@ -14,7 +14,16 @@ use crate::support::wait_up_to;
 /// `VmRSS` or its peak `VmHWM`, in MiB.
 pub fn resident(server: &Server, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.0.id())).unwrap();
-    status.lines().find(|line| line.starts_with(field)).unwrap().split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    status
+        .lines()
+        .find(|line| line.starts_with(field))
+        .unwrap()
+        .split_whitespace()
+        .nth(1)
+        .unwrap()
+        .parse::<f64>()
+        .unwrap()
+        / 1024.0
 }
 
 pub fn cpu_seconds(server: &Server) -> f64 {
@@ -37,7 +46,9 @@ impl Churn {
         let owner = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "passing-workload-number-@POD", "controller": true}]);
         let metadata = json!({"name": "passing-pod-with-the-number-@POD", "namespace": "team-@TEAM", "resourceVersion": "2", "ownerReferences": owner});
         let pod = pod.with(json!({"metadata": metadata, "spec": {"nodeName": "node-@NODE"}}));
-        let pod = pod.labelled("app", "a-value-too-long-to-be-inline-@POD").labelled("example.test/a-key-of-its-own-@POD", "x");
+        let pod = pod
+            .labelled("app", "a-value-too-long-to-be-inline-@POD")
+            .labelled("example.test/a-key-of-its-own-@POD", "x");
         Self { template: pod.to_string(), nodes: cluster.nodes, added: 0, deleted: 0 }
     }
 
@@ -70,21 +81,35 @@ impl Churn {
     }
 }
 
+pub fn snapshot_file(cluster: Large, history: bool) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut writer = std::io::BufWriter::new(file.as_file());
+    for (index, object) in cluster.objects(history).enumerate() {
+        write!(writer, "{}{object}", if index == 0 { r#"{"apiVersion":"v1","kind":"List","items":["# } else { "," })
+            .unwrap();
+    }
+    writer.write_all(b"]}").and_then(|()| writer.flush()).unwrap();
+    drop(writer);
+    file
+}
+
 pub fn run() {
     let cluster = Large { nodes: 5000 };
     let feed = Feed::start(cluster);
     let before = resident(&feed.server, "VmRSS");
     Churn::new(cluster).run(&feed, 1_000_000);
     let after = resident(&feed.server, "VmRSS");
-    println!("\nA million pods come and go: {before:.1} MiB before, {after:.1} MiB after ({:+.1}%)", (after / before - 1.0) * 100.0);
+    println!(
+        "\nA million pods come and go: {before:.1} MiB before, {after:.1} MiB after ({:+.1}%)",
+        (after / before - 1.0) * 100.0
+    );
 
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let mut writer = std::io::BufWriter::new(file.as_file());
-    for (index, object) in cluster.objects(false).enumerate() {
-        write!(writer, "{}{object}", if index == 0 { r#"{"apiVersion":"v1","kind":"List","items":["# } else { "," }).unwrap();
-    }
-    writer.write_all(b"]}").and_then(|()| writer.flush()).unwrap();
+    let file = snapshot_file(cluster, false);
     let (megabytes, started) = (file.as_file().metadata().unwrap().len() / 1_000_000, Instant::now());
     let server = Server::on_snapshot(file.path(), &[]);
-    println!("--snapshot of {megabytes} MB of JSON: peak {:.1} MiB, loaded in {:.1?}", resident(&server, "VmHWM"), started.elapsed());
+    println!(
+        "--snapshot of {megabytes} MB of JSON: peak {:.1} MiB, loaded in {:.1?}",
+        resident(&server, "VmHWM"),
+        started.elapsed()
+    );
 }

@@ -21,8 +21,10 @@ fn with_cluster(cluster: Large) -> ControlPlane {
     let put = |(index, object): (usize, Value)| {
         let (kind, metadata) = (text(&object["kind"]).to_lowercase(), &object["metadata"]);
         let scope = metadata["namespace"].as_str().map(|it| format!("{it}/")).unwrap_or_default();
-        let key = format!("/registry/{}s/{scope}{}", if kind == "node" { "minion" } else { &kind }, text(&metadata["name"]));
-        let stored = object.with(json!({"metadata": {"uid": format!("uid-{index}"), "creationTimestamp": "2026-01-01T00:00:00Z"}}));
+        let key =
+            format!("/registry/{}s/{scope}{}", if kind == "node" { "minion" } else { &kind }, text(&metadata["name"]));
+        let stored = object
+            .with(json!({"metadata": {"uid": format!("uid-{index}"), "creationTimestamp": "2026-01-01T00:00:00Z"}}));
         json!({"request_put": {"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(stored.to_string())}})
     };
     let (agent, mut puts) = (http::agent(""), cluster.objects(true).enumerate().map(put).peekable());
@@ -49,7 +51,10 @@ pub fn run() {
         wait_up_to(60, "the cache is stale", || server.metric("cache_fresh") == Some(0.0));
         plane.start_api_server();
         wait_up_to(900, "it has listed again", || server.metric("cache_fresh") == Some(1.0));
-        println!("Fed by a real API server, {nodes} nodes: {steady:.1} MiB, and {:.1} MiB at the peak of a relist", resident(&server, "VmHWM"));
+        println!(
+            "Fed by a real API server, {nodes} nodes: {steady:.1} MiB, and {:.1} MiB at the peak of a relist",
+            resident(&server, "VmHWM")
+        );
     }
 }
 
@@ -60,12 +65,16 @@ fn dry_runs(plane: &ControlPlane, server: &Server, cluster: Large) {
     for mut configuration in configurations() {
         let webhook = &mut configuration["webhooks"][0];
         let url = format!("https://{}{}", idle.address, text(&webhook["clientConfig"]["service"]["path"]));
-        *webhook = webhook.take().with(only(&["team-2"])).with(json!({"clientConfig": {"service": null, "url": url, "caBundle": BASE64_STANDARD.encode(idle.ca())}}));
+        *webhook = webhook.take().with(only(&["team-2"])).with(
+            json!({"clientConfig": {"service": null, "url": url, "caBundle": BASE64_STANDARD.encode(idle.ca())}}),
+        );
         plane.put(&configuration.with(json!({"metadata": {"name": "idle"}})));
     }
     plane.register(&server.address, only(&["default", "team-1"]));
 
-    println!("| Dry-run create | With webhooks that do nothing, ms | With elbowroom, ms | Slower by |\n|---|---|---|---|");
+    println!(
+        "| Dry-run create | With webhooks that do nothing, ms | With elbowroom, ms | Slower by |\n|---|---|---|---|"
+    );
     for name in ["zone-spread-host-apart-30", "plain-3", "zone-apart-3-deadlock"] {
         let mut samples = [Samples::default(), Samples::default()];
         for variant in 0..600 {

@@ -1,42 +1,110 @@
 //! The terminal.
 
+mod audit;
 mod certs;
 mod check;
+mod described;
+mod drawing;
+mod origin;
+mod output;
+mod snapshot;
 
 use std::ffi::OsString;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::policy::finding::printable;
 use crate::webhook::server::{self, ServeOptions};
 
 /// Finds, repairs and rejects Kubernetes rollouts that would deadlock
 #[derive(Parser)]
-#[command(name = "elbowroom", version)]
+#[command(
+    name = "elbowroom",
+    version,
+    after_help = "Examples:
+  elbowroom check -f deploy.yaml
+  elbowroom audit --without-zone eu-west-1a
+  elbowroom snapshot > cluster.json"
+)]
 enum Command {
     /// Run the admission webhook
+    #[command(after_help = "Examples:
+  elbowroom serve --tls-secret elbowroom/elbowroom-tls
+  elbowroom certs && elbowroom serve --snapshot cluster.json --listen 127.0.0.1:8443")]
     Serve(ServeOptions),
+
     /// Judge manifests before they reach the cluster
+    #[command(after_help = "Examples:
+  elbowroom check -f deploy.yaml --explain
+  helm template ./chart | elbowroom check -f - --nodes 3 --zones 3
+  elbowroom check -f manifests/ --snapshot cluster.json -o sarif
+
+Exit status: 0; 1 if a workload stalls as written (see --fail-on); 2 for bad input.")]
     Check(check::CheckOptions),
+
+    /// Judge what already runs, worst first. It only reads
+    #[command(after_help = "Examples:
+  elbowroom audit
+  elbowroom audit --without-node node-7 --without-node node-8
+
+Exit status: 0; 1 if a workload stalls or the drain would fail; 2 for bad input.")]
+    Audit(audit::AuditOptions),
+
+    /// Print what the engine needs of a cluster, without environment values, commands or images
+    #[command(after_help = "Examples:
+  elbowroom snapshot --context production > cluster.json")]
+    Snapshot(origin::Origin),
+
     /// Write a CA and a serving certificate
+    #[command(after_help = "Examples:
+  elbowroom certs --name webhook.example.test --name 127.0.0.1")]
     Certs(certs::CertsOptions),
+
+    /// Print a shell's completions
+    #[command(after_help = "Examples:
+  source <(elbowroom completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let mut out = BufWriter::new(std::io::stdout());
-    let result = match Command::parse_from(arguments) {
+    let mut out = BufWriter::new(UntilClosed(std::io::stdout()));
+    let has_failed = match Command::parse_from(arguments) {
         Command::Serve(options) => server::serve(options).map(|()| false),
         Command::Check(options) => check::run(options, &mut out),
+        Command::Audit(options) => audit::run(options, &mut out),
+        Command::Snapshot(origin) => snapshot::run(&origin, &mut out).map(|()| false),
         Command::Certs(options) => certs::run(options, &mut out).map(|()| false),
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Command::command(), "elbowroom", &mut out);
+            Ok(false)
+        }
     };
-    _ = out.flush();
-    match result {
-        Ok(failed) => ExitCode::from(u8::from(failed)),
+    match has_failed.and_then(|has_failed| Ok(out.flush().map(|()| has_failed)?)) {
+        Ok(has_failed) => ExitCode::from(u8::from(has_failed)),
         Err(error) => {
-            eprintln!("error: {}", printable(&format!("{error:#}")));
+            tell("error", &format!("{error:#}"));
             ExitCode::from(2)
         }
+    }
+}
+
+fn tell(what: &str, text: &str) {
+    _ = writeln!(std::io::stderr(), "{what}: {}", printable(text));
+}
+
+/// A reader that has seen enough, such as `head`, changes neither the exit status nor what is said.
+struct UntilClosed(std::io::Stdout);
+
+impl Write for UntilClosed {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0
+            .write(bytes)
+            .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(bytes.len()) } else { Err(error) })
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush().or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     }
 }

@@ -15,6 +15,9 @@ use super::labels::Text;
 use super::meta::TEMPLATE_HASH_KEY;
 use super::quantity::Quantity;
 
+/// In a snapshot's templates, `rest` of the template before it was cut down. Saved snapshots therefore depend on how
+/// it is computed. The API server drops unknown fields, so a request never has it.
+pub const DIGEST_FIELD: &str = "elbowroomDigest";
 const SPREAD_FIELD: &str = "topologySpreadConstraints";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -178,6 +181,7 @@ impl<'de> Visitor<'de> for Field<'_> {
         // A sum, since the order of keys means nothing.
         let mut sum = 0_u64;
         let (mut image, mut pull_policy, mut account) = (Text::default(), Text::default(), None);
+        let mut recorded = None;
         while let Some(key) = map.next_key::<Text>()? {
             let field = Field { parent: self.key, key: &key, spread: self.spread };
             match (self.key, key.as_str()) {
@@ -185,6 +189,7 @@ impl<'de> Visitor<'de> for Field<'_> {
                 (_, "imagePullPolicy") if is_container => {
                     pull_policy = map.next_value::<Option<Text>>()?.unwrap_or_default();
                 }
+                ("template", DIGEST_FIELD) => recorded = u64::from_str_radix(&map.next_value::<Text>()?, 16).ok(),
                 ("template", "$patch") => _ = map.next_value::<IgnoredAny>()?,
                 ("spec", SPREAD_FIELD) => *self.spread = map.next_value_seed(field)?.unwrap_or(0),
                 ("spec", "serviceAccountName") => account = map.next_value_seed(field)?.or(account),
@@ -197,7 +202,7 @@ impl<'de> Visitor<'de> for Field<'_> {
             sum = sum.wrapping_add(entry(policy, hash(image.as_bytes(), 6)));
         }
         sum = sum.wrapping_add(account.map_or(0, |account| entry("serviceAccountName", account)));
-        Ok((sum != 0 || !self.empty_object_is_absent()).then(|| hash(&sum.to_le_bytes(), 7)))
+        Ok(recorded.or((sum != 0 || !self.empty_object_is_absent()).then(|| hash(&sum.to_le_bytes(), 7))))
     }
 }
 

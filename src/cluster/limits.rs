@@ -1,10 +1,12 @@
-//! Objects that change or limit a pod when it is created, and those that scale a workload.
+//! Objects that change or limit a pod when it is created, and those that scale or protect a workload.
 
 use serde::Deserialize;
 
-use super::labels::{Labels, Requirement, Text};
+use super::labels::{Labels, Operator, Requirement, Selector, SortedMap, Text};
 use super::pod_spec::Toleration;
+use super::quantity::Quantity;
 use super::resources::Resources;
+use super::strategy::Amount;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -21,7 +23,7 @@ pub struct Limit {
     pub max: Resources,
     pub default: Resources,
     pub default_request: Resources,
-    pub max_limit_request_ratio: super::labels::SortedMap<super::quantity::Quantity>,
+    pub max_limit_request_ratio: SortedMap<Quantity>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -53,7 +55,7 @@ pub struct ScopeRequirement(pub Requirement);
 #[serde(rename_all = "camelCase")]
 struct WrittenScope {
     scope_name: Text,
-    operator: super::labels::Operator,
+    operator: Operator,
     #[serde(default)]
     values: Box<[Text]>,
 }
@@ -112,4 +114,14 @@ pub struct PodAutoscaler {
 pub struct ScaleTarget {
     pub kind: Text,
     pub name: Text,
+}
+
+/// A PodDisruptionBudget's spec.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DisruptionBudget {
+    /// `None` matches no pod.
+    pub selector: Option<Selector>,
+    pub min_available: Option<Amount>,
+    pub max_unavailable: Option<Amount>,
 }

@@ -26,7 +26,7 @@ use std::borrow::Cow;
 use autoscalers::{AutoscalerStatus, NodePool, STATUS_CONFIG_MAP};
 use foldhash::HashMap;
 use labels::{Labels, Text};
-use limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
+use limits::{DisruptionBudget, LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
 use nodes::Nodes;
 use pods::Pods;
 use record::{Kind, NAME_KEY, Namespace, Record};
@@ -43,6 +43,7 @@ pub struct Cluster {
     pub limit_ranges: Table<LimitRange>,
     pub quotas: Table<Quota>,
     pub pod_autoscalers: Table<PodAutoscaler>,
+    pub disruption_budgets: Table<DisruptionBudget>,
     pub claims: Table<Claim>,
     pub volumes: Table<Volume>,
     pub storage_drivers: Table<StorageDriver>,
@@ -67,6 +68,7 @@ macro_rules! table_of {
             Kind::LimitRange => Some($($borrow)+ $cluster.limit_ranges),
             Kind::Quota => Some($($borrow)+ $cluster.quotas),
             Kind::PodAutoscaler => Some($($borrow)+ $cluster.pod_autoscalers),
+            Kind::DisruptionBudget => Some($($borrow)+ $cluster.disruption_budgets),
             Kind::Claim => Some($($borrow)+ $cluster.claims),
             Kind::Volume => Some($($borrow)+ $cluster.volumes),
             Kind::StorageDriver => Some($($borrow)+ $cluster.storage_drivers),
@@ -81,6 +83,10 @@ macro_rules! table_of {
 impl Cluster {
     pub fn workload(&self, namespace: &str, id: &WorkloadId) -> Option<&Workload> {
         self.workloads[id.kind as usize].get(namespace, &id.name).map(Box::as_ref)
+    }
+
+    pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
+        self.workloads.iter().flat_map(Table::values).map(Box::as_ref)
     }
 
     /// Oldest first.
@@ -126,6 +132,7 @@ impl Cluster {
             Record::LimitRange(it) => self.limit_ranges.put(namespace, name, it),
             Record::Quota(it) => self.quotas.put(namespace, name, it),
             Record::PodAutoscaler(it) => self.pod_autoscalers.put(namespace, name, it),
+            Record::DisruptionBudget(it) => self.disruption_budgets.put(namespace, name, it),
             Record::Claim(it) => self.claims.put(namespace, name, it),
             Record::Volume(it) => self.volumes.put(namespace, name, it),
             Record::StorageDriver(it) => self.storage_drivers.put(namespace, name, it),

@@ -95,6 +95,10 @@ impl Pods {
         self.by_namespace.keys()
     }
 
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.groups.values()
+    }
+
     pub fn name_of(&self, member: &Member) -> &Text {
         &self.entries[member.pod].name
     }

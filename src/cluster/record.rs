@@ -1,11 +1,11 @@
 //! The kinds of object that the engine reads, and their compact records.
 
-use k8s_openapi::api::{apps, autoscaling, core, node, scheduling, storage};
+use k8s_openapi::api::{apps, autoscaling, core, node, policy, scheduling, storage};
 use serde::Deserialize;
 
 use super::autoscalers::{AutoscalerStatus, NodePool};
 use super::labels::Labels;
-use super::limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
+use super::limits::{DisruptionBudget, LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
 use super::meta::Object;
 use super::nodes::Node;
 use super::pod::Pod;
@@ -32,6 +32,7 @@ pub enum Kind {
     RuntimeClass,
     NodePool,
     AutoscalerStatus,
+    DisruptionBudget,
 }
 
 /// Where a kind lives in the API.
@@ -49,7 +50,7 @@ impl Endpoint {
 }
 
 impl Kind {
-    pub const ALL: [Self; 18] = [
+    pub const ALL: [Self; 19] = [
         Self::Namespace,
         Self::Node,
         Self::Pod,
@@ -68,7 +69,13 @@ impl Kind {
         Self::RuntimeClass,
         Self::NodePool,
         Self::AutoscalerStatus,
+        Self::DisruptionBudget,
     ];
+
+    /// What the webhook needs. Budgets hold up drains, never rollouts.
+    pub fn watched() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|kind| *kind != Self::DisruptionBudget)
+    }
 
     pub fn endpoint(self) -> Endpoint {
         match self {
@@ -90,6 +97,7 @@ impl Kind {
             Self::RuntimeClass => Endpoint::of::<node::v1::RuntimeClass>(),
             Self::NodePool => Endpoint { group: "karpenter.sh", version: "v1", kind: "NodePool", plural: "nodepools" },
             Self::AutoscalerStatus => Endpoint::of::<core::v1::ConfigMap>(),
+            Self::DisruptionBudget => Endpoint::of::<policy::v1::PodDisruptionBudget>(),
         }
     }
 
@@ -120,6 +128,7 @@ impl Kind {
                 return Ok(OwnedRevision::decode(json)?.map(Record::Revision));
             }
             Self::Workload(kind) => Record::Workload(Manifest::decode(kind, json)?.workload),
+            Self::DisruptionBudget => Record::DisruptionBudget(spec(json)?),
             Self::LimitRange => Record::LimitRange(spec(json)?),
             Self::Quota => Record::Quota(serde_json::from_str(json)?),
             Self::PodAutoscaler => Record::PodAutoscaler(spec(json)?),
@@ -152,6 +161,7 @@ pub enum Record {
     Revision(OwnedRevision),
     Workload(Workload),
     LimitRange(LimitRange),
+    DisruptionBudget(DisruptionBudget),
     Quota(Quota),
     PodAutoscaler(PodAutoscaler),
     Claim(Claim),

@@ -32,6 +32,10 @@ impl<T> Table<T> {
         self.0.values().flat_map(BTreeMap::values)
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = (&Text, &Text, &T)> {
+        self.0.iter().flat_map(|(namespace, names)| names.iter().map(move |(name, record)| (namespace, name, record)))
+    }
+
     pub(super) fn put(&mut self, namespace: &Text, name: &Text, record: T) {
         self.0.entry(namespace.clone()).or_default().insert(name.clone(), record);
     }
@@ -46,7 +50,7 @@ pub(super) trait Keyed {
 
 impl<T> Keyed for Table<T> {
     fn keys(&self) -> Box<dyn Iterator<Item = (&Text, &Text)> + '_> {
-        Box::new(self.0.iter().flat_map(|(namespace, names)| names.keys().map(move |name| (namespace, name))))
+        Box::new(self.entries().map(|(namespace, name, _)| (namespace, name)))
     }
 
     fn count(&self) -> usize {

@@ -113,8 +113,9 @@ pub struct Workload {
     pub digest: Digest,
     pub stateful: Option<Box<Stateful>>,
     pub operator_owned: bool,
-    /// The value of its mode annotation.
+    /// The values of its annotations of these names.
     pub mode: Option<Text>,
+    pub spread: Option<Text>,
 }
 
 impl fmt::Display for Workload {
@@ -193,6 +194,7 @@ impl<'a> Manifest<'a> {
             digest: Digest::of_template(template_json)?,
             stateful: stateful.map(Box::new),
             operator_owned: meta.controller().is_some(),
+            spread: meta.annotation(|it| it.spread.clone()),
             mode: meta.annotation(|it| it.mode.clone()),
         };
         Ok(Self { workload, meta, strategy, selector_json, template_json })

@@ -13,9 +13,13 @@ pub struct OverBudget;
 
 impl Budget {
     /// For a whole request, fixes included.
-    pub const FULL: u64 = 40_000_000;
+    pub const FULL: u64 = 20_000_000;
     /// For one search, so that one hard question leaves steps for the others.
-    pub const ONE_SEARCH: u64 = 12_000_000;
+    pub const ONE_SEARCH: u64 = 8_000_000;
+    /// For all the fixes of one finding. One that is hard to check is not worth a slow answer.
+    pub const FIXES: u64 = 3_000_000;
+    /// What a request may take on an HTTP worker.
+    pub const QUICK: u64 = 250_000;
 
     pub fn new(steps: u64) -> Self {
         Self { left: Cell::new(steps), exhausted: Cell::new(false) }

@@ -27,6 +27,8 @@ pub struct Crowd {
     pub strangers: u64,
     /// How many movers are yet to be placed by the rules of the pod's own template, in the revision before it.
     pub forerunners: u64,
+    /// One pod of this kind may be on every node, besides the movers. It takes room and nothing else.
+    pub everywhere: Option<KindId>,
 }
 
 /// At least this many movers are needed to leave the pod no node. Counting stops at `enough`.

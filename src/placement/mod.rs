@@ -12,6 +12,7 @@ mod host_ports;
 pub mod node_affinity;
 pub mod pod_affinity;
 pub mod quota;
+pub mod refusals;
 pub mod rules;
 pub mod scene;
 pub mod spread;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::admission::Blueprint;
-use super::scene::{KindSet, PodKind, Rule, Setting};
+use super::scene::{KindId, KindSet, PodKind, Rule, Setting};
 use super::spread::Spread;
 use super::{host_ports, node_affinity, pod_affinity, taints, volumes};
 use crate::cluster::labels::Text;
@@ -11,7 +11,7 @@ use crate::cluster::pod_shape::PodShape;
 use crate::cluster::pod_spec::{Inclusion, PodTerm};
 use crate::cluster::topology::{NodeSet, Topology};
 
-/// Why a node refuses a pod, whatever the workload's own pods do.
+/// Why a node refuses a pod.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
     NotSelected,
@@ -26,6 +26,9 @@ pub enum Refusal {
     Repelled,
     NoCompanion,
     Lacks(Text),
+    /// By one of the workload's own pods.
+    Contested(Contested),
+    Skewed(Text),
 }
 
 /// The part of the rules that is the same for every revision of a template.
@@ -272,6 +275,14 @@ impl<'a> Rules<'a> {
 
     pub fn spreads(&self) -> impl Iterator<Item = (&Spread<'a>, Matched)> {
         self.standing.spreads.iter().zip(self.counted.iter().copied())
+    }
+
+    /// Whether no node takes a second pod of `kind`, which is the kind that these rules are for.
+    pub fn keeps_alone_on_its_node(&self, kind: KindId) -> bool {
+        self.conflicts.iter().filter(|conflict| conflict.kinds.has(kind)).any(|conflict| match conflict.scope {
+            Scope::Domain(topology) => self.standing.open.is_subset(topology.carriers()),
+            Scope::Node | Scope::Cluster => true,
+        })
     }
 
     /// Whether a node's answer depends on that node alone.

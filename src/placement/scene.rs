@@ -202,7 +202,7 @@ pub struct PodKind<'a> {
 }
 
 /// One of the workload's pods that is on a node now.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resident {
     pub node: NodeId,
     pub kind: KindId,

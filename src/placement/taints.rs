@@ -2,9 +2,9 @@
 
 use super::admission::Blueprint;
 use crate::cluster::Cluster;
-use crate::cluster::nodes::Nodes;
+use crate::cluster::nodes::{Node, Nodes};
 use crate::cluster::pod_spec::{Effect, Taint};
-use crate::cluster::topology::NodeSet;
+use crate::cluster::topology::{NodeId, NodeSet};
 
 /// Taints that conditions, start-up agents and autoscalers put on a node for a while.
 const PASSING_PREFIXES: [&str; 11] = [
@@ -21,7 +21,18 @@ const PASSING_PREFIXES: [&str; 11] = [
     "cloud.google.com/impending-node-termination",
 ];
 
-pub const CORDON_KEY: &str = "node.kubernetes.io/unschedulable";
+fn cordon_taint() -> Taint {
+    Taint { key: "node.kubernetes.io/unschedulable".into(), effect: Effect::NoSchedule, ..Taint::default() }
+}
+
+/// As `kubectl cordon` and the node controller do between them.
+pub fn set_cordon(nodes: &mut Nodes, id: NodeId, cordoned: bool) {
+    if let Some(node) = nodes.get(id).cloned() {
+        let others = node.taints.iter().filter(|taint| **taint != cordon_taint()).cloned();
+        let taints = others.chain(cordoned.then(cordon_taint)).collect();
+        nodes.put(&nodes.name(id).clone(), Node { cordoned, taints, ..node });
+    }
+}
 
 pub fn is_passing(cluster: &Cluster, taint: &Taint) -> bool {
     PASSING_PREFIXES.iter().any(|prefix| taint.key.starts_with(prefix))
@@ -40,7 +51,7 @@ pub fn untolerated<'a>(nodes: &'a Nodes, pod: &Blueprint) -> impl Iterator<Item 
 }
 
 pub fn tolerates_cordon(pod: &Blueprint) -> bool {
-    tolerates(pod, &Taint { key: CORDON_KEY.into(), effect: Effect::NoSchedule, ..Taint::default() })
+    tolerates(pod, &cordon_taint())
 }
 
 /// The nodes that the pod selects and may enter today, whatever runs on them.

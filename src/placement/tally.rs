@@ -165,7 +165,8 @@ impl<'s, 'a> Tally<'s, 'a> {
         let mut room = caps.fold(enough.min(self.node_cap), u64::min);
         for (resource, (&need, &largest)) in self.scene.demand(self.crowd.pod).iter().zip(&self.largest).enumerate() {
             if need > 0 && room > 0 {
-                let free = self.scene.free(node, resource, self.present);
+                let shadow = self.crowd.everywhere.map_or(0, |kind| self.scene.demand(kind)[resource]);
+                let free = self.scene.free(node, resource, self.present).saturating_sub(shadow);
                 // Dividing is slow, and needless where the resource is plainly not the limit.
                 if i128::from(free) < i128::from(need) + i128::from(largest) * i128::from(room - 1) {
                     room = slots_in(free, need, largest);

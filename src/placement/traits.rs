@@ -41,7 +41,7 @@ impl<'s, 'a> Traits<'s, 'a> {
             let demands = kinds.clone().map(|kind| scene.demand(kind)[resource]);
             demands.fold((0, 0), |(divisor, largest), demand| (gcd(divisor, demand), largest.max(demand)))
         };
-        let most_on_a_node = if placeable.iter().all(|kind| is_alone_on_its_node(scene, kind)) {
+        let most_on_a_node = if placeable.iter().all(|kind| scene.rules(kind).keeps_alone_on_its_node(kind)) {
             let residents = scene.residents.iter().map(|pod| scene.residents_on(pod.node).count()).max();
             most_pods.min((residents.unwrap_or(0) + placeable.iter().count()) as u64)
         } else {
@@ -78,14 +78,6 @@ impl<'s, 'a> Traits<'s, 'a> {
             });
         if self.same_size { signature.extend(room.min()) } else { signature.extend(room) }
     }
-}
-
-fn is_alone_on_its_node(scene: &Scene, kind: KindId) -> bool {
-    let rules = scene.rules(kind);
-    rules.conflicts.iter().filter(|conflict| conflict.kinds.has(kind)).any(|conflict| match conflict.scope {
-        Scope::Domain(topology) => rules.standing.open.is_subset(topology.carriers()),
-        Scope::Node | Scope::Cluster => true,
-    })
 }
 
 fn gcd(a: i64, b: i64) -> i64 {

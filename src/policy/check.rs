@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::assessor::{Assessor, Scratch};
 use super::finding::{Code, Finding};
 use super::mutate::{mutate, with_inherited_spread};
+use super::repair::WITHOUT_IT;
 use super::settings::Settings;
 use super::submission::Submission;
 use super::validate::{Judgement, validate};
@@ -13,9 +14,10 @@ use super::{Context, lint, scale};
 use crate::cluster::Cluster;
 use crate::cluster::labels::Text;
 use crate::cluster::meta::LAST_APPLIED_KEY;
+use crate::cluster::pod_spec::PodTerm;
 use crate::cluster::workload::{Workload, WorkloadKind};
 use crate::placement::budget::Budget;
-use crate::rollout::Verdict;
+use crate::rollout::{Verdict, Verdicts};
 
 const RESTARTED_KEY: &str = "kubectl.kubernetes.io/restartedAt";
 
@@ -53,7 +55,27 @@ pub struct Report {
     pub patched: Option<Value>,
 }
 
+impl std::fmt::Display for Report {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
 impl Report {
+    pub fn new(workload: &Workload, verdicts: &Verdicts, action: Action, findings: Vec<Finding>) -> Self {
+        let (kind, namespace, name) = (workload.id.kind, workload.namespace.clone(), workload.id.name.clone());
+        Self {
+            kind,
+            namespace,
+            name,
+            apply: verdicts.apply,
+            next_rollout: verdicts.next_rollout,
+            action,
+            findings,
+            patched: None,
+        }
+    }
+
     pub fn stalls(&self) -> bool {
         self.apply == Verdict::Stalls || self.next_rollout == Some(Verdict::Stalls)
     }
@@ -69,7 +91,8 @@ pub fn examine(assessor: &Assessor) -> (Judgement, Vec<Finding>) {
     (judgement, findings)
 }
 
-/// `stored` is the object of the same name in the cluster. Fails for a manifest that the API server would reject.
+/// `stored` is the object of the same name in the cluster, and `inspect` sees the workload as it was judged.
+/// Fails for a manifest that the API server would reject.
 pub fn check(
     cluster: &Cluster,
     settings: &Settings,
@@ -77,6 +100,7 @@ pub fn check(
     namespace: &Text,
     manifest: &Value,
     stored: Option<&Value>,
+    inspect: impl FnOnce(&Assessor),
 ) -> Result<Report, String> {
     let budgets = [(); 3].map(|()| Budget::new(Budget::FULL));
     let [mutating, validating, examining] =
@@ -96,7 +120,9 @@ pub fn check(
     let ruling = validate(validating, &decode(&final_json)?);
 
     let (workload, scratch) = (with_inherited_spread(examining, &submitted).0, Scratch::default());
-    let (judgement, mut findings) = examine(&Assessor::new(examining, &workload, submitted.previous(), &scratch));
+    let assessor = Assessor::new(examining, &workload, submitted.previous(), &scratch);
+    let (judgement, mut findings) = examine(&assessor);
+    inspect(&assessor);
     let told = || mutation.notices.iter().chain(&ruling.findings).filter(|finding| !finding.quiet);
     let action = match () {
         () if ruling.denial.is_some() => Action::Deny,
@@ -106,20 +132,33 @@ pub fn check(
     };
     let is_news = |new: &&Finding| findings.iter().all(|known| known.code != new.code);
     let news = told().filter(is_news).filter(|finding| action != Action::Deny || finding.code != Code::SpreadInjected);
-    // Their fixes were checked on the repaired object, not on the manifest.
-    let news: Vec<_> = news.map(|finding| Finding { fixes: Vec::new(), ..finding.clone() }).collect();
+    // Their fixes were checked on the repaired object, not on the manifest. And a repair's cause is already told.
+    let news: Vec<_> = news
+        .map(|finding| Finding {
+            fixes: Vec::new(),
+            message: finding.message.split(WITHOUT_IT).next().unwrap_or_default().into(),
+            ..finding.clone()
+        })
+        .collect();
     findings.extend(news);
-    let Workload { id, .. } = &workload;
-    Ok(Report {
-        kind,
-        namespace: namespace.clone(),
-        name: id.name.clone(),
-        apply: judgement.verdicts.apply,
-        next_rollout: judgement.verdicts.next_rollout,
-        action,
-        findings,
-        patched: (!mutation.patch.is_empty() && action != Action::Deny).then(|| as_written(object, manifest)),
-    })
+    let patched = (!mutation.patch.is_empty() && action != Action::Deny).then(|| as_written(object, manifest));
+    Ok(Report { patched, ..Report::new(&workload, &judgement.verdicts, action, findings) })
+}
+
+/// A workload that must sit beside another of the same input does not stall just because that one is not there yet.
+pub fn excuse_companions(report: &mut Report, workload: &Workload, newcomers: &[Workload]) {
+    let terms = workload.template.spec.required_affinity();
+    let is_companion = |other: &&Workload| {
+        let is_near = |term: &PodTerm| term.names_namespaces() || other.namespace == workload.namespace;
+        other.id != workload.id && terms.iter().all(|term| is_near(term) && term.selects(&other.template.labels))
+    };
+    let awaits_one =
+        !terms.is_empty() && report.findings.first().is_some_and(|finding| finding.code == Code::NoNodeFits);
+    if let Some(companion) = newcomers.iter().find(is_companion).filter(|_| awaits_one) {
+        let message = format!("{workload} was not judged: it must sit beside {companion}, which is yet to be placed.");
+        report.findings[0] = Finding::new(Code::NotJudged, message).quiet();
+        (report.apply, report.next_rollout) = (Verdict::Unknown, Some(Verdict::Unknown));
+    }
 }
 
 /// The manifest as an apply sends it. Two fields that others set outlive an apply, and both bear on the verdict.

@@ -25,7 +25,7 @@ pub enum Site {
 }
 
 impl Site {
-    fn path(self) -> String {
+    pub fn path(self) -> String {
         let within = match self {
             Self::Affinity(index) => format!("affinity/podAffinity/{REQUIRED}/{index}"),
             Self::AntiAffinity(index) => format!("affinity/podAntiAffinity/{REQUIRED}/{index}"),

@@ -61,7 +61,17 @@ pub fn finding(assessor: &Assessor, stall: &Stall, causes: &[Rule]) -> Finding {
         let (first, rest) = sentence.split_at(sentence.ceil_char_boundary(1));
         message.extend([" ", &first.to_uppercase(), rest, "."]);
     }
-    Finding { summary: format!("{headline}: {}.", shorts.join("; ")), ..Finding::new(code, message) }
+    let at = match causes.first().filter(|_| code != Code::NoNodeFits) {
+        Some(Rule::AntiAffinity) => "/spec/template/spec/affinity/podAntiAffinity",
+        Some(Rule::Affinity) => "/spec/template/spec/affinity/podAffinity",
+        Some(Rule::Spread) => "/spec/template/spec/topologySpreadConstraints",
+        Some(Rule::Volume) => "/spec/template/spec/volumes",
+        Some(Rule::HostPort) => "/spec/template/spec/containers/0/ports",
+        Some(Rule::Resources) => "/spec/template/spec/containers/0/resources",
+        Some(Rule::Quota) => "/spec/replicas",
+        None => "/spec/template/spec",
+    };
+    Finding { summary: format!("{headline}: {}.", shorts.join("; ")), at: at.into(), ..Finding::new(code, message) }
 }
 
 fn headline(assessor: &Assessor, stall: &Stall, code: Code, is_rollout: bool) -> String {
@@ -144,6 +154,14 @@ pub fn describe(refusal: &Refusal, count: usize) -> String {
         Refusal::Avoided(key) => format!("{is} near other pods that its anti-affinity on {key} avoids"),
         Refusal::Repelled => format!("{is} closed by another pod's anti-affinity"),
         Refusal::NoCompanion => format!("{lacks} the pod that its affinity requires"),
+        Refusal::Contested(Contested::Key(key) | Contested::TheirKey(key)) => {
+            format!("{is} taken by its own pods (podAntiAffinity on {key})")
+        }
+        Refusal::Contested(Contested::Port(port)) => format!("{has} host port {port} taken by its own pods"),
+        Refusal::Contested(Contested::Claim(claim)) => {
+            format!("cannot mount claim {claim}, which one of its pods holds")
+        }
+        Refusal::Skewed(key) => format!("would break its spread over {key}"),
         Refusal::Lacks(resource) if resource == "pods" => format!("{is} full of pods"),
         Refusal::Lacks(resource) => format!("{lacks} {resource}"),
     }

@@ -1,5 +1,6 @@
 //! What we have to say about a workload.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use json_patch::Patch;
@@ -40,6 +41,9 @@ codes! {
     SelectorTooBroad = "selector-too-broad",
     SelectorMatchesNothing = "selector-matches-nothing",
     SpreadDrifts = "spread-drifts",
+    NoSpareNode = "no-spare-node",
+    ReplicasPiledUp = "replicas-piled-up",
+    DrainBlocked = "drain-blocked",
     NeedsNewNodes = "needs-new-nodes",
     NotJudged = "not-judged",
     CacheStale = "cache-stale",
@@ -82,6 +86,8 @@ pub struct Finding {
     /// The numbers and the cause in full.
     pub message: String,
     pub fixes: Vec<Fix>,
+    /// The field that it is about, as a JSON pointer.
+    pub at: Cow<'static, str>,
     /// Shown by `check` and `audit` only.
     pub quiet: bool,
 }
@@ -91,7 +97,7 @@ const LONGEST_WARNING: usize = 256;
 
 impl Finding {
     pub fn new(code: Code, message: String) -> Self {
-        Self { code, summary: message.clone(), message, fixes: Vec::new(), quiet: false }
+        Self { code, summary: message.clone(), message, fixes: Vec::new(), at: Cow::default(), quiet: false }
     }
 
     pub fn quiet(self) -> Self {

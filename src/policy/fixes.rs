@@ -5,7 +5,6 @@ use super::edit::{self, Edit, Site};
 use super::finding::{Fix, counted};
 use super::strategy_search::{self, Latitude, least_that_works};
 use crate::cluster::labels::Text;
-use crate::cluster::nodes::Node;
 use crate::cluster::pod_spec::{Inclusion, SpreadConstraint, Unsatisfiable};
 use crate::cluster::quantity::display;
 use crate::cluster::strategy::{Strategy, StrategyType};
@@ -13,7 +12,7 @@ use crate::cluster::topology::ids;
 use crate::cluster::workload::{Workload, WorkloadKind};
 use crate::placement::rules::Refusal;
 use crate::placement::scene::Rule;
-use crate::placement::taints::{self, CORDON_KEY};
+use crate::placement::taints;
 use crate::rollout::{Forecast, Phase, Plan, Verdicts};
 
 pub fn for_stall(assessor: &Assessor, stall: &Stall, causes: &[Rule]) -> Vec<Fix> {
@@ -226,11 +225,7 @@ fn uncordon(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     let (_, cordoned) = refusals.iter().find(|(why, _)| *why == Refusal::Cordoned)?;
     question.budget.spend(20 * question.nodes.all().len()).ok()?;
     let mut nodes = question.nodes.clone();
-    for id in ids(cordoned) {
-        let node = question.nodes.get(id)?;
-        let taints = node.taints.iter().filter(|taint| taint.key != CORDON_KEY).cloned().collect();
-        nodes.put(question.nodes.name(id), Node { cordoned: false, taints, ..node.clone() });
-    }
+    ids(cordoned).for_each(|id| taints::set_cordon(&mut nodes, id, false));
     let mut names: Vec<_> = ids(cordoned).map(|id| question.nodes.name(id).as_str()).collect();
     names.sort_unstable();
     let advice = if names.len() > 3 {

@@ -19,14 +19,16 @@ const MOST_RULES: usize = 16;
 /// `thorough` adds the findings that admission keeps quiet about.
 pub fn findings(assessor: &Assessor, thorough: bool) -> Vec<Finding> {
     let Some(simulation) = assessor.today.simulation() else { return Vec::new() };
-    let mut linter = Linter { assessor, simulation, findings: Vec::new() };
+    let mut linter = Linter { assessor, simulation, findings: Vec::new(), site: None };
     let spec = &assessor.workload().template.spec;
     for rule in pod_rules(spec).take(MOST_RULES) {
+        linter.site = Some(rule.site);
         linter.topology_key(&rule);
         if thorough || (rule.is_required && rule.separates()) {
             linter.selector(&rule, thorough);
         }
     }
+    linter.site = None;
     linter.node_labels(spec);
     linter.findings
 }
@@ -90,6 +92,8 @@ struct Linter<'s, 'a> {
     assessor: &'s Assessor<'a>,
     simulation: &'s Simulation<'a>,
     findings: Vec<Finding>,
+    /// The rule at hand. `None` for the node labels.
+    site: Option<Site>,
 }
 
 impl Linter<'_, '_> {
@@ -97,7 +101,11 @@ impl Linter<'_, '_> {
         let mut finding = Finding::new(code, format!("{}: {what}.", self.assessor.workload()));
         if self.findings.len() < MOST_RULES && self.findings.iter().all(|told| told.message != finding.message) {
             finding.fixes.extend(fix.and_then(|(edit, advice)| fixes::checked(self.assessor, &[edit], advice, None)));
-            self.findings.push(Finding { quiet, ..finding });
+            let has_selector = !self.assessor.workload().template.spec.node_selector.is_empty();
+            let of_nodes = || {
+                format!("/spec/template/spec/{}", if has_selector { "nodeSelector" } else { "affinity/nodeAffinity" })
+            };
+            self.findings.push(Finding { quiet, at: self.site.map_or_else(of_nodes, Site::path).into(), ..finding });
         }
     }
 

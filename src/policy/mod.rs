@@ -1,17 +1,19 @@
 //! What to do about a verdict: findings, repairs, injection and modes.
 
 pub mod assessor;
+pub mod audit;
 mod authorship;
 mod cause;
 pub mod check;
+pub mod drain;
 mod edit;
-mod explain;
+pub mod explain;
 pub mod finding;
 mod fixes;
 mod injection;
 mod lint;
 pub mod mutate;
-mod nearest;
+pub mod nearest;
 pub mod repair;
 pub mod scale;
 pub mod settings;

@@ -63,8 +63,7 @@ pub fn mutate(context: Context, submission: &Submission) -> Mutation {
     let repair =
         repair::decide(submission, mode, change, (context.fresh && change != Change::NoRollout).then(|| &*assessor));
     let constraints = inherited.unwrap_or_else(|| {
-        let annotation = manifest.meta.annotation(|it| it.spread.clone());
-        let spread = settings::spread(context, namespace, annotation.as_ref(), &mut Vec::new());
+        let spread = settings::spread(context, namespace, workload.spread.as_ref(), &mut Vec::new());
         injection::afresh(
             &assessor,
             manifest.selector_json,

@@ -13,6 +13,9 @@ use crate::cluster::strategy::{Amount, Strategy};
 use crate::cluster::workload::Manifest;
 use crate::rollout::{Plan, Verdict, Verdicts};
 
+/// What leads from a repair to its cause, in its message.
+pub const WITHOUT_IT: &str = " Without it: ";
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Replacement {
     old: Amount,
@@ -175,12 +178,12 @@ pub fn decide(submission: &Submission, mode: Mode, change: Change, assessor: Opt
                         String::new()
                     };
                     let why = explain::finding(assessor, &stall, &cause::causes(assessor, &stall));
-                    let summary = format!("Set {set}{over} ({serving}). Without it: {}", why.summary);
+                    let summary = format!("Set {set}{over} ({serving}).{WITHOUT_IT}{}", why.summary);
                     Finding {
                         summary,
                         ..Finding::new(
                             Code::Repaired,
-                            format!("Set {set}{over} ({serving}). Without it: {}", why.message),
+                            format!("Set {set}{over} ({serving}).{WITHOUT_IT}{}", why.message),
                         )
                     }
                 });

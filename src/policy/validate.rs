@@ -6,6 +6,7 @@ use super::settings::{self, Mode};
 use super::submission::{Change, Submission};
 use super::{Context, cause, explain, fixes, injection, lint, scale};
 use crate::cluster::workload::Workload;
+use crate::placement::budget::Budget;
 use crate::placement::scene::Rule;
 use crate::rollout::{Note, Phase, Plan, Verdict, Verdicts};
 
@@ -51,7 +52,8 @@ impl Judgement {
 
     pub fn with_fixes(mut self, assessor: &Assessor) -> Self {
         if let (Some((stall, causes)), Some(finding)) = (&self.stall, &mut self.finding) {
-            finding.fixes = fixes::for_stall(assessor, stall, causes);
+            finding.fixes =
+                assessor.context.budget.limited(Budget::FIXES, || fixes::for_stall(assessor, stall, causes));
         }
         self
     }
@@ -68,12 +70,7 @@ pub fn validate(context: Context, submission: &Submission) -> Ruling {
     if mode == Mode::Off || manifest.meta.deletion_timestamp.0 {
         return Ruling::default();
     }
-    settings::spread(
-        context,
-        &workload.namespace,
-        manifest.meta.annotation(|it| it.spread.clone()).as_ref(),
-        &mut findings,
-    );
+    settings::spread(context, &workload.namespace, workload.spread.as_ref(), &mut findings);
     findings.extend(injection::announcement(submission));
 
     let change = Change::of(context.cluster, workload, previous);

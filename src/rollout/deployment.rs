@@ -4,7 +4,7 @@
 //! no old pod is left. So it completes if that many pods cannot block the next, and stalls if R do not fit.
 
 use super::forecast::Simulation;
-use super::outcomes::Known;
+use super::outcomes::{Known, explore};
 use super::scaling::{Sizes, sizes};
 use super::{Plan, Verdict, deployment_search};
 use crate::placement::budget::OverBudget;
@@ -18,7 +18,8 @@ pub fn judge(simulation: &Simulation, plan: Plan, known: &mut Known) -> Result<(
     if known.is_settled() || plan.spare_nodes > 0 {
         return Ok(());
     }
-    deployment_search::search(simulation, plan, &sizes, known)
+    let (machine, start) = deployment_search::machine(simulation, plan, &sizes, true)?;
+    explore(&machine, start, simulation.question.budget, known)
 }
 
 /// The numbers of a rollout. A StatefulSet without pinned pods has the same, with no surge.
@@ -117,6 +118,17 @@ impl<'s, 'a> Rollout<'s, 'a> {
         Ok(())
     }
 
+    /// Whether the submitted revision has at most one pod on a node, and the next one's rules take no notice of it.
+    fn revisions_only_share_room(&self) -> bool {
+        let (scene, lineup) = (&self.simulation.scene, &self.simulation.lineup);
+        let next = scene.rules(lineup.next);
+        let noticed = next.conflicts.iter().map(|it| it.kinds).chain(next.counted.iter().map(|it| it.kinds));
+        self.updated == 0
+            && scene.quota.is_empty()
+            && scene.rules(lineup.new).keeps_alone_on_its_node(lineup.new)
+            && !noticed.chain([next.companions.kinds]).any(|kinds| kinds.has(lineup.new))
+    }
+
     fn count_next(&self) -> Result<Option<Verdict>, OverBudget> {
         let lineup = &self.simulation.lineup;
         let missing = self.replicas.saturating_sub(self.updated);
@@ -124,7 +136,9 @@ impl<'s, 'a> Rollout<'s, 'a> {
         let next_alone = Crowd { pod, movers: KindSet::of(pod), ..Crowd::default() };
         let completes = if self.plan.strategy.is_rolling() {
             let all_anywhere = Crowd { movers: next_alone.movers | updated_kinds, forerunners: missing, ..next_alone };
+            let beside_one_each = Crowd { everywhere: Some(lineup.new), ..next_alone };
             self.cannot_block(all_anywhere, self.most_at_rest())?
+                || (self.revisions_only_share_room() && self.cannot_block(beside_one_each, self.replicas - 1)?)
                 || (missing == 0
                     && self.cannot_block(Crowd { leaving: updated_kinds, ..next_alone }, self.replicas - 1)?)
         } else {
@@ -141,7 +155,7 @@ impl<'s, 'a> Rollout<'s, 'a> {
                 staying: updated_kinds,
                 leaving: self.old_kinds,
                 strangers: self.strangers,
-                forerunners: 0,
+                ..next_alone
             };
             if self.simulation.room(with_surge, missing + 1)? <= missing {
                 return Ok(Some(Verdict::Stalls));

@@ -5,16 +5,26 @@ use std::cmp::Reverse;
 use smallvec::SmallVec;
 
 use super::forecast::Simulation;
-use super::outcomes::{Known, Machine, Standing, explore};
+use super::outcomes::{Machine, Standing};
 use super::scaling::Sizes;
+use super::trace::Frame;
 use super::{Phase, Plan};
 use crate::cluster::pod::PodState;
 use crate::placement::board::{Board, Placed, Stage, canonical, distinct_runs};
 use crate::placement::budget::OverBudget;
 use crate::placement::counting::quota_slots;
-use crate::placement::scene::{KindId, KindSet};
+use crate::placement::scene::{KindId, KindSet, Resident};
 
-pub fn search(simulation: &Simulation, plan: Plan, sizes: &Sizes, known: &mut Known) -> Result<(), OverBudget> {
+/// A frame lists no more waiting pods than this.
+const MOST_WAITING: usize = 10_000;
+
+/// The machine and its first state. With `merges_like_nodes`, a state no longer says which of two like nodes is which.
+pub fn machine<'s, 'a>(
+    simulation: &'s Simulation<'a>,
+    plan: Plan,
+    sizes: &Sizes,
+    merges_like_nodes: bool,
+) -> Result<(Rollout<'s, 'a>, State), OverBudget> {
     let (scene, lineup) = (&simulation.scene, &simulation.lineup);
     let new = lineup.old_sets().len();
     let takes_part = |set: usize| set >= new || plan.strategy.is_rolling();
@@ -55,6 +65,7 @@ pub fn search(simulation: &Simulation, plan: Plan, sizes: &Sizes, known: &mut Kn
         simulation,
         plan,
         set_of,
+        merges_like_nodes,
         quota_binds: placeable.iter().any(|kind| quota_slots(scene, kind, everyone, KindSet::default()) <= most_pods),
         doomed_linger: placeable
             .iter()
@@ -62,7 +73,8 @@ pub fn search(simulation: &Simulation, plan: Plan, sizes: &Sizes, known: &mut Kn
         terminating_linger: placeable.iter().any(|kind| scene.rules(kind).companions.kinds.meets(others(kind))),
         board,
     };
-    explore(&rollout, rollout.settled(start, new), simulation.question.budget, known)
+    let start = rollout.settled(start, new);
+    Ok((rollout, start))
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -73,18 +85,19 @@ struct Size {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct State {
+pub struct State {
     pods: Vec<Placed>,
     sizes: SmallVec<[Size; 3]>,
     /// A ReplicaSet ranks its pods once for a batch of deletions, and waits for that batch before the next.
     batch_open: bool,
 }
 
-struct Rollout<'s, 'a> {
+pub struct Rollout<'s, 'a> {
     simulation: &'s Simulation<'a>,
     board: Board<'s, 'a>,
     plan: Plan,
     set_of: [usize; KindSet::CAPACITY],
+    merges_like_nodes: bool,
     /// Otherwise pods are created as soon as they are wanted.
     quota_binds: bool,
     // A pod on its way out can only delay the next, unless spread or affinity counts it. Only then is it followed.
@@ -120,7 +133,11 @@ impl Rollout<'_, '_> {
             let wanted = if can_make { state.sizes[set].desired.saturating_sub(self.live(&state, set)) } else { 0 };
             state.sizes[set].pending = if self.quota_binds { state.sizes[set].pending.min(wanted) } else { wanted };
         }
-        canonical(&mut state.pods);
+        if self.merges_like_nodes {
+            canonical(&mut state.pods)
+        } else {
+            state.pods.sort_unstable()
+        }
         state
     }
 
@@ -271,6 +288,14 @@ impl Machine for Rollout<'_, '_> {
             self.move_on(state, target, Stage::Unready, Some(Stage::Ready), next);
         }
         Ok(Standing::Moving)
+    }
+
+    fn frame(&self, state: &State) -> Frame {
+        let pods = state.pods.iter().map(|pod| Resident { node: self.board.node(pod.seat), kind: pod.kind });
+        let sets = self.simulation.lineup.sets.iter().zip(&state.sizes);
+        let waiting =
+            sets.filter_map(|(set, size)| Some(std::iter::repeat_n((set.maker?, None), size.pending as usize)));
+        Frame { pods: pods.collect(), waiting: waiting.flatten().take(MOST_WAITING).collect() }
     }
 
     fn restart(&self, state: &State) -> State {

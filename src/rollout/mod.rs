@@ -11,6 +11,7 @@ mod outcomes;
 mod scaling;
 mod stateful_set;
 mod stateful_set_search;
+pub mod trace;
 mod unmodelled;
 
 pub use forecast::{Forecast, Simulation};

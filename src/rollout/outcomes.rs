@@ -4,6 +4,7 @@ use std::hash::Hash;
 
 use foldhash::HashSet;
 
+use super::trace::Frame;
 use super::{Note, Phase, Verdict, Verdicts};
 use crate::placement::budget::{Budget, OverBudget};
 
@@ -58,6 +59,8 @@ pub trait Machine {
 
     /// Adds every state that can follow.
     fn advance(&self, state: &Self::State, phase: Phase, next: &mut Vec<Self::State>) -> Result<Standing, OverBudget>;
+
+    fn frame(&self, state: &Self::State) -> Frame;
 
     /// The start of the next rollout, from a finished state.
     fn restart(&self, state: &Self::State) -> Self::State;

@@ -2,7 +2,7 @@
 
 use super::forecast::Simulation;
 use super::lineup::OwnPod;
-use super::outcomes::Known;
+use super::outcomes::{Known, explore};
 use super::{Note, Plan, Verdict, stateful_set_search};
 use crate::cluster::pod::PodState;
 use crate::cluster::topology::NodeSet;
@@ -34,7 +34,11 @@ pub struct Place {
 }
 
 impl Roster {
-    fn new(simulation: &Simulation, plan: Plan) -> Result<Self, OverBudget> {
+    pub fn pin(&self, position: usize) -> Option<&NodeSet> {
+        Some(&self.pins[self.places.get(position)?.pin?])
+    }
+
+    pub fn new(simulation: &Simulation, plan: Plan) -> Result<Self, OverBudget> {
         let (lineup, workload, setting) = (&simulation.lineup, simulation.question.workload, &simulation.scene.setting);
         let stateful = workload.stateful.as_deref().cloned().unwrap_or_default();
         let partition = if plan.strategy.is_rolling() { plan.strategy.partition.min(plan.replicas) } else { 0 };
@@ -102,7 +106,8 @@ pub fn judge(simulation: &Simulation, plan: Plan, known: &mut Known) -> Result<(
         known.note = Some(Note::Unmodelled("it is a StatefulSet that replaces several pods at a time"));
         return Ok(());
     }
-    stateful_set_search::search(simulation, plan, &roster, known)
+    let (machine, start) = stateful_set_search::machine(simulation, plan, &roster)?;
+    explore(&machine, start, simulation.question.budget, known)
 }
 
 /// A pod waits for a node beside at most all the others, so it is enough that those cannot block it.

@@ -2,14 +2,20 @@
 
 use super::forecast::Simulation;
 use super::lineup::OwnPod;
-use super::outcomes::{Known, Machine, Standing, explore};
+use super::outcomes::{Machine, Standing};
 use super::stateful_set::Roster;
+use super::trace::Frame;
 use super::{Phase, Plan};
 use crate::placement::board::{Board, Placed, Seat, Stage};
 use crate::placement::budget::OverBudget;
-use crate::placement::scene::{KindId, KindSet};
+use crate::placement::scene::{KindId, KindSet, Resident};
 
-pub fn search(simulation: &Simulation, plan: Plan, roster: &Roster, known: &mut Known) -> Result<(), OverBudget> {
+/// The machine and its first state.
+pub fn machine<'s, 'a>(
+    simulation: &'s Simulation<'a>,
+    plan: Plan,
+    roster: &'s Roster,
+) -> Result<(Rollout<'s, 'a>, State), OverBudget> {
     let (lineup, replicas) = (&simulation.lineup, plan.replicas as usize);
     simulation.question.budget.spend(replicas.saturating_mul(64))?;
     let waiting = lineup.old_sets().iter().filter(|set| set.pending > 0).filter_map(|set| set.maker);
@@ -24,11 +30,11 @@ pub fn search(simulation: &Simulation, plan: Plan, roster: &Roster, known: &mut 
     let kept = (0..replicas).map(|position| roster.places.get(position).and_then(|place| place.pod));
     let start =
         kept.chain(roster.condemned.iter().filter(|pod| pod.node.is_some()).copied().map(Some)).map(slot).collect();
-    explore(&Rollout { simulation, board, roster, replicas }, start, simulation.question.budget, known)
+    Ok((Rollout { simulation, board, roster, replicas }, start))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Slot {
+pub enum Slot {
     Absent,
     Pending(KindId),
     On(Seat, KindId),
@@ -50,7 +56,7 @@ impl Slot {
 /// One slot for each replica, then the condemned pods.
 type State = Vec<Slot>;
 
-struct Rollout<'s, 'a> {
+pub struct Rollout<'s, 'a> {
     simulation: &'s Simulation<'a>,
     board: Board<'s, 'a>,
     roster: &'s Roster,
@@ -78,7 +84,7 @@ impl Rollout<'_, '_> {
                 });
                 let mut placed: Vec<_> = placed.collect();
                 placed.sort_unstable();
-                let pin = self.roster.places.get(position).and_then(|place| Some(&self.roster.pins[place.pin?]));
+                let pin = self.roster.pin(position);
                 let within = |&seat: &Seat| pin.is_none_or(|pin| pin.contains(self.board.node(seat) as usize));
                 self.board.takers(kind, &placed)?.into_iter().filter(within).for_each(|seat| set(Slot::On(seat, kind)));
             }
@@ -131,6 +137,19 @@ impl Machine for Rollout<'_, '_> {
             true if all_run && due.is_none() => Standing::Finished,
             true => Standing::Stuck { old_pods_remain: updated.into_iter().any(is_outdated) },
         })
+    }
+
+    fn frame(&self, state: &State) -> Frame {
+        let mut frame = Frame::default();
+        for (position, slot) in state.iter().enumerate() {
+            match *slot {
+                Slot::On(seat, kind) => frame.pods.push(Resident { node: self.board.node(seat), kind }),
+                Slot::Pending(kind) => frame.waiting.push((kind, self.roster.pin(position).cloned())),
+                Slot::Absent => {}
+            }
+        }
+        frame.pods.sort_unstable();
+        frame
     }
 
     fn restart(&self, state: &State) -> State {

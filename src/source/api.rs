@@ -1,10 +1,11 @@
 //! Reads objects of any kind from the API server, leaving their JSON untouched so that one bad object spoils no page.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use kube::api::{ListParams, ObjectMeta};
-use kube::config::KubeConfigOptions;
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::DynamicResourceScope;
 use kube::{Api, Client, Config, Resource};
 use serde::{Deserialize, Deserializer};
@@ -16,15 +17,17 @@ use crate::cluster::record::Kind;
 
 pub const PAGE_SIZE: u32 = 500;
 
-/// From the named kubeconfig context, else the current one, else the pod's service account.
-pub async fn config(context: Option<&str>) -> Result<Config> {
-    let config = match context {
-        Some(name) => Config::from_kubeconfig(&KubeConfigOptions { context: Some(name.into()), ..Default::default() })
-            .await
-            .map_err(Into::into),
-        None => Config::infer().await.map_err(anyhow::Error::from),
+/// As kubectl finds it, or else from the pod's service account.
+pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config> {
+    let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
+    let config = match (kubeconfig, context) {
+        (Some(path), _) => {
+            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await.map_err(|it| it.to_string())
+        }
+        (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(|it| it.to_string()),
+        (None, None) => Config::infer().await.map_err(|it| it.to_string()),
     };
-    config.map_err(|error| anyhow::anyhow!("{error}")).context("found no cluster; set KUBECONFIG, or give --snapshot")
+    config.map_err(anyhow::Error::msg).context("found no cluster; set KUBECONFIG, or give --snapshot")
 }
 
 pub fn field_selector(kind: Kind) -> Option<String> {

@@ -37,7 +37,7 @@ impl Cache {
     }
 
     pub fn awaiting_lists() -> Self {
-        let (lagging, stale_since) = ((API_SERVER - 1).into(), Some(Instant::now()).into());
+        let (lagging, stale_since) = (Kind::watched().map(bit).sum::<u32>().into(), Some(Instant::now()).into());
         Self { is_live: true, lagging, was_synced: false.into(), stale_since, ..Self::of(Cluster::default()) }
     }
 

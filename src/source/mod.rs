@@ -2,6 +2,10 @@
 
 pub mod api;
 pub mod cache;
+mod located;
+pub mod manifests;
+mod proofread;
+pub mod redact;
 pub mod snapshot;
 pub mod watch;
 mod yaml;

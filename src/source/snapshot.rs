@@ -32,7 +32,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Resu
             let parsed = serde_saphyr::read_with_options::<_, Document>(&mut file, yaml::options())
                 .try_for_each(|it| it.map(drop));
             ITEMS.set(None);
-            parsed.map_err(|error| anyhow::anyhow!("{error}"))
+            parsed.map_err(|error| anyhow::anyhow!(yaml::describe(&error)))
         });
         for mut object in batches.into_iter().flatten() {
             ensure!(object["kind"].is_string(), "an object has no kind; save the output of `kubectl get -o yaml`");
@@ -44,12 +44,9 @@ pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Resu
     result.with_context(|| format!("snapshot {}", path.display()))
 }
 
-pub fn load(path: &Path, mut also: impl FnMut(&RawObject)) -> Result<Cluster> {
+pub fn load(path: &Path) -> Result<Cluster> {
     let mut cluster = Cluster::default();
-    read(path, |object| {
-        also(&object);
-        object.store_in(&mut cluster)
-    })?;
+    read(path, |object| object.store_in(&mut cluster))?;
     ensure!(cluster.nodes.count() > 0, "snapshot {} has no nodes", path.display());
     Ok(cluster)
 }

@@ -23,7 +23,7 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 
 /// Never returns.
 pub async fn keep_in_step(client: Client, cache: Arc<Cache>) {
-    let watches = futures::future::join_all(Kind::ALL.map(|kind| follow(&client, &cache, kind)));
+    let watches = futures::future::join_all(Kind::watched().map(|kind| follow(&client, &cache, kind)));
     futures::join!(watches, heartbeat(&client, &cache));
 }
 

@@ -31,3 +31,7 @@ pub fn drop_nulls(value: &mut Value) {
         _ => {}
     }
 }
+
+pub fn describe(error: &serde_saphyr::Error) -> String {
+    error.render_with_formatter(&serde_saphyr::UserMessageFormatter)
+}

@@ -67,7 +67,7 @@ impl Metrics {
     pub fn render(&self, cache: &Cache, certificate_expiry: Option<i64>) -> String {
         let objects = Family::<Labels<1>, Gauge>::default();
         let cluster = cache.cluster.read();
-        for kind in Kind::ALL {
+        for kind in Kind::watched() {
             objects.get_or_create(&[("kind", kind.endpoint().kind)]).set(cluster.count(kind) as i64);
         }
         drop(cluster);

@@ -17,9 +17,7 @@ use crate::policy::Context;
 use crate::policy::check::Action;
 use crate::policy::finding::printable;
 
-/// The steps that a request may take on an HTTP worker: about a millisecond.
-const QUICK_STEPS: u64 = 250_000;
-/// Merely reading a larger body takes longer than that.
+/// Merely reading a larger body would hold up an HTTP worker.
 const QUICK_BODY: usize = 128 << 10;
 /// How long a hard request waits for its turn, before it is answered with what is known.
 const TURN_PATIENCE: Duration = Duration::from_secs(1);
@@ -84,8 +82,8 @@ async fn respond(route: Route, state: &Data<State>, body: Bytes) -> Result<Vec<u
     };
     let mut done = loop {
         let done = match body.len() {
-            ..=QUICK_BODY => attempt(route, state, &body, QUICK_STEPS)?,
-            _ => aside(QUICK_STEPS).await?,
+            ..=QUICK_BODY => attempt(route, state, &body, Budget::QUICK)?,
+            _ => aside(Budget::QUICK).await?,
         };
         if !done.lacks_namespace || started.elapsed() > NAMESPACE_PATIENCE {
             break done;

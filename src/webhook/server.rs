@@ -93,12 +93,12 @@ fn log_as_json(level: tracing::Level) {
 
 async fn run(options: ServeOptions) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let connect = async || anyhow::Ok(Client::try_from(api::config(None).await?)?);
+    let connect = async || anyhow::Ok(Client::try_from(api::config(None, None).await?)?);
     let certificate = Arc::new(ServingCertificate::default());
     let keep_certificate = tls::keeper(options.tls, &certificate, connect).await?;
     let (repairs, repaired) = mpsc::channel(256);
     let (cache, client) = match &options.snapshot {
-        Some(path) => (Arc::new(Cache::of(snapshot::load(path, |_| {})?)), None),
+        Some(path) => (Arc::new(Cache::of(snapshot::load(path)?)), None),
         None => (Arc::new(Cache::awaiting_lists()), Some(connect().await?)),
     };
     let follow_cluster = async {

@@ -25,14 +25,20 @@ impl Service {
     fn new(replicas: &[Server]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let endpoints = Arc::new(Mutex::new(replicas.iter().map(|it| it.address.clone()).collect::<Vec<_>>()));
-        let service = Self { address: listener.local_addr().unwrap().to_string(), endpoints: endpoints.clone(), connections: Arc::default() };
+        let service = Self {
+            address: listener.local_addr().unwrap().to_string(),
+            endpoints: endpoints.clone(),
+            connections: Arc::default(),
+        };
         let connections = service.connections.clone();
         std::thread::spawn(move || {
             for (turn, client) in listener.incoming().flatten().enumerate() {
                 let endpoints = endpoints.lock().unwrap().clone();
                 let Ok(server) = TcpStream::connect(&endpoints[turn % endpoints.len()]) else { continue };
                 connections.lock().unwrap().push(client.try_clone().unwrap());
-                for (mut from, mut to) in [(&client, &server), (&server, &client)].map(|(a, b)| (a.try_clone().unwrap(), b.try_clone().unwrap())) {
+                for (mut from, mut to) in [(&client, &server), (&server, &client)]
+                    .map(|(a, b)| (a.try_clone().unwrap(), b.try_clone().unwrap()))
+                {
                     to.set_nodelay(true).unwrap();
                     std::thread::spawn(move || (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write)));
                 }
@@ -59,7 +65,9 @@ fn replicated(flags: &[&str]) -> (ControlPlane, Vec<Server>, Service) {
     });
     let service = Service::new(&replicas);
     plane.point_webhooks_at(&service.address, json!({"failurePolicy": "Fail", "timeoutSeconds": 10}));
-    wait_until("both have a certificate for the new address", || replicas.iter().all(|it| it.log().matches("loaded a certificate").count() > 1));
+    wait_until("both have a certificate for the new address", || {
+        replicas.iter().all(|it| it.log().matches("loaded a certificate").count() > 1)
+    });
     wait_until("the webhooks are called", || apply(&plane).is_ok());
     (plane, replicas, service)
 }
@@ -116,7 +124,12 @@ fn no_apply_fails_through_the_restart_of_each_replica() {
 #[test]
 fn a_wiped_bundle_is_restored() {
     let (plane, _replicas, service) = replicated(&[]);
-    let bundles = || configurations().iter().map(|it| plane.get(it)["webhooks"][0]["clientConfig"]["caBundle"].take()).collect::<Vec<_>>();
+    let bundles = || {
+        configurations()
+            .iter()
+            .map(|it| plane.get(it)["webhooks"][0]["clientConfig"]["caBundle"].take())
+            .collect::<Vec<_>>()
+    };
     let before = bundles();
     assert_eq!(before, [secret_entry(&plane, "ca.crt"), secret_entry(&plane, "ca.crt")]);
     plane.point_webhooks_at(&service.address, json!({"failurePolicy": "Fail"}));

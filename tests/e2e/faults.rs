@@ -34,11 +34,25 @@ fn after_the_api_server_restarts_the_cache_equals_the_cluster_again() {
     let encoded = |text: &str| BASE64_STANDARD.encode(text);
     let put = |index| json!({"request_put": {"key": encoded(&format!("/registry/minions/node-{index}")), "value": encoded(&node(index).to_string())}});
     let delete = |key| json!({"request_delete_range": {"key": encoded(key)}});
-    let changes = json!({"success": [put(3), put(4), delete("/registry/minions/node-0"), delete("/registry/pods/shop/ghost")]});
-    assert!(http::send(&http::agent(""), "POST", &format!("{}/v3/kv/txn", plane.etcd_url), &[], changes.to_string().as_bytes()).is_ok());
+    let changes =
+        json!({"success": [put(3), put(4), delete("/registry/minions/node-0"), delete("/registry/pods/shop/ghost")]});
+    assert!(
+        http::send(
+            &http::agent(""),
+            "POST",
+            &format!("{}/v3/kv/txn", plane.etcd_url),
+            &[],
+            changes.to_string().as_bytes()
+        )
+        .is_ok()
+    );
 
     wait_until("it has been away for a while", || server.metric("cache_age_seconds") > Some(5.0));
-    let attempts = server.log().lines().filter(|line| line.contains("lost the watch") && line.contains(r#""kind":"Node""#)).count();
+    let attempts = server
+        .log()
+        .lines()
+        .filter(|line| line.contains("lost the watch") && line.contains(r#""kind":"Node""#))
+        .count();
     assert!((2..=7).contains(&attempts), "{attempts} attempts show no backoff");
     plane.start_api_server();
     // On the old three nodes this would be denied.
@@ -49,7 +63,9 @@ fn after_the_api_server_restarts_the_cache_equals_the_cluster_again() {
     });
     let count = |kind: &str| server.metric(&format!("cache_objects{{kind=\"{kind}\"}}"));
     assert_eq!((count("Node"), count("Pod")), (Some(4.0), Some(0.0)));
-    let on = |name: &str| server.review("/validate", &review(&deployment("web", 1).pod(json!({"nodeSelector": {HOST: name}})), None));
+    let on = |name: &str| {
+        server.review("/validate", &review(&deployment("web", 1).pod(json!({"nodeSelector": {HOST: name}})), None))
+    };
     assert_eq!([on("node-0"), on("node-4")].map(|it| it["auditAnnotations"]["apply"].clone()), ["stalls", "completes"]);
 }
 
@@ -72,7 +88,10 @@ fn an_object_that_does_not_decode_is_skipped_and_counted() {
     let (plane, server) = guarded(&nodes(3, 0));
     let status = object("v1", "Node", "odd").spec(json!({"taints": [{"key": "a", "effect": "FromTheFuture"}]}));
     let put = json!({"key": BASE64_STANDARD.encode("/registry/minions/odd"), "value": BASE64_STANDARD.encode(status.to_string())});
-    assert!(http::send(&http::agent(""), "POST", &format!("{}/v3/kv/put", plane.etcd_url), &[], put.to_string().as_bytes()).is_ok());
+    assert!(
+        http::send(&http::agent(""), "POST", &format!("{}/v3/kv/put", plane.etcd_url), &[], put.to_string().as_bytes())
+            .is_ok()
+    );
     wait_until("it is counted", || server.metric("undecodable_objects_total") == Some(1.0));
     assert_denied(&plane.apply(&classic().unavailable(0)), "rollout-deadlock", &["3 of 3 nodes"]);
 

@@ -20,7 +20,9 @@ fn own_deployment() -> Value {
 fn the_plain_manifests_are_the_chart_with_its_defaults() {
     let plane = ControlPlane::without_controllers();
     plane.run("helm", &["lint", "--strict", &path("chart")], "").succeeded();
-    let template = |values: &[&str]| plane.run("helm", &[&["template", "elbowroom", &path("chart"), "-n", "elbowroom"], values].concat(), "");
+    let template = |values: &[&str]| {
+        plane.run("helm", &[&["template", "elbowroom", &path("chart"), "-n", "elbowroom"], values].concat(), "")
+    };
     assert_eq!(yaml_documents(&template(&[]).succeeded().stdout), shipped()[1..], "run `just manifests`");
     for wrong in ["mode=wran", "timeoutSeconds=31", "replicaCount=2"] {
         assert!(template(&["--set", wrong]).stderr.contains("schema"), "{wrong}");
@@ -39,14 +41,27 @@ fn kustomize_installs_it_and_it_rolls_on_one_node_with_every_replica_dead() {
     // The pods are simulated, so nothing answers behind the Service.
     assert_eq!(plane.apply(&classic().unavailable(0)).succeeded().stderr, "");
 
-    let can = |what: &str| plane.kubectl(&format!("auth can-i --as=system:serviceaccount:elbowroom:elbowroom {what}")).code == Some(0);
+    let can = |what: &str| {
+        plane.kubectl(&format!("auth can-i --as=system:serviceaccount:elbowroom:elbowroom {what}")).code == Some(0)
+    };
     assert!(can("-n elbowroom update secret/elbowroom-tls"));
-    for what in ["-n elbowroom get secret/other", "-n elbowroom create secrets", "-A list secrets", "-A list configmaps", "patch deployments", "update mutatingwebhookconfigurations/other"] {
+    for what in [
+        "-n elbowroom get secret/other",
+        "-n elbowroom create secrets",
+        "-A list secrets",
+        "-A list configmaps",
+        "patch deployments",
+        "update mutatingwebhookconfigurations/other",
+    ] {
         assert!(!can(what), "{what}");
     }
 
     let _server = Server::start(&mut plane.shipped_command()).ready();
-    let bundle = || plane.get(&object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "elbowroom"))["webhooks"][0]["clientConfig"]["caBundle"].take();
+    let bundle = || {
+        plane.get(&object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "elbowroom"))["webhooks"]
+            [0]["clientConfig"]["caBundle"]
+            .take()
+    };
     wait_until("the caBundle is written", || bundle().is_string());
     let keys = || plane.kubectl("-n elbowroom get secret elbowroom-tls -o jsonpath={.data}").succeeded().stdout;
     let before = (bundle(), keys());
@@ -66,7 +81,10 @@ fn helm_installs_upgrades_and_uninstalls_it() {
     let before = keys();
     helm(&["upgrade", "elbowroom", &path("chart"), "--set", "mode=auto"]);
     assert_eq!(keys(), before);
-    assert_eq!(plane.get(&own_deployment())["spec"]["template"]["spec"]["containers"][0]["env"][0], json!({"name": "ELBOWROOM_MODE", "value": "auto"}));
+    assert_eq!(
+        plane.get(&own_deployment())["spec"]["template"]["spec"]["containers"][0]["env"][0],
+        json!({"name": "ELBOWROOM_MODE", "value": "auto"})
+    );
     helm(&["upgrade", "elbowroom", &path("chart"), "--set", "tls.existingSecret=from-cert-manager"]);
     assert!(plane.settles(&own_deployment()));
     helm(&["uninstall", "elbowroom"]);

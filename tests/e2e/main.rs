@@ -11,6 +11,7 @@ mod install;
 mod recipes;
 mod repairs;
 mod spread;
+mod tools;
 mod workloads;
 
 use serde_json::Value;

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod audit;
+mod check;
 mod findings;
 mod injection;
 mod large;
@@ -15,8 +17,9 @@ mod server;
 
 use elbowroom::internals::Engine;
 use serde_json::Value;
+use support::control_plane::Output;
 use support::objects::{classic, patched, review};
-use support::{items, text};
+use support::{in_repository, items, text};
 
 fn engine(objects: &[Value], flags: &[&str]) -> Engine {
     let mut engine = Engine::new(flags);
@@ -57,4 +60,19 @@ fn admit(engine: &Engine, object: &Value, old: Option<&Value>) -> Admission {
         () => "allow",
     };
     Admission { action, stored, warnings }
+}
+
+/// Runs the program in the repository. The arguments are split at spaces.
+fn run(arguments: &str, input: &[u8]) -> Output {
+    Output::of(support::server::elbowroom().current_dir(in_repository("")).args(arguments.split_whitespace()), input)
+}
+
+/// Compares with a file in `expected/`. With `UPDATE=1` it writes the file instead.
+#[track_caller]
+fn assert_text(name: &str, actual: &str) {
+    let path = in_repository("tests/offline/expected").join(name);
+    if support::setting("UPDATE", 0) == 1 {
+        std::fs::write(&path, actual).unwrap();
+    }
+    assert_eq!(actual, std::fs::read_to_string(path).unwrap(), "{actual}");
 }

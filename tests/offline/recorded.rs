@@ -43,3 +43,10 @@ fn no_generated_case_is_wrong_and_few_are_undecided() {
     println!("undecided: {undecided:#?}");
     assert!(undecided.len() * 100 <= cases.len() * 3);
 }
+
+#[test]
+fn the_cases_that_the_differential_test_once_flagged_are_not_wrong() {
+    let cases = cases::lines("regressions.jsonl");
+    assert!(!cases.is_empty());
+    assert_eq!(graded(&cases, Grade::Wrong), [""; 0]);
+}

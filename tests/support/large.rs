@@ -23,7 +23,9 @@ pub struct Request {
 }
 
 fn app(name: &str, namespace: &str, replicas: usize, cpu: &str) -> Value {
-    let env: Vec<_> = (0..12).map(|index| json!({"name": format!("SETTING_{index}"), "value": format!("value-{index}-of-{name}")})).collect();
+    let env: Vec<_> = (0..12)
+        .map(|index| json!({"name": format!("SETTING_{index}"), "value": format!("value-{index}-of-{name}")}))
+        .collect();
     let container = json!({"image": format!("example.test/{name}:1.2.3"), "resources": {"requests": {"cpu": cpu, "memory": "256Mi"}}, "env": env});
     let strategy = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}});
     let app = deployment(name, replicas as u32).container(container).spec(json!({"strategy": strategy}));
@@ -41,7 +43,13 @@ impl Large {
             let (pool, node) = (index % POOLS, sized(node, json!({"cpu": "16", "memory": "64Gi"})));
             let node = node.labelled("pool", &format!("pool-{pool}")).labelled("rack", &format!("rack-{}", index / 40));
             let node = node.labelled("node.kubernetes.io/instance-type", &format!("type-{}", pool % 7));
-            if pool >= 17 { node.spec(json!({"taints": [{"key": "dedicated", "value": format!("pool-{pool}"), "effect": "NoSchedule"}]})) } else { node }
+            if pool >= 17 {
+                node.spec(
+                    json!({"taints": [{"key": "dedicated", "value": format!("pool-{pool}"), "effect": "NoSchedule"}]}),
+                )
+            } else {
+                node
+            }
         })
     }
 
@@ -56,9 +64,12 @@ impl Large {
                 let in_zone = |zone: usize| untainted.clone().filter(move |node| node % 3 == zone).cycle();
                 (spread_by_zone(app(500)), (0..500).map(|pod| in_zone(pod % 3).nth(pod / 3).unwrap()).collect())
             }
-            1 => (app(self.nodes / 10).apart(HOST).unavailable(0), untainted.step_by(3).take(self.nodes / 10).collect()),
+            1 => {
+                (app(self.nodes / 10).apart(HOST).unavailable(0), untainted.step_by(3).take(self.nodes / 10).collect())
+            }
             _ => {
-                let labels = json!({"tier": format!("tier-{}", index % 4), "class": (index % 50 == 7).then_some("noisy")});
+                let labels =
+                    json!({"tier": format!("tier-{}", index % 4), "class": (index % 50 == 7).then_some("noisy")});
                 let app = app(10).spec(json!({"template": {"metadata": {"labels": labels}}}));
                 let mut hosts = std::collections::BTreeSet::new();
                 while hosts.len() < 10 {
@@ -82,7 +93,9 @@ impl Large {
             let mut objects = running(&deployment, &format!("h{index:09x}"), &hosts);
             objects.retain(|object| history || object["kind"] == "Pod");
             for old in (0..OLD_REPLICA_SETS).filter(|_| history) {
-                objects.push(running(&deployment.clone().image(&old.to_string()), &format!("{old}{index:09x}"), &[]).remove(1));
+                objects.push(
+                    running(&deployment.clone().image(&old.to_string()), &format!("{old}{index:09x}"), &[]).remove(1),
+                );
             }
             objects
         });
@@ -93,14 +106,24 @@ impl Large {
     pub fn requests(self, variant: usize) -> Vec<Request> {
         let (name, namespace) = (format!("web-{variant}"), format!("team-{}", variant % NAMESPACES));
         let (web, in_pool) = (|replicas| app(&name, &namespace, replicas, "250m"), self.nodes / POOLS);
-        let pooled = |replicas| web(replicas).pod(json!({"nodeSelector": {"pool": format!("pool-{}", variant % 17)}})).unavailable(0);
-        let noisy = json!({"labelSelector": {"matchLabels": {"class": "noisy"}}, "namespaceSelector": {}, "topologyKey": HOST});
-        let create = |name: &'static str, object| {
-            Request { name, object, old: None, next_rollout: if name.ends_with("deadlock") { "stalls" } else { "completes" } }
+        let pooled = |replicas| {
+            web(replicas).pod(json!({"nodeSelector": {"pool": format!("pool-{}", variant % 17)}})).unavailable(0)
+        };
+        let noisy =
+            json!({"labelSelector": {"matchLabels": {"class": "noisy"}}, "namespaceSelector": {}, "topologyKey": HOST});
+        let create = |name: &'static str, object| Request {
+            name,
+            object,
+            old: None,
+            next_rollout: if name.ends_with("deadlock") { "stalls" } else { "completes" },
         };
         let update = |name, index| {
             let old = self.deployment(index).0;
-            Request { object: old.clone().image(&format!("release-{variant}")), old: Some(old), ..create(name, Value::Null) }
+            Request {
+                object: old.clone().image(&format!("release-{variant}")),
+                old: Some(old),
+                ..create(name, Value::Null)
+            }
         };
         vec![
             create("opted-out", app(&name, "exempt", 3, "250m")),
@@ -115,7 +138,10 @@ impl Large {
             update("update-10-with-history", 2 + variant * 37 % (self.deployments() - 2)),
             update("update-500-zone-spread", 0),
             update("update-tenth-host-apart", 1),
-            create("avoids-noisy-pods", web(3).pod(json!({"affinity": {"podAntiAffinity": {REQUIRED: [term(&name, HOST), noisy]}}}))),
+            create(
+                "avoids-noisy-pods",
+                web(3).pod(json!({"affinity": {"podAntiAffinity": {REQUIRED: [term(&name, HOST), noisy]}}})),
+            ),
         ]
     }
 
@@ -123,19 +149,35 @@ impl Large {
     pub fn hostile(self) -> Vec<(&'static str, Value)> {
         let web = |replicas| app("web", "team-0", replicas, "250m");
         let broad = |index: usize| {
-            let not_this = json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [index.to_string()]}]});
+            let not_this =
+                json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [index.to_string()]}]});
             json!({"labelSelector": not_this, "namespaceSelector": {}, "topologyKey": if index % 2 == 0 { "rack" } else { HOST }})
         };
-        let crossing: Vec<_> = [ZONE, "rack", "node.kubernetes.io/instance-type", HOST].map(|key| hard_spread("web", key)).into();
+        let crossing: Vec<_> =
+            [ZONE, "rack", "node.kubernetes.io/instance-type", HOST].map(|key| hard_spread("web", key)).into();
         let node_term = |index: usize| json!({"matchExpressions": [{"key": HOST, "operator": "Gt", "values": [index.to_string()]}]});
         let node_terms = json!({"nodeSelectorTerms": (0..5000).map(node_term).collect::<Vec<_>>()});
-        let containers: Vec<_> = (0..3000).map(|it| json!({"name": "c", "resources": {"limits": {format!("example.test/r{it}"): 1}}})).collect();
+        let containers: Vec<_> = (0..3000)
+            .map(|it| json!({"name": "c", "resources": {"limits": {format!("example.test/r{it}"): 1}}}))
+            .collect();
         let ports: Vec<_> = (1..20_000).map(|port| json!({"containerPort": port, "hostPort": port})).collect();
         vec![
             ("2-billion-replicas", web(2_000_000_000).apart(HOST)),
-            ("2-billion-stateful", web(2_000_000_000).with(json!({"kind": "StatefulSet"})).pod(json!({"topologySpreadConstraints": crossing}))),
-            ("500-broad-terms", web(3).pod(json!({"affinity": {"podAntiAffinity": {REQUIRED: (0..500).map(broad).collect::<Vec<_>>()}}}))),
-            ("4-crossing-spreads", web(self.nodes / 2).unavailable(0).pod(json!({"topologySpreadConstraints": crossing}))),
+            (
+                "2-billion-stateful",
+                web(2_000_000_000)
+                    .with(json!({"kind": "StatefulSet"}))
+                    .pod(json!({"topologySpreadConstraints": crossing})),
+            ),
+            (
+                "500-broad-terms",
+                web(3)
+                    .pod(json!({"affinity": {"podAntiAffinity": {REQUIRED: (0..500).map(broad).collect::<Vec<_>>()}}})),
+            ),
+            (
+                "4-crossing-spreads",
+                web(self.nodes / 2).unavailable(0).pod(json!({"topologySpreadConstraints": crossing})),
+            ),
             ("5000-node-terms", web(3).pod(json!({"affinity": {"nodeAffinity": {REQUIRED: node_terms}}}))),
             ("3000-resources", web(3).pod(json!({"containers": containers}))),
             ("20000-host-ports", web(3).container(json!({"ports": ports}))),

@@ -231,3 +231,7 @@ pub fn running(deployment: &Value, hash: &str, on: &[usize]) -> Vec<Value> {
     });
     [deployment.clone(), set].into_iter().chain(pods).collect()
 }
+
+pub fn disruption_budget(app: &str, spec: Value) -> Value {
+    object("policy/v1", "PodDisruptionBudget", app).spec(spec).spec(json!({"selector": {"matchLabels": {"app": app}}}))
+}

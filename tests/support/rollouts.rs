@@ -102,7 +102,11 @@ impl ControlPlane {
             if revision.is_null() || pod["metadata"]["labels"]["controller-revision-hash"] == revision {
                 self.delete(pod);
             } else {
-                self.call("PATCH", &path_of(pod), &json!({"metadata": {"labels": {"retry": fastrand::u64(..).to_string()}}}));
+                self.call(
+                    "PATCH",
+                    &path_of(pod),
+                    &json!({"metadata": {"labels": {"retry": fastrand::u64(..).to_string()}}}),
+                );
             }
         }
         let owners =

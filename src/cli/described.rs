@@ -1,0 +1,83 @@
+//! A cluster that is described on the spot, as a chart's author needs.
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use crate::cluster::Cluster;
+use crate::cluster::labels::Text;
+use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
+use crate::cluster::nodes::Node;
+use crate::cluster::quantity::{LARGEST, Quantity};
+use crate::cluster::record::{Kind, Record};
+use crate::cluster::workload::Template;
+
+#[derive(clap::Args)]
+pub struct Description {
+    /// Judge on this many empty, alike nodes instead of a real cluster
+    #[arg(long, value_name = "COUNT", conflicts_with_all = ["snapshot", "context", "kubeconfig"])]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    pub nodes: Option<u16>,
+
+    /// Deal them out over this many zones. Without it they have no zone label
+    #[arg(long, value_name = "COUNT", requires = "nodes", value_parser = clap::value_parser!(u16).range(1..))]
+    zones: Option<u16>,
+
+    /// Give each this label. Repeat it for several
+    #[arg(long, value_name = "KEY=VALUE", requires = "nodes", value_parser = pair)]
+    node_label: Vec<(Text, Text)>,
+
+    /// Give each only this much, such as cpu=4. Other resources are ample, and pods is 110
+    #[arg(long, value_name = "RESOURCE=AMOUNT", requires = "nodes", value_parser = amount)]
+    node_room: Vec<(Text, i64)>,
+}
+
+fn pair(text: &str) -> Result<(Text, Text), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("it has no `=`")
+}
+
+fn amount(text: &str) -> Result<(Text, i64), &'static str> {
+    let (name, quantity) = pair(text)?;
+    Ok((name.clone(), Quantity::parse(&quantity).ok_or("that is not a quantity such as 500m or 1Gi")?.amount_of(&name)))
+}
+
+impl Description {
+    /// It has whatever resources and classes the workloads name, since the description cannot tell.
+    pub fn cluster<'a>(&self, count: u16, workloads: impl Iterator<Item = &'a Value>) -> Result<Cluster> {
+        ensure!(self.zones.is_none_or(|zones| zones <= count), "there are more --zones than --nodes");
+        let (mut cluster, mut room) = (Cluster::default(), [&self.node_room[..], &[("pods".into(), 110)]].concat());
+        room.extend(["cpu", "memory", "ephemeral-storage"].map(|name| (name.into(), LARGEST)));
+        for Template { spec, .. } in
+            workloads.filter_map(|it| Template::decode(&it["spec"]["template"].to_string()).ok())
+        {
+            let asked = spec
+                .all_containers()
+                .flat_map(|(_, it)| it.resources.requests.iter().chain(it.resources.limits.iter()));
+            room.extend(asked.map(|(name, _)| (name.clone(), LARGEST)));
+            for (kind, name, class) in [
+                (Kind::PriorityClass, spec.priority_class_name, Record::PriorityClass(Default::default())),
+                (Kind::RuntimeClass, spec.runtime_class_name, Record::RuntimeClass(Default::default())),
+            ] {
+                cluster.set(kind, &Text::default(), &name, Some(class).filter(|_| !name.is_empty()));
+            }
+        }
+        for index in 0..count {
+            let name = Text::from(format!("node-{}", index + 1));
+            let zone = self.zones.map(|zones| (ZONE_KEY, format!("zone-{}", index % zones + 1).into()));
+            let usual = [
+                (HOST_KEY, name.clone()),
+                ("kubernetes.io/os", "linux".into()),
+                ("kubernetes.io/arch", "amd64".into()),
+            ];
+            let labels = self
+                .node_label
+                .iter()
+                .cloned()
+                .chain(usual.into_iter().chain(zone).map(|(key, value)| (key.into(), value)));
+            cluster.nodes.put(
+                &name,
+                Node { labels: labels.collect(), allocatable: room.iter().cloned().collect(), ..Node::default() },
+            );
+        }
+        Ok(cluster)
+    }
+}

@@ -1,0 +1,113 @@
+//! Where a command gets its cluster: the API server or a snapshot.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::tell;
+use crate::cluster::Cluster;
+use crate::cluster::record::Kind;
+use crate::source::{RawObject, api, snapshot};
+
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[derive(clap::Args)]
+pub struct Origin {
+    /// Read the cluster from this file: the output of `elbowroom snapshot`, or of `kubectl get ... -A -o yaml`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["context", "kubeconfig"])]
+    snapshot: Option<PathBuf>,
+
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+
+    /// The kubeconfig file to use
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
+impl Origin {
+    async fn config(&self) -> Result<kube::Config> {
+        api::config(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
+    /// The namespace of a manifest that names none.
+    pub fn default_namespace(&self) -> Result<String> {
+        if self.snapshot.is_some() {
+            Ok("default".into())
+        } else {
+            Ok(runtime()?.block_on(self.config())?.default_namespace)
+        }
+    }
+
+    /// Hands each object to `visit`, and shows progress on a terminal.
+    pub fn read(&self, mut visit: impl FnMut(RawObject) -> Result<()>) -> Result<()> {
+        let (mut count, mut has_nodes, mut has_pods, is_watched) = (0, false, false, std::io::stderr().is_terminal());
+        let mut counting = |object: RawObject| {
+            (count, has_nodes, has_pods) =
+                (count + 1, has_nodes || object.kind == Kind::Node, has_pods || object.kind == Kind::Pod);
+            if is_watched && count % 1000 == 0 {
+                eprint!("\r\x1b[KLoading the cluster: {count} objects, now {}", object.kind.endpoint().plural);
+            }
+            visit(object)
+        };
+        let result = match &self.snapshot {
+            Some(path) => snapshot::read(path, &mut counting),
+            None => runtime()?.block_on(self.list(&mut counting)),
+        };
+        if is_watched && count >= 1000 {
+            eprint!("\r\x1b[K");
+        }
+        result?;
+        let source = self.snapshot.as_ref().map_or("the cluster".into(), |path| format!("snapshot {}", path.display()));
+        ensure!(has_nodes, "{source} has no nodes");
+        if !has_pods && self.snapshot.is_some() {
+            tell("note", &format!("{source} has no pods, so every node counts as empty"));
+        }
+        Ok(())
+    }
+
+    async fn list(&self, visit: &mut impl FnMut(RawObject) -> Result<()>) -> Result<()> {
+        let mut config = self.config().await?;
+        config.read_timeout = Some(PATIENCE);
+        let (url, client) = (config.cluster_url.clone(), kube::Client::try_from(config)?);
+        for kind in Kind::ALL {
+            let (plural, mut visited) = (kind.endpoint().plural, Ok(()));
+            let listed = api::list(&client, kind, |object| {
+                visited = std::mem::replace(&mut visited, Ok(())).and_then(|()| visit(object))
+            })
+            .await;
+            visited?;
+            match listed {
+                Err(error) if api::is_unavailable(&error) && api::is_optional(kind) => {}
+                Err(error) if api::is_unavailable(&error) && !matches!(kind, Kind::Node | Kind::Pod) => {
+                    tell("note", &format!("may not list {plural}, so the verdicts leave them out"));
+                }
+                listed => listed
+                    .map_err(|error| anyhow::anyhow!("{error}"))
+                    .with_context(|| format!("cannot list {plural} at {url}"))?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn load(&self, mut also: impl FnMut(&RawObject)) -> Result<Cluster> {
+        let mut cluster = Cluster::default();
+        self.read(|object| {
+            also(&object);
+            match object.store_in(&mut cluster) {
+                // Nobody can mend a live object on the spot, as they can a file.
+                Err(error) if self.snapshot.is_none() => tell("note", &format!("skipped {error}")),
+                stored => stored?,
+            }
+            Ok(())
+        })?;
+        Ok(cluster)
+    }
+}

@@ -1,0 +1,37 @@
+//! SARIF 2.1.0, for code scanning.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{Checked, pretty};
+use crate::policy::finding::Finding;
+
+pub fn write(results: &[Checked], out: &mut dyn Write) -> Result<()> {
+    let findings =
+        || results.iter().flat_map(|result| result.report.findings.iter().map(move |finding| (result, finding)));
+    let codes: BTreeSet<_> = findings().map(|(_, finding)| finding.code).collect();
+    let entry = |(result, finding): (&Checked, &Finding)| {
+        let is_the_cause = result.fails && std::ptr::eq(finding, &result.report.findings[0]);
+        let fixes: String = finding.fixes.iter().map(|fix| format!("\n- {fix}")).collect();
+        let place = json!({"artifactLocation": {"uri": uri(&result.document.file)}, "region": {"startLine": result.line_of(finding)}});
+        json!({
+            "ruleId": finding.code,
+            "level": if is_the_cause { "error" } else if finding.is_a_concern() { "warning" } else { "note" },
+            "message": {"text": format!("{}{fixes}", finding.message)},
+            "locations": [{"physicalLocation": place}],
+        })
+    };
+    let rules: Vec<_> = codes.iter().map(|code| json!({"id": code})).collect();
+    let tool = json!({"driver": {"name": "elbowroom", "version": env!("CARGO_PKG_VERSION"), "rules": rules}});
+    let run = json!({"tool": tool, "results": findings().map(entry).collect::<Vec<_>>()});
+    pretty(&json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}), out)
+}
+
+fn uri(path: &str) -> String {
+    const RESERVED: &percent_encoding::AsciiSet =
+        &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+    percent_encoding::utf8_percent_encode(path.trim_start_matches("./"), RESERVED).to_string()
+}

@@ -1,0 +1,117 @@
+//! Results for a person.
+
+use std::collections::BTreeSet;
+use std::io::{IsTerminal, Result, Write};
+
+use super::Checked;
+use crate::policy::audit::{Entry, Severity};
+use crate::policy::drain::Drain;
+use crate::policy::finding::{Finding, counted, printable};
+
+const WIDTH: usize = 100;
+const MOST_PODS: usize = 50;
+const RED: &str = "1;31";
+const YELLOW: &str = "33";
+const GREEN: &str = "32";
+const BOLD: &str = "1";
+
+fn painted(colour: &str, text: &str) -> String {
+    let is_wanted = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+    if is_wanted { format!("\x1b[{colour}m{}\x1b[0m", printable(text)) } else { printable(text) }
+}
+
+fn wrapped(text: &str, first_indent: &str, out: &mut dyn Write) -> Result<()> {
+    let options = textwrap::Options::new(WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let indent = " ".repeat(first_indent.len());
+    writeln!(
+        out,
+        "{}",
+        textwrap::fill(&printable(text), options.initial_indent(first_indent).subsequent_indent(&indent))
+    )
+}
+
+fn finding(heading: &str, finding: &Finding, out: &mut dyn Write) -> Result<()> {
+    let code = painted(if finding.is_a_concern() { YELLOW } else { BOLD }, finding.code.name());
+    writeln!(out, "  {}{code}", printable(heading))?;
+    wrapped(&finding.message, "    ", out)?;
+    finding.fixes.iter().try_for_each(|fix| wrapped(&fix.to_string(), "    fix: ", out))
+}
+
+pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
+    for result @ Checked { document, report, fails, drawing } in results {
+        let next_rollout = report.next_rollout.map(|it| format!(", next rollout {}", it.name())).unwrap_or_default();
+        let verdicts =
+            painted(if *fails { RED } else { GREEN }, &format!("apply {}{next_rollout}", report.apply.name()));
+        writeln!(out, "{}: {verdicts} (webhook: {})", painted(BOLD, &report.to_string()), report.action.name())?;
+        for it in &report.findings {
+            finding(&format!("{}:{}: ", document.file, result.line_of(it)), it, out)?;
+        }
+        for line in (!drawing.is_empty()).then_some("").into_iter().chain(drawing.lines()) {
+            writeln!(out, "{}", format!("  {}", printable(line)).trim_end())?;
+        }
+        writeln!(out)?;
+    }
+    writeln!(
+        out,
+        "{} checked, {} failed.",
+        counted(results.len(), "workload"),
+        results.iter().filter(|it| it.fails).count()
+    )
+}
+
+pub fn audited(entries: &[Entry], drain: Option<&Drain>, out: &mut dyn Write) -> Result<()> {
+    for section in entries.chunk_by(|a, b| a.severity == b.severity) {
+        let (colour, title) = match section[0].severity {
+            Severity::StuckNow => (RED, "Stuck now"),
+            Severity::NextRolloutStalls => (RED, "The next rollout will stall"),
+            Severity::MayStall => (YELLOW, "A rollout may stall"),
+            Severity::NoSpareNode => (YELLOW, "No spare node"),
+            Severity::PiledUp => (YELLOW, "Piled up"),
+            Severity::Advice => (BOLD, "Other findings"),
+            Severity::Healthy => continue,
+        };
+        writeln!(out, "{}", painted(colour, &format!("{title} ({})", section.len())))?;
+        for entry in section {
+            for (index, it) in entry.report.findings.iter().enumerate() {
+                finding(&format!("{}: ", entry.report), it, out)?;
+                entry
+                    .kubectl_patch
+                    .iter()
+                    .filter(|_| index == 0)
+                    .try_for_each(|command| writeln!(out, "    $ {}", printable(command)))?;
+            }
+        }
+        writeln!(out)?;
+    }
+    let healthy = entries.iter().filter(|entry| entry.severity == Severity::Healthy).count();
+    writeln!(out, "{} audited, {healthy} with no finding.", counted(entries.len(), "workload"))?;
+    drain.map_or(Ok(()), |drain| drained(drain, out))
+}
+
+fn pods(title: &str, pods: &BTreeSet<String>, out: &mut dyn Write) -> Result<()> {
+    let mut shown: Vec<_> = pods.iter().take(MOST_PODS).cloned().collect();
+    shown.extend((pods.len() > MOST_PODS).then(|| format!("and {} more (see -o json)", pods.len() - MOST_PODS)));
+    if pods.is_empty() {
+        Ok(())
+    } else {
+        writeln!(out, "  {title} ({})", pods.len()).and_then(|()| wrapped(&shown.join(", "), "    ", out))
+    }
+}
+
+fn drained(drain: &Drain, out: &mut dyn Write) -> Result<()> {
+    let nodes = if drain.nodes.len() > 4 { counted(drain.nodes.len(), "node") } else { drain.nodes.join(", ") };
+    writeln!(out, "\n{}", painted(BOLD, &format!("Without {nodes}")))?;
+    drain.blocking_budgets.iter().try_for_each(|budget| finding("", &budget.finding, out))?;
+    pods("Pods with nowhere to go", &drain.stranded_pods, out)?;
+    for report in &drain.workloads {
+        report.findings.iter().try_for_each(|it| finding(&format!("{report}: "), it, out))?;
+    }
+    pods("Pods of other controllers or of none, which are not judged", &drain.unjudged_pods, out)?;
+    if drain.blocking_budgets.is_empty() && drain.stranded_pods.is_empty() && drain.workloads.is_empty() {
+        writeln!(
+            out,
+            "  Every workload's pods find a node, no rollout is newly blocked, and no budget holds up the drain."
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,24 @@
+//! `elbowroom snapshot`
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+
+use super::origin::Origin;
+use crate::cluster::autoscalers::STATUS_CONFIG_MAP;
+use crate::cluster::record::Kind;
+use crate::source::redact::redact;
+use crate::source::snapshot::{VERSION, VERSION_FIELD};
+
+/// A JSON List with one object a line, which diffs well. A run that fails leaves it unclosed, so it is never misread.
+pub fn run(origin: &Origin, out: &mut dyn Write) -> Result<()> {
+    let mut before = format!(r#"{{"apiVersion":"v1","kind":"List","{VERSION_FIELD}":{VERSION},"items":["#);
+    origin.read(|object| {
+        if object.kind != Kind::AutoscalerStatus || object.name == STATUS_CONFIG_MAP {
+            write!(out, "{before}\n{}", redact(&object).with_context(|| object.to_string())?)?;
+            before = ",".into();
+        }
+        Ok(())
+    })?;
+    Ok(writeln!(out, "\n]}}")?)
+}

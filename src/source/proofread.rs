@@ -1,0 +1,200 @@
+//! Finds the slips in a manifest that would make a verdict meaningless, each with its place.
+
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use crate::cluster::labels::Selector;
+use crate::cluster::pod_spec::PodSpec;
+use crate::cluster::strategy::WrittenStrategy;
+use crate::cluster::workload::WorkloadKind;
+use crate::policy::nearest::closest;
+
+const POD: &str = "/spec/template/spec";
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+
+pub struct Slip {
+    /// A JSON pointer.
+    pub at: String,
+    pub what: String,
+    pub is_fatal: bool,
+}
+
+fn fatal(at: &str, what: String) -> Slip {
+    Slip { at: at.into(), what, is_fatal: true }
+}
+
+/// The fields that an object has, each with the fields of its own value. Those of a list are its items'.
+struct Fields(&'static [(&'static str, Option<&'static Fields>)]);
+
+const fn leaf(name: &'static str) -> (&'static str, Option<&'static Fields>) {
+    (name, None)
+}
+
+const EXPRESSION: Fields = Fields(&[leaf("key"), leaf("operator"), leaf("values")]);
+const SELECTOR: Fields = Fields(&[leaf("matchLabels"), ("matchExpressions", Some(&EXPRESSION))]);
+const NODE_TERM: Fields = Fields(&[("matchExpressions", Some(&EXPRESSION)), ("matchFields", Some(&EXPRESSION))]);
+const NODE_AFFINITY: Fields = Fields(&[
+    (REQUIRED, Some(&Fields(&[("nodeSelectorTerms", Some(&NODE_TERM))]))),
+    (PREFERRED, Some(&Fields(&[leaf("weight"), ("preference", Some(&NODE_TERM))]))),
+]);
+const POD_TERM: Fields = Fields(&[
+    ("labelSelector", Some(&SELECTOR)),
+    ("namespaceSelector", Some(&SELECTOR)),
+    leaf("topologyKey"),
+    leaf("namespaces"),
+    leaf("matchLabelKeys"),
+    leaf("mismatchLabelKeys"),
+]);
+const POD_AFFINITY: Fields = Fields(&[
+    (REQUIRED, Some(&POD_TERM)),
+    (PREFERRED, Some(&Fields(&[leaf("weight"), ("podAffinityTerm", Some(&POD_TERM))]))),
+]);
+const AFFINITY: Fields = Fields(&[
+    ("nodeAffinity", Some(&NODE_AFFINITY)),
+    ("podAffinity", Some(&POD_AFFINITY)),
+    ("podAntiAffinity", Some(&POD_AFFINITY)),
+]);
+const SPREAD: Fields = Fields(&[
+    ("labelSelector", Some(&SELECTOR)),
+    leaf("maxSkew"),
+    leaf("topologyKey"),
+    leaf("whenUnsatisfiable"),
+    leaf("minDomains"),
+    leaf("matchLabelKeys"),
+    leaf("nodeAffinityPolicy"),
+    leaf("nodeTaintsPolicy"),
+]);
+const STRATEGY: Fields = Fields(&[
+    leaf("type"),
+    ("rollingUpdate", Some(&Fields(&[leaf("maxSurge"), leaf("maxUnavailable"), leaf("partition")]))),
+]);
+const OF_THE_POD: Fields = Fields(&[
+    ("affinity", Some(&AFFINITY)),
+    ("topologySpreadConstraints", Some(&SPREAD)),
+    leaf("nodeSelector"),
+    leaf("tolerations"),
+    leaf("containers"),
+]);
+const OF_THE_WORKLOAD: Fields =
+    Fields(&[("strategy", Some(&STRATEGY)), ("updateStrategy", Some(&STRATEGY)), leaf("replicas"), leaf("template")]);
+
+impl Fields {
+    fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().map(|(name, _)| *name)
+    }
+
+    /// The field under which `wanted` belongs.
+    fn parent_of(&self, wanted: &str, own_name: &'static str) -> Option<&'static str> {
+        let below = || self.0.iter().find_map(|(name, fields)| fields.as_ref()?.parent_of(wanted, name));
+        self.names().any(|name| name == wanted).then_some(own_name).or_else(below)
+    }
+}
+
+fn misplaced(name: &str) -> Option<String> {
+    let parent =
+        OF_THE_POD.parent_of(name, "spec.template.spec").or_else(|| OF_THE_WORKLOAD.parent_of(name, "spec"))?;
+    Some(format!("`{name}` does not belong here; check its indentation (it goes under, for example, `{parent}`)"))
+}
+
+fn child(at: &str, name: &str) -> String {
+    format!("{at}/{}", name.replace('~', "~0").replace('/', "~1"))
+}
+
+/// With `is_complete`, `fields` lists all that may stand here. Otherwise only its own misspellings and strays count.
+fn check_fields(value: &Value, at: &str, fields: &Fields, is_complete: bool, slips: &mut Vec<Slip>) {
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        check_fields(item, &format!("{at}/{index}"), fields, is_complete, slips);
+    }
+    for (name, value) in value.as_object().into_iter().flatten() {
+        let at = child(at, name);
+        match (fields.0.iter().find(|(known, _)| known == name), closest(name, fields.names())) {
+            (Some((_, Some(inner))), _) => check_fields(value, &at, inner, true, slips),
+            (Some(_), _) => {}
+            (None, nearest) => slips.extend(match (misplaced(name), nearest) {
+                (Some(what), _) => Some(fatal(&at, what)),
+                (None, Some(nearest)) => {
+                    Some(fatal(&at, format!("unknown field `{name}`; the nearest valid name is `{nearest}`")))
+                }
+                (None, None) if is_complete => Some(unknown(&at, name, fields)),
+                (None, None) => None,
+            }),
+        }
+    }
+}
+
+/// A name that shortens a real one is a slip. Any other may come from a newer Kubernetes.
+fn unknown(at: &str, name: &str, fields: &Fields) -> Slip {
+    match fields.names().find(|known| known.to_lowercase().contains(&name.to_lowercase())) {
+        Some(nearest) => fatal(at, format!("unknown field `{name}`; the nearest valid name is `{nearest}`")),
+        None => Slip { at: at.into(), what: format!("ignored the unknown field `{name}`"), is_fatal: false },
+    }
+}
+
+fn check_types<T: DeserializeOwned>(document: &Value, at: &str) -> Option<Slip> {
+    let error = serde_path_to_error::deserialize::<_, T>(document.pointer(at)?).err()?;
+    let at = error.path().iter().fold(at.to_owned(), |at, segment| match segment {
+        Segment::Seq { index } => format!("{at}/{index}"),
+        Segment::Map { key } => child(&at, key),
+        Segment::Enum { .. } | Segment::Unknown => at,
+    });
+    Some(fatal(&at, format!("{}: {}", at.rsplit('/').next().unwrap_or_default().replace("~1", "/"), error.inner())))
+}
+
+/// The kind of workload, if it is one that we judge.
+fn identify(document: &Value) -> Result<Option<WorkloadKind>, Slip> {
+    let written =
+        document["kind"].as_str().ok_or_else(|| fatal("", "this is no Kubernetes object: it has no `kind`".into()))?;
+    let api_version =
+        document["apiVersion"].as_str().ok_or_else(|| fatal("/kind", "`apiVersion` is missing".into()))?;
+    let is_built_in = !api_version.contains('.');
+    match WorkloadKind::named(written) {
+        Some(kind) if api_version == "apps/v1" => Ok(Some(kind)),
+        Some(kind) if is_built_in => {
+            Err(fatal("/apiVersion", format!("Kubernetes does not serve a {kind} in {api_version}; use apps/v1")))
+        }
+        _ => match closest(written, WorkloadKind::ALL.into_iter().map(WorkloadKind::name)).filter(|_| is_built_in) {
+            Some(nearest) => {
+                Err(fatal("/kind", format!("unknown kind `{written}`; the nearest valid name is `{nearest}`")))
+            }
+            None => Ok(None),
+        },
+    }
+}
+
+pub fn proofread(document: &Value) -> Vec<Slip> {
+    let kind = match identify(document) {
+        Ok(Some(kind)) => kind,
+        other => return other.err().into_iter().collect(),
+    };
+    let (mut slips, strategy) = (Vec::new(), format!("/spec/{}", kind.strategy_field()));
+    if document["metadata"]["name"].as_str().is_some_and(|name| name.contains("{{")) {
+        slips.push(fatal("/metadata/name", "this is an unrendered template".into()));
+    }
+    let other_strategy = if kind == WorkloadKind::Deployment { "updateStrategy" } else { "strategy" };
+    if document["spec"].get(other_strategy).is_some() {
+        let what = format!("a {kind} has no `{other_strategy}`; the nearest valid name is `{}`", kind.strategy_field());
+        slips.push(fatal(&format!("/spec/{other_strategy}"), what));
+    }
+    let containers = format!("{POD}/containers");
+    for (at, fields) in [
+        ("", &Fields(&[])),
+        ("/spec", &OF_THE_WORKLOAD),
+        ("/spec/template", &Fields(&[])),
+        (POD, &OF_THE_POD),
+        (&containers, &Fields(&[])),
+    ] {
+        check_fields(document.pointer(at).unwrap_or(&Value::Null), at, fields, false, &mut slips);
+    }
+    slips.extend(check_types::<PodSpec>(document, POD));
+    slips.extend(check_types::<WrittenStrategy>(document, &strategy));
+    slips.extend(check_types::<Selector>(document, "/spec/selector"));
+    slips.extend(match kind {
+        WorkloadKind::Deployment => check_types::<Deployment>(document, ""),
+        WorkloadKind::StatefulSet => check_types::<StatefulSet>(document, ""),
+        WorkloadKind::DaemonSet => check_types::<DaemonSet>(document, ""),
+    });
+    slips
+}

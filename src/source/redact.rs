@@ -1,0 +1,137 @@
+//! Cuts an object down to what the engine reads, so that a snapshot is safe to commit. It keeps listed fields only.
+
+use serde_json::{Map, Value};
+
+use super::RawObject;
+use crate::cluster::digest::{DIGEST_FIELD, Digest};
+use crate::cluster::meta::{INJECTED_KEY, LAST_APPLIED_KEY};
+use crate::cluster::record::Kind;
+
+// Paths are separated by spaces and their steps by `>`. Lists are looked through. A last step `-` keeps an empty object.
+const METADATA: &str = "name namespace labels deletionTimestamp ownerReferences>apiVersion ownerReferences>kind \
+    ownerReferences>name ownerReferences>controller annotations>elbowroom.dev/mode annotations>elbowroom.dev/spread \
+    annotations>elbowroom.dev/repaired annotations>elbowroom.dev/injected \
+    annotations>deployment.kubernetes.io/desired-replicas annotations>deployment.kubernetes.io/max-replicas \
+    annotations>deployment.kubernetes.io/revision annotations>controller.kubernetes.io/pod-deletion-cost \
+    annotations>scheduler.alpha.kubernetes.io/node-selector";
+const CONTAINER: &str = "name resources ports restartPolicy";
+const POD: &str = "resources overhead nodeName nodeSelector affinity tolerations topologySpreadConstraints hostNetwork \
+    priority priorityClassName runtimeClassName schedulerName schedulingGates resourceClaims>- activeDeadlineSeconds \
+    volumes>persistentVolumeClaim>claimName volumes>gcePersistentDisk>- volumes>awsElasticBlockStore>- \
+    volumes>azureDisk>- volumes>iscsi>- volumes>rbd>-";
+const TEMPLATE: &str = "metadata>labels metadata>annotations>kubectl.kubernetes.io/restartedAt";
+const LAST_APPLIED: &str = "metadata>annotations>elbowroom.dev/injected spec>strategy spec>updateStrategy \
+    spec>template>spec>topologySpreadConstraints";
+const MANAGED: &str = "operation fieldsV1>f:spec>f:strategy fieldsV1>f:spec>f:updateStrategy \
+    fieldsV1>f:spec>f:template>f:spec>f:topologySpreadConstraints";
+
+fn fields(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Namespace => "",
+        Kind::Node => {
+            "spec>taints spec>unschedulable status>allocatable status>capacity status>conditions>type status>conditions>status"
+        }
+        Kind::Pod => {
+            "status>phase status>conditions>type status>conditions>status status>conditions>reason \
+             status>containerStatuses>name status>containerStatuses>resources status>containerStatuses>allocatedResources \
+             status>initContainerStatuses>name status>initContainerStatuses>resources \
+             status>initContainerStatuses>allocatedResources"
+        }
+        Kind::ReplicaSet | Kind::ControllerRevision => "metadata>creationTimestamp spec>replicas revision data>spec>-",
+        Kind::Workload(_) => {
+            "spec>replicas spec>paused spec>selector spec>strategy spec>updateStrategy spec>podManagementPolicy \
+             spec>ordinals spec>volumeClaimTemplates>metadata>name status>updateRevision"
+        }
+        Kind::LimitRange | Kind::DisruptionBudget => "spec",
+        Kind::Quota => "spec status>used",
+        Kind::PodAutoscaler => "spec>scaleTargetRef spec>minReplicas spec>maxReplicas",
+        Kind::Claim => "spec>accessModes spec>volumeName",
+        Kind::Volume => {
+            "spec>accessModes spec>nodeAffinity spec>csi>driver spec>nfs>- spec>hostPath>- spec>local>- spec>cephfs>- \
+             spec>azureFile>- spec>glusterfs>-"
+        }
+        Kind::StorageDriver => "spec>attachRequired",
+        Kind::PriorityClass => "value globalDefault preemptionPolicy",
+        Kind::RuntimeClass => "overhead scheduling",
+        Kind::NodePool => {
+            "spec>limits spec>replicas spec>template>metadata>labels spec>template>spec>requirements \
+             spec>template>spec>taints spec>template>spec>startupTaints status>resources status>conditions>type \
+             status>conditions>status"
+        }
+        Kind::AutoscalerStatus => "data>status",
+    }
+}
+
+fn copy(from: &Value, to: &mut Value, path: &str) {
+    match from {
+        Value::Array(items) => {
+            if to.is_null() {
+                *to = vec![Value::Null; items.len()].into();
+            }
+            items.iter().zip(to.as_array_mut().into_iter().flatten()).for_each(|(from, to)| copy(from, to, path));
+        }
+        Value::Object(fields) => {
+            if to.is_null() {
+                *to = Map::new().into();
+            }
+            match path.split_once('>') {
+                Some((step, rest)) => fields.get(step).into_iter().for_each(|field| copy(field, &mut to[step], rest)),
+                None => fields.get(path).into_iter().for_each(|field| to[path] = field.clone()),
+            }
+        }
+        _ => {}
+    }
+}
+
+fn keep(from: &Value, to: &mut Value, within: &str, paths: &str) {
+    paths.split_whitespace().for_each(|path| copy(from, to, &format!("{within}{path}")));
+}
+
+fn keep_pod(from: &Value, to: &mut Value) {
+    keep(from, to, "spec>", POD);
+    ["spec>containers>", "spec>initContainers>"].iter().for_each(|within| keep(from, to, within, CONTAINER));
+}
+
+/// The digest stands in for what is cut, so that an unchanged manifest and a rollback are still recognised.
+fn template(from: &Value) -> serde_json::Result<Value> {
+    let mut to = Value::Null;
+    keep(from, &mut to, "", TEMPLATE);
+    keep_pod(from, &mut to);
+    to[DIGEST_FIELD] = format!("{:016x}", Digest::of_template(&from.to_string())?.rest).into();
+    Ok(to)
+}
+
+/// Keeps who wrote the strategy and the spread.
+fn keep_authorship(from: &Value, to: &mut Value) {
+    if let Some(Ok(manifest)) = from["metadata"]["annotations"][LAST_APPLIED_KEY].as_str().map(serde_json::from_str) {
+        let mut kept = Value::Null;
+        keep(&manifest, &mut kept, "", LAST_APPLIED);
+        to["metadata"]["annotations"][LAST_APPLIED_KEY] = kept.to_string().into();
+    }
+    keep(from, to, "metadata>managedFields>", &format!("{MANAGED} fieldsV1>f:metadata>f:annotations>f:{INJECTED_KEY}"));
+    if let Some(managers) = to.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut) {
+        managers.retain(|manager| manager["operation"] == "Apply");
+    }
+}
+
+pub fn redact(object: &RawObject) -> serde_json::Result<Value> {
+    let (from, endpoint) = (serde_json::from_str::<Value>(&object.json)?, object.kind.endpoint());
+    let api_version = format!("{}/{}", endpoint.group, endpoint.version);
+    let mut to = serde_json::json!({"apiVersion": api_version.trim_start_matches('/'), "kind": endpoint.kind});
+    keep(&from, &mut to, "metadata>", METADATA);
+    keep(&from, &mut to, "", fields(object.kind));
+    match object.kind {
+        Kind::Pod => keep_pod(&from, &mut to),
+        Kind::ControllerRevision if from["data"]["spec"]["template"].is_object() => {
+            to["data"]["spec"]["template"] = template(&from["data"]["spec"]["template"])?;
+        }
+        Kind::ReplicaSet | Kind::Workload(_) if from["spec"]["template"].is_object() => {
+            to["spec"]["template"] = template(&from["spec"]["template"])?;
+        }
+        _ => {}
+    }
+    if matches!(object.kind, Kind::Workload(_)) {
+        keep_authorship(&from, &mut to);
+    }
+    Ok(to)
+}
