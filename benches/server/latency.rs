@@ -11,7 +11,7 @@ use crate::feed::Feed;
 use crate::memory::{Churn, cpu_seconds};
 use crate::support::control_plane::free_port;
 use crate::support::large::Large;
-use crate::support::objects::review;
+use crate::support::objects::{Edit, review};
 use crate::support::server::Server;
 use crate::support::{Process, in_repository, programs, setting, wait_until};
 use crate::{mark, plot};
@@ -169,8 +169,11 @@ fn beside_hostile_requests(server: &Server, load: &Load) {
 /// OPA's median for each create with host anti-affinity. It holds only the nodes.
 fn opa(cluster: Large, server: &Server) -> Vec<(&'static str, f64)> {
     let (folder, address) = (server.folder.path(), format!("127.0.0.1:{}", free_port()));
-    std::fs::write(folder.join("data.json"), json!({"nodes": cluster.node_objects().collect::<Vec<_>>()}).to_string())
-        .unwrap();
+    std::fs::write(
+        folder.join("data.json"),
+        json!({"nodes": cluster.node_objects().map(|node| node.spec(json!({}))).collect::<Vec<_>>()}).to_string(),
+    )
+    .unwrap();
     let mut command = Command::new(programs::find("opa").unwrap());
     command.current_dir(folder).args(
         "run --server --skip-version-check --log-level error --tls-cert-file tls.crt --tls-private-key-file tls.key"

@@ -85,6 +85,10 @@ impl<'de, V: Deserialize<'de>> Deserialize<'de> for SortedMap<V> {
     }
 }
 
+pub fn hash_of_pair(first: &str, second: &str) -> u64 {
+    xxh3_64_with_seed(second.as_bytes(), xxh3_64(first.as_bytes()))
+}
+
 /// A Bloom filter of label pairs. It rules out most non-matches without touching a string.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fingerprint(u128);
@@ -95,7 +99,7 @@ impl Fingerprint {
 
     fn of<'a>(pairs: impl Iterator<Item = (&'a Text, &'a Text)>) -> Self {
         Self(pairs.fold(0, |bits, (key, value)| {
-            let hash = xxh3_64_with_seed(value.as_bytes(), xxh3_64(key.as_bytes()));
+            let hash = hash_of_pair(key, value);
             bits | 1 << (hash & 127) | 1 << (hash >> 7 & 127) | 1 << (hash >> 14 & 127)
         }))
     }
@@ -227,11 +231,15 @@ impl Selector {
     }
 
     /// The label pairs that every match must carry.
-    pub fn fingerprint(&self) -> Fingerprint {
-        Fingerprint::of(self.0.iter().filter_map(|requirement| match (requirement.operator, &*requirement.values) {
+    pub fn required_pairs(&self) -> impl Iterator<Item = (&Text, &Text)> {
+        self.0.iter().filter_map(|requirement| match (requirement.operator, &*requirement.values) {
             (Operator::In, [value]) => Some((&requirement.key, value)),
             _ => None,
-        }))
+        })
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of(self.required_pairs())
     }
 
     /// Merges `matchLabelKeys` and `mismatchLabelKeys` as the API server does. Keys that the pod lacks are skipped.

@@ -93,10 +93,12 @@ impl Staying {
     }
 }
 
-#[derive(Clone, Copy, Default)]
-struct CommonAmounts {
-    allocatable: [i64; 3],
-    used: [i64; 3],
+/// One common resource, by node.
+#[derive(Clone, Default)]
+struct Column {
+    allocatable: Vec<i64>,
+    /// It wraps, so that booking a pod on and off always cancels.
+    free: Vec<i64>,
 }
 
 #[derive(Clone, Debug)]
@@ -118,7 +120,7 @@ struct Slot {
 #[derive(Clone, Default)]
 pub struct Nodes {
     slots: Vec<Slot>,
-    amounts: Vec<CommonAmounts>,
+    columns: [Column; 3],
     vacant: Vec<NodeId>,
     by_name: HashMap<Text, NodeId>,
     by_label: HashMap<Text, Topology>,
@@ -180,12 +182,24 @@ impl Nodes {
     /// What is left of a resource. It is negative on an overcommitted node.
     #[inline]
     pub fn free(&self, id: NodeId, resource: &Resource, staying: Staying) -> i64 {
-        let amounts = &self.amounts[id as usize];
         match (resource.column, staying) {
-            (Some(column), Staying::All) => amounts.allocatable[column].saturating_sub(amounts.used[column]),
-            (Some(column), Staying::None) => amounts.allocatable[column],
+            (Some(column), Staying::All) => self.columns[column].free[id as usize],
+            (Some(column), Staying::None) => self.columns[column].allocatable[id as usize],
             _ => self.free_by_ledger(id, &resource.name, staying),
         }
+    }
+
+    /// Those of `among` that have less than `need` left.
+    pub fn short_of(&self, resource: &Resource, need: i64, staying: Staying, among: &NodeSet) -> NodeSet {
+        let (Some(column), Staying::All) = (resource.column, staying) else {
+            return among.ones().filter(|&id| self.free(id as NodeId, resource, staying) < need).collect();
+        };
+        let block = |(free, &wanted): (&[i64], &usize)| match wanted {
+            0 => 0,
+            _ => wanted & free.iter().rev().fold(0, |bits, &free| bits << 1 | usize::from(free < need)),
+        };
+        let blocks = self.columns[column].free.chunks(usize::BITS as usize).zip(among.as_slice()).map(block);
+        NodeSet::with_capacity_and_blocks(self.slots.len(), blocks)
     }
 
     fn free_by_ledger(&self, id: NodeId, resource: &Text, staying: Staying) -> i64 {
@@ -217,7 +231,10 @@ impl Nodes {
         self.present.insert(index);
         self.cordoned.set(index, node.cordoned);
         self.dead.set(index, node.dead);
-        self.amounts[index].allocatable = COMMON_RESOURCES.map(|name| node.allocatable.amount(name));
+        for (column, name) in self.columns.iter_mut().zip(COMMON_RESOURCES) {
+            let before = std::mem::replace(&mut column.allocatable[index], node.allocatable.amount(name));
+            column.free[index] = column.free[index].wrapping_add(column.allocatable[index] - before);
+        }
         self.slots[index].node = Some(Arc::new(node));
         id
     }
@@ -259,7 +276,10 @@ impl Nodes {
         let id = *self.by_name.entry(name.clone()).or_insert_with(|| {
             let id = self.vacant.pop().unwrap_or_else(|| {
                 self.slots.push(Slot::default());
-                self.amounts.push(CommonAmounts::default());
+                for column in &mut self.columns {
+                    column.allocatable.push(0);
+                    column.free.push(0);
+                }
                 for set in [&mut self.present, &mut self.cordoned, &mut self.dead] {
                     set.grow(self.slots.len());
                 }
@@ -277,19 +297,18 @@ impl Nodes {
         slot.references -= 1;
         if slot.references == 0 {
             self.by_name.remove(&std::mem::take(slot).name);
-            self.amounts[id as usize] = CommonAmounts::default();
             self.vacant.push(id);
         }
     }
 
-    /// Books a pod on a node (`sign` 1) or off it (`sign` -1). Sums wrap, so that the two always cancel.
+    /// Books a pod on a node (`sign` 1) or off it (`sign` -1).
     pub(super) fn charge(&mut self, id: NodeId, pod: &PodShape, sign: i64) {
         let uses = Arc::make_mut(&mut self.slots[id as usize].uses);
         let pods = (Text::new_static("pods"), 1);
         for (resource, amount) in pod.requests.entries().filter(|(_, amount)| *amount > 0).chain([pods]) {
             if let Some(column) = COMMON_RESOURCES.iter().position(|common| *common == resource) {
-                let used = &mut self.amounts[id as usize].used[column];
-                *used = used.wrapping_add(sign * amount);
+                let free = &mut self.columns[column].free[id as usize];
+                *free = free.wrapping_sub(sign * amount);
             }
             match uses.iter_mut().find(|it| it.priority == pod.priority && it.resource == resource) {
                 Some(held) => held.amount = held.amount.wrapping_add(sign * amount),

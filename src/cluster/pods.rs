@@ -1,6 +1,6 @@
 //! The pods, grouped by namespace, owner and shape. An event costs the same in any size of cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use super::labels::{Fingerprint, Labels, Selector, Text};
+use super::labels::{Fingerprint, Labels, Selector, Text, hash_of_pair};
 use super::nodes::Nodes;
 use super::pod::{Owner, Pod, PodState};
 use super::pod_shape::PodShape;
@@ -79,6 +79,8 @@ pub struct Pods {
     groups: Slab<Group>,
     by_identity: HashTable<(u64, GroupId)>,
     by_namespace: HashMap<Text, NamespacePods>,
+    /// By the hash of each label pair, for selectors that span namespaces.
+    by_label: BTreeSet<(u64, GroupId)>,
     by_host_port: HashMap<u16, HashSet<GroupId>>,
     /// Groups with anti-affinity that names namespaces, and so may reach any pod.
     far_repellers: HashMap<GroupId, Fingerprint>,
@@ -89,10 +91,6 @@ pub struct Pods {
 impl Pods {
     pub fn count(&self) -> usize {
         self.entries.len()
-    }
-
-    pub fn namespaces(&self) -> impl Iterator<Item = &Text> {
-        self.by_namespace.keys()
     }
 
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
@@ -119,6 +117,22 @@ impl Pods {
         let required = selector.fingerprint();
         let likely = self.summaries(namespace).iter().filter(move |summary| summary.labels.covers(required));
         likely.map(|summary| &self.groups[summary.group]).filter(|group| selector.matches(&group.shape.labels))
+    }
+
+    /// In every namespace.
+    pub fn matching_anywhere<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a Group> {
+        let carriers = |(key, value): (&Text, &Text)| {
+            let pair = hash_of_pair(key, value);
+            self.by_label.range((pair, 0)..=(pair, GroupId::MAX)).map(|&(_, group)| &self.groups[group])
+        };
+        // Counting is cut short, since it only has to tell a rare label from a common one.
+        let rarest = selector.required_pairs().map(carriers).min_by_key(|groups| groups.clone().take(64).count());
+        let unindexed = rarest.is_none().then(|| self.groups.values());
+        rarest
+            .into_iter()
+            .flatten()
+            .chain(unindexed.into_iter().flatten())
+            .filter(|group| selector.matches(&group.shape.labels))
     }
 
     /// A superset of the groups whose anti-affinity matches a pod with these labels.
@@ -201,6 +215,7 @@ impl Pods {
         if let Some(workload) = &owner.workload {
             pods.by_workload.entry(workload.clone()).or_default().push(id);
         }
+        self.by_label.extend(shape.labels.iter().map(|(key, value)| (hash_of_pair(key, value), id)));
         for port in &shape.ports {
             self.by_host_port.entry(port.port).or_default().insert(id);
         }
@@ -216,6 +231,7 @@ impl Pods {
             found.remove();
         }
         self.far_repellers.remove(&id);
+        shape.labels.iter().for_each(|(key, value)| _ = self.by_label.remove(&(hash_of_pair(key, value), id)));
         for port in &shape.ports {
             if self.by_host_port.get_mut(&port.port).is_some_and(|users| users.remove(&id) && users.is_empty()) {
                 self.by_host_port.remove(&port.port);

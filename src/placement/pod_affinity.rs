@@ -2,7 +2,7 @@
 
 use super::scene::Setting;
 use crate::cluster::Cluster;
-use crate::cluster::labels::Labels;
+use crate::cluster::labels::{Labels, Selector};
 use crate::cluster::pod_shape::PodShape;
 use crate::cluster::pod_spec::PodTerm;
 use crate::cluster::pods::Group;
@@ -10,10 +10,12 @@ use crate::cluster::topology::{NodeId, NodeSet, Topology};
 
 /// Every group of pods that a term of a pod in `home` matches.
 pub fn matches<'a>(cluster: &'a Cluster, home: &'a str, term: &'a PodTerm) -> impl Iterator<Item = &'a Group> {
-    let far = term.names_namespaces().then(|| cluster.pods.namespaces().map(|name| name.as_str()));
-    let far = far.into_iter().flatten().filter(move |name| term.reaches(home, name, &cluster.namespace_labels(name)));
-    let namespaces = (!term.names_namespaces()).then_some(home).into_iter().chain(far);
-    namespaces.flat_map(move |name| term.label_selector.iter().flat_map(move |it| cluster.pods.matching(name, it)))
+    let selector = |is_far: bool| term.label_selector.iter().filter(move |_| term.names_namespaces() == is_far);
+    let is_everywhere = term.namespace_selector.as_ref().is_some_and(Selector::is_empty);
+    let is_reached =
+        move |it: &&Group| is_everywhere || term.reaches(home, &it.namespace, &cluster.namespace_labels(&it.namespace));
+    let far = selector(true).flat_map(|it| cluster.pods.matching_anywhere(it)).filter(is_reached);
+    selector(false).flat_map(move |it| cluster.pods.matching(home, it)).chain(far)
 }
 
 /// Whether a term of one of the workload's pods matches another of them.
@@ -24,7 +26,9 @@ pub fn matches_own(setting: &Setting, term: &PodTerm, labels: &Labels) -> bool {
 /// Adds the domain around each of these nodes. A node without the key has none.
 pub fn add_domains(topology: &Topology, around: impl Iterator<Item = NodeId>, set: &mut NodeSet) {
     if topology.is_per_node() {
-        return set.extend(around.map(|node| node as usize).filter(|&node| topology.carriers().contains(node)));
+        // Unlike `extend`, `for_each` turns a chain of iterators into plain loops.
+        let carriers = around.map(|node| node as usize).filter(|&node| topology.carriers().contains(node));
+        return carriers.for_each(|node| set.grow_and_insert(node));
     }
     let mut seen = NodeSet::with_capacity(topology.id_bound());
     for domain in around.filter_map(|node| topology.domain_of(node)) {
@@ -37,7 +41,7 @@ pub fn add_domains(topology: &Topology, around: impl Iterator<Item = NodeId>, se
 /// The nodes that one of the pod's anti-affinity terms bans.
 pub fn avoided(setting: &Setting, pod: &PodShape, term: &PodTerm) -> NodeSet {
     let mut banned = setting.nodes.none();
-    if let Some(topology) = setting.nodes.topology(&term.topology_key) {
+    if let Some(topology) = setting.nodes.topology(&term.topology_key).filter(|_| setting.can_afford_a_scan(term)) {
         let groups = setting.others(matches(setting.cluster, setting.namespace, term));
         let groups = groups.inspect(|group| setting.note_reach(pod, group, !topology.is_per_node()));
         add_domains(topology, groups.flat_map(Group::seats), &mut banned);

@@ -106,7 +106,7 @@ impl<'a> Standing<'a> {
             }
         }
         standing.add_volumes(setting, &pod.shape);
-        for port in &pod.shape.ports {
+        for port in pod.shape.ports.iter().take_while(|_| setting.can_afford_a_rule()) {
             standing.refuse(Refusal::PortTaken(port.port), &host_ports::taken(setting, port));
         }
         // The kubelet, which alone sees a pod that names its node, knows nothing of the rest.

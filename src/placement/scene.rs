@@ -15,6 +15,7 @@ use crate::cluster::Cluster;
 use crate::cluster::labels::Labels;
 use crate::cluster::nodes::{Nodes, Resource, Staying};
 use crate::cluster::pod_shape::PodShape;
+use crate::cluster::pod_spec::PodTerm;
 use crate::cluster::pods::{Group, GroupId};
 use crate::cluster::topology::{NodeId, NodeSet, ids};
 
@@ -127,10 +128,18 @@ impl<'a> Setting<'a> {
         self.can_afford(200 + self.nodes.all().len() / 8)
     }
 
+    /// Looking for a term's matches takes steps even where there are none.
+    pub fn can_afford_a_scan(&self, term: &PodTerm) -> bool {
+        let is_indexed = term.label_selector.as_ref().is_none_or(|selector| selector.required_pairs().next().is_some());
+        is_indexed || self.can_afford(self.cluster.pods.count() / 2)
+    }
+
     /// Of these groups, other workloads' that stay.
     pub fn others<'g>(&self, groups: impl Iterator<Item = &'g Group>) -> impl Iterator<Item = &'g Group> {
         let groups = groups.take_while(|_| self.lens.staying != Staying::None);
-        self.charged(groups).filter(|group| !self.owns(group) && self.lens.staying.includes(group.shape.priority))
+        self.charged(groups).filter(|group| {
+            !self.owns(group) && (self.lens.staying == Staying::All || self.lens.staying.includes(group.shape.priority))
+        })
     }
 
     /// Records that `group` bears on the pod, perhaps beyond its own node.
@@ -296,13 +305,15 @@ impl<'a> Scene<'a> {
             alone.difference_with(&takers);
             refusals.push((Refusal::NoCompanion, alone));
         }
-        let mut short = vec![self.setting.nodes.none(); self.resources.len()];
-        for node in ids(&takers) {
-            if let Some(resource) = self.shortage(node, kind, KindSet::default()) {
-                short[resource].insert(node as usize);
+        for (index, (resource, &need)) in
+            self.resources.iter().zip(self.demand(kind)).enumerate().filter(|(_, it)| *it.1 > 0)
+        {
+            let mut short = self.setting.nodes.short_of(resource, need, self.setting.lens.staying, &takers);
+            for pod in self.residents.iter().filter(|pod| self.free(pod.node, index, KindSet::default()) >= need) {
+                if short.contains(pod.node as usize) {
+                    short.remove(pod.node as usize);
+                }
             }
-        }
-        for (resource, short) in self.resources.iter().zip(short) {
             takers.difference_with(&short);
             refusals.push((Refusal::Lacks(resource.name.clone()), short));
         }

@@ -25,6 +25,9 @@ pub struct Simulation<'a> {
 
 impl<'a> Simulation<'a> {
     fn new(question: Question<'a>, lens: Lens) -> Result<Self, Note> {
+        if unmodelled::is_oversized(&question.workload.template.spec) {
+            return Err(Note::Unmodelled("its template has too many containers, ports or rules"));
+        }
         let (lineup, scene) = Lineup::build(question, lens)?;
         Ok(Self { question, scene, lineup })
     }

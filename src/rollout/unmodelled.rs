@@ -3,9 +3,25 @@
 use super::Question;
 use super::forecast::Simulation;
 use super::lineup::PER_POD_LABELS;
-use crate::cluster::pod_spec::PodSpec;
+use crate::cluster::labels::Operator;
+use crate::cluster::pod_spec::{Container, PodSpec};
 use crate::cluster::workload::WorkloadKind;
 use crate::placement::taints;
+
+/// Far beyond any real template. Past these, merely reading the rules would take longer than the budget allows.
+pub fn is_oversized(spec: &PodSpec) -> bool {
+    let sum =
+        |size: fn(&Container) -> usize| spec.all_containers().map(|(_, container)| size(container)).sum::<usize>();
+    let terms = spec.required_nodes().into_iter().flat_map(|it| &it.node_selector_terms);
+    let terms = terms.chain(spec.preferred_nodes().iter().map(|it| &it.preference));
+    let requirements = || terms.clone().flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
+    let comparisons = requirements().filter(|it| matches!(it.operator, Operator::Gt | Operator::Lt)).count();
+    sum(|it| 1 + it.resources.requests.iter().chain(it.resources.limits.iter()).count()) > 1000
+        || sum(|it| it.ports.len()) > 2000
+        || requirements().count() + spec.node_selector.iter().count() + spec.tolerations.len() > 1000
+        || spec.all_pod_terms().count() + spec.topology_spread_constraints.len() + spec.volumes.claims.len() > 1000
+        || comparisons > 32
+}
 
 /// Reasons that rule out any verdict.
 pub fn in_template(Question { cluster, workload, .. }: Question) -> Option<&'static str> {

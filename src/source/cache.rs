@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use parking_lot::{Mutex, RecursiveRwLock};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::RawObject;
 use crate::cluster::Cluster;
+use crate::cluster::labels::{Text, hash_of_pair};
 use crate::cluster::record::Kind;
 
 pub struct Cache {
@@ -86,7 +86,7 @@ impl Cache {
 
     /// A list brings no deletions, so whatever it did not name has gone.
     pub fn keep_only(&self, kind: Kind, listed: &Listed) {
-        let is_ghost = |&(namespace, name): &(&_, &_)| !listed.0.contains(&Listed::key(namespace, name));
+        let is_ghost = |&(namespace, name): &(&Text, &Text)| !listed.0.contains(&hash_of_pair(namespace, name));
         let ghosts: Vec<_> =
             self.cluster.read().keys(kind).filter(is_ghost).map(|(a, b)| (a.clone(), b.clone())).collect();
         ghosts.iter().for_each(|(namespace, name)| self.cluster.write().remove(kind, namespace, name));
@@ -99,10 +99,6 @@ pub struct Listed(HashSet<u64>);
 
 impl Listed {
     pub fn add(&mut self, object: &RawObject) {
-        self.0.insert(Self::key(&object.namespace, &object.name));
-    }
-
-    fn key(namespace: &crate::cluster::labels::Text, name: &crate::cluster::labels::Text) -> u64 {
-        xxh3_64_with_seed(name.as_bytes(), xxh3_64(namespace.as_bytes()))
+        self.0.insert(hash_of_pair(&object.namespace, &object.name));
     }
 }
