@@ -1,5 +1,11 @@
-//! The same program, under the name that makes it `kubectl elbowroom`.
+//! Makes `kubectl elbowroom` work, by running the `elbowroom` that is installed beside it.
 
-fn main() -> std::process::ExitCode {
-    elbowroom::run(std::env::args_os())
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+fn main() -> ExitCode {
+    let program = std::env::current_exe().unwrap_or_default().with_file_name("elbowroom");
+    let error = Command::new(&program).arg0("kubectl elbowroom").args(std::env::args_os().skip(1)).exec();
+    eprintln!("error: cannot run {}: {error}", program.display());
+    ExitCode::from(2)
 }

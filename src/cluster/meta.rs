@@ -100,6 +100,12 @@ pub fn condition<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Cond
     conditions.iter().find(|condition| condition.kind == kind)
 }
 
+/// A decoding error without its position, which is in JSON that no user has seen.
+pub fn describe(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    text.rsplit_once(" at line ").map_or(&*text, |(what, _)| what).to_owned()
+}
+
 /// The usual outline of an API object.
 #[derive(Deserialize)]
 pub struct Object<'a, Spec: Default, Status: Default = Present> {

@@ -127,12 +127,13 @@ impl Pods {
         };
         // Counting is cut short, since it only has to tell a rare label from a common one.
         let rarest = selector.required_pairs().map(carriers).min_by_key(|groups| groups.clone().take(64).count());
+        let is_the_pair = rarest.is_some() && selector.requirements().len() == 1;
         let unindexed = rarest.is_none().then(|| self.groups.values());
         rarest
             .into_iter()
             .flatten()
             .chain(unindexed.into_iter().flatten())
-            .filter(|group| selector.matches(&group.shape.labels))
+            .filter(move |group| is_the_pair || selector.matches(&group.shape.labels))
     }
 
     /// A superset of the groups whose anti-affinity matches a pod with these labels.

@@ -27,8 +27,10 @@ pub fn matches_own(setting: &Setting, term: &PodTerm, labels: &Labels) -> bool {
 pub fn add_domains(topology: &Topology, around: impl Iterator<Item = NodeId>, set: &mut NodeSet) {
     if topology.is_per_node() {
         // Unlike `extend`, `for_each` turns a chain of iterators into plain loops.
-        let carriers = around.map(|node| node as usize).filter(|&node| topology.carriers().contains(node));
-        return carriers.for_each(|node| set.grow_and_insert(node));
+        let mut occupied = NodeSet::with_capacity(set.len());
+        around.for_each(|node| occupied.grow_and_insert(node as usize));
+        occupied.intersect_with(topology.carriers());
+        return set.union_with(&occupied);
     }
     let mut seen = NodeSet::with_capacity(topology.id_bound());
     for domain in around.filter_map(|node| topology.domain_of(node)) {
@@ -43,8 +45,9 @@ pub fn avoided(setting: &Setting, pod: &PodShape, term: &PodTerm) -> NodeSet {
     let mut banned = setting.nodes.none();
     if let Some(topology) = setting.nodes.topology(&term.topology_key).filter(|_| setting.can_afford_a_scan(term)) {
         let groups = setting.others(matches(setting.cluster, setting.namespace, term));
-        let groups = groups.inspect(|group| setting.note_reach(pod, group, !topology.is_per_node()));
-        add_domains(topology, groups.flat_map(Group::seats), &mut banned);
+        // Two short loops let the processor fetch many groups from memory at once.
+        let groups: Vec<_> = groups.inspect(|group| setting.note_reach(pod, group, !topology.is_per_node())).collect();
+        add_domains(topology, groups.into_iter().flat_map(Group::seats), &mut banned);
     }
     banned
 }

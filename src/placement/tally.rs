@@ -8,6 +8,7 @@ use super::pod_affinity::add_domains;
 use super::rules::{Matched, Rules, Scope};
 use super::scene::{Amounts, KindSet, Scene};
 use super::spread::{Counts, Spread};
+use crate::cluster::nodes::Staying;
 use crate::cluster::topology::{DomainId, NodeId, NodeSet, Topology, ids};
 
 /// How many movers of the largest size it takes until less than `need` is left.
@@ -83,6 +84,8 @@ pub struct Tally<'s, 'a> {
     crowd: Crowd,
     /// The kinds whose residents are in the way.
     present: KindSet,
+    /// Whether some of those are left out of what the nodes report as free.
+    has_unbooked: bool,
     pub open: Cow<'s, NodeSet>,
     /// The largest demand among the movers, for each resource.
     largest: Amounts,
@@ -104,6 +107,7 @@ impl<'s, 'a> Tally<'s, 'a> {
             rules,
             crowd,
             present,
+            has_unbooked: scene.setting.lens.staying != Staying::All && !scene.residents.is_empty(),
             open: Cow::Borrowed(&rules.standing.open),
             largest: (0..scene.resources.len()).map(largest_of).collect(),
             node_cap: u64::MAX,
@@ -166,10 +170,13 @@ impl<'s, 'a> Tally<'s, 'a> {
         for (resource, (&need, &largest)) in self.scene.demand(self.crowd.pod).iter().zip(&self.largest).enumerate() {
             if need > 0 && room > 0 {
                 let shadow = self.crowd.everywhere.map_or(0, |kind| self.scene.demand(kind)[resource]);
-                let free = self.scene.free(node, resource, self.present).saturating_sub(shadow);
-                // Dividing is slow, and needless where the resource is plainly not the limit.
-                if i128::from(free) < i128::from(need) + i128::from(largest) * i128::from(room - 1) {
-                    room = slots_in(free, need, largest);
+                let ample = i128::from(need + shadow) + i128::from(largest) * i128::from(room - 1);
+                // Most nodes have enough even before the workload's own pods are taken off, and then need no dividing.
+                let setting = &self.scene.setting;
+                let booked = || setting.nodes.free(node, &self.scene.resources[resource], setting.lens.staying);
+                if self.has_unbooked || i128::from(booked()) < ample {
+                    let free = self.scene.free(node, resource, self.present).saturating_sub(shadow);
+                    room = room.min(slots_in(free, need, largest));
                 }
             }
         }

@@ -5,6 +5,7 @@ use super::edit::{self, Edit, Site};
 use super::finding::{Fix, counted};
 use super::strategy_search::{self, Latitude, least_that_works};
 use crate::cluster::labels::Text;
+use crate::cluster::meta::HOST_KEY;
 use crate::cluster::pod_spec::{Inclusion, SpreadConstraint, Unsatisfiable};
 use crate::cluster::quantity::display;
 use crate::cluster::strategy::{Strategy, StrategyType};
@@ -196,7 +197,7 @@ fn fewer_replicas(assessor: &Assessor, plan: Plan) -> Option<Fix> {
 fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
     let (workload, simulation) = (assessor.workload(), assessor.today.simulation()?);
     // A new node must be able to match the pod, and must not be a new zone in disguise.
-    let is_by_node = |key: &Text| key == crate::cluster::meta::HOST_KEY;
+    let is_by_node = |key: &Text| key == HOST_KEY;
     let terms = &simulation.pod().shape.repels;
     let is_pinned =
         simulation.rules().standing.refusals.iter().any(|(why, _)| matches!(why, Refusal::OutOfVolumeReach(_)));

@@ -15,6 +15,7 @@ use crate::cluster::autoscalers::NODE_POOL_KEY;
 use crate::cluster::digest::Digest;
 use crate::cluster::meta::{HOST_KEY, TEMPLATE_HASH_KEY};
 use crate::cluster::storage::Access;
+use crate::cluster::topology::Topology;
 use crate::cluster::workload::{Manifest, Workload};
 use crate::placement::taints;
 use crate::rollout::growth::is_under_karpenter;
@@ -168,7 +169,7 @@ pub fn afresh(assessor: &Assessor, selector_json: &str, mode: SpreadMode, plan: 
     let mut topologies = Vec::new();
     for key in assessor.context.settings.spread_keys.iter().filter(|key| !(has_karpenter && *key == HOST_KEY)) {
         let topology = cluster.nodes.topology(key).filter(|it| !usable.is_clear() && usable.is_subset(it.carriers()));
-        let is_repeated = topologies.iter().any(|held: &&crate::cluster::topology::Topology| held.key == *key);
+        let is_repeated = topologies.iter().any(|held: &&Topology| held.key == *key);
         topologies.extend(topology.filter(|_| !is_repeated));
     }
     let selector: Value = serde_json::from_str(selector_json).unwrap_or_default();

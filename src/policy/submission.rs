@@ -3,6 +3,7 @@
 use super::validity;
 use crate::cluster::Cluster;
 use crate::cluster::labels::Text;
+use crate::cluster::meta::describe;
 use crate::cluster::strategy::StrategyType;
 use crate::cluster::workload::{Manifest, Workload, WorkloadKind};
 
@@ -15,7 +16,7 @@ impl<'a> Submission<'a> {
     /// Fails for an object that the API server will reject.
     pub fn decode(kind: WorkloadKind, namespace: &Text, new: &'a str, old: Option<&'a str>) -> Result<Self, String> {
         let decode = |json| {
-            let mut manifest = Manifest::decode(kind, json).map_err(|error| error.to_string())?;
+            let mut manifest = Manifest::decode(kind, json).map_err(|error| describe(&error))?;
             manifest.workload.namespace = namespace.clone();
             Ok::<_, String>(manifest)
         };

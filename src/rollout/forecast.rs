@@ -4,7 +4,9 @@ use std::cell::OnceCell;
 
 use super::lineup::Lineup;
 use super::outcomes::Known;
-use super::{Note, Plan, Question, Verdict, Verdicts, daemon_set, deployment, hazards, stateful_set, unmodelled};
+use super::{
+    Note, Phase, Plan, Question, Verdict, Verdicts, daemon_set, deployment, hazards, stateful_set, unmodelled,
+};
 use crate::cluster::nodes::Staying;
 use crate::cluster::pod::PodState;
 use crate::cluster::topology::NodeSet;
@@ -13,7 +15,7 @@ use crate::placement::admission::Blueprint;
 use crate::placement::budget::OverBudget;
 use crate::placement::counting::{Crowd, fewest_blockers, most_pods, quota_slots};
 use crate::placement::rules::Rules;
-use crate::placement::scene::{Lens, Scene};
+use crate::placement::scene::{KindId, Lens, Scene};
 
 const OVER_BUDGET: &str = "it has too many possible placements to try";
 
@@ -37,8 +39,8 @@ impl<'a> Simulation<'a> {
         self.scene.kinds[self.lineup.new as usize].blueprint.as_ref().expect("the submitted revision makes pods")
     }
 
-    pub fn kind(&self, phase: super::Phase) -> crate::placement::scene::KindId {
-        if phase == super::Phase::Apply { self.lineup.new } else { self.lineup.next }
+    pub fn kind(&self, phase: Phase) -> KindId {
+        if phase == Phase::Apply { self.lineup.new } else { self.lineup.next }
     }
 
     pub fn rules(&self) -> &Rules<'a> {

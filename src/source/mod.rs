@@ -12,6 +12,7 @@ mod yaml;
 
 use crate::cluster::Cluster;
 use crate::cluster::labels::Text;
+use crate::cluster::meta::describe;
 use crate::cluster::record::Kind;
 
 /// An API object that has yet to be decoded.
@@ -24,7 +25,7 @@ pub struct RawObject {
 
 impl RawObject {
     pub fn store_in(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
-        let record = self.kind.decode(&self.json).map_err(|error| anyhow::anyhow!("{self}: {error}"))?;
+        let record = self.kind.decode(&self.json).map_err(|error| anyhow::anyhow!("{self}: {}", describe(&error)))?;
         cluster.set(self.kind, &self.namespace, &self.name, record);
         Ok(())
     }

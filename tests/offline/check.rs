@@ -212,6 +212,7 @@ fn bad_input_names_the_file_the_line_and_the_cause() {
             "<stdin>:8: Deployment default/web is invalid: spec.selector does not match",
         ),
         (clean.replace("  replicas", "\treplicas"), "<stdin>:7: "),
+        (clean.replace("metadata:\n  name: web\n", ""), "is invalid: missing field `metadata`\n"),
         ("replicas: 3\n".into(), "<stdin>:1: this is no Kubernetes object"),
         (format!("a0: &a0 [x]\n{levels}"), "too large or too complex"),
         ("# nothing\n".into(), "no Deployment, StatefulSet or DaemonSet"),

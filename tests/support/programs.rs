@@ -47,6 +47,7 @@ fn install(folder: &str, packages: &[String]) -> Result<PathBuf, String> {
     if !done.exists() {
         let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
         let installer = installer.ok_or("there is no micromamba, mamba or conda to install it with")?;
+        eprintln!("Installing {} under target/programs.", packages.join(" "));
         _ = std::fs::remove_dir_all(&prefix);
         let mut create = Command::new(installer);
         create
