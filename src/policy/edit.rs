@@ -24,6 +24,9 @@ pub enum Site {
     Spread(usize),
 }
 
+/// A rule's topology key, selector and `matchLabelKeys`.
+type Parts<'a> = (&'a mut Text, &'a mut Option<Selector>, &'a mut Box<[Text]>);
+
 impl Site {
     pub fn path(self) -> String {
         let within = match self {
@@ -38,8 +41,7 @@ impl Site {
         format!("/spec/template/spec/{within}")
     }
 
-    /// The rule's topology key, selector and `matchLabelKeys`.
-    fn parts(self, spec: &mut PodSpec) -> Option<(&mut Text, &mut Option<Selector>, &mut Box<[Text]>)> {
+    fn parts(self, spec: &mut PodSpec) -> Option<Parts<'_>> {
         let term = match (self, spec.affinity.as_deref_mut()) {
             (Self::Spread(index), _) => {
                 let it = spec.topology_spread_constraints.get_mut(index)?;

@@ -75,7 +75,7 @@ impl Large {
                 while hosts.len() < 10 {
                     hosts.insert(rng.usize(..self.nodes));
                 }
-                (if index % 5 == 0 { app.apart(HOST) } else { app }, hosts.into_iter().collect())
+                (if index.is_multiple_of(5) { app.apart(HOST) } else { app }, hosts.into_iter().collect())
             }
         }
     }
@@ -151,7 +151,7 @@ impl Large {
         let broad = |index: usize| {
             let not_this =
                 json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [index.to_string()]}]});
-            json!({"labelSelector": not_this, "namespaceSelector": {}, "topologyKey": if index % 2 == 0 { "rack" } else { HOST }})
+            json!({"labelSelector": not_this, "namespaceSelector": {}, "topologyKey": if index.is_multiple_of(2) { "rack" } else { HOST }})
         };
         let crossing: Vec<_> =
             [ZONE, "rack", "node.kubernetes.io/instance-type", HOST].map(|key| hard_spread("web", key)).into();
