@@ -16,7 +16,7 @@ e2e *filter:
     cargo test --locked --test e2e -- {{ filter }}
 
 # Compare the engine with a real control plane on random cases
-differential cases="300" seed="2000":
+differential cases="300" seed="3000":
     CASES={{ cases }} SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- differential --nocapture
 
 # The server's latency and memory. Parts: latency, memory, real, audit

@@ -8,7 +8,6 @@ use crate::cluster::workload::WorkloadKind;
 use crate::placement::refusals;
 use crate::placement::rules::Refusal;
 use crate::placement::scene::{KindId, Resident};
-use crate::placement::taints;
 use crate::policy::assessor::Assessor;
 use crate::policy::explain::describe;
 use crate::policy::finding::counted;
@@ -53,7 +52,7 @@ pub fn draw(assessor: &Assessor) -> String {
 
 /// The nodes that should run a pod and refuse it, beside the pod that is there.
 fn daemon_set(simulation: &Simulation, phase: Phase) -> String {
-    let (targets, kind) = (taints::usable(simulation.question.nodes, simulation.pod()), simulation.kind(phase));
+    let (targets, kind) = (simulation.pod().daemon_targets(simulation.question.nodes), simulation.kind(phase));
     let pods = match phase {
         _ if simulation.question.workload.strategy.max_surge.is_zero() => Vec::new(),
         Phase::Apply => simulation.scene.residents.clone(),

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use super::quota;
+use super::{quota, taints};
 use crate::cluster::Cluster;
 use crate::cluster::labels::{Labels, Text};
 use crate::cluster::limits::{Limit, PriorityClass};
+use crate::cluster::nodes::Nodes;
 use crate::cluster::pod_shape::{PodShape, container_resources};
 use crate::cluster::pod_spec::{Effect, PodSpec, Toleration};
 use crate::cluster::quantity::display;
 use crate::cluster::resources::{Requirements, Resources, Role, peak};
+use crate::cluster::topology::NodeSet;
 use crate::cluster::workload::{Template, WorkloadKind};
 
 /// A pod as the scheduler will see it.
@@ -80,6 +82,12 @@ impl<'a> Blueprint<'a> {
         quota::check_stated(cluster, namespace, &shape, &spec, &containers)?;
         let preempts = class.preemption_policy != "Never";
         Ok(Self { shape: Arc::new(shape), spec: &template.spec, node_selector, tolerations, preempts })
+    }
+
+    /// The nodes that a DaemonSet makes a pod for. Its controller reads the template, and so misses a RuntimeClass.
+    pub fn daemon_targets(&self, nodes: &Nodes) -> NodeSet {
+        let tolerations = [&added_tolerations(WorkloadKind::DaemonSet, self.spec)[..], &self.spec.tolerations].concat();
+        taints::usable(nodes, &Self { node_selector: self.spec.node_selector.clone(), tolerations, ..self.clone() })
     }
 
     /// The same pod in another revision.

@@ -9,7 +9,6 @@ use crate::placement::budget::OverBudget;
 use crate::placement::counting::quota_slots;
 use crate::placement::rules::Scope;
 use crate::placement::scene::{KindId, KindSet, Scene};
-use crate::placement::taints;
 
 pub fn judge(simulation: &Simulation, plan: Plan, known: &mut Known) -> Result<(), OverBudget> {
     let (scene, lineup, nodes) = (&simulation.scene, &simulation.lineup, simulation.question.nodes);
@@ -18,7 +17,7 @@ pub fn judge(simulation: &Simulation, plan: Plan, known: &mut Known) -> Result<(
         known.note = Some(Note::Unmodelled("it is a DaemonSet whose pods constrain each other across nodes"));
         return Ok(());
     }
-    let targets = taints::usable(nodes, simulation.pod());
+    let targets = simulation.pod().daemon_targets(nodes);
     let target_count = targets.count_ones(..) as u32;
     scene.setting.budget.spend(8 * target_count as usize + lineup.pods.len())?;
     let nodes_with = |wanted: &dyn Fn(bool, PodState) -> bool| -> NodeSet {

@@ -85,6 +85,18 @@ fn a_pod_that_the_api_server_would_refuse_is_warned_of() {
 }
 
 #[test]
+fn a_runtime_class_does_not_change_the_nodes_that_a_daemon_set_targets() {
+    let agent = workload("DaemonSet", "agent").cpu("1").pod(json!({"runtimeClassName": "sandbox"}));
+    let class = |scheduling: Value| {
+        [object("node.k8s.io/v1", "RuntimeClass", "sandbox").with(json!({"scheduling": scheduling}))]
+    };
+    let full_and_tainted = [node(2).tainted("dedicated"), pod("batch", "batch", 2).cpu("4")];
+    report(&[&nodes(2, 0), &full_and_tainted, &class(json!({"tolerations": [{"operator": "Exists"}]}))], &agent)
+        .is(HEALTHY);
+    report(&[&nodes(2, 0), &class(json!({"nodeSelector": {HOST: "node-0"}}))], &agent).is("stalls - warn");
+}
+
+#[test]
 fn a_quota_counts_only_the_pods_in_its_scope() {
     let web = deployment("web", 2).cpu("1").pod(json!({"priorityClassName": "system-cluster-critical"}));
     let of_class = |operator: &str| json!({"scopeSelector": {"matchExpressions": [{"scopeName": "PriorityClass", "operator": operator, "values": ["gold"]}]}});
