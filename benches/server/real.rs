@@ -14,6 +14,8 @@ use crate::support::objects::{Edit, namespace, node};
 use crate::support::server::Server;
 use crate::support::{http, text, wait_up_to};
 
+const CREATES: usize = 1000;
+
 /// Writes the objects straight into etcd, which is many times faster than creating them.
 fn with_cluster(cluster: Large) -> ControlPlane {
     let mut plane = ControlPlane::without_controllers();
@@ -46,13 +48,13 @@ pub fn run() {
         if nodes == 5000 {
             dry_runs(&plane, &server, Large { nodes });
         }
-        let steady = resident(&server, "VmRSS");
+        let (steady, code) = (resident(&server, "VmRSS"), resident(&server, "RssFile"));
         plane.kill_api_server();
         wait_up_to(60, "the cache is stale", || server.metric("cache_fresh") == Some(0.0));
         plane.start_api_server();
         wait_up_to(900, "it has listed again", || server.metric("cache_fresh") == Some(1.0));
         println!(
-            "Fed by a real API server, {nodes} nodes: {steady:.1} MiB, and {:.1} MiB at the peak of a relist",
+            "Fed by a real API server, {nodes} nodes: {steady:.1} MiB ({code:.1} of it code), {:.1} MiB at the peak of a relist",
             resident(&server, "VmHWM")
         );
     }
@@ -72,12 +74,13 @@ fn dry_runs(plane: &ControlPlane, server: &Server, cluster: Large) {
     }
     plane.register(&server.address, only(&["default", "team-1"]));
 
-    println!(
-        "| Dry-run create | With webhooks that do nothing, ms | With elbowroom, ms | Slower by |\n|---|---|---|---|"
-    );
+    println!("| Dry-run create | Idle webhooks, ms | elbowroom, ms | Slower by | Mean time in our handlers, ms |");
+    println!("|---|---|---|---|---|");
+    let seconds_in = |route| server.metric(&format!(r#"request_duration_seconds_sum{{route="{route}"}}"#)).unwrap();
     for name in ["zone-spread-host-apart-30", "plain-3", "zone-apart-3-deadlock"] {
-        let mut samples = [Samples::default(), Samples::default()];
-        for variant in 0..600 {
+        let (mut samples, before) =
+            ([Samples::default(), Samples::default()], seconds_in("mutate") + seconds_in("validate"));
+        for variant in 0..CREATES {
             let object = cluster.requests(variant).into_iter().find(|request| request.name == name).unwrap().object;
             for side in [variant % 2, 1 - variant % 2] {
                 let object = object.clone().with(json!({"metadata": {"namespace": format!("team-{}", 2 - side)}}));
@@ -87,7 +90,8 @@ fn dry_runs(plane: &ControlPlane, server: &Server, cluster: Large) {
             }
         }
         let [idle, ours] = samples.map(|it| it.median());
-        println!("| `{name}` | {idle:.2} | {ours:.2} | {:.0}% |", (ours / idle - 1.0) * 100.0);
+        let in_handlers = (seconds_in("mutate") + seconds_in("validate") - before) * 1e3 / CREATES as f64;
+        println!("| `{name}` | {idle:.2} | {ours:.2} | {:.0}% | {in_handlers:.2} |", (ours / idle - 1.0) * 100.0);
     }
-    assert!(idle.metric(r#"requests_total{route="validate",action="allow"}"#) >= Some(1700.0));
+    assert!(idle.metric(r#"requests_total{route="validate",action="allow"}"#) >= Some(2.8 * CREATES as f64));
 }

@@ -182,23 +182,34 @@ impl Nodes {
     /// What is left of a resource. It is negative on an overcommitted node.
     #[inline]
     pub fn free(&self, id: NodeId, resource: &Resource, staying: Staying) -> i64 {
-        match (resource.column, staying) {
-            (Some(column), Staying::All) => self.columns[column].free[id as usize],
-            (Some(column), Staying::None) => self.columns[column].allocatable[id as usize],
-            _ => self.free_by_ledger(id, &resource.name, staying),
+        match self.column(resource, staying) {
+            Some(free) => free[id as usize],
+            None => self.free_by_ledger(id, &resource.name, staying),
         }
     }
 
-    /// Those of `among` that have less than `need` left.
+    #[inline]
+    fn column(&self, resource: &Resource, staying: Staying) -> Option<&[i64]> {
+        let column = &self.columns[resource.column?];
+        match staying {
+            Staying::All => Some(&column.free),
+            Staying::None => Some(&column.allocatable),
+            Staying::FromPriority(_) => None,
+        }
+    }
+
+    /// Those of `among` that have less than `need` left, which is not negative.
     pub fn short_of(&self, resource: &Resource, need: i64, staying: Staying, among: &NodeSet) -> NodeSet {
-        let (Some(column), Staying::All) = (resource.column, staying) else {
+        let Some(free) = self.column(resource, staying) else {
             return among.ones().filter(|&id| self.free(id as NodeId, resource, staying) < need).collect();
         };
-        let block = |(free, &wanted): (&[i64], &usize)| match wanted {
-            0 => 0,
-            _ => wanted & free.iter().rev().fold(0, |bits, &free| bits << 1 | usize::from(free < need)),
+        // Gathering sign bits compiles to vector instructions, where comparing does not.
+        let any_short = |free: &[i64]| free.iter().fold(0, |signs, &free| signs | free | free.wrapping_sub(need)) < 0;
+        let block = |(free, &wanted): (&[i64], &usize)| match wanted != 0 && any_short(free) {
+            true => wanted & free.iter().rev().fold(0, |bits, &free| bits << 1 | usize::from(free < need)),
+            false => 0,
         };
-        let blocks = self.columns[column].free.chunks(usize::BITS as usize).zip(among.as_slice()).map(block);
+        let blocks = free.chunks(usize::BITS as usize).zip(among.as_slice()).map(block);
         NodeSet::with_capacity_and_blocks(self.slots.len(), blocks)
     }
 

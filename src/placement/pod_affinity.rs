@@ -5,7 +5,7 @@ use crate::cluster::Cluster;
 use crate::cluster::labels::{Labels, Selector};
 use crate::cluster::pod_shape::PodShape;
 use crate::cluster::pod_spec::PodTerm;
-use crate::cluster::pods::Group;
+use crate::cluster::pods::{Group, Member};
 use crate::cluster::topology::{NodeId, NodeSet, Topology};
 
 /// Every group of pods that a term of a pod in `home` matches.
@@ -45,9 +45,10 @@ pub fn avoided(setting: &Setting, pod: &PodShape, term: &PodTerm) -> NodeSet {
     let mut banned = setting.nodes.none();
     if let Some(topology) = setting.nodes.topology(&term.topology_key).filter(|_| setting.can_afford_a_scan(term)) {
         let groups = setting.others(matches(setting.cluster, setting.namespace, term));
-        // Two short loops let the processor fetch many groups from memory at once.
-        let groups: Vec<_> = groups.inspect(|group| setting.note_reach(pod, group, !topology.is_per_node())).collect();
-        add_domains(topology, groups.into_iter().flat_map(Group::seats), &mut banned);
+        let groups = groups.inspect(|group| setting.note_reach(pod, group, !topology.is_per_node()));
+        // Short loops let the processor fetch many groups from memory at once.
+        let members = groups.map(|group| &group.members[..]).collect::<Vec<_>>().concat();
+        add_domains(topology, members.iter().filter_map(Member::seat), &mut banned);
     }
     banned
 }

@@ -226,6 +226,7 @@ pub struct Scene<'a> {
     /// By kind, then resource.
     demand: Vec<i64>,
     rules: Vec<OnceCell<Rules<'a>>>,
+    tight: Vec<OnceCell<NodeSet>>,
     /// Chains of residents by node: 1 + the index of the last on each node, and of the one before each.
     last_on: Vec<u32>,
     before: Vec<u32>,
@@ -249,7 +250,8 @@ impl<'a> Scene<'a> {
         let before = (1..).zip(&residents).map(chain).collect();
         let quota = if setting.lens.heeds(Rule::Quota) { quota::limits(&setting, &kinds) } else { Vec::new() };
         let rules = kinds.iter().map(|_| OnceCell::new()).collect();
-        Self { setting, kinds, residents, resources, quota, demand, rules, last_on, before }
+        let tight = vec![OnceCell::new(); kinds.len()];
+        Self { setting, kinds, residents, resources, quota, demand, rules, tight, last_on, before }
     }
 
     /// The kind must have a blueprint.
@@ -268,6 +270,20 @@ impl<'a> Scene<'a> {
     /// One amount for each of `resources`.
     pub fn demand(&self, kind: KindId) -> &[i64] {
         &self.demand[kind as usize * self.resources.len()..][..self.resources.len()]
+    }
+
+    /// The nodes open to this kind that may lack room for two more of the workload's pods, of whichever kinds.
+    pub fn tight_nodes(&self, kind: KindId) -> &NodeSet {
+        let kind = self.kinds[kind as usize].like.unwrap_or(kind);
+        self.tight[kind as usize].get_or_init(|| {
+            let (Setting { nodes, lens, .. }, open) = (&self.setting, &self.rules(kind).standing.open);
+            let mut tight = nodes.none();
+            for (index, resource) in self.resources.iter().enumerate() {
+                let largest = self.demand.iter().skip(index).step_by(self.resources.len()).max().unwrap_or(&0);
+                tight.union_with(&nodes.short_of(resource, largest.saturating_mul(2), lens.staying, open));
+            }
+            tight
+        })
     }
 
     pub fn residents_on(&self, node: NodeId) -> impl Iterator<Item = KindId> {

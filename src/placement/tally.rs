@@ -11,6 +11,9 @@ use super::spread::{Counts, Spread};
 use crate::cluster::nodes::Staying;
 use crate::cluster::topology::{DomainId, NodeId, NodeSet, Topology, ids};
 
+/// Sifting nodes in bulk is about this many times as fast as looking at each.
+const NODES_SIFTED_IN_ONE_LOOK: u64 = 16;
+
 /// How many movers of the largest size it takes until less than `need` is left.
 pub fn slots_in(left: i64, need: i64, largest: i64) -> u64 {
     if left < need { 0 } else { (left - need).checked_div(largest).map_or(u64::MAX, |more| more as u64 + 1) }
@@ -221,13 +224,29 @@ impl<'s, 'a> Tally<'s, 'a> {
         topology.domain(domain).members().iter().copied().filter(|&node| self.open.contains(node as usize))
     }
 
+    /// The sum where no rule is wider than a node. With one pod a node, only the tight nodes need a look.
+    fn node_by_node(&self, enough: u64) -> Result<u64, OverBudget> {
+        let is_one_each = self.node_cap == 1 && self.per_node.is_empty() && !self.has_unbooked;
+        if !is_one_each || enough < self.open.count_ones(..) as u64 / NODES_SIFTED_IN_ONE_LOOK {
+            return self.among(ids(&self.open), &[], &self.per_node, enough);
+        }
+        self.scene.setting.budget.spend(self.open.len() / NODES_SIFTED_IN_ONE_LOOK as usize)?;
+        let tight = self.scene.tight_nodes(self.crowd.pod);
+        let roomy = enough.min(self.open.difference_count(tight) as u64);
+        let rest = ids(tight).filter(|&node| self.open.contains(node as usize));
+        Ok(roomy + self.among(rest, &[], &[], enough - roomy)?)
+    }
+
     /// The sum over the tree, with each spread's smallest count where it is now.
     pub fn total(&self, enough: u64) -> Result<u64, OverBudget> {
         let Some((top, finer)) = self.wide.split_first() else {
-            return self.among(ids(&self.open), &[], &self.per_node, enough);
+            return self.node_by_node(enough);
         };
-        let keyless = self.open.difference(top.topology.carriers()).map(|node| node as NodeId);
-        let mut total = self.among(keyless, finer, &self.per_node, enough)?;
+        let mut total = 0;
+        if !self.open.is_subset(top.topology.carriers()) {
+            let keyless = self.open.difference(top.topology.carriers()).map(|node| node as NodeId);
+            total = self.among(keyless, finer, &self.per_node, enough)?;
+        }
         for (domain, _) in top.topology.domains() {
             if total == enough {
                 break;
