@@ -36,6 +36,11 @@ impl Digest {
         Ok(Self { rest: rest.unwrap_or(0), spread })
     }
 
+    /// Whether these are the template's constraints.
+    pub fn has_spread(self, constraints: &[Value]) -> bool {
+        if self.spread == 0 { constraints.is_empty() } else { Self::of_spread(constraints) == self.spread }
+    }
+
     pub fn of_spread(constraints: &[Value]) -> u64 {
         let field = Field { parent: "spec", key: SPREAD_FIELD, spread: &mut 0 };
         field.deserialize(SeqDeserializer::new(constraints.iter())).ok().flatten().unwrap_or(0)

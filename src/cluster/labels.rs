@@ -238,6 +238,11 @@ impl Selector {
         })
     }
 
+    /// The one pair that it asks for, if it asks nothing else.
+    pub fn sole_pair(&self) -> Option<(&Text, &Text)> {
+        self.required_pairs().next().filter(|_| self.0.len() == 1)
+    }
+
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of(self.required_pairs())
     }

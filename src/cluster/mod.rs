@@ -1,7 +1,9 @@
 //! Compact records of a cluster, and their indexes. Watches and files fill the same [`Cluster`].
 
 pub mod autoscalers;
+mod column;
 pub mod digest;
+mod label_index;
 pub mod labels;
 pub mod limits;
 pub mod meta;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::Deserialize;
 
+use super::column::Column;
 use super::labels::{Labels, Text};
 use super::meta::{Condition, Object, condition};
 use super::pod_shape::PodShape;
@@ -95,10 +96,9 @@ impl Staying {
 
 /// One common resource, by node.
 #[derive(Clone, Default)]
-struct Column {
-    allocatable: Vec<i64>,
-    /// It wraps, so that booking a pod on and off always cancels.
-    free: Vec<i64>,
+struct Stock {
+    allocatable: Column,
+    free: Column,
 }
 
 #[derive(Clone, Debug)]
@@ -120,7 +120,7 @@ struct Slot {
 #[derive(Clone, Default)]
 pub struct Nodes {
     slots: Vec<Slot>,
-    columns: [Column; 3],
+    stocks: [Stock; 3],
     vacant: Vec<NodeId>,
     by_name: HashMap<Text, NodeId>,
     by_label: HashMap<Text, Topology>,
@@ -183,34 +183,27 @@ impl Nodes {
     #[inline]
     pub fn free(&self, id: NodeId, resource: &Resource, staying: Staying) -> i64 {
         match self.column(resource, staying) {
-            Some(free) => free[id as usize],
+            Some(free) => free.get(id as usize),
             None => self.free_by_ledger(id, &resource.name, staying),
         }
     }
 
     #[inline]
-    fn column(&self, resource: &Resource, staying: Staying) -> Option<&[i64]> {
-        let column = &self.columns[resource.column?];
+    fn column(&self, resource: &Resource, staying: Staying) -> Option<&Column> {
+        let stock = &self.stocks[resource.column?];
         match staying {
-            Staying::All => Some(&column.free),
-            Staying::None => Some(&column.allocatable),
+            Staying::All => Some(&stock.free),
+            Staying::None => Some(&stock.allocatable),
             Staying::FromPriority(_) => None,
         }
     }
 
-    /// Those of `among` that have less than `need` left, which is not negative.
+    /// Those of `among` that have less than `need` left.
     pub fn short_of(&self, resource: &Resource, need: i64, staying: Staying, among: &NodeSet) -> NodeSet {
-        let Some(free) = self.column(resource, staying) else {
-            return among.ones().filter(|&id| self.free(id as NodeId, resource, staying) < need).collect();
-        };
-        // Gathering sign bits compiles to vector instructions, where comparing does not.
-        let any_short = |free: &[i64]| free.iter().fold(0, |signs, &free| signs | free | free.wrapping_sub(need)) < 0;
-        let block = |(free, &wanted): (&[i64], &usize)| match wanted != 0 && any_short(free) {
-            true => wanted & free.iter().rev().fold(0, |bits, &free| bits << 1 | usize::from(free < need)),
-            false => 0,
-        };
-        let blocks = free.chunks(usize::BITS as usize).zip(among.as_slice()).map(block);
-        NodeSet::with_capacity_and_blocks(self.slots.len(), blocks)
+        match self.column(resource, staying) {
+            Some(free) => free.below(need, among),
+            None => among.ones().filter(|&id| self.free(id as NodeId, resource, staying) < need).collect(),
+        }
     }
 
     fn free_by_ledger(&self, id: NodeId, resource: &Text, staying: Staying) -> i64 {
@@ -242,9 +235,10 @@ impl Nodes {
         self.present.insert(index);
         self.cordoned.set(index, node.cordoned);
         self.dead.set(index, node.dead);
-        for (column, name) in self.columns.iter_mut().zip(COMMON_RESOURCES) {
-            let before = std::mem::replace(&mut column.allocatable[index], node.allocatable.amount(name));
-            column.free[index] = column.free[index].wrapping_add(column.allocatable[index] - before);
+        for (stock, name) in self.stocks.iter_mut().zip(COMMON_RESOURCES) {
+            let gain = node.allocatable.amount(name).wrapping_sub(stock.allocatable.get(index));
+            stock.allocatable.add(index, gain);
+            stock.free.add(index, gain);
         }
         self.slots[index].node = Some(Arc::new(node));
         id
@@ -287,9 +281,9 @@ impl Nodes {
         let id = *self.by_name.entry(name.clone()).or_insert_with(|| {
             let id = self.vacant.pop().unwrap_or_else(|| {
                 self.slots.push(Slot::default());
-                for column in &mut self.columns {
-                    column.allocatable.push(0);
-                    column.free.push(0);
+                for stock in &mut self.stocks {
+                    stock.allocatable.push_zero();
+                    stock.free.push_zero();
                 }
                 for set in [&mut self.present, &mut self.cordoned, &mut self.dead] {
                     set.grow(self.slots.len());
@@ -318,8 +312,7 @@ impl Nodes {
         let pods = (Text::new_static("pods"), 1);
         for (resource, amount) in pod.requests.entries().filter(|(_, amount)| *amount > 0).chain([pods]) {
             if let Some(column) = COMMON_RESOURCES.iter().position(|common| *common == resource) {
-                let free = &mut self.columns[column].free[id as usize];
-                *free = free.wrapping_sub(sign * amount);
+                self.stocks[column].free.add(id as usize, -sign * amount);
             }
             match uses.iter_mut().find(|it| it.priority == pod.priority && it.resource == resource) {
                 Some(held) => held.amount = held.amount.wrapping_add(sign * amount),

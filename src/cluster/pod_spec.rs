@@ -191,6 +191,10 @@ impl PodTerm {
         !self.namespaces.is_empty() || self.namespace_selector.is_some()
     }
 
+    pub fn reaches_everywhere(&self) -> bool {
+        self.namespace_selector.as_ref().is_some_and(Selector::is_empty)
+    }
+
     /// Whether a term of a pod in `home` looks at the namespace with this name and these labels.
     pub fn reaches(&self, home: &str, name: &str, labels: &Labels) -> bool {
         if !self.names_namespaces() {

@@ -1,6 +1,6 @@
 //! The pods, grouped by namespace, owner and shape. An event costs the same in any size of cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -9,29 +9,37 @@ use foldhash::{HashMap, HashSet};
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
+use super::label_index::{COMMON_FROM, LabelIndex};
 use super::labels::{Fingerprint, Labels, Selector, Text, hash_of_pair};
 use super::nodes::Nodes;
 use super::pod::{Owner, Pod, PodState};
 use super::pod_shape::PodShape;
 use super::pod_spec::PodTerm;
 use super::slab::Slab;
-use super::topology::NodeId;
+use super::topology::{NodeId, NodeSet};
 use super::workload::WorkloadId;
 
 pub type GroupId = u32;
 type PodId = u32;
 
+/// An `Option` would make each member a third larger.
+const NO_NODE: NodeId = NodeId::MAX;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
     pod: PodId,
-    pub node: Option<NodeId>,
+    node: NodeId,
     pub state: PodState,
 }
 
 impl Member {
+    pub fn node(&self) -> Option<NodeId> {
+        (self.node != NO_NODE).then_some(self.node)
+    }
+
     /// The node on which the pod counts against others.
     pub fn seat(&self) -> Option<NodeId> {
-        self.node.filter(|_| self.state != PodState::Terminating)
+        self.node().filter(|_| self.state != PodState::Terminating)
     }
 }
 
@@ -79,8 +87,7 @@ pub struct Pods {
     groups: Slab<Group>,
     by_identity: HashTable<(u64, GroupId)>,
     by_namespace: HashMap<Text, NamespacePods>,
-    /// By the hash of each label pair, for selectors that span namespaces.
-    by_label: BTreeSet<(u64, GroupId)>,
+    by_label: LabelIndex,
     by_host_port: HashMap<u16, HashSet<GroupId>>,
     /// Groups with anti-affinity that names namespaces, and so may reach any pod.
     far_repellers: HashMap<GroupId, Fingerprint>,
@@ -95,6 +102,10 @@ impl Pods {
 
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
         self.groups.values()
+    }
+
+    pub fn group(&self, id: GroupId) -> &Group {
+        &self.groups[id]
     }
 
     pub fn name_of(&self, member: &Member) -> &Text {
@@ -121,19 +132,19 @@ impl Pods {
 
     /// In every namespace.
     pub fn matching_anywhere<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a Group> {
-        let carriers = |(key, value): (&Text, &Text)| {
-            let pair = hash_of_pair(key, value);
-            self.by_label.range((pair, 0)..=(pair, GroupId::MAX)).map(|&(_, group)| &self.groups[group])
-        };
+        let carriers = |(key, value): (&Text, &Text)| self.by_label.carriers(hash_of_pair(key, value));
         // Counting is cut short, since it only has to tell a rare label from a common one.
-        let rarest = selector.required_pairs().map(carriers).min_by_key(|groups| groups.clone().take(64).count());
-        let is_the_pair = rarest.is_some() && selector.requirements().len() == 1;
+        let rarest = selector.required_pairs().map(carriers).min_by_key(|it| it.clone().take(COMMON_FROM).count());
         let unindexed = rarest.is_none().then(|| self.groups.values());
-        rarest
-            .into_iter()
-            .flatten()
-            .chain(unindexed.into_iter().flatten())
-            .filter(move |group| is_the_pair || selector.matches(&group.shape.labels))
+        let indexed = rarest.into_iter().flatten().map(|group| &self.groups[group]);
+        let is_the_pair = selector.sole_pair().is_some();
+        let candidates = indexed.chain(unindexed.into_iter().flatten());
+        candidates.filter(move |group| is_the_pair || selector.matches(&group.shape.labels))
+    }
+
+    /// The nodes with a matching pod of any namespace, if they are known without visiting the pods.
+    pub fn hosts_of(&self, selector: &Selector) -> Option<&NodeSet> {
+        selector.sole_pair().and_then(|(key, value)| self.by_label.hosts(hash_of_pair(key, value)))
     }
 
     /// A superset of the groups whose anti-affinity matches a pod with these labels.
@@ -163,9 +174,11 @@ impl Pods {
         let group = &mut self.groups[group_id];
         let id =
             self.entries.insert(Entry { name: name.clone(), group: group_id, position: group.members.len() as u32 });
-        let member = Member { pod: id, node: (!pod.node.is_empty()).then(|| nodes.hold(&pod.node)), state: pod.state };
+        let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
+        let member = Member { pod: id, node, state: pod.state };
         if let Some(node) = member.seat() {
             nodes.charge(node, &group.shape, 1);
+            self.by_label.seat(&group.shape.labels, node);
         }
         group.members.push(member);
         let hash_of = |id: &PodId| self.hasher.hash_one(self.entries[*id].name.as_str());
@@ -185,8 +198,9 @@ impl Pods {
         }
         if let Some(node) = member.seat() {
             nodes.charge(node, &group.shape, -1);
+            self.by_label.unseat(&group.shape.labels, node);
         }
-        if let Some(node) = member.node {
+        if let Some(node) = member.node() {
             nodes.release(node);
         }
         if group.members.is_empty() {
@@ -216,7 +230,7 @@ impl Pods {
         if let Some(workload) = &owner.workload {
             pods.by_workload.entry(workload.clone()).or_default().push(id);
         }
-        self.by_label.extend(shape.labels.iter().map(|(key, value)| (hash_of_pair(key, value), id)));
+        self.by_label.add_group(id, &shape.labels, |group| self.groups[group].seats());
         for port in &shape.ports {
             self.by_host_port.entry(port.port).or_default().insert(id);
         }
@@ -232,7 +246,7 @@ impl Pods {
             found.remove();
         }
         self.far_repellers.remove(&id);
-        shape.labels.iter().for_each(|(key, value)| _ = self.by_label.remove(&(hash_of_pair(key, value), id)));
+        self.by_label.remove_group(id, &shape.labels);
         for port in &shape.ports {
             if self.by_host_port.get_mut(&port.port).is_some_and(|users| users.remove(&id) && users.is_empty()) {
                 self.by_host_port.remove(&port.port);

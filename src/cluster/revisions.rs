@@ -95,9 +95,7 @@ impl OwnedRevision {
             WorkloadKind::StatefulSet => Some(&meta.name),
             WorkloadKind::DaemonSet => meta.labels.get(REVISION_HASH_KEY),
         };
-        let is_the_list = |record: &&str| {
-            serde_json::from_str::<Vec<_>>(record).is_ok_and(|it| Digest::of_spread(&it) == digest.spread)
-        };
+        let is_the_list = |record: &&str| serde_json::from_str::<Vec<_>>(record).is_ok_and(|it| digest.has_spread(&it));
         let created = meta.creation_timestamp.as_ref().and_then(|it| it.parse::<Timestamp>().ok());
         let revision = Revision {
             name: meta.name.clone(),

@@ -2,16 +2,17 @@
 
 use super::scene::Setting;
 use crate::cluster::Cluster;
-use crate::cluster::labels::{Labels, Selector};
+use crate::cluster::labels::Labels;
+use crate::cluster::nodes::Staying;
 use crate::cluster::pod_shape::PodShape;
 use crate::cluster::pod_spec::PodTerm;
-use crate::cluster::pods::{Group, Member};
-use crate::cluster::topology::{NodeId, NodeSet, Topology};
+use crate::cluster::pods::Group;
+use crate::cluster::topology::{NodeId, NodeSet, Topology, ids};
 
 /// Every group of pods that a term of a pod in `home` matches.
 pub fn matches<'a>(cluster: &'a Cluster, home: &'a str, term: &'a PodTerm) -> impl Iterator<Item = &'a Group> {
     let selector = |is_far: bool| term.label_selector.iter().filter(move |_| term.names_namespaces() == is_far);
-    let is_everywhere = term.namespace_selector.as_ref().is_some_and(Selector::is_empty);
+    let is_everywhere = term.reaches_everywhere();
     let is_reached =
         move |it: &&Group| is_everywhere || term.reaches(home, &it.namespace, &cluster.namespace_labels(&it.namespace));
     let far = selector(true).flat_map(|it| cluster.pods.matching_anywhere(it)).filter(is_reached);
@@ -43,14 +44,32 @@ pub fn add_domains(topology: &Topology, around: impl Iterator<Item = NodeId>, se
 /// The nodes that one of the pod's anti-affinity terms bans.
 pub fn avoided(setting: &Setting, pod: &PodShape, term: &PodTerm) -> NodeSet {
     let mut banned = setting.nodes.none();
-    if let Some(topology) = setting.nodes.topology(&term.topology_key).filter(|_| setting.can_afford_a_scan(term)) {
+    let Some(topology) = setting.nodes.topology(&term.topology_key) else { return banned };
+    if let Some(hosts) = indexed_hosts(setting, pod, term, topology) {
+        add_domains(topology, ids(hosts), &mut banned);
+    } else if setting.can_afford_a_scan(term) {
         let groups = setting.others(matches(setting.cluster, setting.namespace, term));
-        let groups = groups.inspect(|group| setting.note_reach(pod, group, !topology.is_per_node()));
-        // Short loops let the processor fetch many groups from memory at once.
-        let members = groups.map(|group| &group.members[..]).collect::<Vec<_>>().concat();
-        add_domains(topology, members.iter().filter_map(Member::seat), &mut banned);
+        // Two short loops let the processor fetch many groups from memory at once.
+        let groups: Vec<_> = groups.inspect(|group| setting.note_reach(pod, group, !topology.is_per_node())).collect();
+        add_domains(topology, groups.into_iter().flat_map(Group::seats), &mut banned);
     }
     banned
+}
+
+/// The nodes of a term's matches, where no match needs telling apart by its namespace, owner or priority.
+fn indexed_hosts<'a>(
+    setting: &Setting<'a>,
+    pod: &PodShape,
+    term: &PodTerm,
+    topology: &Topology,
+) -> Option<&'a NodeSet> {
+    let pods = &setting.cluster.pods;
+    let may_preempt_afar = || !topology.is_per_node() && pods.lowest_priority().is_some_and(|it| it < pod.priority);
+    let all_alike = term.reaches_everywhere()
+        && setting.lens.staying == Staying::All
+        && !may_preempt_afar()
+        && !setting.own_groups().any(|group| term.selects(&group.shape.labels));
+    pods.hosts_of(term.label_selector.as_ref().filter(|_| all_alike)?)
 }
 
 /// The nodes from which other pods' anti-affinity bans the pod.

@@ -110,6 +110,10 @@ impl<'a> Setting<'a> {
         self.own_groups.binary_search(&group.id).is_ok()
     }
 
+    pub fn own_groups(&self) -> impl Iterator<Item = &Group> {
+        self.charged(self.own_groups.iter().map(|&id| self.cluster.pods.group(id)))
+    }
+
     /// Compiling stops early when the budget ends, and the scene is then of no use.
     pub fn can_afford(&self, steps: usize) -> bool {
         self.incomplete.set(self.incomplete.get() || self.budget.spend(steps).is_err());

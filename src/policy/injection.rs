@@ -32,7 +32,8 @@ pub struct Constraints {
 
 impl Constraints {
     fn ours(list: Vec<Value>) -> Self {
-        Self { annotation: (!list.is_empty()).then(|| json!(list).to_string()), list: Some(list), notice: None }
+        let annotation = (!list.is_empty()).then(|| serde_json::to_string(&list).ok()).flatten();
+        Self { annotation, list: Some(list), notice: None }
     }
 
     fn authors(list: Vec<Value>) -> Self {
@@ -54,8 +55,7 @@ fn parsed(record: Option<&str>) -> Vec<Value> {
 
 /// Our constraints, if they are all that the template has.
 pub fn injected(manifest: &Manifest) -> Option<Vec<Value>> {
-    Some(parsed(annotation(manifest)))
-        .filter(|list| !list.is_empty() && Digest::of_spread(list) == manifest.workload.digest.spread)
+    Some(parsed(annotation(manifest))).filter(|list| !list.is_empty() && manifest.workload.digest.has_spread(list))
 }
 
 fn submitted(manifest: &Manifest) -> Vec<Value> {

@@ -11,7 +11,6 @@ use super::injection::{self, Constraints};
 use super::repair::{self, Repair};
 use super::settings::{self, Mode};
 use super::submission::{Change, Submission};
-use crate::cluster::digest::Digest;
 use crate::cluster::meta::{INJECTED_KEY, REPAIRED_KEY};
 use crate::cluster::strategy::Strategy;
 use crate::cluster::workload::{Manifest, Workload, WorkloadKind};
@@ -37,9 +36,7 @@ pub fn with_inherited_spread(context: Context, submission: &Submission) -> (Work
     };
     let inherited = inherited.or_else(|| (!context.fresh).then(|| injection::unchanged(submission)));
     let list = inherited.as_ref().map_or(Some(&[][..]), |constraints| constraints.list.as_deref());
-    match list
-        .filter(|list| Digest::of_spread(list) != workload.digest.spread)
-        .map(|list| injection::with_constraints(workload, list))
+    match list.filter(|list| !workload.digest.has_spread(list)).map(|list| injection::with_constraints(workload, list))
     {
         Some(Some(changed)) => (changed, inherited),
         // Constraints rebuilt from a manifest that the API server would not accept.
@@ -80,7 +77,7 @@ fn assemble(manifest: &Manifest, repair: Repair, constraints: Constraints) -> Mu
     let repaired = repair.record.annotation();
     let mut mutation =
         Mutation { repaired: repaired.clone().filter(|_| !operations.is_empty()), ..Mutation::default() };
-    if let Some(list) = constraints.list.filter(|list| Digest::of_spread(list) != manifest.workload.digest.spread) {
+    if let Some(list) = constraints.list.filter(|list| !manifest.workload.digest.has_spread(list)) {
         mutation.injects = constraints.annotation.is_some();
         operations.push(if list.is_empty() { remove(SPREAD_PATH) } else { add(SPREAD_PATH, list) });
     }

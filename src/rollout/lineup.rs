@@ -207,7 +207,13 @@ impl<'a> Builder<'a> {
             for member in &group.members {
                 let name = is_stateful.then(|| self.question.cluster.pods.name_of(member));
                 let ordinal = name.and_then(|name| name.rsplit_once('-')?.1.parse().ok());
-                self.pods.push(OwnPod { set: self.sets.len(), kind, node: member.node, state: member.state, ordinal });
+                self.pods.push(OwnPod {
+                    set: self.sets.len(),
+                    kind,
+                    node: member.node(),
+                    state: member.state,
+                    ordinal,
+                });
                 self.residents.extend(member.seat().map(|node| Resident { node, kind }));
                 set.placed += u32::from(member.seat().is_some());
                 set.pending += u32::from(member.state == PodState::Unbound);

@@ -1,4 +1,8 @@
-//! The benchmark's requests get definite verdicts, and hostile ones get an answer.
+//! Clusters large enough for the indexes to matter, the benchmark's among them.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 
 use crate::support::large::Large;
 use crate::support::objects::*;
@@ -34,4 +38,41 @@ fn five_thousand_replicas_on_five_thousand_nodes_are_judged_exactly() {
     assert_eq!(verdict(&engine), "stalls");
     engine.put(&node(5000)).unwrap();
     assert_eq!(verdict(&engine), "completes");
+}
+
+/// A label that many groups carry has its nodes indexed. A second requirement makes the engine visit the pods instead.
+#[test]
+fn a_common_label_closes_the_same_nodes_while_its_pods_come_and_go() {
+    let noisy = |workload: Value| workload.spec(json!({"template": {"metadata": {"labels": {"class": "noisy"}}}}));
+    let (indexed, visited) = (
+        json!({"matchLabels": {"class": "noisy"}}),
+        json!({"matchLabels": {"class": "noisy"}, "matchExpressions": [{"key": "class", "operator": "Exists"}]}),
+    );
+    let in_racks = |(index, node): (usize, Value)| node.labelled("rack", &(index / 2).to_string());
+    let urgent = object("scheduling.k8s.io/v1", "PriorityClass", "urgent").with(json!({"value": 10}));
+    let mut cluster: Vec<_> = nodes(300, 3).into_iter().enumerate().map(in_racks).chain([urgent]).collect();
+    cluster.extend(running(&noisy(deployment("running", 3)), "h1", &[0, 2, 4]));
+    let (mut engine, mut rng, mut told) = (engine(&cluster, &[]), fastrand::Rng::with_seed(1), BTreeSet::new());
+    for round in 0..40 {
+        for _ in 0..60 {
+            let index = rng.usize(..150);
+            let pod = pod(&format!("other-{index}"), &index.to_string(), rng.usize(..200)).labelled("class", "noisy");
+            let leaving = (rng.u8(..10) == 0).then_some("2026-01-01T00:00:00Z");
+            let pod = pod
+                .with(json!({"metadata": {"namespace": format!("team-{}", index % 3), "deletionTimestamp": leaving}}));
+            if round / 10 % 2 == 0 { engine.put(&pod).unwrap() } else { engine.remove(&pod) }
+        }
+        let (name, key) = (["new", "running"][usize::from(rng.u8(..4) == 0)], [HOST, "rack"][rng.usize(..2)]);
+        let class = (rng.u8(..4) == 0).then_some("urgent");
+        let [by_index, by_visit] = [&indexed, &visited].map(|selector| {
+            let avoid = json!({"labelSelector": selector, "namespaceSelector": {}, "topologyKey": key});
+            let affinity = json!({"podAntiAffinity": {REQUIRED: [term(name, HOST), avoid]}});
+            let workload = deployment(name, 400).pod(json!({"affinity": affinity, "priorityClassName": class}));
+            let mut report = engine.check(&workload, None).unwrap();
+            json!([report["apply"].take(), report["findings"][0]["message"].take()]).to_string()
+        });
+        assert_eq!(by_index, by_visit, "round {round}");
+        told.insert(by_index);
+    }
+    assert!(told.len() > 20, "{told:#?}");
 }

@@ -1,0 +1,61 @@
+//! One amount for each node, searchable for the nodes that have too little.
+
+use super::topology::NodeSet;
+
+/// As many nodes as one word of a [`NodeSet`] holds.
+const BLOCK: usize = usize::BITS as usize;
+
+#[derive(Clone, Default)]
+pub struct Column {
+    amounts: Vec<i64>,
+    /// The smallest amount in each block, by which a search skips most blocks.
+    least: Vec<i64>,
+}
+
+impl Column {
+    #[inline]
+    pub fn get(&self, node: usize) -> i64 {
+        self.amounts[node]
+    }
+
+    pub fn push_zero(&mut self) {
+        self.amounts.push(0);
+        self.least.resize(self.amounts.len().div_ceil(BLOCK), 0);
+        self.add(self.amounts.len() - 1, 0);
+    }
+
+    /// It wraps, so that booking a pod on and off always cancels.
+    pub fn add(&mut self, node: usize, amount: i64) {
+        self.amounts[node] = self.amounts[node].wrapping_add(amount);
+        let block = self.amounts[node - node % BLOCK..].iter().take(BLOCK);
+        self.least[node / BLOCK] = block.copied().min().unwrap_or(0);
+    }
+
+    /// Those of `among` that have less than `need`.
+    pub fn below(&self, need: i64, among: &NodeSet) -> NodeSet {
+        let short = |((amounts, &least), &wanted): ((&[i64], &i64), &usize)| match wanted != 0 && least < need {
+            true => wanted & amounts.iter().rev().fold(0, |bits, &amount| bits << 1 | usize::from(amount < need)),
+            false => 0,
+        };
+        let blocks = self.amounts.chunks(BLOCK).zip(&self.least).zip(among.as_slice()).map(short);
+        NodeSet::with_capacity_and_blocks(self.amounts.len(), blocks)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_finds_what_a_scan_finds() {
+        let (mut rng, mut column) = (fastrand::Rng::with_seed(1), Column::default());
+        for nodes in 1..=200 {
+            column.push_zero();
+            column.add(nodes - 1, 100);
+            column.add(rng.usize(..nodes), rng.i64(-120..60));
+            let (need, among) = (rng.i64(-10..130), (0..nodes).filter(|_| rng.bool()).collect::<NodeSet>());
+            let scanned: Vec<_> = among.ones().filter(|&node| column.get(node) < need).collect();
+            assert_eq!(column.below(need, &among).ones().collect::<Vec<_>>(), scanned);
+        }
+    }
+}
