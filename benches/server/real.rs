@@ -77,11 +77,20 @@ fn dry_runs(plane: &ControlPlane, server: &Server, cluster: Large) {
     println!("| Dry-run create | Idle webhooks, ms | elbowroom, ms | Slower by | Mean time in our handlers, ms |");
     println!("|---|---|---|---|---|");
     let seconds_in = |route| server.metric(&format!(r#"request_duration_seconds_sum{{route="{route}"}}"#)).unwrap();
-    for name in ["zone-spread-host-apart-30", "plain-3", "zone-apart-3-deadlock"] {
+    // A record of a repair that was never made draws the smallest patch that there is: its removal.
+    let stray_record = json!({"metadata": {"annotations": {"elbowroom.dev/repaired": "stray"}}});
+    let rows = [
+        ("zone-spread-host-apart-30", json!({}), "no patch"),
+        ("zone-spread-host-apart-30", stray_record, "one annotation removed"),
+        ("plain-3", json!({}), "spread injected"),
+        ("zone-apart-3-deadlock", json!({}), "repaired and injected"),
+    ];
+    for (name, edit, patch) in rows {
         let (mut samples, before) =
             ([Samples::default(), Samples::default()], seconds_in("mutate") + seconds_in("validate"));
         for variant in 0..CREATES {
             let object = cluster.requests(variant).into_iter().find(|request| request.name == name).unwrap().object;
+            let object = object.with(edit.clone());
             for side in [variant % 2, 1 - variant % 2] {
                 let object = object.clone().with(json!({"metadata": {"namespace": format!("team-{}", 2 - side)}}));
                 let started = Instant::now();
@@ -91,7 +100,8 @@ fn dry_runs(plane: &ControlPlane, server: &Server, cluster: Large) {
         }
         let [idle, ours] = samples.map(|it| it.median());
         let in_handlers = (seconds_in("mutate") + seconds_in("validate") - before) * 1e3 / CREATES as f64;
-        println!("| `{name}` | {idle:.2} | {ours:.2} | {:.0}% | {in_handlers:.2} |", (ours / idle - 1.0) * 100.0);
+        let slower = (ours / idle - 1.0) * 100.0;
+        println!("| `{name}`, {patch} | {idle:.2} | {ours:.2} | {slower:.0}% | {in_handlers:.2} |");
     }
-    assert!(idle.metric(r#"requests_total{route="validate",action="allow"}"#) >= Some(2.8 * CREATES as f64));
+    assert!(idle.metric(r#"requests_total{route="validate",action="allow"}"#) >= Some(3.8 * CREATES as f64));
 }
