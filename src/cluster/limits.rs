@@ -1,12 +1,11 @@
-//! Objects that change or limit a pod when it is created, and those that scale or protect a workload.
+//! Objects that change or limit a pod when it is created, and those that scale a workload.
 
 use serde::Deserialize;
 
-use super::labels::{Labels, Operator, Requirement, Selector, SortedMap, Text};
+use super::labels::{Labels, Operator, Requirement, SortedMap, Text};
 use super::pod_spec::Toleration;
 use super::quantity::Quantity;
 use super::resources::Resources;
-use super::strategy::Amount;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -114,14 +113,4 @@ pub struct PodAutoscaler {
 pub struct ScaleTarget {
     pub kind: Text,
     pub name: Text,
-}
-
-/// A PodDisruptionBudget's spec.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct DisruptionBudget {
-    /// `None` matches no pod.
-    pub selector: Option<Selector>,
-    pub min_available: Option<Amount>,
-    pub max_unavailable: Option<Amount>,
 }

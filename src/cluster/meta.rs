@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::evidence::Quote;
 use super::labels::{Labels, Text};
 use super::pod_spec::Present;
 
@@ -25,6 +26,7 @@ pub struct Meta<'a> {
     pub generate_name: Text,
     pub namespace: Text,
     pub uid: Text,
+    pub generation: u64,
     pub labels: Labels,
     #[serde(borrow)]
     pub annotations: Option<Annotations<'a>>,
@@ -42,6 +44,12 @@ impl<'a> Meta<'a> {
 
     pub fn annotation<T>(&self, read: impl FnOnce(&Annotations<'a>) -> Option<T>) -> Option<T> {
         read(self.annotations.as_ref()?)
+    }
+
+    /// The manifest of the last client-side apply.
+    pub fn last_applied(&self) -> Option<serde_json::Value> {
+        let text = self.annotation(|all| serde_json::from_str::<String>(all.last_applied?.get()).ok())?;
+        serde_json::from_str(&text).ok()
     }
 }
 
@@ -69,6 +77,12 @@ pub struct Annotations<'a> {
     pub deletion_cost: Option<Text>,
     #[serde(rename = "scheduler.alpha.kubernetes.io/node-selector")]
     pub node_selector: Option<Text>,
+    #[serde(rename = "scheduler.alpha.kubernetes.io/defaultTolerations")]
+    pub default_tolerations: Option<Cow<'a, str>>,
+    #[serde(rename = "meta.helm.sh/release-name")]
+    pub helm_release: Option<Text>,
+    #[serde(rename = "argocd.argoproj.io/tracking-id")]
+    pub argo_tracking_id: Option<Text>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -94,6 +108,7 @@ pub struct Condition {
     pub kind: Text,
     pub status: Text,
     pub reason: Text,
+    pub message: Quote,
 }
 
 pub fn condition<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {

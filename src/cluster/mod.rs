@@ -3,9 +3,13 @@
 pub mod autoscalers;
 mod column;
 pub mod digest;
+pub mod disruption;
+pub mod evidence;
+pub mod gaps;
 mod label_index;
 pub mod labels;
 pub mod limits;
+pub mod manager;
 pub mod meta;
 pub mod nodes;
 pub mod pod;
@@ -26,9 +30,12 @@ pub mod workload;
 use std::borrow::Cow;
 
 use autoscalers::{AutoscalerStatus, NodePool, STATUS_CONFIG_MAP};
+use disruption::DisruptionBudget;
+use evidence::{CreateFailure, Quote};
 use foldhash::HashMap;
+use gaps::Gaps;
 use labels::{Labels, Text};
-use limits::{DisruptionBudget, LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
+use limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
 use nodes::Nodes;
 use pods::Pods;
 use record::{Kind, NAME_KEY, Namespace, Record};
@@ -53,6 +60,10 @@ pub struct Cluster {
     pub runtime_classes: Table<RuntimeClass>,
     pub node_pools: Table<NodePool>,
     pub autoscaler_statuses: Table<AutoscalerStatus>,
+    pub create_failures: Table<CreateFailure>,
+    /// By pod.
+    pub unschedulable: Table<Quote>,
+    pub gaps: Gaps,
     workloads: [Table<Box<Workload>>; 3],
     replica_sets: History,
     controller_revisions: History,
@@ -71,6 +82,7 @@ macro_rules! table_of {
             Kind::Quota => Some($($borrow)+ $cluster.quotas),
             Kind::PodAutoscaler => Some($($borrow)+ $cluster.pod_autoscalers),
             Kind::DisruptionBudget => Some($($borrow)+ $cluster.disruption_budgets),
+            Kind::CreateFailure => Some($($borrow)+ $cluster.create_failures),
             Kind::Claim => Some($($borrow)+ $cluster.claims),
             Kind::Volume => Some($($borrow)+ $cluster.volumes),
             Kind::StorageDriver => Some($($borrow)+ $cluster.storage_drivers),
@@ -113,8 +125,18 @@ impl Cluster {
         let Some(record) = record else { return self.remove(kind, namespace, name) };
         match record {
             Record::Namespace(it) => self.namespaces.put(namespace, name, it),
-            Record::Node(it) => _ = self.nodes.put(name, it),
-            Record::Pod(it) => self.pods.put(&mut self.nodes, namespace, name, it),
+            Record::Node(node) => {
+                self.gaps.set_node_undecoded(name, false);
+                self.nodes.put(name, node);
+            }
+            Record::Pod(mut pod) => {
+                match pod.unschedulable.take() {
+                    Some(why) => self.unschedulable.put(namespace, name, why),
+                    None => self.unschedulable.remove(namespace, name),
+                }
+                self.pods.put(&mut self.nodes, namespace, name, pod);
+            }
+            Record::CreateFailure(event) => self.create_failures.put(namespace, name, event),
             Record::Revision(mut it) => {
                 if let (Some(active), Some(owner)) = (&mut it.revision.active, self.workload(namespace, &it.owner))
                     && active.template == owner.template
@@ -151,8 +173,22 @@ impl Cluster {
     pub fn remove(&mut self, kind: Kind, namespace: &str, name: &str) {
         match self.table_mut(kind) {
             Some(table) => table.remove(namespace, name),
-            None if kind == Kind::Node => self.nodes.remove(name),
-            None => self.pods.remove(&mut self.nodes, namespace, name),
+            None if kind == Kind::Node => {
+                self.gaps.set_node_undecoded(name, false);
+                self.nodes.remove(name);
+            }
+            None => {
+                self.unschedulable.remove(namespace, name);
+                self.pods.remove(&mut self.nodes, namespace, name);
+            }
+        }
+    }
+
+    /// Leaves out an object that does not decode.
+    pub fn skip(&mut self, kind: Kind, namespace: &str, name: &str) {
+        self.remove(kind, namespace, name);
+        if kind == Kind::Node {
+            self.gaps.set_node_undecoded(name, true);
         }
     }
 

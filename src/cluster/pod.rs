@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::evidence::Quote;
 use super::labels::Text;
 use super::meta::{Condition, Meta, Object, TEMPLATE_HASH_KEY, condition};
 use super::pod_shape::{PodShape, container_resources};
@@ -23,6 +24,8 @@ pub struct Owner {
     /// The controlling object's name. For a Deployment's pod that is the ReplicaSet.
     pub name: Text,
     pub workload: Option<WorkloadId>,
+    /// A Job, a DaemonSet or a static pod's node. None has the `scale` subresource that a disruption budget may ask.
+    pub lacks_scale: bool,
 }
 
 impl Owner {
@@ -32,7 +35,11 @@ impl Owner {
             "ReplicaSet" => Some(Self::deployment_of(&controller.name, pod.labels.get(TEMPLATE_HASH_KEY))),
             kind => WorkloadKind::named(kind).map(|kind| WorkloadId { kind, name: controller.name.clone() }),
         };
-        Self { name: controller.name.clone(), workload }
+        let lacks_scale = matches!(
+            (controller.api_version.as_str(), controller.kind.as_str()),
+            ("batch/v1", "Job") | ("apps/v1", "DaemonSet") | ("v1", "Node")
+        );
+        Self { name: controller.name.clone(), workload, lacks_scale }
     }
 
     /// The Deployment that a ReplicaSet is named after.
@@ -48,12 +55,17 @@ pub struct Pod {
     pub owner: Owner,
     pub node: Text,
     pub state: PodState,
+    /// Its phase is past Pending, so a disruption budget has a say in evicting it.
+    pub has_started: bool,
+    /// What the scheduler says, if it has found no node for it.
+    pub unschedulable: Option<Quote>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: Text,
+    nominated_node_name: Text,
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
@@ -98,6 +110,13 @@ impl Pod {
         let owner = Owner::of(&metadata);
         let deletion_cost = metadata.annotation(|it| it.deletion_cost.as_ref()?.parse().ok()).unwrap_or(0);
         let shape = PodShape { deletion_cost, ..PodShape::new(metadata.labels, &spec, &containers) };
-        Ok(Some(Self { shape, owner, node: spec.node_name, state }))
+        // A pod that preempts others is marked too, until they have gone.
+        let is_refused = |scheduled: &&Condition| {
+            state == PodState::Unbound && scheduled.reason == "Unschedulable" && status.nominated_node_name.is_empty()
+        };
+        let refusal = condition(&status.conditions, "PodScheduled").filter(is_refused);
+        let unschedulable = refusal.map(|refusal| refusal.message.clone());
+        let has_started = status.phase != "Pending";
+        Ok(Some(Self { shape, owner, node: spec.node_name, state, has_started, unschedulable }))
     }
 }

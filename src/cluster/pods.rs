@@ -30,6 +30,7 @@ pub struct Member {
     pod: PodId,
     node: NodeId,
     pub state: PodState,
+    pub has_started: bool,
 }
 
 impl Member {
@@ -175,7 +176,7 @@ impl Pods {
         let id =
             self.entries.insert(Entry { name: name.clone(), group: group_id, position: group.members.len() as u32 });
         let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
-        let member = Member { pod: id, node, state: pod.state };
+        let member = Member { pod: id, node, state: pod.state, has_started: pod.has_started };
         if let Some(node) = member.seat() {
             nodes.charge(node, &group.shape, 1);
             self.by_label.seat(&group.shape.labels, node);

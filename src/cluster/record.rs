@@ -4,12 +4,14 @@ use k8s_openapi::api::{apps, autoscaling, core, node, policy, scheduling, storag
 use serde::Deserialize;
 
 use super::autoscalers::{AutoscalerStatus, NodePool};
+use super::disruption::DisruptionBudget;
+use super::evidence::CreateFailure;
 use super::labels::Labels;
-use super::limits::{DisruptionBudget, LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
+use super::limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
 use super::meta::Object;
 use super::nodes::Node;
 use super::pod::Pod;
-use super::pod_spec::Present;
+use super::pod_spec::{Present, Toleration};
 use super::revisions::OwnedRevision;
 use super::storage::{Claim, StorageDriver, Volume};
 use super::workload::{Manifest, Workload, WorkloadKind};
@@ -33,6 +35,7 @@ pub enum Kind {
     NodePool,
     AutoscalerStatus,
     DisruptionBudget,
+    CreateFailure,
 }
 
 /// Where a kind lives in the API.
@@ -50,7 +53,7 @@ impl Endpoint {
 }
 
 impl Kind {
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 20] = [
         Self::Namespace,
         Self::Node,
         Self::Pod,
@@ -70,11 +73,12 @@ impl Kind {
         Self::NodePool,
         Self::AutoscalerStatus,
         Self::DisruptionBudget,
+        Self::CreateFailure,
     ];
 
-    /// What the webhook needs. Budgets hold up drains, never rollouts.
+    /// What the webhook needs. Budgets hold up drains, never rollouts, and Events are only quoted.
     pub fn watched() -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().filter(|kind| *kind != Self::DisruptionBudget)
+        Self::ALL.into_iter().filter(|kind| !matches!(kind, Self::DisruptionBudget | Self::CreateFailure))
     }
 
     pub fn endpoint(self) -> Endpoint {
@@ -98,6 +102,7 @@ impl Kind {
             Self::NodePool => Endpoint { group: "karpenter.sh", version: "v1", kind: "NodePool", plural: "nodepools" },
             Self::AutoscalerStatus => Endpoint::of::<core::v1::ConfigMap>(),
             Self::DisruptionBudget => Endpoint::of::<policy::v1::PodDisruptionBudget>(),
+            Self::CreateFailure => Endpoint::of::<core::v1::Event>(),
         }
     }
 
@@ -120,15 +125,22 @@ impl Kind {
             Self::Namespace => {
                 let meta = serde_json::from_str::<Object<Present>>(json)?.metadata;
                 let selects_nodes = meta.annotation(|it| it.node_selector.clone()).is_some_and(|it| !it.is_empty());
-                Record::Namespace(Namespace { labels: meta.labels.with(NAME_KEY, meta.name), selects_nodes })
+                let tolerations = meta.annotation(|all| serde_json::from_str(all.default_tolerations.as_ref()?).ok());
+                let labels = meta.labels.with(NAME_KEY, meta.name);
+                Record::Namespace(Namespace {
+                    labels,
+                    selects_nodes,
+                    default_tolerations: tolerations.unwrap_or_default(),
+                })
             }
             Self::Node => Record::Node(Node::decode(json)?),
             Self::Pod => return Ok(Pod::decode(json)?.map(Record::Pod)),
             Self::ReplicaSet | Self::ControllerRevision => {
                 return Ok(OwnedRevision::decode(json)?.map(Record::Revision));
             }
-            Self::Workload(kind) => Record::Workload(Manifest::decode(kind, json)?.workload),
-            Self::DisruptionBudget => Record::DisruptionBudget(spec(json)?),
+            Self::Workload(kind) => Record::Workload(Manifest::decode(kind, json)?.into_record()),
+            Self::DisruptionBudget => Record::DisruptionBudget(DisruptionBudget::decode(json)?),
+            Self::CreateFailure => return Ok(CreateFailure::decode(json)?.map(Record::CreateFailure)),
             Self::LimitRange => Record::LimitRange(spec(json)?),
             Self::Quota => Record::Quota(serde_json::from_str(json)?),
             Self::PodAutoscaler => Record::PodAutoscaler(spec(json)?),
@@ -151,6 +163,8 @@ pub struct Namespace {
     pub labels: Labels,
     /// It has the annotation of the PodNodeSelector admission plugin, which may or may not be on.
     pub selects_nodes: bool,
+    /// What the PodTolerationRestriction plugin adds to its pods, which likewise may be off.
+    pub default_tolerations: Box<[Toleration]>,
 }
 
 #[derive(Clone, Debug)]
@@ -162,6 +176,7 @@ pub enum Record {
     Workload(Workload),
     LimitRange(LimitRange),
     DisruptionBudget(DisruptionBudget),
+    CreateFailure(CreateFailure),
     Quota(Quota),
     PodAutoscaler(PodAutoscaler),
     Claim(Claim),

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::digest::Digest;
+use super::evidence::{Distress, WorkloadStatus};
 use super::labels::{Labels, Selector, Text};
+use super::manager::Manager;
 use super::meta::{Meta, Object, REVISION_HASH_KEY, TEMPLATE_HASH_KEY};
 use super::pod_spec::PodSpec;
 use super::strategy::{Amount, Strategy, StrategyType, WrittenStrategy};
@@ -113,6 +115,8 @@ pub struct Workload {
     pub digest: Digest,
     pub stateful: Option<Box<Stateful>>,
     pub operator_owned: bool,
+    pub manager: Option<Box<Manager>>,
+    pub distress: Option<Box<Distress>>,
     /// The values of its annotations of these names.
     pub mode: Option<Text>,
     pub spread: Option<Text>,
@@ -153,12 +157,6 @@ struct ClaimTemplate<'a> {
     metadata: Meta<'a>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    update_revision: Text,
-}
-
 /// A workload together with the JSON that patches are made against.
 pub struct Manifest<'a> {
     pub workload: Workload,
@@ -169,9 +167,14 @@ pub struct Manifest<'a> {
 }
 
 impl<'a> Manifest<'a> {
+    /// The record to keep of a stored object.
+    pub fn into_record(self) -> Workload {
+        Workload { manager: Manager::recorded_on(&self.meta).map(Box::new), ..self.workload }
+    }
+
     pub fn decode(kind: WorkloadKind, json: &'a str) -> serde_json::Result<Self> {
         use serde::de::Error;
-        let Object::<Spec, Status> { metadata: meta, spec, status } = serde_json::from_str(json)?;
+        let Object::<Spec, WorkloadStatus> { metadata: meta, spec, status } = serde_json::from_str(json)?;
         let selector_json = spec.selector.ok_or_else(|| Error::custom("spec.selector is missing"))?.get();
         let template_json = spec.template.ok_or_else(|| Error::custom("spec.template is missing"))?.get();
         let strategy = if kind == WorkloadKind::Deployment { spec.strategy } else { spec.update_strategy };
@@ -180,13 +183,19 @@ impl<'a> Manifest<'a> {
             parallel: spec.pod_management_policy == "Parallel",
             first_ordinal: spec.ordinals.start,
             claim_templates: spec.volume_claim_templates.into_iter().map(|claim| claim.metadata.name).collect(),
-            update_revision: status.update_revision,
+            update_revision: status.update_revision.clone(),
         });
         let name = if meta.name.is_empty() { &meta.generate_name } else { &meta.name };
+        let replicas = spec.replicas.unwrap_or(1).try_into().map_err(|_| Error::custom("spec.replicas is negative"))?;
+        let distress = match kind {
+            WorkloadKind::Deployment => status.of_deployment(),
+            WorkloadKind::StatefulSet => status.of_stateful_set(meta.generation, replicas),
+            WorkloadKind::DaemonSet => status.of_daemon_set(meta.generation),
+        };
         let workload = Workload {
             id: WorkloadId { kind, name: name.clone() },
             namespace: meta.namespace.clone(),
-            replicas: spec.replicas.unwrap_or(1).try_into().map_err(|_| Error::custom("spec.replicas is negative"))?,
+            replicas,
             paused: spec.paused,
             selector: serde_json::from_str(selector_json)?,
             strategy: strategy.as_ref().map_or(defaults, |written| written.or(defaults)),
@@ -194,6 +203,8 @@ impl<'a> Manifest<'a> {
             digest: Digest::of_template(template_json)?,
             stateful: stateful.map(Box::new),
             operator_owned: meta.controller().is_some(),
+            manager: Manager::marked_on(&meta).map(Box::new),
+            distress: distress.map(Box::new),
             spread: meta.annotation(|it| it.spread.clone()),
             mode: meta.annotation(|it| it.mode.clone()),
         };

@@ -21,12 +21,11 @@ pub struct Authorship {
 
 impl Authorship {
     pub fn of(manifest: &Manifest) -> Self {
-        let last_applied = manifest.meta.annotation(|it| serde_json::from_str::<String>(it.last_applied?.get()).ok());
         let managers = manifest.meta.managed_fields.filter(|raw| raw.get().contains("\"Apply\""));
         let managers: Vec<Value> = managers.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
         let appliers = managers.into_iter().filter(|manager| manager["operation"] == "Apply");
         Self {
-            last_applied: last_applied.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default(),
+            last_applied: manifest.meta.last_applied().unwrap_or_default(),
             applied_fields: appliers.map(|mut manager| manager["fieldsV1"].take()).collect(),
             strategy_field: manifest.workload.id.kind.strategy_field(),
         }

@@ -11,8 +11,8 @@ use super::finding::{Code, Finding, counted};
 use super::settings::Settings;
 use super::validate::Judgement;
 use crate::cluster::Cluster;
+use crate::cluster::disruption::DisruptionBudget;
 use crate::cluster::labels::Text;
-use crate::cluster::limits::DisruptionBudget;
 use crate::cluster::pod::{Pod, PodState};
 use crate::cluster::pod_shape::PodShape;
 use crate::cluster::pods::Group;
@@ -133,6 +133,8 @@ fn evict(cluster: &mut Cluster, drained: &NodeSet) -> Vec<Evicted> {
                 owner: group.owner.clone(),
                 node: Text::default(),
                 state: member.state,
+                has_started: member.has_started,
+                unschedulable: None,
             };
             evicted.push(Evicted {
                 namespace: group.namespace.clone(),

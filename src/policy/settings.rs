@@ -53,12 +53,23 @@ pub struct Settings {
     /// Whether the nodes can grow in number
     #[arg(long, env = "ELBOWROOM_ELASTIC", value_enum, default_value_t)]
     pub elastic: Elastic,
+
+    /// The namespaces in which a ConfigMap named cluster-autoscaler-status is trusted
+    #[arg(long, env = "ELBOWROOM_AUTOSCALER_NAMESPACES", value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(default_value = "kube-system", value_parser = |name: &str| Ok::<_, String>(Text::from(name.trim())))]
+    pub autoscaler_namespaces: Vec<Text>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         let spread_keys = vec![HOST_KEY.into(), ZONE_KEY.into()];
-        Self { mode: Mode::default(), spread: SpreadMode::default(), spread_keys, elastic: Elastic::default() }
+        Self {
+            mode: Mode::default(),
+            spread: SpreadMode::default(),
+            spread_keys,
+            elastic: Elastic::default(),
+            autoscaler_namespaces: vec!["kube-system".into()],
+        }
     }
 }
 

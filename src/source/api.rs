@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 
 use super::RawObject;
 use crate::cluster::autoscalers::STATUS_CONFIG_MAP;
+use crate::cluster::evidence::CreateFailure;
 use crate::cluster::record::Kind;
 
 pub const PAGE_SIZE: u32 = 500;
@@ -34,6 +35,7 @@ pub fn field_selector(kind: Kind) -> Option<String> {
     match kind {
         Kind::Pod => Some("status.phase!=Succeeded,status.phase!=Failed".into()),
         Kind::AutoscalerStatus => Some(format!("metadata.name={STATUS_CONFIG_MAP}")),
+        Kind::CreateFailure => Some(format!("reason={}", CreateFailure::REASON)),
         _ => None,
     }
 }

@@ -59,6 +59,7 @@ fn fields(kind: Kind) -> &'static str {
              status>conditions>status"
         }
         Kind::AutoscalerStatus => "data>status",
+        Kind::CreateFailure => "involvedObject>kind involvedObject>name reason message lastTimestamp",
     }
 }
 

@@ -220,7 +220,7 @@ impl ControlPlane {
         let flags = format!(
             "--etcd-servers={} --secure-port={} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
              --endpoint-reconciler-type=none --tls-cert-file=tls.crt --tls-private-key-file=tls.key \
-             --token-auth-file=tokens.csv --authorization-mode=RBAC --allow-privileged \
+             --token-auth-file=tokens.csv --authorization-mode=RBAC --allow-privileged --enable-aggregator-routing \
              --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key \
              --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.96.0.0/16 \
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",

@@ -1,0 +1,99 @@
+//! What Kubernetes itself says of workloads and pods that are stuck.
+
+use serde::Deserialize;
+
+use super::labels::Text;
+use super::meta::{Condition, condition};
+
+const LONGEST_QUOTE: usize = 500;
+
+/// A message from a status or an Event. Admission plugins write these, so they can be of any length.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Text")]
+pub struct Quote(pub Text);
+
+impl From<Text> for Quote {
+    fn from(text: Text) -> Self {
+        match text.len() {
+            ..=LONGEST_QUOTE => Self(text),
+            _ => Self(format!("{}...", &text[..text.floor_char_boundary(LONGEST_QUOTE)]).into()),
+        }
+    }
+}
+
+/// From a workload's status.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Distress {
+    ReplicaFailure(Quote),
+    ProgressDeadlineExceeded(Quote),
+    /// A StatefulSet or a DaemonSet has no condition for pods that it fails to create, only these counts.
+    PodsMissing {
+        existing: u32,
+        wanted: u32,
+    },
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadStatus {
+    pub update_revision: Text,
+    observed_generation: Option<u64>,
+    conditions: Vec<Condition>,
+    replicas: u32,
+    available_replicas: u32,
+    desired_number_scheduled: u32,
+    current_number_scheduled: u32,
+}
+
+impl WorkloadStatus {
+    fn describes(&self, generation: u64) -> bool {
+        self.observed_generation.is_some_and(|observed| observed >= generation)
+    }
+
+    pub fn of_deployment(&self) -> Option<Distress> {
+        let failure = condition(&self.conditions, "ReplicaFailure").filter(|failure| failure.status == "True");
+        let progress = condition(&self.conditions, "Progressing");
+        let overdue = progress.filter(|progress| progress.reason == "ProgressDeadlineExceeded");
+        failure
+            .map(|failure| Distress::ReplicaFailure(failure.message.clone()))
+            .or(overdue.map(|overdue| Distress::ProgressDeadlineExceeded(overdue.message.clone())))
+    }
+
+    /// With every pod available, the controller has nothing to wait for before it creates the next.
+    pub fn of_stateful_set(&self, generation: u64, wanted: u32) -> Option<Distress> {
+        (self.describes(generation) && self.replicas < wanted && self.available_replicas == self.replicas)
+            .then_some(Distress::PodsMissing { existing: self.replicas, wanted })
+    }
+
+    pub fn of_daemon_set(&self, generation: u64) -> Option<Distress> {
+        let existing = self.current_number_scheduled;
+        let wanted = self.desired_number_scheduled;
+        (self.describes(generation) && existing < wanted).then_some(Distress::PodsMissing { existing, wanted })
+    }
+}
+
+/// A `FailedCreate` Event.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CreateFailure {
+    pub involved_object: Involved,
+    pub message: Quote,
+    pub last_timestamp: Option<Text>,
+    reason: Text,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Involved {
+    pub kind: Text,
+    pub name: Text,
+}
+
+impl CreateFailure {
+    pub const REASON: &str = "FailedCreate";
+
+    /// `None` for any other Event.
+    pub(super) fn decode(json: &str) -> serde_json::Result<Option<Self>> {
+        Ok(Some(serde_json::from_str::<Self>(json)?).filter(|event| event.reason == Self::REASON))
+    }
+}
