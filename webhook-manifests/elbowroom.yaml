@@ -195,6 +195,8 @@ spec:
               value: "kubernetes.io/hostname,topology.kubernetes.io/zone"
             - name: ELBOWROOM_ELASTIC
               value: "auto"
+            - name: ELBOWROOM_AUTOSCALER_NAMESPACES
+              value: "kube-system"
             - name: ELBOWROOM_LOG_LEVEL
               value: "info"
           ports:
@@ -227,6 +229,8 @@ metadata:
   name: elbowroom
   labels:
     app.kubernetes.io/name: elbowroom
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: mutate.elbowroom.dev
     admissionReviewVersions: [v1]
@@ -261,6 +265,8 @@ metadata:
   name: elbowroom
   labels:
     app.kubernetes.io/name: elbowroom
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: validate.elbowroom.dev
     admissionReviewVersions: [v1]

@@ -46,7 +46,7 @@ pub struct AuditOptions {
 }
 
 pub fn run(options: AuditOptions, out: &mut dyn Write) -> Result<bool> {
-    let mut cluster = options.origin.load(|_| {})?;
+    let mut cluster = options.origin.load(&options.settings, |_| {})?;
     let drained = drained(&cluster, &options)?;
     let entries = audit(&cluster, &options.settings, options.namespace.as_deref());
     if entries.is_empty() {
@@ -60,10 +60,7 @@ pub fn run(options: AuditOptions, out: &mut dyn Write) -> Result<bool> {
         Format::Text => output::text::audited(&entries, drain.as_ref(), out)?,
         Format::Json => output::pretty(&serde_json::json!({"workloads": entries, "drain": drain}), out)?,
     }
-    let drain_fails = drain.is_some_and(|it| {
-        !it.stranded_pods.is_empty() || !it.blocking_budgets.is_empty() || it.workloads.iter().any(|it| it.stalls())
-    });
-    Ok(drain_fails || entries.iter().any(|entry| entry.report.stalls()))
+    Ok(drain.is_some_and(|drain| drain.fails()) || entries.iter().any(|entry| entry.report.stalls()))
 }
 
 fn drained(cluster: &Cluster, options: &AuditOptions) -> Result<NodeSet> {

@@ -108,7 +108,7 @@ pub fn run(options: CheckOptions, out: &mut dyn Write) -> Result<bool> {
     let mut stored: HashMap<_, Option<Value>> = objects.iter().map(|(_, object)| (key(object), None)).collect();
     let mut cluster = match options.description.nodes {
         Some(count) => options.description.cluster(count, documents.iter().map(|it| &it.value))?,
-        None => options.origin.load(|object| {
+        None => options.origin.load(&options.settings, |object| {
             stored.entry(key(object)).and_modify(|held| *held = serde_json::from_str(&object.json).ok());
         })?,
     };

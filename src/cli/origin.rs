@@ -8,7 +8,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::tell;
 use crate::cluster::Cluster;
+use crate::cluster::autoscalers::STATUS_CONFIG_MAP;
 use crate::cluster::record::Kind;
+use crate::policy::settings::Settings;
 use crate::source::{RawObject, api, snapshot};
 
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -46,8 +48,8 @@ impl Origin {
         }
     }
 
-    /// Hands each object to `visit`, and shows progress on a terminal.
-    pub fn read(&self, mut visit: impl FnMut(RawObject) -> Result<()>) -> Result<()> {
+    /// Hands each object to `visit`, and shows progress on a terminal. Returns the kinds that may not be listed.
+    pub fn read(&self, mut visit: impl FnMut(RawObject) -> Result<()>) -> Result<Vec<Kind>> {
         let (mut count, mut has_nodes, mut has_pods, is_watched) = (0, false, false, std::io::stderr().is_terminal());
         let mut counting = |object: RawObject| {
             (count, has_nodes, has_pods) =
@@ -64,16 +66,17 @@ impl Origin {
         if is_watched && count >= 1000 {
             eprint!("\r\x1b[K");
         }
-        result?;
+        let forbidden = result?;
         let source = self.snapshot.as_ref().map_or("the cluster".into(), |path| format!("snapshot {}", path.display()));
         ensure!(has_nodes, "{source} has no nodes");
         if !has_pods && self.snapshot.is_some() {
             tell("note", &format!("{source} has no pods, so every node counts as empty"));
         }
-        Ok(())
+        Ok(forbidden)
     }
 
-    async fn list(&self, visit: &mut impl FnMut(RawObject) -> Result<()>) -> Result<()> {
+    async fn list(&self, visit: &mut impl FnMut(RawObject) -> Result<()>) -> Result<Vec<Kind>> {
+        let mut forbidden = Vec::new();
         let mut config = self.config().await?;
         config.read_timeout = Some(PATIENCE);
         let (url, client) = (config.cluster_url.clone(), kube::Client::try_from(config)?);
@@ -85,29 +88,43 @@ impl Origin {
             .await;
             visited?;
             match listed {
-                Err(error) if api::is_unavailable(&error) && api::is_optional(kind) => {}
+                Err(error) if api::is_optional(kind) && api::is_unavailable(&error) => {}
                 Err(error) if api::is_unavailable(&error) && !matches!(kind, Kind::Node | Kind::Pod) => {
                     tell("note", &format!("may not list {plural}, so the verdicts leave them out"));
+                    forbidden.push(kind);
                 }
                 listed => listed
                     .map_err(|error| anyhow::anyhow!("{error}"))
                     .with_context(|| format!("cannot list {plural} at {url}"))?,
             }
         }
-        Ok(())
+        Ok(forbidden)
     }
 
-    pub fn load(&self, mut also: impl FnMut(&RawObject)) -> Result<Cluster> {
+    pub fn load(&self, settings: &Settings, mut also: impl FnMut(&RawObject)) -> Result<Cluster> {
         let mut cluster = Cluster::default();
-        self.read(|object| {
+        let forbidden = self.read(|object| {
             also(&object);
+            if object.kind == Kind::AutoscalerStatus && !settings.autoscaler_namespaces.contains(&object.namespace) {
+                if object.name == STATUS_CONFIG_MAP {
+                    tell(
+                        "note",
+                        &format!("ignored {object}, since --autoscaler-namespaces does not name its namespace"),
+                    );
+                }
+                return Ok(());
+            }
             match object.store_in(&mut cluster) {
                 // Nobody can mend a live object on the spot, as they can a file.
-                Err(error) if self.snapshot.is_none() => tell("note", &format!("skipped {error}")),
+                Err(error) if self.snapshot.is_none() => {
+                    tell("note", &format!("skipped {error}"));
+                    cluster.skip(object.kind, &object.namespace, &object.name);
+                }
                 stored => stored?,
             }
             Ok(())
         })?;
+        forbidden.into_iter().for_each(|kind| cluster.gaps.set_forbidden(kind, true));
         Ok(cluster)
     }
 }

@@ -8,17 +8,23 @@ use super::origin::Origin;
 use crate::cluster::autoscalers::STATUS_CONFIG_MAP;
 use crate::cluster::record::Kind;
 use crate::source::redact::redact;
-use crate::source::snapshot::{VERSION, VERSION_FIELD};
+use crate::source::snapshot::{VERSION, VERSION_FIELD, forbidden_item};
 
 /// A JSON List with one object a line, which diffs well. A run that fails leaves it unclosed, so it is never misread.
 pub fn run(origin: &Origin, out: &mut dyn Write) -> Result<()> {
     let mut before = format!(r#"{{"apiVersion":"v1","kind":"List","{VERSION_FIELD}":{VERSION},"items":["#);
-    origin.read(|object| {
-        if object.kind != Kind::AutoscalerStatus || object.name == STATUS_CONFIG_MAP {
+    let forbidden = origin.read(|object| {
+        let is_read = match object.kind {
+            Kind::AutoscalerStatus => object.name == STATUS_CONFIG_MAP,
+            Kind::CreateFailure => !matches!(object.kind.decode(&object.json), Ok(None)),
+            _ => true,
+        };
+        if is_read {
             write!(out, "{before}\n{}", redact(&object).with_context(|| object.to_string())?)?;
             before = ",".into();
         }
         Ok(())
     })?;
+    forbidden.into_iter().try_for_each(|kind| write!(out, ",\n{}", forbidden_item(kind)))?;
     Ok(writeln!(out, "\n]}}")?)
 }

@@ -108,6 +108,14 @@ pub struct PodAutoscaler {
     pub max_replicas: u32,
 }
 
+impl PodAutoscaler {
+    /// The fewest and the most replicas that it leaves a running workload.
+    pub fn range(&self) -> (u32, u32) {
+        let least = self.min_replicas.unwrap_or(1).max(1);
+        (least, self.max_replicas.max(least))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct ScaleTarget {

@@ -8,10 +8,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Cluster;
 use super::digest::Digest;
 use super::labels::Text;
 use super::meta::{Meta, REVISION_HASH_KEY, TEMPLATE_HASH_KEY};
-use super::workload::{Template, WorkloadId, WorkloadKind};
+use super::workload::{Template, Workload, WorkloadId, WorkloadKind};
 
 /// Most revisions are history without pods, so the record is small and the rest is boxed.
 #[derive(Clone, Debug)]
@@ -39,7 +40,7 @@ pub struct Active {
 
 #[derive(Clone, Debug)]
 pub struct OwnedRevision {
-    /// The name is empty for a ReplicaSet that any Deployment may adopt.
+    /// The name is empty for an orphan, which any workload of that kind may adopt.
     pub owner: WorkloadId,
     pub revision: Revision,
 }
@@ -65,22 +66,26 @@ struct Written<'a> {
 }
 
 impl OwnedRevision {
-    pub const UNOWNED: WorkloadId = WorkloadId { kind: WorkloadKind::Deployment, name: Text::new_static("") };
+    pub fn nobody(kind: WorkloadKind) -> WorkloadId {
+        WorkloadId { kind, name: Text::default() }
+    }
 
     /// Reads a ReplicaSet or a ControllerRevision. `None` if some other controller owns it.
     pub(super) fn decode(json: &str) -> serde_json::Result<Option<Self>> {
         let Written { metadata: meta, spec, data, revision } = serde_json::from_str(json)?;
         let owner = match meta.controller().map(|it| (WorkloadKind::named(it.built_in_kind()), &it.name)) {
             Some((Some(kind), name)) => WorkloadId { kind, name: name.clone() },
-            None if data.is_none() => Self::UNOWNED,
-            _ => return Ok(None),
+            Some((None, _)) => return Ok(None),
+            None if data.is_none() => Self::nobody(WorkloadKind::Deployment),
+            None if meta.labels.contains(REVISION_HASH_KEY) => Self::nobody(WorkloadKind::DaemonSet),
+            None => Self::nobody(WorkloadKind::StatefulSet),
         };
         let spec = data.map_or(Ok(spec), |data| serde_json::from_str::<Written>(data.get()).map(|it| it.spec))?;
         let Some(template) = spec.template.map(RawValue::get) else { return Ok(None) };
         let digest = Digest::of_template(template)?;
         let number = |text: &Option<Text>| text.as_ref()?.parse().ok();
         let replicas = spec.replicas.unwrap_or(1);
-        let active = if replicas > 0 || owner == Self::UNOWNED {
+        let active = if replicas > 0 || owner.name.is_empty() {
             Some(Box::new(Active {
                 template: Arc::new(Template::decode(template)?),
                 replicas,
@@ -107,6 +112,16 @@ impl OwnedRevision {
             active,
         };
         Ok(Some(Self { owner, revision }))
+    }
+}
+
+impl Cluster {
+    /// The orphaned revisions that the workload's controller would take over.
+    pub fn adoptable_revisions<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Revision> + Clone {
+        let orphans = self.revisions(&workload.namespace, &OwnedRevision::nobody(workload.id.kind));
+        orphans.iter().filter(|orphan| {
+            orphan.active.as_ref().is_some_and(|active| workload.selector.matches(&active.template.labels))
+        })
     }
 }
 

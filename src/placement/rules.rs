@@ -40,6 +40,8 @@ pub struct Standing<'a> {
     pub spreads: Vec<Spread<'a>>,
     /// Empty without required affinity.
     pub affinity: Vec<Anchors<'a>>,
+    /// Lists a node under every reason instead, which only an explanation needs.
+    tells_all: bool,
 }
 
 pub struct Anchors<'a> {
@@ -88,10 +90,15 @@ pub struct Rules<'a> {
 }
 
 impl<'a> Standing<'a> {
-    pub fn new(setting: &Setting<'a>, pod: &Blueprint<'a>) -> Self {
+    pub fn new(setting: &Setting<'a>, pod: &Blueprint<'a>, tells_all: bool) -> Self {
         let Setting { cluster, nodes, lens, .. } = *setting;
-        let mut standing =
-            Self { open: nodes.all().clone(), refusals: Vec::new(), spreads: Vec::new(), affinity: Vec::new() };
+        let mut standing = Self {
+            open: nodes.all().clone(),
+            refusals: Vec::new(),
+            spreads: Vec::new(),
+            affinity: Vec::new(),
+            tells_all,
+        };
         let selected = node_affinity::selected(nodes, pod);
         standing.keep(Refusal::NotSelected, &selected);
 
@@ -126,7 +133,9 @@ impl<'a> Standing<'a> {
         if !self.open.is_disjoint(nodes) {
             let mut refused = self.open.clone();
             refused.intersect_with(nodes);
-            self.open.difference_with(nodes);
+            if !self.tells_all {
+                self.open.difference_with(nodes);
+            }
             self.refusals.push((why, refused));
         }
     }

@@ -29,6 +29,10 @@ pub enum Rule {
     Affinity,
     Resources,
     Quota,
+    /// Each pod of a StatefulSet must run where its own volumes are.
+    OrdinalVolumes,
+    /// An ordered StatefulSet waits for a Pending pod of an earlier template.
+    OutdatedPod,
 }
 
 /// A what-if: which obstacles to pretend away.
@@ -39,7 +43,7 @@ pub struct Lens {
     pub lifted: bool,
     /// CPU, memory and pod counts are unlimited.
     pub roomy: bool,
-    ignored: u8,
+    ignored: u16,
 }
 
 impl Lens {
@@ -58,8 +62,8 @@ impl Lens {
         Self { ignored: self.ignored | 1 << rule as u8, ..self }
     }
 
-    pub fn heeding_only(self, rule: Rule) -> Self {
-        Self { ignored: self.ignored | !(1 << rule as u8), ..self }
+    pub fn heeding_only(self, rules: &[Rule]) -> Self {
+        Self { ignored: self.ignored | !rules.iter().fold(0, |heeded, &rule| heeded | 1 << rule as u8), ..self }
     }
 
     pub fn heeds(self, rule: Rule) -> bool {
@@ -265,7 +269,7 @@ impl<'a> Scene<'a> {
             let pod = blueprint.as_ref().expect("only kinds with a blueprint are placed");
             let standing = match like {
                 Some(like) => self.rules(*like).standing.clone(),
-                None => Rc::new(Standing::new(&self.setting, pod)),
+                None => Rc::new(Standing::new(&self.setting, pod, false)),
             };
             Rules::new(&self.setting, &self.kinds, pod, standing)
         })
@@ -339,6 +343,31 @@ impl<'a> Scene<'a> {
         }
         refusals.retain(|(_, nodes)| !nodes.is_clear());
         (takers, refusals)
+    }
+
+    /// Every reason for which each node would refuse a first pod of this kind.
+    pub fn obstacles(&self, kind: KindId) -> Vec<(Refusal, NodeSet)> {
+        let Some(pod) = &self.kinds[kind as usize].blueprint else { return Vec::new() };
+        let rules = self.rules(kind);
+        let mut obstacles = Standing::new(&self.setting, pod, true).refusals;
+        let mut add = |why: Refusal, refuses: &dyn Fn(NodeId) -> bool| {
+            let refusing = ids(self.setting.nodes.all()).filter(|&node| refuses(node));
+            obstacles.push((why, refusing.map(|node| node as usize).collect()));
+        };
+        if rules.standing.has_anchors() || !rules.companions.itself {
+            add(Refusal::NoCompanion, &|node| {
+                !rules.standing.affinity.iter().all(|anchors| anchors.nodes.contains(node as usize))
+            });
+        }
+        for (index, (resource, &need)) in self.resources.iter().zip(self.demand(kind)).enumerate() {
+            add(Refusal::Lacks(resource.name.clone()), &|node| {
+                need > 0 && self.free(node, index, KindSet::default()) < need
+            });
+        }
+        for (spread, counted) in rules.spreads() {
+            add(Refusal::Skewed(spread.topology.key.clone()), &|node| !spread.admits_first(node, counted.itself));
+        }
+        obstacles
     }
 
     /// Whether one pod of this kind would fit somewhere if the workload had no other.

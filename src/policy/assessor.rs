@@ -3,6 +3,8 @@
 use std::cell::OnceCell;
 
 use super::Context;
+use super::doubt::{self, Doubt};
+use super::settings::Settings;
 use crate::cluster::nodes::Nodes;
 use crate::cluster::workload::{Workload, WorkloadKind};
 use crate::placement::scene::Lens;
@@ -30,6 +32,7 @@ pub struct Stall {
     /// Certain, and due to the workload's own pods alone. Only such a stall is ever patched or denied.
     pub self_inflicted: bool,
     pub verdicts: Verdicts,
+    pub doubt: Option<Doubt>,
 }
 
 impl<'a> Assessor<'a> {
@@ -81,7 +84,8 @@ impl<'a> Assessor<'a> {
             let pod =
                 self.today.simulation().filter(|_| workload.id.kind != WorkloadKind::DaemonSet).map(|it| it.pod());
             let most_pods = workload.replicas as usize + 1;
-            pod.map(|pod| Growth::new(cluster, nodes, self.context.settings.elastic, pod, most_pods))
+            let Settings { elastic, autoscaler_namespaces, .. } = self.context.settings;
+            pod.map(|pod| Growth::new(cluster, nodes, *elastic, autoscaler_namespaces, pod, most_pods))
                 .unwrap_or_default()
         })
     }
@@ -134,7 +138,8 @@ impl<'a> Assessor<'a> {
             && !matches!(verdicts.note, Some(Note::Rejected(_) | Note::DeadNodes(_)))
             && one_would_fit()
             && self.lifted().verdicts(plan).of(phase) == Some(Verdict::Stalls);
-        Some(Stall { plan, phase, certain, self_inflicted, verdicts: verdicts.clone() })
+        let doubt = self_inflicted.then(|| doubt::about(self, plan, phase)).flatten();
+        Some(Stall { plan, phase, certain, self_inflicted, verdicts: verdicts.clone(), doubt })
     }
 
     /// Whether the stored workload already has pods without a node, or could not place its replicas today.

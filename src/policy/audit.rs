@@ -7,9 +7,12 @@ use serde::Serialize;
 use super::Context;
 use super::assessor::{Assessor, Scratch};
 use super::check::{Action, Report, examine};
+use super::evidence::{Evidence, unschedulable_pods};
 use super::finding::{Code, Finding, counted};
 use super::injection;
 use super::settings::{self, Mode, Settings, SpreadMode};
+use super::validate::needs_new_nodes;
+use super::way_out::{self, Remedy};
 use crate::cluster::Cluster;
 use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
 use crate::cluster::pod_spec::Unsatisfiable;
@@ -37,7 +40,7 @@ pub struct Entry {
     #[serde(flatten)]
     pub report: Report,
     pub severity: Severity,
-    /// The command for the first fix of its stall that is a change to the workload.
+    /// The command for the first fix of its stall that can be patched in and would last.
     pub kubectl_patch: Option<String>,
 }
 
@@ -53,19 +56,39 @@ fn entry(cluster: &Cluster, settings: &Settings, workload: &Workload) -> Entry {
     let assessor =
         Assessor::new(Context { cluster, settings, fresh: true, budget: &budget }, workload, Some(workload), &scratch);
     let (judgement, mut findings) = examine(&assessor);
-    let fixes = judgement.finding.iter().flat_map(|finding| &finding.fixes);
-    let kubectl_patch = fixes.filter_map(|fix| fix.patch.as_ref()).next().map(|patch| {
-        let (namespace, name) = (quoted(&workload.namespace), quoted(&workload.id.name));
-        format!(
-            "kubectl -n {namespace} patch {} {name} --type=json -p {}",
-            workload.id.kind.name().to_lowercase(),
-            quoted(&patch.to_string())
-        )
-    });
-    let can_move = judgement.stall.is_none() && workload.id.kind != WorkloadKind::DaemonSet && workload.replicas > 0;
+    let mut kubectl_patch = None;
+    match judgement.finding.as_ref().and_then(|finding| way_out::remedy(workload, &finding.fixes)) {
+        Some(Remedy::Command(command)) => kubectl_patch = Some(command),
+        Some(Remedy::AtTheSource(advice)) => findings[0].message += &format!(" {advice}"),
+        None => {}
+    }
+    let stalls_now = judgement.stall.as_ref().is_some_and(|(stall, _)| stall.certain && stall.phase == Phase::Apply);
+    let evidence = Evidence::against(&assessor, stalls_now);
+    let is_reported_stuck = evidence.as_ref().is_some_and(Evidence::is_certain);
+    let mut verdicts = judgement.verdicts.clone();
+    if let Some(evidence) =
+        evidence.as_ref().filter(|evidence| !(stalls_now && evidence.is_explained_by(findings[0].code)))
+    {
+        findings.retain(|finding| finding.code != Code::NeedsNewNodes);
+        findings.insert(0, evidence.finding(workload));
+        if is_reported_stuck {
+            verdicts.apply = Verdict::Stalls;
+            verdicts.next_rollout = None;
+        } else if verdicts.apply == Verdict::Completes {
+            verdicts.apply = Verdict::MayStall;
+        }
+    } else if findings.is_empty() && unschedulable_pods(cluster, workload).next().is_some() {
+        findings.push(needs_new_nodes(workload));
+    }
+    let can_move = judgement.stall.is_none()
+        && evidence.is_none()
+        && workload.id.kind != WorkloadKind::DaemonSet
+        && workload.replicas > 0;
     let spare = can_move.then(|| no_spare_node(&assessor)).flatten();
     let pile = assessor.today.simulation().filter(|_| can_move).and_then(|simulation| piled_up(&assessor, simulation));
     let severity = match &judgement.stall {
+        _ if is_reported_stuck => Severity::StuckNow,
+        None if evidence.is_some() => Severity::MayStall,
         Some((stall, _)) if !stall.certain => Severity::MayStall,
         Some((stall, _)) if stall.phase == Phase::Apply && !workload.paused => Severity::StuckNow,
         Some(_) => Severity::NextRolloutStalls,
@@ -76,14 +99,7 @@ fn entry(cluster: &Cluster, settings: &Settings, workload: &Workload) -> Entry {
     };
     findings.splice(0..0, spare.into_iter().chain(pile));
     let action = if findings.iter().any(Finding::is_a_concern) { Action::Warn } else { Action::Allow };
-    Entry { report: Report::new(workload, &judgement.verdicts, action, findings), severity, kubectl_patch }
-}
-
-/// One word to a POSIX shell, whatever it holds.
-fn quoted(word: &str) -> String {
-    let is_plain = word.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && word.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    Entry { report: Report::new(workload, &verdicts, action, findings), severity, kubectl_patch }
 }
 
 fn no_spare_node(assessor: &Assessor) -> Option<Finding> {

@@ -42,6 +42,11 @@ impl Authorship {
         self.applied_fields.iter().any(|fields| fields.pointer(&path).is_some())
     }
 
+    /// Whether an apply of either kind has this `rollingUpdate` field.
+    pub fn states(&self, field: &str) -> bool {
+        self.applied_amount(field).is_some() || self.is_managed(field)
+    }
+
     /// Whether the manifest carries our annotation, as one copied from the cluster does.
     pub fn copies_our_injection(&self) -> bool {
         let owns_it = |fields: &Value| !fields["f:metadata"]["f:annotations"][format!("f:{INJECTED_KEY}")].is_null();

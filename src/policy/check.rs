@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::assessor::{Assessor, Scratch};
-use super::finding::{Code, Finding};
+use super::finding::{Code, Finding, counted};
 use super::mutate::{mutate, with_inherited_spread};
 use super::repair::WITHOUT_IT;
 use super::settings::Settings;
@@ -119,9 +119,16 @@ pub fn check(
     let final_json = object.to_string();
     let ruling = validate(validating, &decode(&final_json)?);
 
-    let (workload, scratch) = (with_inherited_spread(examining, &submitted).0, Scratch::default());
+    let scratch = Scratch::default();
+    let mut workload = with_inherited_spread(examining, &submitted).0;
+    let rescaled = scale::rescaled(cluster, &submitted.new.workload);
+    workload.replicas = rescaled.map_or(workload.replicas, |(_, replicas)| replicas);
     let assessor = Assessor::new(examining, &workload, submitted.previous(), &scratch);
     let (judgement, mut findings) = examine(&assessor);
+    if let Some((autoscaler, replicas)) = rescaled.filter(|_| judgement.stall.is_some()) {
+        let held_at = counted(replicas, "replica");
+        findings[0].message += &format!(" HorizontalPodAutoscaler {autoscaler} takes it to {held_at}.");
+    }
     inspect(&assessor);
     let told = || mutation.notices.iter().chain(&ruling.findings).filter(|finding| !finding.quiet);
     let action = match () {

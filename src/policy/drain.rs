@@ -7,13 +7,14 @@ use serde::Serialize;
 use super::Context;
 use super::assessor::{Assessor, Scratch};
 use super::check::{Action, Report};
-use super::finding::{Code, Finding, counted};
+use super::eviction::{BudgetStatus, Evicted};
+use super::evidence::cannot_create_pods;
+use super::finding::{Code, Finding};
 use super::settings::Settings;
-use super::validate::Judgement;
+use super::validate::{Judgement, not_judged};
 use crate::cluster::Cluster;
-use crate::cluster::disruption::DisruptionBudget;
 use crate::cluster::labels::Text;
-use crate::cluster::pod::{Pod, PodState};
+use crate::cluster::pod::Pod;
 use crate::cluster::pod_shape::PodShape;
 use crate::cluster::pods::Group;
 use crate::cluster::record::{Kind, Record};
@@ -21,8 +22,8 @@ use crate::cluster::topology::{NodeId, NodeSet, ids};
 use crate::cluster::workload::{Workload, WorkloadId, WorkloadKind};
 use crate::placement::budget::Budget;
 use crate::placement::taints;
-use crate::rollout::trace::Wish;
-use crate::rollout::{Phase, Plan, Verdict};
+use crate::rollout::trace::{Frame, Wish};
+use crate::rollout::{Phase, Plan, Verdict, Verdicts};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,6 +35,8 @@ pub struct Drain {
     pub unjudged_pods: BTreeSet<String>,
     /// Workloads that are sound today, and would stall.
     pub workloads: Vec<Report>,
+    /// Workloads that lose a pod, and whose verdict is `unknown`.
+    pub unjudged_workloads: Vec<Report>,
     pub blocking_budgets: Vec<BlockingBudget>,
 }
 
@@ -45,15 +48,13 @@ pub struct BlockingBudget {
     pub finding: Finding,
 }
 
-struct Evicted {
-    namespace: Text,
-    name: Text,
-    pod: Pod,
-}
-
-impl Evicted {
-    fn path(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
+impl Drain {
+    /// What could not be judged is no all-clear.
+    pub fn fails(&self) -> bool {
+        !self.stranded_pods.is_empty()
+            || !self.blocking_budgets.is_empty()
+            || !self.unjudged_workloads.is_empty()
+            || self.workloads.iter().any(Report::stalls)
     }
 }
 
@@ -62,11 +63,9 @@ pub fn drain(cluster: &mut Cluster, settings: &Settings, drained: &NodeSet, soun
     let mut drain =
         Drain { nodes: ids(drained).map(|id| cluster.nodes.name(id).clone()).collect(), ..Drain::default() };
     drain.nodes.sort();
-    let margins: Vec<_> = cluster
-        .disruption_budgets
-        .entries()
-        .map(|(namespace, name, it)| (namespace.clone(), name.clone(), margin(cluster, namespace, it)))
-        .collect();
+    let budgets = cluster.disruption_budgets.entries();
+    let budgets: Vec<_> =
+        budgets.map(|(namespace, name, budget)| BudgetStatus::of(cluster, namespace, name, budget)).collect();
     let evicted = evict(cluster, drained);
 
     let mut by_workload = BTreeMap::<_, Vec<&Evicted>>::new();
@@ -82,8 +81,16 @@ pub fn drain(cluster: &mut Cluster, settings: &Settings, drained: &NodeSet, soun
         std::cmp::Reverse(["cpu", "memory"].map(|name| pods[0].pod.shape.requests.amount(name)))
     });
     for ((namespace, id), pods) in by_size {
-        let seats = cluster.workload(&namespace, &id).and_then(|workload| seats(cluster, settings, workload));
-        let Some(seats) = seats else { continue };
+        let Some(workload) = cluster.workload(&namespace, &id) else { continue };
+        let seats = match with_assessor(cluster, settings, workload, destination) {
+            Destination::Nodes(seats) => seats,
+            Destination::Somewhere => continue,
+            Destination::Unknown(verdicts) => {
+                let finding = not_judged(workload, &verdicts).into_iter().collect();
+                drain.unjudged_workloads.push(Report::new(workload, &verdicts, Action::Allow, finding));
+                continue;
+            }
+        };
         drain.stranded_pods.extend(pods.iter().skip(seats.len()).map(|it| it.path()));
         for (it, seat) in pods.iter().zip(seats) {
             let pod = Pod { node: cluster.nodes.name(seat).clone(), ..it.pod.clone() };
@@ -97,15 +104,15 @@ pub fn drain(cluster: &mut Cluster, settings: &Settings, drained: &NodeSet, soun
             .workloads
             .extend(stall.map(|_| Report::new(workload, &verdicts, Action::Warn, finding.into_iter().collect())));
     }
-    for (namespace, name, margin) in margins {
-        let why = blocks(cluster, &namespace, &name, margin, &evicted, &drain.stranded_pods);
-        let finding = why.map(|why| {
-            Finding::new(
-                Code::DrainBlocked,
-                format!("PodDisruptionBudget {namespace}/{name} would block the drain: {why}."),
-            )
+    for budget in budgets {
+        let Some(why) = budget.blocks(cluster, &evicted, &drain.stranded_pods) else { continue };
+        let BudgetStatus { namespace, name, .. } = budget;
+        let message = format!("PodDisruptionBudget {namespace}/{name} would block the drain: {why}.");
+        drain.blocking_budgets.push(BlockingBudget {
+            namespace,
+            name,
+            finding: Finding::new(Code::DrainBlocked, message),
         });
-        drain.blocking_budgets.extend(finding.map(|finding| BlockingBudget { namespace, name, finding }));
     }
     drain.blocking_budgets.sort_by_key(|it| (it.namespace.clone(), it.name.clone()));
     drain
@@ -149,71 +156,38 @@ fn evict(cluster: &mut Cluster, drained: &NodeSet) -> Vec<Evicted> {
     evicted
 }
 
-/// The nodes that the workload's missing pods would get. `None` if that is left to an autoscaler, or unknown.
-fn seats(cluster: &Cluster, settings: &Settings, workload: &Workload) -> Option<Vec<NodeId>> {
-    with_assessor(cluster, settings, workload, |assessor| {
-        let plan = Plan::of(workload);
-        let today = assessor.today.verdicts(plan);
-        let simulation = assessor.today.after_preemption();
-        if today.apply == Verdict::Unknown
-            || (today.apply != Verdict::Completes && assessor.verdicts(plan).apply == Verdict::Completes)
-        {
-            return None;
-        }
-        let Some(simulation) = simulation else { return Some(Vec::new()) };
-        let mut pods = simulation.trace(plan, Wish { through: Phase::Apply, seeks_a_stall: false })?.frames.pop()?.pods;
-        for resident in &simulation.scene.residents {
-            pods.iter().position(|pod| pod.node == resident.node).map(|index| pods.swap_remove(index));
-        }
-        Some(pods.into_iter().map(|pod| pod.node).collect())
-    })
+/// Where a workload's missing pods would go.
+enum Destination {
+    /// Pods beyond these find no node.
+    Nodes(Vec<NodeId>),
+    /// All find one, but which is left to an autoscaler or takes too long to work out.
+    Somewhere,
+    Unknown(Verdicts),
 }
 
-/// How many healthy pods the budget can lose, as the disruption controller counts.
-fn margin(cluster: &Cluster, namespace: &str, budget: &DisruptionBudget) -> i64 {
-    let groups: Vec<_> =
-        budget.selector.iter().flat_map(|selector| cluster.pods.matching(namespace, selector)).collect();
-    let healthy =
-        groups.iter().flat_map(|group| &group.members).filter(|pod| pod.state == PodState::Ready).count() as i64;
-    let owners: BTreeSet<_> = groups.iter().filter_map(|group| group.owner.workload.as_ref()).collect();
-    let expected = owners
-        .iter()
-        .filter_map(|id| cluster.workload(namespace, id))
-        .fold(0_u32, |sum, it| sum.saturating_add(it.replicas));
-    let wanted = match (budget.min_available, budget.max_unavailable) {
-        (Some(least), _) => least.rounded_up(expected),
-        (None, Some(most)) => expected.saturating_sub(most.rounded_up(expected)),
-        (None, None) => 0,
-    };
-    healthy - i64::from(wanted)
-}
-
-fn blocks(
-    cluster: &Cluster,
-    namespace: &Text,
-    name: &Text,
-    margin: i64,
-    evicted: &[Evicted],
-    stranded: &BTreeSet<String>,
-) -> Option<String> {
-    let covers = |budget: &DisruptionBudget, it: &Evicted| {
-        budget.selector.as_ref().is_some_and(|selector| selector.matches(&it.pod.shape.labels))
-    };
-    let budget = cluster.disruption_budgets.get(namespace, name)?;
-    let nearby = &evicted[evicted.partition_point(|it| it.namespace < *namespace)
-        ..evicted.partition_point(|it| it.namespace <= *namespace)];
-    let covered: Vec<_> = nearby.iter().filter(|it| it.pod.state == PodState::Ready && covers(budget, it)).collect();
-    let mut others = cluster.disruption_budgets.within(namespace).filter(|(other, _)| *other != name);
-    if let Some((other, _)) = others.find(|(_, other)| covered.iter().any(|it| covers(other, it))) {
-        return Some(format!("it shares a pod with {other}, and the API server evicts no pod that has two budgets"));
+fn destination(assessor: &Assessor) -> Destination {
+    if cannot_create_pods(assessor.context.cluster, assessor.workload()) {
+        return Destination::Nodes(Vec::new());
     }
-    // The last eviction needs a margin of one, after the earlier ones that were never replaced.
-    let lost = covered.iter().filter(|it| it.pod.owner.name.is_empty() || stranded.contains(&it.path())).count() as i64;
-    match margin {
-        _ if covered.is_empty() => None,
-        ..=0 => Some("it allows no disruption".into()),
-        _ => (lost > margin).then(|| {
-            format!("it allows {}, and {} would never be replaced", counted(margin, "disruption"), counted(lost, "pod"))
-        }),
+    let plan = Plan::of(assessor.workload());
+    let today = assessor.today.verdicts(plan);
+    let grown = assessor.with_growth(plan, today.clone());
+    match (today.apply, grown.apply) {
+        (Verdict::Stalls | Verdict::MayStall, Verdict::Completes) => return Destination::Somewhere,
+        (Verdict::Completes, _) => {}
+        (_, Verdict::Unknown) => return Destination::Unknown(grown),
+        _ => {}
     }
+    let Some(simulation) = assessor.today.after_preemption() else { return Destination::Nodes(Vec::new()) };
+    let trace = simulation.trace(plan, Wish { through: Phase::Apply, seeks_a_stall: false });
+    let Some(Frame { mut pods, .. }) = trace.and_then(|mut trace| trace.frames.pop()) else {
+        return match today.apply {
+            Verdict::Completes => Destination::Somewhere,
+            _ => Destination::Unknown(Verdicts::unknown("it has too many possible placements to try")),
+        };
+    };
+    for resident in &simulation.scene.residents {
+        pods.iter().position(|pod| pod.node == resident.node).map(|index| pods.swap_remove(index));
+    }
+    Destination::Nodes(pods.into_iter().map(|pod| pod.node).collect())
 }

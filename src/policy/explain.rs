@@ -1,16 +1,18 @@
 //! Puts a stall into words: the numbers, the cause and the way out.
 
 use super::assessor::{Assessor, Stall};
-use super::cause::rule_of;
+use super::cause::{Causes, rule_of};
 use super::finding::{Code, Finding, counted};
 use crate::cluster::quantity::display;
 use crate::cluster::strategy::Amount;
-use crate::cluster::topology::{NodeSet, Topology};
-use crate::cluster::workload::WorkloadKind;
+use crate::cluster::topology::{NodeId, NodeSet, Topology, ids};
+use crate::cluster::workload::{Workload, WorkloadKind};
 use crate::placement::counting::{Crowd, most_pods};
 use crate::placement::rules::{Contested, Refusal, Scope};
 use crate::placement::scene::{KindSet, Rule};
 use crate::rollout::{Note, Phase, Simulation, Verdict};
+
+const MOST_REFUSALS: usize = 5;
 
 /// The same thing said in full, and for a warning.
 struct Reason {
@@ -25,7 +27,7 @@ impl Reason {
 }
 
 /// The finding for a stall, without its fixes.
-pub fn finding(assessor: &Assessor, stall: &Stall, causes: &[Rule]) -> Finding {
+pub fn finding(assessor: &Assessor, stall: &Stall, causes: &Causes) -> Finding {
     let simulation = assessor.today.after_preemption();
     let fits_nowhere = simulation.is_some_and(|it| !it.scene.fits_alone(it.kind(Phase::Apply)));
     let is_rollout = stall.phase == Phase::NextRollout
@@ -35,8 +37,9 @@ pub fn finding(assessor: &Assessor, stall: &Stall, causes: &[Rule]) -> Finding {
         Some(Note::SingleNodeVolume(_)) => Code::SingleNodeVolume,
         Some(Note::DeadNodes(_)) => Code::DeadNodes,
         _ if !stall.certain => Code::RolloutMayStall,
+        _ if causes.main == [Rule::OutdatedPod] => Code::RolloutBlocked,
         _ if fits_nowhere && stall.phase == Phase::Apply && !stall.self_inflicted => Code::NoNodeFits,
-        _ if causes == [Rule::Quota] => Code::QuotaExhausted,
+        _ if causes.main == [Rule::Quota] => Code::QuotaExhausted,
         _ if !is_rollout => Code::ReplicasUnplaceable,
         _ if stall.self_inflicted => Code::RolloutDeadlock,
         _ => Code::RolloutBlocked,
@@ -45,23 +48,26 @@ pub fn finding(assessor: &Assessor, stall: &Stall, causes: &[Rule]) -> Finding {
     let reasons = match (stall.verdicts.note.as_ref().and_then(|note| reason_of_note(note, stall)), simulation) {
         (Some(reason), _) => vec![reason],
         (None, Some(simulation)) => {
-            let teller = Teller::new(simulation, stall);
-            let causes = if code == Code::NoNodeFits { &[] } else { causes };
-            let told: Vec<_> = causes.iter().filter_map(|&rule| teller.reason(rule)).collect();
+            let teller = Teller::new(simulation, stall, causes);
+            let told: Vec<_> = match code {
+                Code::NoNodeFits => teller.nowhere(),
+                _ => causes.all().filter_map(|rule| teller.reason(rule)).collect(),
+            };
             if told.is_empty() { vec![teller.no_node()] } else { told }
         }
         (None, None) => Vec::new(),
     };
     let headline = headline(assessor, stall, code, is_rollout);
-    let shorts: Vec<_> = reasons.iter().map(|reason| reason.short.as_str()).collect();
+    let shorts: Vec<_> = reasons.iter().map(|reason| reason.short.as_str()).filter(|short| !short.is_empty()).collect();
     let mut message = format!("{headline}.");
     let waits =
         waiting(assessor, stall).filter(|_| is_rollout && !matches!(code, Code::NoNodeFits | Code::PodRejected));
-    for sentence in reasons.iter().map(|reason| &reason.long).chain(&waits) {
+    let doubt = stall.doubt.as_ref().map(|doubt| format!("this is not certain: {doubt}"));
+    for sentence in reasons.iter().map(|reason| &reason.long).chain(&waits).chain(&doubt) {
         let (first, rest) = sentence.split_at(sentence.ceil_char_boundary(1));
         message.extend([" ", &first.to_uppercase(), rest, "."]);
     }
-    let at = match causes.first().filter(|_| code != Code::NoNodeFits) {
+    let at = match causes.main.first().filter(|_| code != Code::NoNodeFits) {
         Some(Rule::AntiAffinity) => "/spec/template/spec/affinity/podAntiAffinity",
         Some(Rule::Affinity) => "/spec/template/spec/affinity/podAffinity",
         Some(Rule::Spread) => "/spec/template/spec/topologySpreadConstraints",
@@ -69,7 +75,8 @@ pub fn finding(assessor: &Assessor, stall: &Stall, causes: &[Rule]) -> Finding {
         Some(Rule::HostPort) => "/spec/template/spec/containers/0/ports",
         Some(Rule::Resources) => "/spec/template/spec/containers/0/resources",
         Some(Rule::Quota) => "/spec/replicas",
-        None => "/spec/template/spec",
+        Some(Rule::OrdinalVolumes) => "/spec/volumeClaimTemplates",
+        Some(Rule::OutdatedPod) | None => "/spec/template/spec",
     };
     Finding { summary: format!("{headline}: {}.", shorts.join("; ")), at: at.into(), ..Finding::new(code, message) }
 }
@@ -167,6 +174,16 @@ pub fn describe(refusal: &Refusal, count: usize) -> String {
     }
 }
 
+/// "web-0, web-1 and web-2", for a StatefulSet's pods.
+pub fn pod_names(workload: &Workload, ordinals: &[u32]) -> String {
+    const MOST_NAMED: usize = 4;
+    let mut names: Vec<_> =
+        ordinals.iter().take(MOST_NAMED).map(|ordinal| format!("{}-{ordinal}", workload.id.name)).collect();
+    names.extend((ordinals.len() > MOST_NAMED).then(|| format!("{} more", ordinals.len() - MOST_NAMED)));
+    let last = names.pop().unwrap_or_default();
+    if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }
+}
+
 fn domain_noun(topology: &Topology) -> &'static str {
     let last_word = topology.key.rsplit('/').next().unwrap_or_default();
     ["zone", "region", "rack"].into_iter().find(|word| last_word == *word).unwrap_or(match last_word {
@@ -178,7 +195,9 @@ fn domain_noun(topology: &Topology) -> &'static str {
 struct Teller<'s, 'a> {
     simulation: &'s Simulation<'a>,
     stall: &'s Stall,
+    causes: &'s Causes,
     takers: NodeSet,
+    refused: Vec<(Refusal, NodeSet)>,
     /// "3 of 4 nodes".
     share: String,
     /// " (1 is cordoned)", or nothing.
@@ -187,13 +206,16 @@ struct Teller<'s, 'a> {
 }
 
 impl<'s, 'a> Teller<'s, 'a> {
-    fn new(simulation: &'s Simulation<'a>, stall: &'s Stall) -> Self {
-        let (takers, refusals) = simulation.scene.survey(simulation.kind(Phase::Apply));
-        let mut refusals: Vec<_> = refusals.iter().map(|(why, nodes)| (why, nodes.count_ones(..))).collect();
+    fn new(simulation: &'s Simulation<'a>, stall: &'s Stall, causes: &'s Causes) -> Self {
+        let (takers, refused) = simulation.scene.survey(simulation.kind(Phase::Apply));
+        let mut refusals: Vec<_> = refused.iter().map(|(why, nodes)| (why, nodes.count_ones(..))).collect();
         // What the author chose is the least likely to be news.
         refusals.sort_by_key(|&(why, count)| (*why == Refusal::NotSelected, std::cmp::Reverse(count)));
-        let told: Vec<_> =
-            refusals.iter().take(5).map(|&(why, count)| format!("{count} {}", describe(why, count))).collect();
+        let told: Vec<_> = refusals
+            .iter()
+            .take(MOST_REFUSALS)
+            .map(|&(why, count)| format!("{count} {}", describe(why, count)))
+            .collect();
         let bracketed =
             |told: &[String]| if told.is_empty() { String::new() } else { format!(" ({})", told.join(", ")) };
         Self {
@@ -202,7 +224,9 @@ impl<'s, 'a> Teller<'s, 'a> {
             main_refusal: bracketed(&told[..told.len().min(1)]),
             simulation,
             stall,
+            causes,
             takers,
+            refused,
         }
     }
 
@@ -214,6 +238,27 @@ impl<'s, 'a> Teller<'s, 'a> {
         let text = format!("{} can take one", self.share);
         let spread = self.reason(Rule::Spread).filter(|_| !self.takers.is_clear());
         spread.unwrap_or_else(|| self.with_nodes(text.clone(), text))
+    }
+
+    /// Why not even one pod starts. A node is counted under its first reason only, so the nearest one gets all of its.
+    fn nowhere(&self) -> Vec<Reason> {
+        let scene = &self.simulation.scene;
+        let kind = self.simulation.kind(Phase::Apply);
+        let nodes = self.simulation.question.nodes;
+        let obstacles = scene.obstacles(kind);
+        let obstacles_on =
+            |node: NodeId| obstacles.iter().filter(move |(_, refusing)| refusing.contains(node as usize));
+        let nearest = ids(nodes.all()).min_by_key(|&node| (obstacles_on(node).count(), nodes.name(node)));
+        let several = nearest.filter(|&node| obstacles_on(node).count() > 1).map(|node| {
+            let all: Vec<_> = obstacles_on(node).take(MOST_REFUSALS).map(|(why, _)| describe(why, 1)).collect();
+            Reason {
+                long: format!("the nearest is {}, which {}", nodes.name(node), all.join(" and ")),
+                short: String::new(),
+            }
+        });
+        let has_no_quota = scene.quota.iter().any(|limit| !limit.admits(kind, std::iter::empty()));
+        let quota = has_no_quota.then(|| self.reason(Rule::Quota)).flatten();
+        [self.no_node()].into_iter().chain(several).chain(quota).collect()
     }
 
     fn pods(&self) -> String {
@@ -249,6 +294,15 @@ impl<'s, 'a> Teller<'s, 'a> {
                 Some(self.with_nodes(text.clone(), text))
             }
             Rule::Resources => Some(self.resources()),
+            Rule::OrdinalVolumes => self.ordinal_volumes(),
+            Rule::OutdatedPod => {
+                let ordinals = self.simulation.outdated_pending_ordinals();
+                let names = pod_names(self.simulation.question.workload, &ordinals);
+                let is = if ordinals.len() == 1 { "is" } else { "are" };
+                Some(Reason::plain(format!(
+                    "the controller waits for {names}, which {is} Pending with an earlier template"
+                )))
+            }
             Rule::Quota => {
                 let kind = self.simulation.kind(Phase::Apply);
                 let binding = scene.quota.iter().filter(|limit| limit.cost(kind) > 0);
@@ -304,10 +358,34 @@ impl<'s, 'a> Teller<'s, 'a> {
                 format!("its running pods' anti-affinity closes their {noun}s"),
             ),
         };
-        if is_daemon_set {
+        if is_daemon_set || self.causes.main.contains(&Rule::OrdinalVolumes) {
             return Some(Reason { long, short });
         }
         Some(self.with_nodes(format!("{long}, and {room} can take them"), format!("{short}, and {room} can take them")))
+    }
+
+    /// The volumes that leave their pods the fewest nodes each.
+    fn ordinal_volumes(&self) -> Option<Reason> {
+        let pinned = self.simulation.pinned_ordinals(self.stall.plan);
+        let crowding = |(ordinals, nodes): &&(Vec<u32>, NodeSet)| {
+            (nodes.intersection_count(&self.takers) * 1000 / ordinals.len().max(1), ordinals.first().copied())
+        };
+        let (ordinals, nodes) = pinned.iter().min_by_key(crowding)?;
+        let refused = self.refused.iter().map(|(why, refusing)| (why, refusing.intersection_count(nodes)));
+        let refused: Vec<_> = refused
+            .filter(|&(_, count)| count > 0)
+            .map(|(why, count)| format!("{count} {}", describe(why, count)))
+            .collect();
+        let short = format!(
+            "the {} of {} can be mounted on {}",
+            if ordinals.len() == 1 { "volume" } else { "volumes" },
+            pod_names(self.simulation.question.workload, ordinals),
+            match nodes.count_ones(..) {
+                0 => "no node".into(),
+                count => format!("only {}", counted(count, "node")),
+            }
+        );
+        Some(Reason::plain(if refused.is_empty() { short } else { format!("{short} ({})", refused.join(", ")) }))
     }
 
     fn resources(&self) -> Reason {

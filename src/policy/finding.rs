@@ -6,8 +6,6 @@ use std::fmt::Write;
 use json_patch::Patch;
 use serde::{Serialize, Serializer};
 
-use crate::cluster::meta::MODE_KEY;
-
 macro_rules! codes {
     ($($variant:ident = $name:literal,)+) => {
         /// Stable names. Each has an entry in `docs/findings.md`.
@@ -34,6 +32,7 @@ codes! {
     PodRejected = "pod-rejected",
     SingleNodeVolume = "single-node-volume",
     DeadNodes = "dead-nodes",
+    StuckReported = "stuck-reported",
     HpaExceedsRoom = "hpa-exceeds-room",
     UnknownTopologyKey = "unknown-topology-key",
     UnknownNodeLabel = "unknown-node-label",
@@ -86,6 +85,8 @@ pub struct Finding {
     /// The numbers and the cause in full.
     pub message: String,
     pub fixes: Vec<Fix>,
+    /// Where to make a fix so that it lasts, and for a denial how to get past it.
+    pub way_out: Option<String>,
     /// The field that it is about, as a JSON pointer.
     pub at: Cow<'static, str>,
     /// Shown by `check` and `audit` only.
@@ -97,7 +98,15 @@ const LONGEST_WARNING: usize = 256;
 
 impl Finding {
     pub fn new(code: Code, message: String) -> Self {
-        Self { code, summary: message.clone(), message, fixes: Vec::new(), at: Cow::default(), quiet: false }
+        Self {
+            code,
+            summary: message.clone(),
+            message,
+            fixes: Vec::new(),
+            way_out: None,
+            at: Cow::default(),
+            quiet: false,
+        }
     }
 
     pub fn quiet(self) -> Self {
@@ -129,7 +138,7 @@ impl Finding {
         for fix in &self.fixes {
             _ = write!(text, "\n  - {}", printable(&fix.to_string()));
         }
-        _ = write!(text, "\n  To apply it as it is, annotate it {MODE_KEY}=warn. [{}]", self.code.name());
+        _ = write!(text, "\n  {} [{}]", printable(self.way_out.as_deref().unwrap_or_default()), self.code.name());
         text
     }
 }

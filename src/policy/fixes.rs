@@ -2,7 +2,9 @@
 
 use super::assessor::{Assessor, Scratch, Stall};
 use super::edit::{self, Edit, Site};
+use super::explain::pod_names;
 use super::finding::{Fix, counted};
+use super::scale;
 use super::strategy_search::{self, Latitude, least_that_works};
 use crate::cluster::labels::Text;
 use crate::cluster::meta::HOST_KEY;
@@ -18,6 +20,9 @@ use crate::rollout::{Forecast, Phase, Plan, Verdicts};
 
 pub fn for_stall(assessor: &Assessor, stall: &Stall, causes: &[Rule]) -> Vec<Fix> {
     let mut fixes = Vec::new();
+    if causes.contains(&Rule::OutdatedPod) {
+        fixes.extend(delete_outdated_pods(assessor, stall.plan));
+    }
     if !stall.self_inflicted {
         fixes.extend(uncordon(assessor, stall.plan));
         fixes.extend(raise_quota(assessor, stall.plan).filter(|_| causes.contains(&Rule::Quota)));
@@ -91,7 +96,7 @@ fn change_strategy(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<F
         let applies = kind == WorkloadKind::Deployment && plan.strategy.is_rolling();
         (applies && assessor.verdicts(Plan { strategy, ..plan }).all_complete()).then_some(strategy)
     };
-    let latitude = Latitude { downtime: true, least_surge: Some(0), as_percentage: false };
+    let latitude = Latitude { gentle: false, least_surge: Some(0), as_percentage: false };
     let rolling = || strategy_search::smallest(assessor, plan, latitude, Verdicts::all_complete);
     // Recreate waits for the volume to be released, so the new pod does not sit in a mount error.
     let strategy = if causes == [Rule::Volume] { recreate().or_else(rolling) } else { rolling().or_else(recreate) }?;
@@ -100,6 +105,13 @@ fn change_strategy(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<F
         false => "set spec.strategy to {type: Recreate}".into(),
     };
     Some(passed(workload, Edit::Strategy(strategy), advice, Some(serving(kind, plan.replicas, strategy))))
+}
+
+fn delete_outdated_pods(assessor: &Assessor, plan: Plan) -> Option<Fix> {
+    let forecast = assessor.deciding();
+    let names = pod_names(assessor.workload(), &forecast.simulation()?.outdated_pending_ordinals());
+    let verdicts = Forecast::new(forecast.question, forecast.lens.ignoring(Rule::OutdatedPod)).verdicts(plan);
+    verdicts.all_complete().then(|| Fix { advice: format!("delete pod {names}"), effect: None, patch: None })
 }
 
 fn per_revision(assessor: &Assessor, plan: Plan) -> Option<Fix> {
@@ -187,6 +199,9 @@ fn soften_spread(assessor: &Assessor) -> Option<Fix> {
 fn fewer_replicas(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     let workload = assessor.workload();
     let most_dropped = plan.replicas.checked_sub(1).filter(|_| workload.id.kind != WorkloadKind::DaemonSet)?;
+    // An autoscaler would undo anything below its minimum.
+    let held_at = scale::autoscalers_of(assessor.context.cluster, workload).map(|(_, hpa)| hpa.range().0).max();
+    let most_dropped = most_dropped.min(plan.replicas.saturating_sub(held_at.unwrap_or(0)));
     let replicas = least_that_works(1, most_dropped, |dropped| {
         let replicas = plan.replicas - dropped;
         assessor.verdicts(Plan { replicas, ..plan }).all_complete().then_some(replicas)

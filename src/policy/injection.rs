@@ -77,8 +77,10 @@ fn submitted(manifest: &Manifest) -> Vec<Value> {
 pub fn inherited(cluster: &Cluster, submission: &Submission) -> Option<Constraints> {
     let (new, old) = (&submission.new, submission.old.as_ref());
     let (workload, stored_record) = (&new.workload, old.and_then(annotation));
-    let history = cluster.revisions(&workload.namespace, &workload.id);
-    let history = || history.iter().filter(|it| old.is_some() && it.digest.rest == workload.digest.rest);
+    // On a create, a namesake's ReplicaSets may be orphans that the cache has yet to see as such.
+    let revisions =
+        cluster.revisions(&workload.namespace, &workload.id).iter().chain(cluster.adoptable_revisions(workload));
+    let history = || revisions.clone().filter(|revision| revision.digest.rest == workload.digest.rest);
     let same_revision = history().find(|revision| revision.digest == workload.digest);
 
     if workload.digest.spread != 0 {
@@ -227,5 +229,6 @@ pub fn announcement(submission: &Submission) -> Option<Finding> {
         format!("{}{hard}", entry["topologyKey"].as_str().unwrap_or_default())
     };
     let keys: Vec<_> = injected(&submission.new)?.iter().map(describe).collect();
-    Some(Finding::new(Code::SpreadInjected, format!("Added topology spread over {}.", keys.join(" and "))))
+    let message = format!("Added topology spread over {} to {workload}.", keys.join(" and "));
+    Some(Finding { quiet: workload.replicas <= 1, ..Finding::new(Code::SpreadInjected, message) })
 }

@@ -5,8 +5,11 @@ pub mod audit;
 mod authorship;
 mod cause;
 pub mod check;
+mod doubt;
 pub mod drain;
 mod edit;
+mod eviction;
+mod evidence;
 pub mod explain;
 pub mod finding;
 mod fixes;
@@ -21,6 +24,7 @@ mod strategy_search;
 pub mod submission;
 pub mod validate;
 mod validity;
+mod way_out;
 
 use settings::Settings;
 

@@ -57,8 +57,7 @@ pub fn mutate(context: Context, submission: &Submission) -> Mutation {
     let change = Change::of(context.cluster, &workload, previous);
     let scratch = Scratch::default();
     let assessor = std::cell::LazyCell::new(|| Assessor::new(context, &workload, previous, &scratch));
-    let repair =
-        repair::decide(submission, mode, change, (context.fresh && change != Change::NoRollout).then(|| &*assessor));
+    let repair = repair::decide(submission, mode, (context.fresh && change != Change::NoRollout).then(|| &*assessor));
     let constraints = inherited.unwrap_or_else(|| {
         let spread = settings::spread(context, namespace, workload.spread.as_ref(), &mut Vec::new());
         injection::afresh(

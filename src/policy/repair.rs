@@ -7,11 +7,13 @@ use super::authorship::Authorship;
 use super::finding::{Code, Finding};
 use super::settings::Mode;
 use super::strategy_search::{self, Latitude};
-use super::submission::{Change, Submission};
+use super::submission::Submission;
 use super::{cause, explain, fixes};
+use crate::cluster::digest::Digest;
 use crate::cluster::strategy::{Amount, Strategy};
-use crate::cluster::workload::Manifest;
-use crate::rollout::{Plan, Verdict, Verdicts};
+use crate::cluster::workload::{Manifest, Workload};
+use crate::placement::scene::Lens;
+use crate::rollout::{Forecast, Plan, Question, Verdict, Verdicts};
 
 /// What leads from a repair to its cause, in its message.
 pub const WITHOUT_IT: &str = " Without it: ";
@@ -128,16 +130,35 @@ fn earlier_repair(submission: &Submission) -> Record {
     Record { max_surge: standing(Field::Surge), max_unavailable: standing(Field::Unavailable) }
 }
 
+/// Whether an earlier repair would let this rollout end with fewer replicas serving than the author's `plan` would.
+/// One that is `in_place` is blamed only for a fault of the update, since it must outlast a cordon or a full cluster.
+fn would_cost_replicas(assessor: &Assessor, plan: Plan, repaired: Strategy, in_place: bool) -> bool {
+    let costs = |forecast: &Forecast, plan: Plan| {
+        let with_repair = Plan { strategy: repaired, ..plan };
+        matches!(forecast.verdicts(with_repair).apply, Verdict::Stalls | Verdict::MayStall)
+            && !forecast.keeps_serving(with_repair, plan)
+    };
+    let a_restart_costs_too = || {
+        assessor.previous().is_some_and(|previous| {
+            let restarted =
+                Workload { digest: Digest { rest: !previous.digest.rest, ..previous.digest }, ..previous.clone() };
+            let question = Question { workload: &restarted, ..assessor.today.question };
+            costs(&Forecast::new(question, Lens::default()), Plan { replicas: previous.replicas, ..plan })
+        })
+    };
+    let stops_more = repaired.unavailable(plan.replicas) > plan.strategy.unavailable(plan.replicas)
+        || (repaired.max_surge.is_zero() && !plan.strategy.max_surge.is_zero());
+    stops_more && costs(&assessor.today, plan) && !(in_place && a_restart_costs_too())
+}
+
 /// Decides the strategy to store. `assessor` is `None` where nothing can be judged or no rollout starts.
-pub fn decide(submission: &Submission, mode: Mode, change: Change, assessor: Option<&Assessor>) -> Repair {
+pub fn decide(submission: &Submission, mode: Mode, assessor: Option<&Assessor>) -> Repair {
     let (workload, earlier) = (&submission.new.workload, earlier_repair(submission));
     let (submitted, replicas) = (workload.strategy, workload.replicas);
     let (authors, ours) = (earlier.applied(submitted, |it| it.old), earlier.applied(submitted, |it| it.new));
     let author = std::cell::LazyCell::new(|| Authorship::of(&submission.new));
     let is_written = |field: Field| {
-        field.of(authors) != field.of(workload.id.kind.default_strategy())
-            || author.applied_amount(field.name()).is_some()
-            || author.is_managed(field.name())
+        field.of(authors) != field.of(workload.id.kind.default_strategy()) || author.states(field.name())
     };
     let may_repair = || mode == Mode::Patch || (mode == Mode::Auto && !is_written(Field::Unavailable));
     let settle = |strategy, notice| Repair { strategy, record: Record::between(authors, strategy), notice };
@@ -164,11 +185,13 @@ pub fn decide(submission: &Submission, mode: Mode, change: Change, assessor: Opt
         {
             // Without surge, a later scale to one replica would take that pod down first.
             let least_surge = if mode == Mode::Patch { Some(0) } else { (!is_written(Field::Surge)).then_some(1) };
-            let latitude = Latitude { downtime: mode == Mode::Patch, least_surge, as_percentage: true };
+            let latitude = Latitude { gentle: mode != Mode::Patch, least_surge, as_percentage: true };
             let search = |goal| strategy_search::smallest(assessor, plan, latitude, goal);
-            let hangs = change != Change::Create && verdicts.turnover != Verdict::Completes;
+            let hangs = verdicts.turnover != Verdict::Completes;
             let replaces_old_pods = || hangs.then(|| search(|it| it.turnover == Verdict::Completes)).flatten();
-            if let Some(strategy) = search(Verdicts::all_complete).or_else(replaces_old_pods) {
+            // Judged on today's nodes: a node that an autoscaler may add is no ground to stop a pod that serves.
+            let is_harmless = |&strategy: &Strategy| assessor.today.keeps_serving(Plan { strategy, ..plan }, plan);
+            if let Some(strategy) = search(Verdicts::all_complete).or_else(replaces_old_pods).filter(is_harmless) {
                 let notice = (strategy != submitted).then(|| {
                     let (set, serving) =
                         (fixes::differences(authors, strategy), fixes::serving(workload.id.kind, replicas, strategy));
@@ -189,6 +212,13 @@ pub fn decide(submission: &Submission, mode: Mode, change: Change, assessor: Opt
                 });
                 return settle(strategy, notice);
             }
+        }
+        if !may_be_theirs() && would_cost_replicas(assessor, plan, ours, submitted == ours) {
+            let what = || {
+                let back = fixes::differences(submitted, authors);
+                format!("put back {back}, as our repair would stop pods that this update cannot replace")
+            };
+            return settle(authors, (submitted != authors).then(|| told(Code::RepairUndone, what())).flatten());
         }
     }
     let keeps_serving = mode == Mode::Patch || replicas == 0 || ours.unavailable(replicas) < replicas;

@@ -6,6 +6,7 @@ use super::finding::{Code, Finding, Fix};
 use super::settings::{self, Mode};
 use super::strategy_search::least_that_works;
 use super::validate::{Judgement, Ruling, without_rollout};
+use crate::cluster::Cluster;
 use crate::cluster::labels::Text;
 use crate::cluster::limits::PodAutoscaler;
 use crate::cluster::workload::{Workload, WorkloadId, WorkloadKind};
@@ -42,12 +43,26 @@ pub fn validate_autoscaler(
     }
 }
 
-pub fn autoscaler_findings(context: Context, workload: &Workload) -> impl Iterator<Item = Finding> {
-    let scales_it = |it: &PodAutoscaler| {
-        it.scale_target_ref.name == workload.id.name && it.scale_target_ref.kind == workload.id.kind.name()
-    };
-    let autoscalers = context.cluster.pod_autoscalers.within(&workload.namespace).filter(move |(_, it)| scales_it(it));
-    autoscalers.filter_map(move |(name, autoscaler)| at_its_largest(context, workload, name, autoscaler))
+pub fn autoscalers_of<'a>(
+    cluster: &'a Cluster,
+    workload: &'a Workload,
+) -> impl Iterator<Item = (&'a Text, &'a PodAutoscaler)> {
+    cluster.pod_autoscalers.within(&workload.namespace).filter(|(_, autoscaler)| {
+        let target = &autoscaler.scale_target_ref;
+        target.name == workload.id.name && target.kind == workload.id.kind.name()
+    })
+}
+
+/// The autoscaler that will move the workload into its range, and the replicas that it then has. None acts on 0.
+pub fn rescaled<'a>(cluster: &'a Cluster, workload: &'a Workload) -> Option<(&'a Text, u32)> {
+    let (name, autoscaler) = autoscalers_of(cluster, workload).next().filter(|_| workload.replicas > 0)?;
+    let (least, most) = autoscaler.range();
+    Some((name, workload.replicas.clamp(least, most))).filter(|&(_, replicas)| replicas != workload.replicas)
+}
+
+pub fn autoscaler_findings(context: Context, workload: &Workload) -> Vec<Finding> {
+    let autoscalers = autoscalers_of(context.cluster, workload);
+    autoscalers.filter_map(move |(name, autoscaler)| at_its_largest(context, workload, name, autoscaler)).collect()
 }
 
 fn at_its_largest(context: Context, workload: &Workload, name: &Text, autoscaler: &PodAutoscaler) -> Option<Finding> {
@@ -56,7 +71,7 @@ fn at_its_largest(context: Context, workload: &Workload, name: &Text, autoscaler
     let assessor = Assessor::new(context, &largest, None, &scratch);
     let Judgement { stall: Some((stall, _)), finding: Some(why), .. } = Judgement::of(&assessor) else { return None };
     let lead = format!("At the {most} replicas that HorizontalPodAutoscaler {name} allows:");
-    let least = autoscaler.min_replicas.unwrap_or(1).max(1);
+    let least = autoscaler.range().0;
     let safe = least_that_works(1, most.saturating_sub(least), |fewer| {
         assessor.verdicts(Plan { replicas: most - fewer, ..stall.plan }).all_complete().then_some(most - fewer)
     });

@@ -7,8 +7,8 @@ use crate::rollout::{Plan, Verdicts};
 
 #[derive(Clone, Copy)]
 pub struct Latitude {
-    /// Whether every replica may go down at once.
-    pub downtime: bool,
+    /// Keeps one replica serving, and lets at most a quarter go down, rounded up.
+    pub gentle: bool,
     /// The lowest that `maxSurge` may be set to, if it may be changed.
     pub least_surge: Option<u32>,
     /// A percentage shrinks with a later scale-down, where a plain 1 would take the last pod down.
@@ -35,6 +35,7 @@ pub fn smallest(
         WorkloadKind::Deployment => {
             let lower_surges =
                 (latitude.least_surge.unwrap_or(u32::MAX)..from.surge(replicas).min(2)).rev().map(Amount::Count);
+            let most = if latitude.gentle { replicas.div_ceil(4).min(replicas.checked_sub(1)?) } else { replicas };
             let attempt = |unavailable: u32| {
                 let max_unavailable = match unavailable {
                     _ if unavailable == from.max_unavailable.rounded_down(replicas) => from.max_unavailable,
@@ -43,13 +44,7 @@ pub fn smallest(
                 };
                 let surges = std::iter::once(from.max_surge).chain(lower_surges.clone());
                 let candidates = surges.map(|max_surge| Strategy { max_surge, max_unavailable, ..from });
-                candidates.filter(|it| latitude.downtime || it.unavailable(replicas) < replicas).find(works)
-            };
-            let most = if latitude.downtime { replicas } else { replicas.checked_sub(1)? };
-            let most = if latitude.as_percentage && !latitude.downtime {
-                most.min(Amount::Percent(99).rounded_down(replicas))
-            } else {
-                most
+                candidates.filter(|candidate| candidate.unavailable(replicas) <= most).find(works)
             };
             least_that_works(from.unavailable(replicas).max(1), most, attempt)
         }

@@ -1,14 +1,16 @@
 //! Judges the final object: warns of what it finds, and denies only a certain, self-inflicted deadlock.
 
 use super::assessor::{self, Assessor, Scratch, Stall};
+use super::authorship::Authorship;
+use super::cause::Causes;
 use super::finding::{Code, Finding};
 use super::settings::{self, Mode};
 use super::submission::{Change, Submission};
-use super::{Context, cause, explain, fixes, injection, lint, scale};
-use crate::cluster::workload::Workload;
+use super::{Context, cause, explain, fixes, injection, lint, scale, way_out};
+use crate::cluster::workload::{Manifest, Workload};
 use crate::placement::budget::Budget;
 use crate::placement::scene::Rule;
-use crate::rollout::{Note, Phase, Plan, Verdict, Verdicts};
+use crate::rollout::{Note, Phase, Plan, Simulation, Verdict, Verdicts};
 
 #[derive(Default)]
 pub struct Ruling {
@@ -22,7 +24,7 @@ pub struct Ruling {
 /// What the engine makes of a workload, before any mode has its say.
 pub struct Judgement {
     pub verdicts: Verdicts,
-    pub stall: Option<(Stall, Vec<Rule>)>,
+    pub stall: Option<(Stall, Causes)>,
     /// About the stall, or about why there is no definite verdict.
     pub finding: Option<Finding>,
 }
@@ -37,15 +39,10 @@ impl Judgement {
             let causes = cause::causes(assessor, &stall);
             (stall, causes)
         });
-        let finding = match (&stall, &grown.note) {
-            (Some((stall, causes)), _) => Some(explain::finding(assessor, stall, causes)),
-            _ if today.trouble().is_some() => Some(
-                Finding::new(Code::NeedsNewNodes, format!("{workload} relies on the autoscaler to add nodes.")).quiet(),
-            ),
-            (None, Some(Note::Unmodelled(why))) => {
-                Some(Finding::new(Code::NotJudged, format!("{workload} was not judged: {why}.")).quiet())
-            }
-            (None, _) => None,
+        let finding = match &stall {
+            Some((stall, causes)) => Some(explain::finding(assessor, stall, causes)),
+            _ if today.trouble().is_some() => Some(needs_new_nodes(workload)),
+            None => not_judged(workload, &grown),
         };
         Self { verdicts: assessor::reported(&today, &grown), stall, finding }
     }
@@ -53,10 +50,19 @@ impl Judgement {
     pub fn with_fixes(mut self, assessor: &Assessor) -> Self {
         if let (Some((stall, causes)), Some(finding)) = (&self.stall, &mut self.finding) {
             finding.fixes =
-                assessor.context.budget.limited(Budget::FIXES, || fixes::for_stall(assessor, stall, causes));
+                assessor.context.budget.limited(Budget::FIXES, || fixes::for_stall(assessor, stall, &causes.main));
         }
         self
     }
+}
+
+pub fn not_judged(workload: &Workload, verdicts: &Verdicts) -> Option<Finding> {
+    let Some(Note::Unmodelled(why)) = verdicts.note else { return None };
+    Some(Finding::new(Code::NotJudged, format!("{workload} was not judged: {why}.")).quiet())
+}
+
+pub fn needs_new_nodes(workload: &Workload) -> Finding {
+    Finding::new(Code::NeedsNewNodes, format!("{workload} relies on the autoscaler to add nodes.")).quiet()
 }
 
 pub fn stale_cache(subject: impl std::fmt::Display) -> Finding {
@@ -77,7 +83,7 @@ pub fn validate(context: Context, submission: &Submission) -> Ruling {
     let mut ruling = match previous {
         Some(previous) if change == Change::NoRollout => without_rollout(context, workload, previous),
         _ if !context.fresh => Ruling { findings: vec![stale_cache(workload)], ..Ruling::default() },
-        _ => with_rollout(context, workload, previous, mode, change),
+        _ => with_rollout(context, manifest, previous, mode, change),
     };
     ruling.findings.append(&mut findings);
     ruling
@@ -108,18 +114,22 @@ pub fn without_rollout(context: Context, workload: &Workload, previous: &Workloa
 
 fn with_rollout(
     context: Context,
-    workload: &Workload,
+    manifest: &Manifest,
     previous: Option<&Workload>,
     mode: Mode,
     change: Change,
 ) -> Ruling {
+    let workload = &manifest.workload;
     let scratch = Scratch::default();
     let assessor = Assessor::new(context, workload, previous, &scratch);
     let judgement = Judgement::of(&assessor);
-    let denied =
-        judgement.stall.as_ref().is_some_and(|(stall, causes)| is_denied(&assessor, stall, causes, mode, change));
+    let denied = judgement
+        .stall
+        .as_ref()
+        .is_some_and(|(stall, causes)| is_denied(&assessor, manifest, stall, causes, mode, change));
     let Judgement { verdicts, stall, finding } = judgement.with_fixes(&assessor);
-    let (denial, finding) = if denied { (finding, None) } else { (None, finding) };
+    let with_way_out = |finding| Finding { way_out: Some(way_out::of_a_denial(workload)), ..finding };
+    let (denial, finding) = if denied { (finding.map(with_way_out), None) } else { (None, finding) };
     let mut findings: Vec<_> = finding.into_iter().chain(lint::findings(&assessor, false)).collect();
     if stall.is_none() {
         findings.extend(scale::autoscaler_findings(context, workload));
@@ -127,12 +137,29 @@ fn with_rollout(
     Ruling { verdicts: Some(verdicts), findings, denial }
 }
 
-fn is_denied(assessor: &Assessor, stall: &Stall, causes: &[Rule], mode: Mode, change: Change) -> bool {
+fn is_denied(
+    assessor: &Assessor,
+    manifest: &Manifest,
+    stall: &Stall,
+    causes: &Causes,
+    mode: Mode,
+    change: Change,
+) -> bool {
     let workload = assessor.workload();
+    let adopts_running_pods = || assessor.today.simulation().is_some_and(Simulation::has_running_pods);
+    // Many a chart's default on one node. It runs, and a denial would leave the release half installed.
+    let is_a_lone_default_replica = || {
+        workload.replicas == 1
+            && stall.phase == Phase::NextRollout
+            && workload.strategy.max_unavailable == workload.id.kind.default_strategy().max_unavailable
+            && !Authorship::of(manifest).states("maxUnavailable")
+    };
     let deserves_it = match change {
         _ if !stall.self_inflicted || mode == Mode::Warn || workload.operator_owned || workload.paused => false,
-        Change::Create => mode == Mode::Deny || causes.contains(&Rule::AntiAffinity),
-        Change::Rollout => {
+        Change::Create if !adopts_running_pods() => {
+            mode == Mode::Deny || (causes.main.contains(&Rule::AntiAffinity) && !is_a_lone_default_replica())
+        }
+        Change::Create | Change::Rollout => {
             (stall.phase, stall.verdicts.turnover) == (Phase::Apply, Verdict::Stalls)
                 && assessor.lifted().verdicts(stall.plan).turnover == Verdict::Stalls
                 && !assessor.is_short_of_room()
@@ -140,5 +167,5 @@ fn is_denied(assessor: &Assessor, stall: &Stall, causes: &[Rule], mode: Mode, ch
         Change::Rollback | Change::NoRollout => false,
     };
     // With a question left unanswered, the cause or the room that it has may be misjudged.
-    deserves_it && !assessor.can_grow() && !assessor.context.budget.is_exhausted()
+    deserves_it && stall.doubt.is_none() && !assessor.can_grow() && !assessor.context.budget.is_exhausted()
 }

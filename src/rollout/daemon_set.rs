@@ -85,6 +85,17 @@ pub fn judge(simulation: &Simulation, plan: Plan, known: &mut Known) -> Result<(
     Ok(())
 }
 
+/// Whether each node that serves now, and is still a target, can take a new pod in place of its old one.
+pub fn keeps_serving(simulation: &Simulation) -> bool {
+    let lineup = &simulation.lineup;
+    let targets = simulation.pod().daemon_targets(simulation.question.nodes);
+    let serving = lineup.pods.iter().filter(|pod| pod.state == PodState::Ready).filter_map(|pod| pod.node);
+    let mut serving = serving.map(|node| node as usize).filter(|&node| targets.contains(node));
+    let (takers, _) = simulation.scene.survey(lineup.new);
+    let quota = quota_slots(&simulation.scene, lineup.new, KindSet::of(lineup.new), KindSet::default());
+    serving.all(|node| takers.contains(node)) && quota >= targets.count_ones(..) as u64
+}
+
 /// The pod that a surge pod must run beside.
 #[derive(Clone, Copy)]
 enum Beside {

@@ -4,9 +4,10 @@
 //! no old pod is left. So it completes if that many pods cannot block the next, and stalls if R do not fit.
 
 use super::forecast::Simulation;
-use super::outcomes::{Known, explore};
+use super::outcomes::{Known, explore, pods_at_rest};
 use super::scaling::{Sizes, sizes};
 use super::{Plan, Verdict, deployment_search};
+use crate::cluster::pod::PodState;
 use crate::placement::budget::OverBudget;
 use crate::placement::counting::Crowd;
 use crate::placement::scene::KindSet;
@@ -20,6 +21,33 @@ pub fn judge(simulation: &Simulation, plan: Plan, known: &mut Known) -> Result<(
     }
     let (machine, start) = deployment_search::machine(simulation, plan, &sizes, true)?;
     explore(&machine, start, simulation.question.budget, known)
+}
+
+/// Whether a rollout that cannot finish surely ends with as many replicas serving as serve now, and as it would under
+/// the plan `instead`.
+pub fn keeps_serving(
+    simulation: &Simulation,
+    plan: Plan,
+    turnover: Verdict,
+    instead: Plan,
+) -> Result<bool, OverBudget> {
+    let lineup = &simulation.lineup;
+    let at_rest = |plan: Plan| {
+        let (machine, start) = deployment_search::machine(simulation, plan, &sizes(lineup, plan), true)?;
+        pods_at_rest(&machine, start, simulation.question.budget)
+    };
+    let serving_now = lineup.pods.iter().filter(|pod| pod.state == PodState::Ready).count() as u32;
+    let most_if_stuck = instead.replicas - instead.strategy.unavailable(instead.replicas);
+    let needed = match serving_now >= most_if_stuck {
+        true => serving_now,
+        false => serving_now.max(at_rest(instead).map_or(most_if_stuck, |(_, most)| most)),
+    };
+    let Some(others) = needed.min(plan.replicas).checked_sub(1) else { return Ok(true) };
+    // Old pods may have drawn the new ones anywhere, as strangers would.
+    let new_anywhere =
+        Crowd { pod: lineup.new, movers: lineup.new_set().kinds, strangers: others.into(), ..Crowd::default() };
+    Ok((turnover == Verdict::Completes && simulation.cannot_block(new_anywhere, None, others.into(), plan)?)
+        || at_rest(plan)?.0 > others)
 }
 
 /// The numbers of a rollout. A StatefulSet without pinned pods has the same, with no surge.

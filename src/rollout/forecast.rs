@@ -51,6 +51,10 @@ impl<'a> Simulation<'a> {
         self.lineup.old_sets().iter().any(|set| set.placed + set.pending > 0)
     }
 
+    pub fn has_running_pods(&self) -> bool {
+        self.lineup.sets.iter().any(|set| set.placed > 0)
+    }
+
     pub fn has_pending_pods(&self) -> bool {
         self.lineup.pods.iter().any(|pod| pod.state == PodState::Unbound)
     }
@@ -146,6 +150,24 @@ impl<'a> Forecast<'a> {
             Some(why) => Verdicts::unknown(why),
             None => verdicts,
         }
+    }
+
+    /// Whether the apply surely ends with as many replicas serving as serve now or are asked for, and as it would under
+    /// the plan `instead`.
+    pub fn keeps_serving(&self, plan: Plan, instead: Plan) -> bool {
+        let verdicts = self.verdicts(plan);
+        let Some(simulation) = self.after_preemption() else { return false };
+        if verdicts.apply == Verdict::Completes || !simulation.has_old_pods() {
+            return true;
+        }
+        verdicts.note.is_none()
+            && match self.question.workload.id.kind {
+                WorkloadKind::Deployment => {
+                    deployment::keeps_serving(simulation, plan, verdicts.turnover, instead).unwrap_or(false)
+                }
+                WorkloadKind::DaemonSet => daemon_set::keeps_serving(simulation),
+                WorkloadKind::StatefulSet => false,
+            }
     }
 
     /// A pod preempts only when no node takes it, and then any node counts that would take it without the victims.

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::{Note, Question};
+use crate::cluster::Cluster;
 use crate::cluster::labels::Text;
 use crate::cluster::pod::{Owner, PodState};
 use crate::cluster::pod_shape::PodShape;
 use crate::cluster::pods::Group;
-use crate::cluster::revisions::{OwnedRevision, Revision};
+use crate::cluster::revisions::Revision;
 use crate::cluster::topology::NodeId;
-use crate::cluster::workload::{Template, WorkloadKind};
+use crate::cluster::workload::{Template, Workload, WorkloadKind};
 use crate::placement::admission::Blueprint;
-use crate::placement::scene::{KindId, KindSet, Lens, PodKind, Resident, Scene, Setting};
+use crate::placement::scene::{KindId, KindSet, Lens, PodKind, Resident, Rule, Scene, Setting};
 
 /// Labels in which the pods of one StatefulSet or DaemonSet revision differ from its template.
 pub const PER_POD_LABELS: [&str; 3] =
@@ -84,17 +85,25 @@ impl Lineup {
         sources.push(new.unwrap_or(Source { hash: NEW_HASH, record: None, groups: Vec::new() }));
         let own = sources.iter().flat_map(|source| &source.groups).chain(&departing).map(|group| group.id).collect();
 
-        let mut builder =
-            Builder { question, kinds: Vec::new(), residents: Vec::new(), pods: Vec::new(), sets: Vec::new() };
+        let mut builder = Builder {
+            question,
+            skips_pending: false,
+            kinds: Vec::new(),
+            residents: Vec::new(),
+            pods: Vec::new(),
+            sets: Vec::new(),
+        };
         let blueprint = |template: &'a Template, hash| {
             Blueprint::new(cluster, &workload.namespace, workload.id.kind, template, hash)
         };
         let (submitted, old) = sources.split_last().expect("the submitted revision was just added");
+        builder.skips_pending = !lens.heeds(Rule::OutdatedPod) && workload.stateful.is_some();
         for source in old {
             let template = source.record.and_then(|it| Some(&it.active.as_ref()?.template));
             let template = template.or(question.previous.map(|previous| &previous.template));
             builder.add_set(source, template.and_then(|template| blueprint(template, &source.hash).ok()), None)?;
         }
+        builder.skips_pending = false;
         let pod = blueprint(&workload.template, &submitted.hash).map_err(|rejection| Note::Rejected(rejection.0))?;
         let restarted = pod.revised(workload.id.kind.revision_key(), &NEXT_HASH);
         let new = builder.add_set(submitted, Some(pod), None)?;
@@ -131,11 +140,11 @@ fn sources<'a>(Question { cluster, workload, previous, .. }: Question<'a>) -> (V
     if previous.is_none() {
         (departing, records) = (std::mem::take(&mut groups), Vec::new());
     }
-    if id.kind == WorkloadKind::Deployment {
-        let selected =
-            |it: &&Revision| it.active.as_ref().is_some_and(|it| workload.selector.matches(&it.template.labels));
-        records.extend(cluster.revisions(namespace, &OwnedRevision::UNOWNED).iter().filter(selected));
-        records.sort_by_key(|record| (record.created, &record.name));
+    records.extend(cluster.adoptable_revisions(workload));
+    records.sort_by_key(|record| (record.created, &record.name));
+    if id.kind != WorkloadKind::Deployment {
+        groups.extend(adoptable_pods(cluster, workload));
+    } else {
         // An adopted ReplicaSet need not be named after its Deployment.
         for record in records.iter().filter(|record| record.active.is_some()) {
             let namesake = Owner::deployment_of(&record.name, Some(&record.hash));
@@ -157,6 +166,18 @@ fn sources<'a>(Question { cluster, workload, previous, .. }: Question<'a>) -> (V
     (sources, departing)
 }
 
+/// Pods without a controller that a StatefulSet or a DaemonSet would take over. The first also asks for its name.
+fn adoptable_pods<'a>(cluster: &'a Cluster, workload: &'a Workload) -> impl Iterator<Item = &'a Group> {
+    let has_an_ordinal = |pod: &Text| {
+        pod.rsplit_once('-').is_some_and(|(set, ordinal)| set == workload.id.name && ordinal.parse::<u32>().is_ok())
+    };
+    cluster.pods.matching(&workload.namespace, &workload.selector).filter(move |group| {
+        group.owner.name.is_empty()
+            && (workload.stateful.is_none()
+                || group.members.iter().all(|pod| has_an_ordinal(cluster.pods.name_of(pod))))
+    })
+}
+
 /// The revision that has the submitted template, as after a rollback or when the template is unchanged.
 fn current(Question { workload, previous, .. }: Question, sources: &[Source]) -> Option<usize> {
     sources.iter().position(|source| source.record.is_some_and(|it| it.digest == workload.digest)).or_else(|| {
@@ -171,6 +192,8 @@ fn current(Question { workload, previous, .. }: Question, sources: &[Source]) ->
 
 struct Builder<'a> {
     question: Question<'a>,
+    /// Takes the Pending pods of the set at hand as deleted.
+    skips_pending: bool,
     kinds: Vec<PodKind<'a>>,
     residents: Vec<Resident>,
     pods: Vec<OwnPod>,
@@ -204,7 +227,7 @@ impl<'a> Builder<'a> {
                 None => self.add_kind(PodKind { shape, blueprint: None, like: None })?,
             };
             self.pods.reserve(group.members.len());
-            for member in &group.members {
+            for member in group.members.iter().filter(|pod| !(self.skips_pending && pod.state == PodState::Unbound)) {
                 let name = is_stateful.then(|| self.question.cluster.pods.name_of(member));
                 let ordinal = name.and_then(|name| name.rsplit_once('-')?.1.parse().ok());
                 self.pods.push(OwnPod {

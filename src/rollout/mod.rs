@@ -16,6 +16,7 @@ mod unmodelled;
 
 pub use forecast::{Forecast, Simulation};
 use serde::Serialize;
+pub use unmodelled::fargate_nodes;
 
 use crate::cluster::Cluster;
 use crate::cluster::labels::Text;

@@ -140,3 +140,23 @@ pub fn explore<M: Machine>(machine: &M, start: M::State, budget: &Budget, known:
         Ok(())
     })
 }
+
+/// The fewest and the most pods that are on nodes where the apply comes to rest.
+pub fn pods_at_rest<M: Machine>(machine: &M, start: M::State, budget: &Budget) -> Result<(u32, u32), OverBudget> {
+    let mut frontier = Frontier { waiting: Vec::new(), seen: HashSet::default() };
+    let mut range = (u32::MAX, 0);
+    let mut following = Vec::new();
+    frontier.add(start);
+    budget.limited(Budget::ONE_SEARCH, || {
+        while let Some(state) = frontier.waiting.pop() {
+            let standing = machine.advance(&state, Phase::Apply, &mut following)?;
+            budget.spend(machine.cost(&state) * (1 + following.len()))?;
+            following.drain(..).for_each(|state| frontier.add(state));
+            if !matches!(standing, Standing::Moving) {
+                let pods = machine.frame(&state).pods.len() as u32;
+                range = (range.0.min(pods), range.1.max(pods));
+            }
+        }
+        Ok(range)
+    })
+}

@@ -8,7 +8,7 @@ use crate::cluster::pod::PodState;
 use crate::cluster::topology::NodeSet;
 use crate::placement::budget::OverBudget;
 use crate::placement::counting::Crowd;
-use crate::placement::scene::{KindId, KindSet};
+use crate::placement::scene::{KindId, KindSet, Rule};
 use crate::placement::volumes;
 
 /// A StatefulSet's pods by position, which is the ordinal less the first one.
@@ -65,7 +65,7 @@ impl Roster {
         roster.condemned.sort_by_key(|pod| pod.ordinal);
 
         let mut reach = std::collections::BTreeMap::<u32, NodeSet>::new();
-        for template in &stateful.claim_templates {
+        for template in stateful.claim_templates.iter().filter(|_| setting.lens.heeds(Rule::OrdinalVolumes)) {
             let prefix = format!("{template}-{}-", workload.id.name);
             for (claim, _) in setting.cluster.claims.within(setting.namespace) {
                 setting.budget.spend(1)?;
@@ -93,6 +93,29 @@ impl Roster {
         simulation.question.budget.spend(8 * (length - self.places.len()))?;
         self.places.resize(length, Place::default());
         Ok(&mut self.places[position as usize])
+    }
+}
+
+impl Simulation<'_> {
+    /// The ordinals whose volumes hold them to each set of nodes.
+    pub fn pinned_ordinals(&self, plan: Plan) -> Vec<(Vec<u32>, NodeSet)> {
+        let Some(stateful) = &self.question.workload.stateful else { return Vec::new() };
+        let Ok(roster) = Roster::new(self, plan) else { return Vec::new() };
+        let mut pinned: Vec<_> = roster.pins.into_iter().map(|nodes| (Vec::new(), nodes)).collect();
+        for (ordinal, place) in (stateful.first_ordinal..).zip(roster.places) {
+            if let Some(pin) = place.pin {
+                pinned[pin].0.push(ordinal);
+            }
+        }
+        pinned
+    }
+
+    /// The ordinals of a StatefulSet's Pending pods that have an earlier template.
+    pub fn outdated_pending_ordinals(&self) -> Vec<u32> {
+        let outdated = self.lineup.pods.iter().filter(|pod| self.lineup.is_old(pod) && pod.state == PodState::Unbound);
+        let mut ordinals: Vec<_> = outdated.filter_map(|pod| pod.ordinal).collect();
+        ordinals.sort_unstable();
+        ordinals
     }
 }
 

@@ -4,7 +4,10 @@ use super::Question;
 use super::forecast::Simulation;
 use super::lineup::PER_POD_LABELS;
 use crate::cluster::labels::Operator;
+use crate::cluster::nodes::Nodes;
 use crate::cluster::pod_spec::{Container, PodSpec};
+use crate::cluster::pods::Group;
+use crate::cluster::topology::Domain;
 use crate::cluster::workload::WorkloadKind;
 use crate::placement::taints;
 
@@ -69,7 +72,7 @@ pub fn way_out(simulation: &Simulation) -> Option<&'static str> {
     let may_use_virtual = labelled("type", "virtual-kubelet").is_some_and(|it| it.meets(&taints::usable(nodes, pod)));
     if !pod.spec.node_name.is_empty() {
         Some("it names its node, so the kubelet decides")
-    } else if may_use_virtual || labelled("eks.amazonaws.com/compute-type", "fargate").is_some() {
+    } else if may_use_virtual || may_use_fargate(simulation) {
         Some("its pods may run on virtual nodes")
     } else if taints::untolerated(nodes, pod)
         .any(|(taint, _)| taint.key.contains('/') && pod.shape.requests.contains(&taint.key))
@@ -78,4 +81,20 @@ pub fn way_out(simulation: &Simulation) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+pub fn fargate_nodes(nodes: &Nodes) -> Option<&Domain> {
+    nodes.topology("eks.amazonaws.com/compute-type")?.with_value("fargate")
+}
+
+/// A profile selects pods by namespace and label, and is no API object. So only where pods run can show one.
+fn may_use_fargate(simulation: &Simulation) -> bool {
+    let Question { cluster, nodes, workload, .. } = simulation.question;
+    let Some(domain) = fargate_nodes(nodes) else { return false };
+    let mut fargate = nodes.none();
+    domain.add_to(&mut fargate);
+    let mut neighbours = cluster.pods.in_namespace(&workload.namespace).flat_map(Group::seats);
+    nodes.all().is_subset(&fargate)
+        || workload.template.labels.contains("eks.amazonaws.com/fargate-profile")
+        || neighbours.any(|node| fargate.contains(node as usize))
 }

@@ -86,6 +86,8 @@ fn parse(file: Arc<str>, input: impl Read, is_named: bool, notes: &mut Vec<Strin
     let mut documents = Vec::new();
     while let Some(located) = waiting.pop() {
         let kind = located.value["kind"].as_str();
+        let is_cut_short = kind.is_none() && located.value["items"][0]["apiVersion"].is_string();
+        ensure!(!is_cut_short, fail(located.lines.of("/items"), &yaml::CUT_SHORT));
         if kind.is_some_and(|kind| kind.ends_with("List")) && located.value.get("items").is_some() {
             waiting.extend(located.into_items().into_iter().rev());
         } else if kind.is_some() || is_named || located.value["spec"].get("template").is_some() {

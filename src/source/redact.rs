@@ -13,7 +13,8 @@ const METADATA: &str = "name namespace labels deletionTimestamp ownerReferences>
     annotations>elbowroom.dev/repaired annotations>elbowroom.dev/injected \
     annotations>deployment.kubernetes.io/desired-replicas annotations>deployment.kubernetes.io/max-replicas \
     annotations>deployment.kubernetes.io/revision annotations>controller.kubernetes.io/pod-deletion-cost \
-    annotations>scheduler.alpha.kubernetes.io/node-selector";
+    annotations>scheduler.alpha.kubernetes.io/node-selector annotations>scheduler.alpha.kubernetes.io/defaultTolerations \
+    annotations>meta.helm.sh/release-name annotations>argocd.argoproj.io/tracking-id";
 const CONTAINER: &str = "name resources ports restartPolicy";
 const POD: &str = "resources overhead nodeName nodeSelector affinity tolerations topologySpreadConstraints hostNetwork \
     priority priorityClassName runtimeClassName schedulerName schedulingGates resourceClaims>- activeDeadlineSeconds \
@@ -22,7 +23,7 @@ const POD: &str = "resources overhead nodeName nodeSelector affinity tolerations
 const TEMPLATE: &str = "metadata>labels metadata>annotations>kubectl.kubernetes.io/restartedAt";
 const LAST_APPLIED: &str = "metadata>annotations>elbowroom.dev/injected spec>strategy spec>updateStrategy \
     spec>template>spec>topologySpreadConstraints";
-const MANAGED: &str = "operation fieldsV1>f:spec>f:strategy fieldsV1>f:spec>f:updateStrategy \
+const MANAGED: &str = "manager operation fieldsV1>f:spec>f:strategy fieldsV1>f:spec>f:updateStrategy \
     fieldsV1>f:spec>f:template>f:spec>f:topologySpreadConstraints";
 
 fn fields(kind: Kind) -> &'static str {
@@ -32,7 +33,7 @@ fn fields(kind: Kind) -> &'static str {
             "spec>taints spec>unschedulable status>allocatable status>capacity status>conditions>type status>conditions>status"
         }
         Kind::Pod => {
-            "status>phase status>conditions>type status>conditions>status status>conditions>reason \
+            "status>phase status>nominatedNodeName status>conditions>type status>conditions>status status>conditions>reason \
              status>containerStatuses>name status>containerStatuses>resources status>containerStatuses>allocatedResources \
              status>initContainerStatuses>name status>initContainerStatuses>resources \
              status>initContainerStatuses>allocatedResources"
@@ -40,9 +41,12 @@ fn fields(kind: Kind) -> &'static str {
         Kind::ReplicaSet | Kind::ControllerRevision => "metadata>creationTimestamp spec>replicas revision data>spec>-",
         Kind::Workload(_) => {
             "spec>replicas spec>paused spec>selector spec>strategy spec>updateStrategy spec>podManagementPolicy \
-             spec>ordinals spec>volumeClaimTemplates>metadata>name status>updateRevision"
+             spec>ordinals spec>volumeClaimTemplates>metadata>name metadata>generation status>updateRevision \
+             status>observedGeneration status>replicas status>availableReplicas status>desiredNumberScheduled \
+             status>currentNumberScheduled status>conditions>type status>conditions>status status>conditions>reason"
         }
-        Kind::LimitRange | Kind::DisruptionBudget => "spec",
+        Kind::LimitRange => "spec",
+        Kind::DisruptionBudget => "spec status>expectedPods status>conditions>type status>conditions>reason",
         Kind::Quota => "spec status>used",
         Kind::PodAutoscaler => "spec>scaleTargetRef spec>minReplicas spec>maxReplicas",
         Kind::Claim => "spec>accessModes spec>volumeName",
@@ -111,7 +115,19 @@ fn keep_authorship(from: &Value, to: &mut Value) {
     }
     keep(from, to, "metadata>managedFields>", &format!("{MANAGED} fieldsV1>f:metadata>f:annotations>f:{INJECTED_KEY}"));
     if let Some(managers) = to.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut) {
-        managers.retain(|manager| manager["operation"] == "Apply");
+        managers.retain(|manager| manager["operation"] == "Apply" || manager["manager"] == "argocd-controller");
+    }
+}
+
+/// Of all the conditions' messages, only those that `audit` may quote.
+fn keep_complaints(from: &Value, to: &mut Value) {
+    const COMPLAINTS: [&str; 3] = ["Unschedulable", "ProgressDeadlineExceeded", "SyncFailed"];
+    let conditions = from["status"]["conditions"].as_array().into_iter().flatten();
+    let kept = to.pointer_mut("/status/conditions").and_then(Value::as_array_mut).into_iter().flatten();
+    for (condition, kept) in conditions.zip(kept) {
+        if condition["type"] == "ReplicaFailure" || COMPLAINTS.iter().any(|reason| condition["reason"] == *reason) {
+            copy(condition, kept, "message");
+        }
     }
 }
 
@@ -121,6 +137,7 @@ pub fn redact(object: &RawObject) -> serde_json::Result<Value> {
     let mut to = serde_json::json!({"apiVersion": api_version.trim_start_matches('/'), "kind": endpoint.kind});
     keep(&from, &mut to, "metadata>", METADATA);
     keep(&from, &mut to, "", fields(object.kind));
+    keep_complaints(&from, &mut to);
     match object.kind {
         Kind::Pod => keep_pod(&from, &mut to),
         Kind::ControllerRevision if from["data"]["spec"]["template"].is_object() => {

@@ -12,18 +12,27 @@ use serde_json::{Map, Value};
 
 use super::{RawObject, yaml};
 use crate::cluster::Cluster;
+use crate::cluster::record::Kind;
 
 /// The field in which `elbowroom snapshot` states its format, and the newest format that this build reads.
 pub const VERSION_FIELD: &str = "elbowroomSnapshotVersion";
 pub const VERSION: u64 = 1;
+
+/// The `apiVersion` and `kind` of an item that names a resource which the snapshot's maker might not list.
+const FORBIDDEN: [&str; 2] = ["elbowroom.dev/v1", "Forbidden"];
+
+pub fn forbidden_item(kind: Kind) -> Value {
+    serde_json::json!({"apiVersion": FORBIDDEN[0], "kind": FORBIDDEN[1], "metadata": {"name": kind.endpoint().plural}})
+}
 
 thread_local! {
     /// The YAML library's multi-document reader takes no seed, so items leave it through here.
     static ITEMS: RefCell<Option<SyncSender<Vec<Value>>>> = const { RefCell::new(None) };
 }
 
-/// Hands each object to `visit`, on the caller's thread while another one parses.
-pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Result<()> {
+/// Hands each object to `visit`, on the caller's thread while another one parses. Returns the forbidden kinds.
+pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Result<Vec<Kind>> {
+    let mut forbidden = Vec::new();
     let mut file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
     let (sender, batches) = sync_channel(4);
     let result = std::thread::scope(|scope| {
@@ -36,17 +45,22 @@ pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Resu
         });
         for mut object in batches.into_iter().flatten() {
             ensure!(object["kind"].is_string(), "an object has no kind; save the output of `kubectl get -o yaml`");
+            if object["kind"] == FORBIDDEN[1] {
+                forbidden.extend(Kind::ALL.into_iter().find(|&kind| forbidden_item(kind) == object));
+            }
             yaml::drop_nulls(&mut object);
             RawObject::from_value(&object, "default").map_or(Ok(()), &mut visit)?;
         }
         parser.join().unwrap_or_else(|_| bail!("the YAML reader failed"))
     });
-    result.with_context(|| format!("snapshot {}", path.display()))
+    result.map(|()| forbidden).with_context(|| format!("snapshot {}", path.display()))
 }
 
 pub fn load(path: &Path) -> Result<Cluster> {
     let mut cluster = Cluster::default();
-    read(path, |object| object.store_in(&mut cluster))?;
+    for kind in read(path, |object| object.store_in(&mut cluster))? {
+        cluster.gaps.set_forbidden(kind, true);
+    }
     ensure!(cluster.nodes.count() > 0, "snapshot {} has no nodes", path.display());
     Ok(cluster)
 }
@@ -82,6 +96,9 @@ impl<'de> Visitor<'de> for Document {
             } else if key != VERSION_FIELD {
                 fields.insert(key, map.next_value()?);
             }
+        }
+        if is_list && !fields.contains_key("kind") {
+            return Err(Error::custom(yaml::CUT_SHORT));
         }
         if is_list { Ok(self) } else { send(vec![Value::Object(fields)]).map(|()| self) }
     }

@@ -2,6 +2,9 @@
 
 use serde_json::Value;
 
+/// kubectl prints a list's `kind` after its items, and YAML that stops early is still YAML.
+pub const CUT_SHORT: &str = "it has `items` and no `kind: List`, so it was probably cut short; save it again";
+
 /// Reads scalars as kubectl does. Size is left unlimited, but not nesting or the expansion of aliases.
 pub fn options() -> serde_saphyr::Options {
     serde_saphyr::options! {

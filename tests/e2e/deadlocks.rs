@@ -45,7 +45,7 @@ fn a_written_zero_meets_each_mode() {
             "- add matchLabelKeys: [pod-template-hash] to the term (all 3 keep serving; old and new pods may share a node)",
             "- run 2 replicas",
             "- add 1 node",
-            "annotate it elbowroom.dev/mode=warn",
+            "set elbowroom.dev/mode=warn as its annotation",
         ],
     );
     let dry_run = |manifest| plane.kubectl_on("apply --dry-run=server -o json", &manifest);
@@ -91,7 +91,11 @@ fn too_many_replicas_and_a_pinned_one_are_denied() {
     );
 
     let pinned = deployment("web", 1).apart(HOST).pod(json!({"nodeSelector": {HOST: "node-1"}}));
-    assert_denied(&plane.apply(&pinned), "rollout-deadlock", &["1 of 3 nodes", "maxUnavailable: 1 (downtime"]);
+    assert_denied(
+        &plane.apply(&pinned.clone().unavailable(0)),
+        "rollout-deadlock",
+        &["1 of 3 nodes", "maxUnavailable: 1 (downtime"],
+    );
     let patched = plane.roll_out(&pinned.clone().annotated(MODE, "patch"));
     assert!(patched.stderr.contains("Set maxUnavailable: 1 (downtime"), "{patched:?}");
     assert_eq!(max_unavailable(&plane.get(&pinned)), 1);

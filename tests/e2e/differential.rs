@@ -71,6 +71,12 @@ fn remedies(case: &Case) -> Vec<(&'static str, Value)> {
     remedies
 }
 
+/// After the apply, up to the replicas that are asked for.
+fn serving(case: &Case) -> u64 {
+    let [left, asked] = [&case.observed["serving"], &case.workload["spec"]["replicas"]].map(Value::as_u64);
+    left.unwrap_or(u64::MAX).min(asked.unwrap_or(u64::MAX))
+}
+
 fn run_case(plane: &ControlPlane, seed: u64, tally: &Mutex<Tally>) {
     let draw = Dice::new(seed, 6, 5).anything();
     plane.clear();
@@ -120,6 +126,16 @@ fn run_case(plane: &ControlPlane, seed: u64, tally: &Mutex<Tally>) {
             false => remedied.observed["nextRollout"] == json!(["completes"]),
         };
         let mut tally = tally.lock().unwrap();
+        if sort == "repair" && case.stored().is_some() {
+            let costs_replicas = serving(&remedied) < serving(&case);
+            tally.count(format!(
+                "repaired update: {} serving than without",
+                if costs_replicas { "fewer" } else { "no fewer" }
+            ));
+            if costs_replicas {
+                tally.disagree(plane, &remedied, &judged);
+            }
+        }
         tally.count(format!(
             "{sort}: {}",
             if !kept_its_promise {

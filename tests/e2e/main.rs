@@ -7,6 +7,7 @@ mod certificates;
 mod deadlocks;
 mod differential;
 mod faults;
+mod harm;
 mod install;
 mod recipes;
 mod repairs;
@@ -66,6 +67,23 @@ impl ControlPlane {
     fn restarts_to_the_end(&self, workload: &Value) {
         self.restart(workload).succeeded();
         assert!(self.settles(workload), "the restart stalled");
+    }
+
+    /// Runs Helm, with `CHART` standing for a chart that holds this manifest.
+    fn helm(&self, arguments: &str, manifest: &Value) -> Output {
+        let chart = self.file("chart");
+        std::fs::create_dir_all(chart.join("templates")).unwrap();
+        std::fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: web\nversion: 1.0.0\n").unwrap();
+        std::fs::write(chart.join("templates/web.yaml"), serde_saphyr::to_string(manifest).unwrap()).unwrap();
+        let arguments = arguments.replace("CHART", chart.to_str().unwrap());
+        self.run("helm", &arguments.split(' ').collect::<Vec<_>>(), "")
+    }
+
+    /// Runs a line as its user would, with kubectl and our programs on PATH.
+    fn shell(&self, line: &str) -> Output {
+        let programs = [support::server::program(), support::programs::find("kubectl").unwrap()];
+        let path = std::env::join_paths(programs.iter().map(|program| program.parent().unwrap())).unwrap();
+        Output::of(self.command("/bin/sh".as_ref()).env("PATH", path).args(["-c", line]), b"")
     }
 
     /// The value of a node label under each of the workload's pods, sorted.

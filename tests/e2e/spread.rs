@@ -118,30 +118,21 @@ fn a_deployment_from_before_the_webhook_keeps_its_revisions() {
     }
 }
 
-fn helm(plane: &ControlPlane, arguments: &str, manifest: &Value) -> String {
-    let chart = plane.file("chart");
-    std::fs::create_dir_all(chart.join("templates")).unwrap();
-    std::fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: web\nversion: 1.0.0\n").unwrap();
-    std::fs::write(chart.join("templates/web.yaml"), serde_saphyr::to_string(manifest).unwrap()).unwrap();
-    let arguments = arguments.replace("CHART", chart.to_str().unwrap());
-    plane.run("helm", &arguments.split(' ').collect::<Vec<_>>(), "").succeeded().stderr
-}
-
 #[test]
 fn helm_rolls_back_to_a_revision_from_before_the_webhook() {
     let plane = ControlPlane::start(&nodes(3, 3));
     let releases = [("client", "false"), ("server", "true")]
         .map(|(name, server_side)| (name, deployment(name, 2), format!("--server-side={server_side}")));
     for (name, web, side) in &releases {
-        helm(&plane, &format!("install {name} CHART {side}"), web);
+        plane.helm(&format!("install {name} CHART {side}"), web).succeeded();
         assert_eq!(replica_sets(&plane, web), 1);
     }
     let _server = plane.install(&[]);
     for (name, web, side) in &releases {
-        helm(&plane, &format!("upgrade {name} CHART {side}"), &web.clone().image("2"));
+        plane.helm(&format!("upgrade {name} CHART {side}"), &web.clone().image("2")).succeeded();
         assert_eq!((replica_sets(&plane, web), items(constraints(&plane.get(web))).count()), (2, 2));
         for (revision, constraint_count) in [(1, 0), (2, 2)] {
-            helm(&plane, &format!("rollback {name} {revision} {side}"), web);
+            plane.helm(&format!("rollback {name} {revision} {side}"), web).succeeded();
             assert_eq!((replica_sets(&plane, web), items(constraints(&plane.get(web))).count()), (2, constraint_count));
         }
     }
@@ -149,12 +140,10 @@ fn helm_rolls_back_to_a_revision_from_before_the_webhook() {
     // Client-side Helm leaves no record of what the author wrote, so the merge shows.
     let (_, web, side) = &releases[0];
     let own = json!([hard_spread("client", ZONE)]);
-    let warnings = helm(
-        &plane,
-        &format!("upgrade client CHART {side}"),
-        &web.clone().pod(json!({"topologySpreadConstraints": own})),
-    );
-    assert!(warnings.contains("[spread-merged]"), "{warnings}");
+    let warnings = plane
+        .helm(&format!("upgrade client CHART {side}"), &web.clone().pod(json!({"topologySpreadConstraints": own})))
+        .succeeded();
+    assert!(warnings.stderr.contains("[spread-merged]"), "{warnings:?}");
     let stored = plane.get(web);
     assert_eq!(
         items(constraints(&stored)).map(|it| text(&it["whenUnsatisfiable"])).collect::<Vec<_>>(),

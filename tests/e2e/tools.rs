@@ -6,7 +6,7 @@ use crate::support::cases::{self, Case};
 use crate::support::control_plane::{ControlPlane, Output, collection_of};
 use crate::support::objects::*;
 use crate::support::server::{Server, program};
-use crate::support::{items, programs, text, wait_until};
+use crate::support::{items, text, wait_until};
 
 fn elbowroom(plane: &ControlPlane, arguments: &str, input: &Value) -> Output {
     Output::of(plane.command(&program()).args(arguments.split(' ')), input.to_string().as_bytes())
@@ -83,16 +83,11 @@ fn the_patch_that_audit_prints_frees_a_stuck_rollout() {
     plane.apply(&classic().image("2")).succeeded();
     assert!(!plane.settles(&classic()));
 
-    // As a kubectl plugin.
-    let kubectl = programs::find("kubectl").unwrap();
-    let path = std::env::join_paths([program().parent().unwrap(), kubectl.parent().unwrap()]).unwrap();
-    let in_a_shell =
-        |line: &str| Output::of(plane.command("/bin/sh".as_ref()).env("PATH", &path).args(["-c", line]), b"");
-    let audit = in_a_shell("kubectl elbowroom audit");
+    let audit = plane.shell("kubectl elbowroom audit");
     assert!(audit.code == Some(1) && audit.stdout.starts_with("Stuck now (1)"), "{audit:?}");
-    in_a_shell(audit.stdout.lines().find_map(|line| line.trim().strip_prefix("$ ")).unwrap()).succeeded();
+    plane.shell(audit.stdout.lines().find_map(|line| line.trim().strip_prefix("$ ")).unwrap()).succeeded();
     assert!(plane.settles(&classic()));
-    in_a_shell("kubectl elbowroom audit").succeeded();
+    plane.shell("kubectl elbowroom audit").succeeded();
 }
 
 #[test]

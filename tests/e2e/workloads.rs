@@ -112,7 +112,7 @@ fn an_autoscaler_that_is_installed_later_is_heeded() {
     let pool = object("karpenter.sh/v1", "NodePool", "general").spec(json!({"limits": {"cpu": "100"}}));
     wait_until("the CRD is served", || plane.try_put(&pool).is_ok());
     wait_until("Karpenter counts", || {
-        dry_run().stderr.contains("Added topology spread over topology.kubernetes.io/zone.")
+        dry_run().stderr.contains("Added topology spread over topology.kubernetes.io/zone to")
     });
     assert_eq!(dry_run().succeeded().codes(), ["spread-injected"]);
 }

@@ -5,13 +5,7 @@ use serde_json::{Value, json};
 use crate::support::control_plane::Output;
 use crate::support::objects::*;
 use crate::support::{cases, items, text};
-use crate::{assert_text, engine, run};
-
-fn on(objects: &[Value], arguments: &str) -> Output {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, list(objects).to_string()).unwrap();
-    run(&format!("{arguments} --snapshot {}", file.path().display()), b"")
-}
+use crate::{assert_text, engine, run, run_on as on};
 
 fn troubled() -> Vec<Value> {
     let app = |name: &str, replicas| deployment(name, replicas).apart(HOST);

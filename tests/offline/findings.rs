@@ -285,7 +285,8 @@ fn karpenter_cures_what_its_pools_can_cure_within_their_limits() {
 fn cluster_autoscaler_cures_what_its_groups_can_cure() {
     let status = |group: &str, most: u32| {
         let status = format!("nodeGroups:\n- name: {group}\n  health: {{cloudProviderTarget: 3, maxSize: {most}}}\n");
-        [object("v1", "ConfigMap", "cluster-autoscaler-status").with(json!({"data": {"status": status}}))]
+        [object("v1", "ConfigMap", "cluster-autoscaler-status")
+            .with(json!({"metadata": {"namespace": "kube-system"}, "data": {"status": status}}))]
     };
     let (strict, hungry) = (classic().unavailable(0), deployment("web", 3).cpu("3"));
     report(&[&nodes(3, 3), &status("https://example.test/instanceGroups/node-grp", 4)], &strict)
@@ -294,7 +295,7 @@ fn cluster_autoscaler_cures_what_its_groups_can_cure() {
     report(&[&nodes(3, 3), &status("node", 3)], &strict).is("completes stalls deny");
     report(
         &[&nodes(3, 3), &status("node", 9)],
-        &deployment("web", 1).apart(HOST).pod(json!({"nodeSelector": {HOST: "node-0"}})),
+        &deployment("web", 1).apart(HOST).unavailable(0).pod(json!({"nodeSelector": {HOST: "node-0"}})),
     )
     .is("completes stalls deny");
 

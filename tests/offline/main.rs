@@ -4,8 +4,12 @@
 mod support;
 
 mod audit;
+mod causes;
 mod check;
+mod evidence;
+mod faults;
 mod findings;
+mod harm;
 mod injection;
 mod large;
 mod naive_rollout;
@@ -65,6 +69,13 @@ fn admit(engine: &Engine, object: &Value, old: Option<&Value>) -> Admission {
 /// Runs the program in the repository. The arguments are split at spaces.
 fn run(arguments: &str, input: &[u8]) -> Output {
     Output::of(support::server::elbowroom().current_dir(in_repository("")).args(arguments.split_whitespace()), input)
+}
+
+/// Runs the program on a snapshot of these objects.
+fn run_on(objects: &[Value], arguments: &str) -> Output {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, support::objects::list(objects).to_string()).unwrap();
+    run(&format!("{arguments} --snapshot {}", file.path().display()), b"")
 }
 
 /// Compares with a file in `expected/`. With `UPDATE=1` it writes the file instead.

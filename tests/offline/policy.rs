@@ -27,7 +27,7 @@ fn the_denial_gives_the_numbers_the_cause_and_the_ways_out() {
          - add matchLabelKeys: [pod-template-hash] to the term (all 3 keep serving; old and new pods may share a node)\n  \
          - run 2 replicas\n  \
          - add 1 node\n  \
-         To apply it as it is, annotate it elbowroom.dev/mode=warn. [rollout-deadlock]"
+         To apply it as it is, set elbowroom.dev/mode=warn as its annotation or as its namespace's label. [rollout-deadlock]"
     );
     assert_eq!(
         response["auditAnnotations"],
@@ -43,7 +43,7 @@ fn each_mode_acts_as_documented() {
     );
     let workloads = [classic(), classic().unavailable(0), by_port, single, deployment("web", 4).apart(HOST)];
     for (mode, actions) in [
-        ("auto", ["patch", "deny", "warn", "deny", "deny"]),
+        ("auto", ["patch", "deny", "warn", "warn", "deny"]),
         ("patch", ["patch", "patch", "patch", "patch", "deny"]),
         ("deny", ["deny"; 5]),
         ("warn", ["warn"; 5]),
@@ -102,7 +102,8 @@ fn a_repair_is_the_smallest_sufficient_percentage() {
 #[test]
 fn an_update_that_cannot_finish_is_repaired_to_replace_every_old_pod() {
     let four = deployment("web", 4).apart(HOST);
-    let admitted = admit(&engine(&running_on_three(&classic()), &[]), &four.image("2"), Some(&classic()));
+    let admitted =
+        admit(&engine(&running_on_three(&classic()), &["--mode", "patch"]), &four.image("2"), Some(&classic()));
     assert_eq!(admitted.stored["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"], "50%");
     assert_eq!(admitted.codes(), ["repaired", "replicas-unplaceable", "spread-injected"]);
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::naive_rollout::{Pod, Stage, State, Strategy, World};
 use crate::naive_scheduler::pod_of;
+use crate::support::cases::Case;
 use crate::support::objects::*;
 use crate::support::random::{Dice, Draw};
 use crate::support::{items, setting};
@@ -111,6 +112,15 @@ fn scenarios(count: u64) -> impl Iterator<Item = (u64, Dice, Scenario)> {
         let draw = dice.anything();
         let scenario = Scenario::new(&mut dice, draw);
         (seed, dice, scenario)
+    })
+}
+
+pub fn random_cases(count: u64) -> impl Iterator<Item = Case> {
+    scenarios(count).map(|(seed, _, scenario)| Case {
+        name: format!("seed {seed}"),
+        cluster: scenario.objects(),
+        workload: scenario.workload,
+        observed: Value::Null,
     })
 }
 

@@ -164,6 +164,15 @@ pub fn free_port() -> u16 {
 impl ControlPlane {
     /// With the namespace `shop` and these objects.
     pub fn start(objects: &[Value]) -> Self {
+        Self::start_with(CONTROLLERS, objects)
+    }
+
+    /// Deleting an owner then deletes or orphans what it owns.
+    pub fn with_garbage_collector(objects: &[Value]) -> Self {
+        Self::start_with(&format!("{CONTROLLERS},garbagecollector"), objects)
+    }
+
+    fn start_with(controllers: &str, objects: &[Value]) -> Self {
         let mut plane = Self::without_controllers();
         let scheduler = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
@@ -171,7 +180,7 @@ impl ControlPlane {
             "leaderElection": {"leaderElect": false}, "podInitialBackoffSeconds": 1, "podMaxBackoffSeconds": 1});
         std::fs::write(plane.file("scheduler.json"), scheduler.to_string()).unwrap();
         let manager = format!(
-            "--kubeconfig=admin.kubeconfig --controllers={CONTROLLERS} --leader-elect=false --secure-port=0 \
+            "--kubeconfig=admin.kubeconfig --controllers={controllers} --leader-elect=false --secure-port=0 \
              --pvclaimbinder-sync-period=1s --kube-api-qps=5000 --kube-api-burst=5000"
         );
         plane.controllers = vec![

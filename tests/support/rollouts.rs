@@ -114,11 +114,16 @@ impl ControlPlane {
         owners.iter().for_each(|owner| _ = self.call("PATCH", &path_of(owner), &touch));
     }
 
-    /// Replaces the workload, and then restarts it. The result has the form of a case's `observed.json`.
+    pub fn serving(&self, workload: &Value) -> usize {
+        self.pods_of(workload).iter().filter(|pod| pod["status"]["phase"] == "Running").count()
+    }
+
+    /// Replaces the workload, and then restarts it. The result has the form of a case's `observed.json`, and for an
+    /// apply that stalls also the pods that are left `serving`.
     pub fn observe(&self, workload: &Value) -> Value {
         self.put(workload);
         if !self.settles(workload) {
-            return json!({"apply": ["stalls"], "nextRollout": []});
+            return json!({"apply": ["stalls"], "nextRollout": [], "serving": self.serving(workload)});
         }
         let stamp = json!({"kubectl.kubernetes.io/restartedAt": fastrand::u64(..).to_string()});
         self.patch(workload, json!({"spec": {"template": {"metadata": {"annotations": stamp}}}}));

@@ -13,6 +13,8 @@ spread: soft
 spreadKeys: [kubernetes.io/hostname, topology.kubernetes.io/zone]
 # Whether the nodes can grow in number: auto, "yes" or "no".
 elastic: auto
+# Where Cluster Autoscaler keeps its status. A ConfigMap of that name in any other namespace is ignored.
+autoscalerNamespaces: [kube-system]
 logLevel: info
 
 # The release's own namespace is always left out too.

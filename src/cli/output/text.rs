@@ -72,13 +72,12 @@ pub fn audited(entries: &[Entry], drain: Option<&Drain>, out: &mut dyn Write) ->
         };
         writeln!(out, "{}", painted(colour, &format!("{title} ({})", section.len())))?;
         for entry in section {
-            for (index, it) in entry.report.findings.iter().enumerate() {
-                finding(&format!("{}: ", entry.report), it, out)?;
-                entry
-                    .kubectl_patch
-                    .iter()
-                    .filter(|_| index == 0)
-                    .try_for_each(|command| writeln!(out, "    $ {}", printable(command)))?;
+            let mut command = entry.kubectl_patch.as_ref();
+            for told in &entry.report.findings {
+                finding(&format!("{}: ", entry.report), told, out)?;
+                if let Some(command) = command.take_if(|_| !told.fixes.is_empty()) {
+                    writeln!(out, "    $ {}", printable(command))?;
+                }
             }
         }
         writeln!(out)?;
@@ -103,15 +102,13 @@ fn drained(drain: &Drain, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "\n{}", painted(BOLD, &format!("Without {nodes}")))?;
     drain.blocking_budgets.iter().try_for_each(|budget| finding("", &budget.finding, out))?;
     pods("Pods with nowhere to go", &drain.stranded_pods, out)?;
-    for report in &drain.workloads {
+    for report in drain.workloads.iter().chain(&drain.unjudged_workloads) {
         report.findings.iter().try_for_each(|it| finding(&format!("{report}: "), it, out))?;
     }
     pods("Pods of other controllers or of none, which are not judged", &drain.unjudged_pods, out)?;
-    if drain.blocking_budgets.is_empty() && drain.stranded_pods.is_empty() && drain.workloads.is_empty() {
-        writeln!(
-            out,
-            "  Every workload's pods find a node, no rollout is newly blocked, and no budget holds up the drain."
-        )?;
+    if !drain.fails() && drain.workloads.is_empty() {
+        let whose = if drain.unjudged_pods.is_empty() { "Every pod finds" } else { "Every other pod finds" };
+        writeln!(out, "  {whose} a node, no rollout is newly blocked, and no budget holds up the drain.")?;
     }
     Ok(())
 }

@@ -8,7 +8,6 @@
 - add 1 node</failure>
     </testcase>
     <testcase name="Deployment shop/fine" classname="&lt;stdin&gt;" file="&lt;stdin&gt;" line="4">
-      <system-out>Added topology spread over kubernetes.io/hostname.</system-out>
     </testcase>
   </testsuite>
 </testsuites>

@@ -26,3 +26,8 @@ namespaceSelector:
       operator: NotIn
       values: ["off"]
 {{- end }}
+
+{{/* Without the first, AKS rewrites each namespaceSelector, and the next upgrade conflicts with it. */}}
+{{- define "elbowroom.webhookAnnotations" -}}
+{{- mergeOverwrite (dict "admissions.enforcer/disabled" "true") (.Values.webhookAnnotations | default dict) | toYaml -}}
+{{- end }}

@@ -67,6 +67,8 @@ spec:
               value: {{ join "," .Values.spreadKeys | quote }}
             - name: ELBOWROOM_ELASTIC
               value: {{ .Values.elastic | quote }}
+            - name: ELBOWROOM_AUTOSCALER_NAMESPACES
+              value: {{ join "," (.Values.autoscalerNamespaces | default (list "kube-system")) | quote }}
             - name: ELBOWROOM_LOG_LEVEL
               value: {{ .Values.logLevel | quote }}
           ports:

@@ -2,9 +2,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "elbowroom.metadata" . | nindent 2 }}
-  {{- with .Values.webhookAnnotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+  annotations: {{- include "elbowroom.webhookAnnotations" . | nindent 4 }}
 webhooks:
   - name: mutate.elbowroom.dev
     {{- include "elbowroom.webhook" (list . "/mutate") | nindent 4 }}
@@ -20,9 +18,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   {{- include "elbowroom.metadata" . | nindent 2 }}
-  {{- with .Values.webhookAnnotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+  annotations: {{- include "elbowroom.webhookAnnotations" . | nindent 4 }}
 webhooks:
   - name: validate.elbowroom.dev
     {{- include "elbowroom.webhook" (list . "/validate") | nindent 4 }}

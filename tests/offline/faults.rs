@@ -1,0 +1,59 @@
+//! Inputs that an earlier release got wrong. `tests/cases/README.md` explains their `expected.json`.
+
+use serde_json::Value;
+
+use crate::run;
+use crate::support::{in_repository, items, read_yaml, text};
+
+/// The cases' patterns have only `(?i)`, `|` and `.*`.
+fn matches(pattern: &str, said: &str) -> bool {
+    let (pattern, said) = match pattern.strip_prefix("(?i)") {
+        Some(rest) => (rest.to_lowercase(), said.to_lowercase()),
+        None => (pattern.to_owned(), said.to_owned()),
+    };
+    pattern
+        .split('|')
+        .any(|choice| choice.split(".*").try_fold(said.as_str(), |rest, word| Some(rest.split_once(word)?.1)).is_some())
+}
+
+fn broken_expectations(folder: &str) -> Vec<String> {
+    let expected = read_yaml(in_repository(folder).join("expected.json")).remove(0);
+    let mut command = items(&expected["command"]).map(text).collect::<Vec<_>>().join(" ");
+    if command.starts_with("check") {
+        command += &format!(" -f {folder}/workload.yaml");
+    }
+    let output = run(&format!("{command} --snapshot {folder}/cluster.yaml -o json"), b"");
+    let printed = output.json();
+    let name = expected["workload"].as_str().unwrap_or("web");
+    let is_named = |report: &&Value| report["name"] == name;
+    let report = items(&printed["workloads"]).find(is_named).unwrap_or(&Value::Null);
+    let reports = items(&printed["drain"]["workloads"]).filter(is_named).chain([report]);
+    let findings = reports.flat_map(|report| items(&report["findings"]));
+
+    let holds = |key: &str, wanted: &Value| match key {
+        "why" | "command" | "workload" => true,
+        "exit" => *wanted == output.code.unwrap(),
+        "apply" | "nextRollout" | "action" | "severity" => items(wanted).any(|allowed| *allowed == report[key]),
+        "code" => findings.clone().any(|finding| finding["code"] == *wanted),
+        "says" => findings
+            .clone()
+            .any(|finding| matches(text(wanted), &format!("{} {}", finding["message"], finding["fixes"]))),
+        "budget" => items(&printed["drain"]["blockingBudgets"]).any(|budget| budget["name"] == *wanted),
+        unknown => panic!("{folder} expects {unknown}"),
+    };
+    let broken = expected.as_object().unwrap().iter().filter(|(key, wanted)| !holds(key, wanted));
+    broken.map(|(key, wanted)| format!("{folder}: {key} is not {wanted} in {printed}")).collect()
+}
+
+fn assert_all_hold(group: &str, count: usize) {
+    let entries = std::fs::read_dir(in_repository(group)).unwrap();
+    let folders: Vec<_> = entries.map(|entry| format!("{group}/{}", entry.unwrap().file_name().display())).collect();
+    assert_eq!(folders.len(), count);
+    let broken: Vec<_> = folders.iter().flat_map(|folder| broken_expectations(folder)).collect();
+    assert!(broken.is_empty(), "{}", broken.join("\n\n"));
+}
+
+#[test]
+fn no_harm_is_done_and_no_false_comfort_given() {
+    assert_all_hold("tests/cases/harm", 16);
+}
