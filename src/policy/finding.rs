@@ -61,11 +61,13 @@ impl Serialize for Code {
 }
 
 /// A way out that has passed the engine.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Fix {
     pub advice: String,
     /// What the text says of its effect, in brackets after the advice.
     pub effect: Option<String>,
+    /// No replica would serve during a rollout, which even a warning must say.
+    pub means_downtime: bool,
     /// The same as a JSON Patch on the workload. `None` where something else has to change.
     pub patch: Option<Patch>,
 }
@@ -121,7 +123,9 @@ impl Finding {
     /// One line, with the first fix if there is room. A control character would make the API server drop it.
     pub fn warning(&self) -> String {
         let room = LONGEST_WARNING - "elbowroom:  []".len() - self.code.name().len();
-        let with_fix = self.fixes.first().map(|fix| format!("{} Fix: {}.", self.summary, fix.advice));
+        let with_fix = self.fixes.first().map(|fix| {
+            format!("{} Fix: {}{}.", self.summary, fix.advice, if fix.means_downtime { " (downtime)" } else { "" })
+        });
         let mut text = printable(with_fix.as_ref().filter(|text| text.len() <= room).unwrap_or(&self.summary));
         if text.len() > room {
             text.truncate(text.floor_char_boundary(room - 3));

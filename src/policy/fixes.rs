@@ -63,12 +63,13 @@ pub fn checked(assessor: &Assessor, edits: &[Edit], advice: String, effect: Opti
         advice,
         effect,
         patch: Some(patch),
+        ..Fix::default()
     })
 }
 
 /// For an edit that the engine has already passed.
 fn passed(workload: &Workload, edit: Edit, advice: String, effect: Option<String>) -> Fix {
-    Fix { advice, effect, patch: Some(edit::apply(workload, &[edit]).1) }
+    Fix { advice, effect, patch: Some(edit::apply(workload, &[edit]).1), ..Fix::default() }
 }
 
 /// How many replicas keep serving during a rollout.
@@ -104,14 +105,18 @@ fn change_strategy(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<F
         true => format!("set spec.{}.rollingUpdate.{}", kind.strategy_field(), differences(plan.strategy, strategy)),
         false => "set spec.strategy to {type: Recreate}".into(),
     };
-    Some(passed(workload, Edit::Strategy(strategy), advice, Some(serving(kind, plan.replicas, strategy))))
+    let means_downtime = kind == WorkloadKind::Deployment && strategy.unavailable(plan.replicas) == plan.replicas;
+    Some(Fix {
+        means_downtime,
+        ..passed(workload, Edit::Strategy(strategy), advice, Some(serving(kind, plan.replicas, strategy)))
+    })
 }
 
 fn delete_outdated_pods(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     let forecast = assessor.deciding();
     let names = pod_names(assessor.workload(), &forecast.simulation()?.outdated_pending_ordinals());
     let verdicts = Forecast::new(forecast.question, forecast.lens.ignoring(Rule::OutdatedPod)).verdicts(plan);
-    verdicts.all_complete().then(|| Fix { advice: format!("delete pod {names}"), effect: None, patch: None })
+    verdicts.all_complete().then(|| Fix { advice: format!("delete pod {names}"), ..Fix::default() })
 }
 
 fn per_revision(assessor: &Assessor, plan: Plan) -> Option<Fix> {
@@ -232,7 +237,7 @@ fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
         [Rule::Resources] => format!("add room for {}", counted(count, "more pod")),
         _ => format!("add {}", counted(count, "node")),
     };
-    Some(Fix { advice, effect: None, patch: None })
+    Some(Fix { advice, ..Fix::default() })
 }
 
 fn uncordon(assessor: &Assessor, plan: Plan) -> Option<Fix> {
@@ -252,7 +257,7 @@ fn uncordon(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     let scratch = Scratch::default();
     let verdicts =
         Assessor::on_nodes(assessor.context, &nodes, question.workload, question.previous, &scratch).verdicts(plan);
-    verdicts.all_complete().then_some(Fix { advice, effect: None, patch: None })
+    verdicts.all_complete().then_some(Fix { advice, ..Fix::default() })
 }
 
 /// Room for one pod more than the replicas, each at its largest revision's cost, is room for any rollout.
@@ -272,7 +277,7 @@ fn raise_quota(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     let helps = !short.is_empty()
         && assessor.workload().id.kind != WorkloadKind::DaemonSet
         && Forecast::new(forecast.question, forecast.lens.ignoring(Rule::Quota)).verdicts(plan).all_complete();
-    helps.then(|| Fix { advice: format!("raise {}", short.join(" and ")), effect: None, patch: None })
+    helps.then(|| Fix { advice: format!("raise {}", short.join(" and ")), ..Fix::default() })
 }
 
 /// A last resort, since a taint is somebody's decision.

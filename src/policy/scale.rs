@@ -77,10 +77,7 @@ fn at_its_largest(context: Context, workload: &Workload, name: &Text, autoscaler
     });
     stall.certain.then(|| Finding {
         summary: format!("{lead} {}", why.summary),
-        fixes: safe
-            .map(|it| Fix { advice: format!("set maxReplicas: {it}"), effect: None, patch: None })
-            .into_iter()
-            .collect(),
+        fixes: safe.map(|it| Fix { advice: format!("set maxReplicas: {it}"), ..Fix::default() }).into_iter().collect(),
         ..Finding::new(Code::HpaExceedsRoom, format!("{lead} {}", why.message))
     })
 }
