@@ -19,7 +19,7 @@ e2e *filter:
 differential cases="300" seed="3000":
     CASES={{ cases }} SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- differential --nocapture
 
-# The server's latency and memory. Parts: latency, memory, real, audit
+# The server's latency and memory. Parts: latency, memory, tenant, real, audit
 bench *parts:
     cargo bench --locked --bench server -- {{ parts }}
 

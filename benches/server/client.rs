@@ -56,6 +56,15 @@ impl Client {
         started.elapsed().as_secs_f64() * 1e6
     }
 
+    /// The server may refuse it, and close the connection, before all is sent.
+    pub fn offer(&mut self, bytes: &[u8]) {
+        _ = self.stream.get_mut().write_all(bytes);
+    }
+
+    pub fn await_any_answer(&mut self) {
+        _ = self.stream.fill_buf();
+    }
+
     pub fn last_response(&self) -> Value {
         serde_json::from_slice::<Value>(&self.body).unwrap()["response"].take()
     }

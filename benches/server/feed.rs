@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::large::Large;
 use crate::support::server::{Server, elbowroom};
@@ -17,13 +18,20 @@ type Lists = HashMap<String, Vec<String>>;
 pub struct Feed {
     pub server: Server,
     pod_watch: Arc<Mutex<Option<TcpStream>>>,
+    _lists: Arc<Lists>,
 }
 
 impl Feed {
     pub fn start(cluster: Large) -> Self {
-        let mut lists = Lists::new();
+        Self::with(cluster, &"Pod".into(), Vec::new())
+    }
+
+    /// With more objects of one kind, as JSON.
+    pub fn with(cluster: Large, kind: &Value, more: Vec<String>) -> Self {
+        let resource = |kind: &Value| format!("{}s", text(kind).to_lowercase());
+        let mut lists = Lists::from([(resource(kind), more)]);
         for object in cluster.objects(true) {
-            lists.entry(format!("{}s", text(&object["kind"]).to_lowercase())).or_default().push(object.to_string());
+            lists.entry(resource(&object["kind"])).or_default().push(object.to_string());
         }
         let (lists, pod_watch) = (Arc::new(lists), Arc::new(Mutex::new(None)));
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -31,9 +39,11 @@ impl Feed {
             "clusters": [{"name": "feed", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
             "contexts": [{"name": "feed", "context": {"cluster": "feed"}}]});
         let shared = pod_watch.clone();
+        let served = Arc::downgrade(&lists);
         std::thread::spawn(move || {
             for connection in listener.incoming().flatten() {
-                let (lists, pod_watch) = (lists.clone(), shared.clone());
+                let Some(lists) = served.upgrade() else { return };
+                let pod_watch = shared.clone();
                 std::thread::spawn(move || answer(connection, &lists, &pod_watch));
             }
         });
@@ -41,7 +51,7 @@ impl Feed {
         std::fs::write(&kubeconfig, config.to_string()).unwrap();
         let server = Server::with_certificate(elbowroom().arg("serve").env("KUBECONFIG", kubeconfig.path())).ready();
         wait_until("pods are watched", || pod_watch.lock().unwrap().is_some());
-        Self { server, pod_watch }
+        Self { server, pod_watch, _lists: lists }
     }
 
     pub fn send(&self, events: &str) {
@@ -61,7 +71,11 @@ fn answer(mut connection: TcpStream, lists: &Lists, pod_watch: &Mutex<Option<Tcp
         let resource = path.rsplit('/').next()?;
         if query.contains("watch=true") {
             connection.write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n").ok()?;
-            if resource == "pods" {
+            if query.split('&').any(|pair| pair == "timeoutSeconds=1") {
+                // A probe. The stand-in keeps no history, so it replays nothing.
+                std::thread::sleep(Duration::from_secs(1));
+                connection.write_all(b"0\r\n\r\n").ok()?;
+            } else if resource == "pods" {
                 *pod_watch.lock().unwrap() = connection.try_clone().ok();
             }
             continue;

@@ -4,13 +4,13 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::client::{Client, Samples, post};
 use crate::feed::Feed;
 use crate::memory::{Churn, cpu_seconds};
 use crate::support::control_plane::free_port;
-use crate::support::large::Large;
+use crate::support::large::{Large, Request};
 use crate::support::objects::{Edit, review};
 use crate::support::server::Server;
 use crate::support::{Process, in_repository, programs, setting, wait_until};
@@ -25,13 +25,20 @@ struct Load {
     requests: Vec<Vec<Vec<u8>>>,
 }
 
+/// A denial would wait a second for the cache to be confirmed. A warning takes the same judgement, fixes included.
+fn review_for(path: &str, request: &Request) -> Value {
+    let object = request.object.clone();
+    let would_be_denied = path == "/validate" && request.next_rollout == "stalls";
+    let object = if would_be_denied { object.annotated("elbowroom.dev/mode", "warn") } else { object };
+    review(&object, request.old.as_ref())
+}
+
 impl Load {
     /// Checks every verdict on the way.
     fn new(cluster: Large, server: &Server) -> Self {
         let variants: Vec<_> = (0..VARIANTS).map(|variant| cluster.requests(variant)).collect();
         for request in variants.iter().flat_map(|requests| &requests[1..]) {
-            let told =
-                server.review("/validate", &review(&request.object, request.old.as_ref()))["auditAnnotations"].take();
+            let told = server.review("/validate", &review_for("/validate", request))["auditAnnotations"].take();
             assert!(
                 told["apply"] == "completes" && told["next-rollout"] == request.next_rollout,
                 "{}: {told}",
@@ -39,7 +46,7 @@ impl Load {
             );
         }
         let bodies = |shape: usize, path| {
-            variants.iter().map(|it| post(path, &review(&it[shape].object, it[shape].old.as_ref()))).collect()
+            variants.iter().map(|requests| post(path, &review_for(path, &requests[shape]))).collect()
         };
         let requests = (0..variants[0].len()).flat_map(|shape| PATHS.map(|path| bodies(shape, path))).collect();
         Self { names: variants[0].iter().map(|request| request.name).collect(), requests }

@@ -1,4 +1,4 @@
-//! `just bench [latency] [memory] [audit] [real]`: drives the release binary on loopback, and prints Markdown.
+//! `just bench [latency] [memory] [tenant] [audit] [real]`: drives the release binary on loopback, and prints Markdown.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -10,6 +10,7 @@ mod latency;
 mod memory;
 mod plot;
 mod real;
+mod tenant;
 
 /// A ratio, in bold where it misses its target.
 fn mark(ratio: f64, most: f64) -> String {
@@ -18,9 +19,13 @@ fn mark(ratio: f64, most: f64) -> String {
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for (name, run) in
-        [("latency", latency::run as fn()), ("memory", memory::run), ("audit", audit::run), ("real", real::run)]
-    {
+    for (name, run) in [
+        ("latency", latency::run as fn()),
+        ("memory", memory::run),
+        ("tenant", tenant::run),
+        ("audit", audit::run),
+        ("real", real::run),
+    ] {
         if chosen.is_empty() || chosen.iter().any(|it| it == name) {
             run();
         }

@@ -1,32 +1,45 @@
 //! What the cluster holds and we could not read. A stall that it could cure is never denied.
 
-use std::collections::BTreeSet;
+use foldhash::HashMap;
 
 use super::labels::Text;
 use super::record::Kind;
+use super::table::{Keyed, Table};
 
 #[derive(Default)]
 pub struct Gaps {
-    undecoded_nodes: BTreeSet<Text>,
+    /// Objects that did not decode, or were too large to keep whole.
+    unread: HashMap<Kind, Table<()>>,
     forbidden: Vec<Kind>,
 }
 
 impl Gaps {
     pub fn undecoded_node(&self) -> Option<&Text> {
-        self.undecoded_nodes.first()
+        self.unread.get(&Kind::Node)?.within("").next().map(|(name, ())| name)
     }
 
-    pub fn set_node_undecoded(&mut self, name: &str, undecoded: bool) {
-        if undecoded {
-            self.undecoded_nodes.insert(name.into());
-        } else {
-            self.undecoded_nodes.remove(name);
+    /// Whether an object of this namespace is missing, or a part of one.
+    pub fn has_unread_in(&self, namespace: &str) -> bool {
+        self.unread.values().any(|objects| objects.within(namespace).next().is_some())
+    }
+
+    pub fn keys(&self, kind: Kind) -> impl Iterator<Item = (&Text, &Text)> {
+        self.unread.get(&kind).into_iter().flat_map(Keyed::keys)
+    }
+
+    pub(super) fn open(&mut self, kind: Kind, namespace: &str, name: &str) {
+        self.unread.entry(kind).or_default().put(&namespace.into(), &name.into(), ());
+    }
+
+    pub(super) fn close(&mut self, kind: Kind, namespace: &str, name: &str) {
+        if let Some(objects) = self.unread.get_mut(&kind) {
+            objects.remove(namespace, name);
         }
     }
 
-    /// Whether objects of this kind may exist although we may not list them.
+    /// Whether objects of this kind may exist that we may not list, or cannot decode.
     pub fn is_forbidden(&self, kind: Kind) -> bool {
-        self.forbidden.contains(&kind)
+        self.forbidden.contains(&kind) || self.keys(kind).next().is_some()
     }
 
     pub fn set_forbidden(&mut self, kind: Kind, forbidden: bool) {

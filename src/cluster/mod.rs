@@ -12,6 +12,7 @@ pub mod limits;
 pub mod manager;
 pub mod meta;
 pub mod nodes;
+pub mod oversize;
 pub mod pod;
 pub mod pod_shape;
 pub mod pod_spec;
@@ -37,6 +38,7 @@ use gaps::Gaps;
 use labels::{Labels, Text};
 use limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
 use nodes::Nodes;
+use oversize::Remains;
 use pods::Pods;
 use record::{Kind, NAME_KEY, Namespace, Record};
 use revisions::{Revision, Revisions};
@@ -123,12 +125,10 @@ impl Cluster {
     /// Adds or replaces an object. `None` removes it.
     pub fn set(&mut self, kind: Kind, namespace: &Text, name: &Text, record: Option<Record>) {
         let Some(record) = record else { return self.remove(kind, namespace, name) };
+        self.gaps.close(kind, namespace, name);
         match record {
             Record::Namespace(it) => self.namespaces.put(namespace, name, it),
-            Record::Node(node) => {
-                self.gaps.set_node_undecoded(name, false);
-                self.nodes.put(name, node);
-            }
+            Record::Node(node) => _ = self.nodes.put(name, node),
             Record::Pod(mut pod) => {
                 match pod.unschedulable.take() {
                     Some(why) => self.unschedulable.put(namespace, name, why),
@@ -171,12 +171,10 @@ impl Cluster {
     }
 
     pub fn remove(&mut self, kind: Kind, namespace: &str, name: &str) {
+        self.gaps.close(kind, namespace, name);
         match self.table_mut(kind) {
             Some(table) => table.remove(namespace, name),
-            None if kind == Kind::Node => {
-                self.gaps.set_node_undecoded(name, false);
-                self.nodes.remove(name);
-            }
+            None if kind == Kind::Node => self.nodes.remove(name),
             None => {
                 self.unschedulable.remove(namespace, name);
                 self.pods.remove(&mut self.nodes, namespace, name);
@@ -187,8 +185,14 @@ impl Cluster {
     /// Leaves out an object that does not decode.
     pub fn skip(&mut self, kind: Kind, namespace: &str, name: &str) {
         self.remove(kind, namespace, name);
-        if kind == Kind::Node {
-            self.gaps.set_node_undecoded(name, true);
+        self.gaps.open(kind, namespace, name);
+    }
+
+    /// Adds or replaces an object that was cut down.
+    pub fn set_remains(&mut self, kind: Kind, namespace: &Text, name: &Text, remains: Remains) {
+        self.set(kind, namespace, name, remains.record);
+        if remains.leaves_gap {
+            self.gaps.open(kind, namespace, name);
         }
     }
 

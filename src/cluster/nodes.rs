@@ -108,11 +108,18 @@ struct Use {
     amount: i64,
 }
 
+impl Use {
+    fn key(&self) -> (&Text, i32) {
+        (&self.resource, self.priority)
+    }
+}
+
 /// A slot outlives its node while pods name it, since the two watches run apart.
 #[derive(Clone, Default)]
 struct Slot {
     name: Text,
     node: Option<Arc<Node>>,
+    /// Sorted by resource, then priority.
     uses: Arc<Vec<Use>>,
     references: u32,
 }
@@ -208,9 +215,12 @@ impl Nodes {
 
     fn free_by_ledger(&self, id: NodeId, resource: &Text, staying: Staying) -> i64 {
         let allocatable = self.get(id).map_or(0, |node| node.allocatable.amount(resource));
-        let uses = self.slots[id as usize].uses.iter();
-        uses.filter(|it| it.resource == *resource && staying.includes(it.priority))
-            .fold(allocatable, |left, it| left.saturating_sub(it.amount))
+        let uses = &self.slots[id as usize].uses;
+        let from_first = &uses[uses.partition_point(|held| held.resource < *resource)..];
+        let of_resource = from_first.iter().take_while(|held| held.resource == *resource);
+        of_resource
+            .filter(|held| staying.includes(held.priority))
+            .fold(allocatable, |left, held| left.saturating_sub(held.amount))
     }
 
     pub fn put(&mut self, name: &Text, mut node: Node) -> NodeId {
@@ -310,15 +320,22 @@ impl Nodes {
     pub(super) fn charge(&mut self, id: NodeId, pod: &PodShape, sign: i64) {
         let uses = Arc::make_mut(&mut self.slots[id as usize].uses);
         let pods = (Text::new_static("pods"), 1);
-        for (resource, amount) in pod.requests.entries().filter(|(_, amount)| *amount > 0).chain([pods]) {
+        let sorted = uses.len();
+        for (resource, amount) in
+            pod.requests.entries().filter(|(name, amount)| *amount > 0 && name != "pods").chain([pods])
+        {
             if let Some(column) = COMMON_RESOURCES.iter().position(|common| *common == resource) {
                 self.stocks[column].free.add(id as usize, -sign * amount);
             }
-            match uses.iter_mut().find(|it| it.priority == pod.priority && it.resource == resource) {
-                Some(held) => held.amount = held.amount.wrapping_add(sign * amount),
-                None => uses.push(Use { priority: pod.priority, resource, amount: sign * amount }),
+            let added = Use { priority: pod.priority, resource, amount: sign * amount };
+            match uses[..sorted].binary_search_by(|held| held.key().cmp(&added.key())) {
+                Ok(index) => uses[index].amount = uses[index].amount.wrapping_add(added.amount),
+                Err(_) => uses.push(added),
             }
         }
-        uses.retain(|it| it.amount != 0);
+        if uses.len() > sorted {
+            uses.sort_by(|first, second| first.key().cmp(&second.key()));
+        }
+        uses.retain(|held| held.amount != 0);
     }
 }

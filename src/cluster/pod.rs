@@ -1,5 +1,6 @@
 //! One pod, as it arrives.
 
+use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::evidence::Quote;
@@ -89,10 +90,12 @@ impl Pod {
         // During an in-place resize the scheduler charges the larger size, unless the new one can never fit.
         let infeasible = condition(&status.conditions, "PodResizePending").is_some_and(|it| it.reason == "Infeasible");
         let mut containers = container_resources(&spec);
+        let statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let sized: HashMap<_, _> =
+            statuses.filter(|status| status.resources.is_some()).map(|status| (&status.name, status)).collect();
         for ((_, asked), (_, container)) in containers.iter_mut().zip(spec.all_containers()) {
-            let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
             if let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) =
-                statuses.find(|it| it.name == container.name)
+                sized.get(&container.name)
             {
                 let held = actual.requests.max(allocated_resources);
                 asked.requests = if infeasible { held } else { held.max(&asked.requests) };

@@ -148,12 +148,13 @@ impl Pods {
         selector.sole_pair().and_then(|(key, value)| self.by_label.hosts(hash_of_pair(key, value)))
     }
 
-    /// A superset of the groups whose anti-affinity matches a pod with these labels.
+    /// A superset of the groups on nodes whose anti-affinity matches a pod with these labels.
     pub fn possible_repellers(&self, namespace: &str, labels: &Labels) -> impl Iterator<Item = &Group> {
         let near = self.summaries(namespace).iter().map(|summary| (summary.group, summary.repels));
         let far = self.far_repellers.iter().map(|(&group, &repels)| (group, repels));
         let carried = labels.fingerprint();
-        near.chain(far).filter(move |(_, repels)| carried.covers(*repels)).map(|(group, _)| &self.groups[group])
+        let likely = near.chain(far).filter(move |(_, repels)| carried.covers(*repels));
+        likely.map(|(group, _)| &self.groups[group]).filter(|group| group.seats().next().is_some())
     }
 
     pub fn on_host_port(&self, port: u16) -> impl Iterator<Item = &Group> {

@@ -1,5 +1,7 @@
 //! Amounts of CPU, memory and the rest, and how a pod's containers add up.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer};
 
 use super::labels::{SortedMap, Text};
@@ -39,7 +41,7 @@ impl Resources {
     }
 
     pub fn plus(&self, other: &Self) -> Self {
-        self.combine(other, |a, b| (a + b).clamp(-LARGEST, LARGEST))
+        self.combine(other, sum)
     }
 
     pub fn max(&self, other: &Self) -> Self {
@@ -71,12 +73,20 @@ pub enum Role {
 
 /// What a pod needs at its peak. Init containers come first, in their order.
 pub fn peak<'a>(containers: impl Iterator<Item = (Role, &'a Resources)>) -> Resources {
-    let (mut running, mut starting) = (Resources::default(), Resources::default());
+    // An init container adds to what runs by then. Resources that it does not name peak later, when all the rest run.
+    let mut by_name = BTreeMap::<&Text, (i64, i64)>::new();
     for (role, amounts) in containers {
-        match role {
-            Role::Init => starting = starting.max(&running.plus(amounts)),
-            Role::App | Role::Sidecar => running = running.plus(amounts),
+        for (name, &amount) in amounts.iter() {
+            let (running, starting) = by_name.entry(name).or_insert((0, i64::MIN));
+            match role {
+                Role::Init => *starting = sum(*running, amount).max(*starting),
+                Role::App | Role::Sidecar => *running = sum(*running, amount),
+            }
         }
     }
-    running.max(&starting)
+    by_name.into_iter().map(|(name, (running, starting))| (name.clone(), running.max(starting))).collect()
+}
+
+fn sum(first: i64, second: i64) -> i64 {
+    (first + second).clamp(-LARGEST, LARGEST)
 }

@@ -1,22 +1,23 @@
 //! Reads objects of any kind from the API server, leaving their JSON untouched so that one bad object spoils no page.
 
-use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use kube::api::{ListParams, ObjectMeta};
+use kube::api::{ListParams, WatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::DynamicResourceScope;
-use kube::{Api, Client, Config, Resource};
-use serde::{Deserialize, Deserializer};
+use kube::core::{Request, Status};
+use kube::{Client, Config, Error};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::RawObject;
+use super::framing::{Items, Lines, each_chunk};
 use crate::cluster::autoscalers::STATUS_CONFIG_MAP;
 use crate::cluster::evidence::CreateFailure;
-use crate::cluster::record::Kind;
+use crate::cluster::labels::Text;
+use crate::cluster::record::{Endpoint, Kind};
 
-pub const PAGE_SIZE: u32 = 500;
+const PAGE_SIZE: u32 = 500;
 
 /// As kubectl finds it, or else from the pod's service account.
 pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config> {
@@ -31,7 +32,7 @@ pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<
     config.map_err(anyhow::Error::msg).context("found no cluster; set KUBECONFIG, or give --snapshot")
 }
 
-pub fn field_selector(kind: Kind) -> Option<String> {
+fn field_selector(kind: Kind) -> Option<String> {
     match kind {
         Kind::Pod => Some("status.phase!=Succeeded,status.phase!=Failed".into()),
         Kind::AutoscalerStatus => Some(format!("metadata.name={STATUS_CONFIG_MAP}")),
@@ -41,8 +42,30 @@ pub fn field_selector(kind: Kind) -> Option<String> {
 }
 
 /// A missing CRD, or a read that is forbidden.
-pub fn is_unavailable(error: &kube::Error) -> bool {
-    matches!(error, kube::Error::Api(status) if matches!(status.code, 403 | 404))
+pub fn is_unavailable(error: &Error) -> bool {
+    matches!(error, Error::Api(status) if matches!(status.code, 403 | 404))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unreadable {
+    /// The cluster has no such kind.
+    Absent,
+    /// It may have such objects.
+    Forbidden,
+}
+
+/// `None` for any other failure to list. RBAC answers 403 even for an API group that does not exist, so then it asks
+/// discovery, which is open to every account.
+pub async fn why_unreadable(client: &Client, kind: Kind, error: &Error) -> Option<Unreadable> {
+    let is_not_found = |error: &Error| matches!(error, Error::Api(status) if status.code == 404);
+    if !is_unavailable(error) {
+        return None;
+    }
+    let Endpoint { group, version, .. } = kind.endpoint();
+    let is_absent = is_not_found(error)
+        || (!group.is_empty()
+            && client.list_api_group_resources(&format!("{group}/{version}")).await.as_ref().is_err_and(is_not_found));
+    Some(if is_absent { Unreadable::Absent } else { Unreadable::Forbidden })
 }
 
 /// Most clusters have no autoscaler of either make.
@@ -50,89 +73,134 @@ pub fn is_optional(kind: Kind) -> bool {
     matches!(kind, Kind::NodePool | Kind::AutoscalerStatus)
 }
 
-pub fn all(client: &Client, kind: Kind) -> Api<Undecoded> {
-    Api::all_with(client.clone(), &kind)
+fn collection(kind: Kind) -> Request {
+    let Endpoint { group, version, plural, .. } = kind.endpoint();
+    Request::new(match group {
+        "" => format!("/api/{version}/{plural}"),
+        _ => format!("/apis/{group}/{version}/{plural}"),
+    })
 }
 
-/// Hands every object of a kind to `visit`.
-pub async fn list(client: &Client, kind: Kind, mut visit: impl FnMut(RawObject)) -> kube::Result<()> {
-    let mut page = ListParams { field_selector: field_selector(kind), limit: Some(PAGE_SIZE), ..Default::default() };
-    loop {
-        let listed = all(client, kind).list(&page).await?;
-        listed.items.into_iter().for_each(|object| visit(object.into_raw(kind)));
-        page.continue_token = listed.metadata.continue_.filter(|token| !token.is_empty());
-        if page.continue_token.is_none() {
-            return Ok(());
-        }
+/// A `resourceVersion`. Those of one kind are decimal numbers that grow.
+#[derive(Clone, Default, Deserialize)]
+pub(super) struct Version(Text);
+
+impl Version {
+    pub fn includes(&self, other: &Self) -> bool {
+        (self.0.len(), &self.0) >= (other.0.len(), &other.0)
     }
 }
 
-#[derive(Clone)]
-pub struct Undecoded {
-    meta: ObjectMeta,
-    json: Box<RawValue>,
+/// Of an object or of a list.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Identity {
+    name: Text,
+    namespace: Text,
+    resource_version: Version,
+    #[serde(rename = "continue")]
+    next_page: Option<String>,
 }
 
-impl Undecoded {
-    pub fn into_raw(self, kind: Kind) -> RawObject {
-        let ObjectMeta { namespace, name, .. } = self.meta;
-        let json = Box::<str>::from(self.json).into_string();
-        RawObject { kind, namespace: namespace.unwrap_or_default().into(), name: name.unwrap_or_default().into(), json }
-    }
-}
-
-/// The JSON may hold environment values, so it is never printed.
-impl std::fmt::Debug for Undecoded {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.meta.name.fmt(f)
-    }
-}
-
-impl<'de> Deserialize<'de> for Undecoded {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+impl Identity {
+    fn of(json: &str) -> kube::Result<Self> {
         #[derive(Deserialize)]
         struct Identified {
             metadata: Identity,
         }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Identity {
-            name: Option<String>,
-            namespace: Option<String>,
-            resource_version: Option<String>,
-        }
-        let json = Box::<RawValue>::deserialize(deserializer)?;
-        let identified: Identified = serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
-        let Identity { name, namespace, resource_version } = identified.metadata;
-        Ok(Self { meta: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
+        Ok(serde_json::from_str::<Identified>(json).map_err(Error::SerdeError)?.metadata)
     }
 }
 
-impl Resource for Undecoded {
-    type DynamicType = Kind;
-    type Scope = DynamicResourceScope;
+fn identified(kind: Kind, json: String) -> kube::Result<(RawObject, Version)> {
+    let Identity { name, namespace, resource_version, .. } = Identity::of(&json)?;
+    Ok((RawObject { kind, namespace, name, json }, resource_version))
+}
 
-    fn kind(kind: &Kind) -> Cow<'_, str> {
-        kind.endpoint().kind.into()
-    }
+/// Hands every object of a kind to `visit`.
+pub async fn list(client: &Client, kind: Kind, visit: impl FnMut(RawObject)) -> kube::Result<()> {
+    list_with_version(client, kind, visit).await.map(drop)
+}
 
-    fn group(kind: &Kind) -> Cow<'_, str> {
-        kind.endpoint().group.into()
+/// It holds one object at a time, and returns the version to watch from.
+pub(super) async fn list_with_version(
+    client: &Client,
+    kind: Kind,
+    mut visit: impl FnMut(RawObject),
+) -> kube::Result<Version> {
+    let mut page = ListParams { field_selector: field_selector(kind), limit: Some(PAGE_SIZE), ..Default::default() };
+    let mut visit_item = |json: &[u8]| {
+        let json = String::from_utf8(json.into()).map_err(Error::FromUtf8)?;
+        identified(kind, json).map(|(object, _)| visit(object))
+    };
+    loop {
+        let body = client.request_stream(collection(kind).list(&page).map_err(Error::BuildRequest)?).await?;
+        let mut items = Items::default();
+        each_chunk(body, |chunk| items.feed(chunk, &mut visit_item)).await?;
+        let list = Identity::of(&String::from_utf8_lossy(&items.envelope))?;
+        page.continue_token = list.next_page.filter(|token| !token.is_empty());
+        if page.continue_token.is_none() {
+            return Ok(list.resource_version);
+        }
     }
+}
 
-    fn version(kind: &Kind) -> Cow<'_, str> {
-        kind.endpoint().version.into()
-    }
+pub(super) enum Change {
+    Put(RawObject),
+    Delete(RawObject),
+    Bookmark,
+}
 
-    fn plural(kind: &Kind) -> Cow<'_, str> {
-        kind.endpoint().plural.into()
-    }
+#[derive(Clone, Copy)]
+pub(super) enum Detail {
+    Whole,
+    /// Without bookmarks, whose versions another watch need never reach.
+    Metadata,
+}
 
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
+/// Hands the changes after `from` to `visit`, until the API server ends the watch. `heard` is called for any bytes.
+///
+/// kube's own watcher takes a broken connection for a proper end, and does not tell how far it has come.
+pub(super) async fn watch(
+    client: &Client,
+    kind: Kind,
+    detail: Detail,
+    from: &Version,
+    seconds: u32,
+    heard: impl Fn(),
+    mut visit: impl FnMut(Change, Version),
+) -> kube::Result<()> {
+    let options = WatchParams { field_selector: field_selector(kind), timeout: Some(seconds), ..Default::default() };
+    let request = match detail {
+        Detail::Whole => collection(kind).watch(&options, &from.0),
+        Detail::Metadata => collection(kind).watch_metadata(&options.disable_bookmarks(), &from.0),
+    };
+    let body = client.request_stream(request.map_err(Error::BuildRequest)?).await?;
+    let mut lines = Lines::default();
+    each_chunk(body, |chunk| {
+        heard();
+        lines.feed(chunk, |line| decode_event(kind, line).map(|(change, version)| visit(change, version)))
+    })
+    .await
+}
 
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
+fn decode_event(kind: Kind, line: &[u8]) -> kube::Result<(Change, Version)> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        #[serde(rename = "type")]
+        verb: Text,
+        #[serde(borrow)]
+        object: &'a RawValue,
     }
+    let Event { verb, object } = serde_json::from_slice(line).map_err(Error::SerdeError)?;
+    if verb == "ERROR" {
+        return Err(serde_json::from_str::<Box<Status>>(object.get()).map_or_else(Error::SerdeError, Error::Api));
+    }
+    let (object, version) = identified(kind, object.get().into())?;
+    let change = match verb.as_str() {
+        "BOOKMARK" => Change::Bookmark,
+        "DELETED" => Change::Delete(object),
+        _ => Change::Put(object),
+    };
+    Ok((change, version))
 }

@@ -5,26 +5,32 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
-use parking_lot::{Mutex, RecursiveRwLock};
+use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard, RwLockWriteGuard};
+use tokio::sync::{Notify, watch};
 
 use super::RawObject;
-use crate::cluster::Cluster;
 use crate::cluster::labels::{Text, hash_of_pair};
 use crate::cluster::record::Kind;
+use crate::cluster::{Cluster, oversize};
 
 pub struct Cache {
-    /// Readers never queue behind a watch event that is itself waiting for a hard request.
-    pub cluster: RecursiveRwLock<Cluster>,
+    /// A writer first waits for the upgradable lock, which a long read holds and a short one ignores. Only then does it
+    /// hold back new readers. So short reads never queue behind a long one, and cannot starve the writer.
+    cluster: RwLock<Cluster>,
     /// Whether watches feed it, rather than a file.
     pub is_live: bool,
-    /// One bit for each kind that is not in step with the API server, and one for the server itself.
+    /// One bit for each kind that is being listed, and one for a failed confirmation.
     lagging: AtomicU32,
     was_synced: AtomicBool,
     stale_since: Mutex<Option<Instant>>,
+    /// The cache is proven to have all that happened before this.
+    current_at: watch::Sender<Option<Instant>>,
+    confirmation_wanted: Notify,
     pub undecodable: AtomicU64,
+    pub oversized: AtomicU64,
 }
 
-const API_SERVER: u32 = 1 << Kind::ALL.len();
+const UNCONFIRMED: u32 = 1 << Kind::ALL.len();
 
 fn bit(kind: Kind) -> u32 {
     Kind::ALL.iter().position(|known| *known == kind).map_or(0, |index| 1 << index)
@@ -32,13 +38,38 @@ fn bit(kind: Kind) -> u32 {
 
 impl Cache {
     pub fn of(cluster: Cluster) -> Self {
-        let (lagging, was_synced, undecodable) = (0.into(), true.into(), 0.into());
-        Self { cluster: cluster.into(), is_live: false, lagging, was_synced, stale_since: None.into(), undecodable }
+        Self {
+            cluster: cluster.into(),
+            is_live: false,
+            lagging: 0.into(),
+            was_synced: true.into(),
+            stale_since: None.into(),
+            current_at: watch::Sender::new(None),
+            confirmation_wanted: Notify::new(),
+            undecodable: 0.into(),
+            oversized: 0.into(),
+        }
     }
 
     pub fn awaiting_lists() -> Self {
         let (lagging, stale_since) = (Kind::watched().map(bit).sum::<u32>().into(), Some(Instant::now()).into());
         Self { is_live: true, lagging, was_synced: false.into(), stale_since, ..Self::of(Cluster::default()) }
+    }
+
+    pub fn read_briefly<T>(&self, read: impl FnOnce(&Cluster) -> T) -> T {
+        read(&self.cluster.read())
+    }
+
+    /// One at a time.
+    pub fn read_at_length<T>(&self, read: impl FnOnce(&Cluster) -> T) -> T {
+        let cluster = self.cluster.upgradable_read();
+        let result = read(&cluster);
+        RwLockUpgradableReadGuard::unlock_fair(cluster);
+        result
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Cluster> {
+        RwLockUpgradableReadGuard::upgrade(self.cluster.upgradable_read())
     }
 
     pub fn is_fresh(&self) -> bool {
@@ -54,12 +85,36 @@ impl Cache {
         self.stale_since.lock().map(|since| since.elapsed()).unwrap_or_default()
     }
 
-    pub fn set_in_step(&self, kind: Kind, in_step: bool) {
-        self.mark(bit(kind), in_step);
+    /// Waits, perhaps for ever, until the cache is proven to have all that happened before `moment`.
+    pub async fn confirm(&self, moment: Instant) {
+        self.confirmation_wanted.notify_one();
+        _ = self.current_at.subscribe().wait_for(|proven| *proven >= Some(moment)).await;
     }
 
-    pub fn set_reachable(&self, reachable: bool) {
-        self.mark(API_SERVER, reachable);
+    pub(super) async fn confirmation_wanted(&self) {
+        self.confirmation_wanted.notified().await;
+    }
+
+    pub(super) fn set_current_at(&self, moment: Instant) {
+        self.mark(UNCONFIRMED, true);
+        self.current_at.send_modify(|proven| *proven = Some(moment).max(*proven));
+    }
+
+    /// A later round may have succeeded meanwhile.
+    pub(super) fn set_unconfirmed_at(&self, moment: Instant) {
+        if *self.current_at.borrow() < Some(moment) {
+            self.mark(UNCONFIRMED, false);
+        }
+    }
+
+    /// Withdraws trust until the next confirmation, and asks for that.
+    pub(super) fn doubt(&self) {
+        self.mark(UNCONFIRMED, false);
+        self.confirmation_wanted.notify_one();
+    }
+
+    pub(super) fn set_in_step(&self, kind: Kind, in_step: bool) {
+        self.mark(bit(kind), in_step);
     }
 
     fn mark(&self, bit: u32, good: bool) {
@@ -70,35 +125,92 @@ impl Cache {
         *stale_since = (lagging != 0).then(|| stale_since.unwrap_or_else(Instant::now));
     }
 
-    /// An object that does not decode is left out and counted.
-    pub fn put(&self, object: &RawObject) {
-        let record = object.kind.decode(&object.json).unwrap_or_else(|error| {
-            self.undecodable.fetch_add(1, Relaxed);
-            tracing::warn!(%object, %error, "skipped an object that does not decode");
-            None
-        });
-        self.cluster.write().set(object.kind, &object.namespace, &object.name, record);
+    pub(super) fn set_forbidden(&self, kind: Kind, forbidden: bool) {
+        self.write().gaps.set_forbidden(kind, forbidden);
     }
 
-    pub fn remove(&self, object: &RawObject) {
-        self.cluster.write().remove(object.kind, &object.namespace, &object.name);
+    /// An object that does not decode is left out, and an oversized one is cut down. Both are counted.
+    pub(super) fn put(&self, object: &RawObject) {
+        let RawObject { kind, namespace, name, json } = object;
+        match kind.decode(json) {
+            Ok(Some(record)) if oversize::is_oversized(*kind, json, &record) => {
+                self.oversized.fetch_add(1, Relaxed);
+                tracing::warn!(%object, "cut down an object that is too large to keep");
+                let remains = oversize::cut_down(record);
+                self.write().set_remains(*kind, namespace, name, remains);
+            }
+            Ok(record) => self.write().set(*kind, namespace, name, record),
+            Err(error) => {
+                self.undecodable.fetch_add(1, Relaxed);
+                tracing::warn!(%object, %error, "skipped an object that does not decode");
+                self.write().skip(*kind, namespace, name);
+            }
+        }
+    }
+
+    pub(super) fn remove(&self, object: &RawObject) {
+        self.write().remove(object.kind, &object.namespace, &object.name);
     }
 
     /// A list brings no deletions, so whatever it did not name has gone.
-    pub fn keep_only(&self, kind: Kind, listed: &Listed) {
+    pub(super) fn keep_only(&self, kind: Kind, listed: &Listed) {
         let is_ghost = |&(namespace, name): &(&Text, &Text)| !listed.0.contains(&hash_of_pair(namespace, name));
-        let ghosts: Vec<_> =
-            self.cluster.read().keys(kind).filter(is_ghost).map(|(a, b)| (a.clone(), b.clone())).collect();
-        ghosts.iter().for_each(|(namespace, name)| self.cluster.write().remove(kind, namespace, name));
+        let ghosts: Vec<_> = self.read_briefly(|cluster| {
+            let known = cluster.keys(kind).chain(cluster.gaps.keys(kind));
+            known.filter(is_ghost).map(|(namespace, name)| (namespace.clone(), name.clone())).collect()
+        });
+        ghosts.iter().for_each(|(namespace, name)| self.write().remove(kind, namespace, name));
     }
 }
 
 /// The objects that a list has named so far. A relist updates the cache in place, so it costs no second copy.
 #[derive(Default)]
-pub struct Listed(HashSet<u64>);
+pub(super) struct Listed(HashSet<u64>);
 
 impl Listed {
     pub fn add(&mut self, object: &RawObject) {
         self.0.insert(hash_of_pair(&object.namespace, &object.name));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn odd_node() -> RawObject {
+        let json = r#"{"metadata": {}, "spec": {"taints": [{"effect": "FromTheFuture"}]}}"#.into();
+        RawObject { kind: Kind::Node, namespace: Text::default(), name: "odd".into(), json }
+    }
+
+    #[test]
+    fn a_relist_forgets_an_undecoded_node_only_once_it_has_gone() {
+        let cache = Cache::awaiting_lists();
+        let has_gap = || cache.read_briefly(|cluster| cluster.gaps.undecoded_node().is_some());
+        let mut listed = Listed::default();
+        listed.add(&odd_node());
+        cache.put(&odd_node());
+        cache.keep_only(Kind::Node, &listed);
+        assert!(has_gap());
+        cache.keep_only(Kind::Node, &Listed::default());
+        assert!(!has_gap());
+    }
+
+    #[test]
+    fn a_writer_holds_back_new_readers_unless_it_waits_for_a_long_one() {
+        let cache = Cache::awaiting_lists();
+        std::thread::scope(|scope| {
+            let short_read = cache.cluster.read();
+            cache.read_at_length(|_| {
+                scope.spawn(|| cache.put(&odd_node()));
+                std::thread::sleep(Duration::from_millis(50));
+                assert!(cache.cluster.try_read().is_some());
+            });
+            let deadline = Instant::now() + Duration::from_secs(60);
+            while cache.cluster.try_read().is_some() {
+                assert!(Instant::now() < deadline, "readers still overtake the writer");
+                std::thread::yield_now();
+            }
+            drop(short_read);
+        });
     }
 }

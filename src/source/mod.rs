@@ -2,8 +2,10 @@
 
 pub mod api;
 pub mod cache;
+mod framing;
 mod located;
 pub mod manifests;
+mod probe;
 mod proofread;
 pub mod redact;
 pub mod snapshot;

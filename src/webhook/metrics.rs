@@ -66,18 +66,20 @@ impl Metrics {
 
     pub fn render(&self, cache: &Cache, certificate_expiry: Option<i64>) -> String {
         let objects = Family::<Labels<1>, Gauge>::default();
-        let cluster = cache.cluster.read();
         for kind in Kind::watched() {
-            objects.get_or_create(&[("kind", kind.endpoint().kind)]).set(cluster.count(kind) as i64);
+            let count = cache.read_briefly(|cluster| cluster.count(kind));
+            objects.get_or_create(&[("kind", kind.endpoint().kind)]).set(count as i64);
         }
-        drop(cluster);
         let gauge = |value: i64| {
             let gauge: Gauge = Gauge::default();
             gauge.set(value);
             gauge
         };
-        let undecodable: Counter = Counter::default();
-        undecodable.inc_by(cache.undecodable.load(Relaxed));
+        let counter = |value: u64| {
+            let counter: Counter = Counter::default();
+            counter.inc_by(value);
+            counter
+        };
 
         let mut registry = Registry::with_prefix("elbowroom");
         registry.register("requests", "Admission requests, by route and action", self.requests.clone());
@@ -96,7 +98,16 @@ impl Metrics {
             "Time since the cache was last in step",
             gauge(cache.stale_for().as_secs() as i64),
         );
-        registry.register("undecodable_objects", "Watched objects that were skipped", undecodable);
+        registry.register(
+            "undecodable_objects",
+            "Watched objects that were skipped",
+            counter(cache.undecodable.load(Relaxed)),
+        );
+        registry.register(
+            "oversized_objects",
+            "Watched objects that were cut down",
+            counter(cache.oversized.load(Relaxed)),
+        );
         if let Some(expiry) = certificate_expiry {
             registry.register(
                 "certificate_expiry_timestamp_seconds",

@@ -1,6 +1,7 @@
 //! HTTP and TLS around the policy.
 
 mod admin;
+mod bodies;
 mod events;
 mod metrics;
 pub mod review;

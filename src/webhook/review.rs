@@ -57,6 +57,11 @@ pub fn answer(context: Context, route: Route, request: &Request) -> (Vec<u8>, Ou
     failing_open(request, |response| match route {
         _ if !matches!(request.operation.as_str(), "CREATE" | "UPDATE") => Outcome::default(),
         _ if is_opted_out(context.cluster, &request.namespace) => Outcome::default(),
+        Route::Mutate if request.is_oversized => Outcome::default(),
+        Route::Validate if request.is_oversized => {
+            let notice = Finding::new(Code::NotJudged, "This request was not checked: it is too large.".into());
+            tell(response, &[notice], None)
+        }
         Route::Mutate => answer_mutate(context, request, response).unwrap_or_default(),
         Route::Validate => answer_validate(context, request, response).unwrap_or_default(),
     })

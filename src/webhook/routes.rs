@@ -4,24 +4,26 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::http::{ConnectionType, StatusCode, header};
-use actix_web::web::{self, Bytes, Data, Payload};
+use actix_web::web::{self, Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use futures::FutureExt;
-use tokio::time::{sleep, timeout};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{sleep, timeout, timeout_at};
 
+use super::bodies::{Body, Refusal};
 use super::review::{self, Outcome, Route};
 use super::server::State;
-use super::wire::{LARGEST_BODY, Request};
+use super::wire::Request;
+use crate::cluster::Cluster;
 use crate::placement::budget::Budget;
 use crate::policy::Context;
 use crate::policy::check::Action;
 use crate::policy::finding::printable;
 
-/// Merely reading a larger body would hold up an HTTP worker.
-const QUICK_BODY: usize = 128 << 10;
 /// How long a hard request waits for its turn, before it is answered with what is known.
 const TURN_PATIENCE: Duration = Duration::from_secs(1);
-const BODY_PATIENCE: Duration = Duration::from_secs(10);
+/// From a request's arrival. The shipped webhooks time out after 3 s.
+const CONFIRMATION_PATIENCE: Duration = Duration::from_millis(2500);
 /// How long to wait for a namespace that was created a moment ago to reach the cache.
 const NAMESPACE_PATIENCE: Duration = Duration::from_millis(250);
 
@@ -32,10 +34,8 @@ pub fn configure(routes: &mut web::ServiceConfig) {
     }
 }
 
-type Refusal = (StatusCode, String);
-
 async fn handle(route: Route, state: Data<State>, request: HttpRequest, payload: Payload) -> HttpResponse {
-    let answer = async { respond(route, &state, read(&request, payload).await?).await };
+    let answer = async { respond(route, &state, state.bodies.read(&request, payload).await?).await };
     let mut response = match answer.await {
         Ok(json) => HttpResponse::Ok().insert_header(header::ContentType::json()).body(json),
         Err((status, why)) => {
@@ -51,19 +51,6 @@ async fn handle(route: Route, state: Data<State>, request: HttpRequest, payload:
     response
 }
 
-async fn read(request: &HttpRequest, payload: Payload) -> Result<Bytes, Refusal> {
-    let too_large = || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} MiB", LARGEST_BODY >> 20));
-    let declared = request.headers().get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<usize>().ok());
-    if declared.is_some_and(|length| length > LARGEST_BODY) {
-        return Err(too_large());
-    }
-    match timeout(BODY_PATIENCE, payload.to_bytes_limited(LARGEST_BODY)).await {
-        Ok(Ok(body)) => body.map_err(|error| (StatusCode::BAD_REQUEST, error.to_string())),
-        Ok(Err(_)) => Err(too_large()),
-        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body came too slowly".into())),
-    }
-}
-
 struct Attempt {
     json: Vec<u8>,
     outcome: Outcome,
@@ -73,33 +60,90 @@ struct Attempt {
     subject: Option<String>,
 }
 
-async fn respond(route: Route, state: &Data<State>, body: Bytes) -> Result<Vec<u8>, Refusal> {
-    let started = Instant::now();
-    let aside = async |steps: u64| {
-        let (state, body) = (Arc::clone(state), body.clone());
-        let attempt = web::block(move || attempt(route, &state, &body, steps));
-        attempt.await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
-    };
-    let mut done = loop {
-        let done = match body.len() {
-            ..=QUICK_BODY => attempt(route, state, &body, Budget::QUICK)?,
-            _ => aside(Budget::QUICK).await?,
-        };
-        if !done.lacks_namespace || started.elapsed() > NAMESPACE_PATIENCE {
-            break done;
+/// One request, which may be judged several times.
+#[derive(Clone)]
+struct Case {
+    route: Route,
+    state: Data<State>,
+    body: Arc<Body>,
+    arrived: Instant,
+    /// False once the cache has failed to prove itself current for this request.
+    trusts_cache: bool,
+}
+
+impl Case {
+    /// A denial stands only if it is reached again on a cache that has all that happened before the request came.
+    async fn decide(mut self) -> Result<Attempt, Refusal> {
+        let first = self.judge().await?;
+        if first.outcome.action != Action::Deny || !self.state.cache.is_live {
+            return Ok(first);
         }
-        sleep(Duration::from_millis(10)).await;
-    };
-    if done.ran_out_of_steps
-        && let Ok(turn) = timeout(TURN_PATIENCE, state.hard_requests.clone().acquire_owned()).await
-    {
-        let began = Instant::now();
-        done = aside(Budget::FULL).await?;
-        // Watch events wait while it reads the cache, so they get a gap before the next one.
-        actix_web::rt::spawn(sleep(began.elapsed() / 2).map(|()| drop(turn)));
+        let deadline = self.arrived + CONFIRMATION_PATIENCE;
+        self.trusts_cache = timeout_at(deadline.into(), self.state.cache.confirm(self.arrived)).await.is_ok();
+        self.judge().await
     }
 
-    let Attempt { json, mut outcome, uid, subject, .. } = done;
+    async fn judge(&self) -> Result<Attempt, Refusal> {
+        let quick = loop {
+            let quick = if self.body.is_large() {
+                let turn = self.state.large_requests.clone().acquire_owned().await.map_err(internal)?;
+                self.attempt_aside(turn, Budget::QUICK).await?
+            } else {
+                self.state.cache.read_briefly(|cluster| self.attempt(cluster, Budget::QUICK))?
+            };
+            if !quick.lacks_namespace || self.arrived.elapsed() > NAMESPACE_PATIENCE {
+                break quick;
+            }
+            sleep(Duration::from_millis(10)).await;
+        };
+        if quick.ran_out_of_steps
+            && let Ok(Ok(turn)) = timeout(TURN_PATIENCE, self.state.hard_requests.clone().acquire_owned()).await
+        {
+            return self.attempt_aside(turn, Budget::FULL).await;
+        }
+        Ok(quick)
+    }
+
+    async fn attempt_aside(&self, turn: OwnedSemaphorePermit, steps: u64) -> Result<Attempt, Refusal> {
+        let began = Instant::now();
+        let case = self.clone();
+        let attempt = web::block(move || case.state.cache.read_at_length(|cluster| case.attempt(cluster, steps))).await;
+        // Watch events wait while it reads the cache, so they get a gap before the next one.
+        actix_web::rt::spawn(sleep(began.elapsed() / 2).map(|()| drop(turn)));
+        attempt.map_err(internal)?
+    }
+
+    fn attempt(&self, cluster: &Cluster, steps: u64) -> Result<Attempt, Refusal> {
+        let State { cache, settings, .. } = &**self.state;
+        let request = Request::parse(&self.body.bytes).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+        let budget = Budget::new(steps);
+        let is_fresh = self.trusts_cache && cache.is_fresh();
+        // The API server has the namespace, so a cache without it is behind, and its labels might change the mode.
+        let lacks_namespace = cache.is_live && is_fresh && cluster.namespaces.named(&request.namespace).is_none();
+        let fresh = is_fresh && !lacks_namespace && !cluster.gaps.has_unread_in(&request.namespace);
+        let (json, outcome) =
+            review::answer(Context { cluster, settings, fresh, budget: &budget }, self.route, &request);
+        let is_logged = outcome.action != Action::Allow || tracing::enabled!(tracing::Level::DEBUG);
+        let subject = is_logged.then(|| format!("{} {}/{}", request.kind.kind, request.namespace, request.name));
+        Ok(Attempt {
+            json,
+            outcome,
+            ran_out_of_steps: budget.is_exhausted(),
+            lacks_namespace,
+            uid: request.uid.into_owned(),
+            subject,
+        })
+    }
+}
+
+fn internal(error: impl ToString) -> Refusal {
+    (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+}
+
+async fn respond(route: Route, state: &Data<State>, body: Body) -> Result<Vec<u8>, Refusal> {
+    let started = Instant::now();
+    let case = Case { route, state: state.clone(), body: body.into(), arrived: started, trusts_cache: true };
+    let Attempt { json, mut outcome, uid, subject, .. } = case.decide().await?;
     state.metrics.count(route, &outcome, started.elapsed());
     let (route, action) = (route.name(), outcome.action.name());
     let findings = || outcome.codes.iter().map(|code| code.name()).collect::<Vec<_>>().join(",");
@@ -113,24 +157,4 @@ async fn respond(route: Route, state: &Data<State>, body: Bytes) -> Result<Vec<u
         _ = state.repairs.try_send(repaired);
     }
     Ok(json)
-}
-
-fn attempt(route: Route, state: &State, body: &[u8], steps: u64) -> Result<Attempt, Refusal> {
-    let request = Request::parse(body).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
-    let (budget, cluster, is_fresh) = (Budget::new(steps), state.cache.cluster.read(), state.cache.is_fresh());
-    // The API server has the namespace, so a cache without it is behind, and its labels might change the mode.
-    let lacks_namespace = state.cache.is_live && is_fresh && cluster.namespaces.named(&request.namespace).is_none();
-    let context =
-        Context { cluster: &cluster, settings: &state.settings, fresh: is_fresh && !lacks_namespace, budget: &budget };
-    let (json, outcome) = review::answer(context, route, &request);
-    let is_logged = outcome.action != Action::Allow || tracing::enabled!(tracing::Level::DEBUG);
-    let subject = is_logged.then(|| format!("{} {}/{}", request.kind.kind, request.namespace, request.name));
-    Ok(Attempt {
-        json,
-        outcome,
-        ran_out_of_steps: budget.is_exhausted(),
-        lacks_namespace,
-        uid: request.uid.into_owned(),
-        subject,
-    })
 }

@@ -13,6 +13,7 @@ use kube::Client;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, mpsc};
 
+use super::bodies::Bodies;
 use super::metrics::Metrics;
 use super::review::Repaired;
 use super::tls::{self, ServingCertificate, TlsOptions};
@@ -64,6 +65,9 @@ pub struct State {
     pub repairs: mpsc::Sender<Repaired>,
     /// One at a time, so that they take one core at most.
     pub hard_requests: Arc<Semaphore>,
+    /// Likewise, which also bounds the memory that decoding takes.
+    pub large_requests: Arc<Semaphore>,
+    pub bodies: Bodies,
     draining: AtomicBool,
 }
 
@@ -101,9 +105,11 @@ async fn run(options: ServeOptions) -> Result<()> {
         Some(path) => (Arc::new(Cache::of(snapshot::load(path)?)), None),
         None => (Arc::new(Cache::awaiting_lists()), Some(connect().await?)),
     };
+    let autoscaler_namespaces = options.settings.autoscaler_namespaces.clone();
     let follow_cluster = async {
         let Some(client) = client else { return std::future::pending().await };
-        futures::join!(watch::keep_in_step(client.clone(), cache.clone()), events::publish(client, repaired));
+        let watches = watch::keep_in_step(client.clone(), cache.clone(), &autoscaler_namespaces);
+        futures::join!(watches, events::publish(client, repaired));
     };
     let state = Data::new(State {
         cache: cache.clone(),
@@ -112,6 +118,8 @@ async fn run(options: ServeOptions) -> Result<()> {
         certificate: certificate.clone(),
         repairs,
         hard_requests: Semaphore::new(1).into(),
+        large_requests: Semaphore::new(1).into(),
+        bodies: Bodies::default(),
         draining: false.into(),
     });
 

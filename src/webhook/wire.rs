@@ -16,6 +16,8 @@ const KIND: &str = "AdmissionReview";
 /// The API server takes objects of up to 3 MiB, and an update carries two.
 pub const LARGEST_BODY: usize = 8 << 20;
 const DEEPEST_NESTING: usize = 100;
+/// Three bytes of JSON can decode to a hundred, so the size of a body does not bound its cost.
+const MOST_VALUES: usize = 200_000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,6 +49,9 @@ pub struct Request<'a> {
     pub old_object: Option<&'a RawValue>,
     #[serde(default)]
     pub dry_run: Option<bool>,
+    /// Its objects would take too much memory to decode.
+    #[serde(skip)]
+    pub is_oversized: bool,
 }
 
 #[derive(Deserialize)]
@@ -65,7 +70,8 @@ pub struct Resource {
 
 impl<'a> Request<'a> {
     pub fn parse(body: &'a [u8]) -> Result<Self, String> {
-        if is_too_deep(body) {
+        let extent = Extent::of(body);
+        if extent.depth > DEEPEST_NESTING {
             return Err(format!("the body is nested more than {DEEPEST_NESTING} levels deep"));
         }
         let refusal = |why: &dyn std::fmt::Display| format!("the body is not an {API_VERSION} {KIND}: {why}");
@@ -76,28 +82,42 @@ impl<'a> Request<'a> {
                 Err(refusal(&"its apiVersion or kind differs"))
             }
             _ if review.request.uid.is_empty() => Err(refusal(&"request.uid is empty")),
-            Review { request, .. } => Ok(request),
+            Review { request, .. } => Ok(Self { is_oversized: extent.values > MOST_VALUES, ..request }),
         }
     }
 }
 
 /// serde_json limits the depth of what it decodes, but not of what it skips.
-fn is_too_deep(json: &[u8]) -> bool {
-    if json.iter().filter(|&&byte| byte | 0x20 == b'{').count() <= DEEPEST_NESTING {
-        return false;
-    }
-    let (mut depth, mut in_string, mut bytes) = (0_usize, false, json.iter());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string && depth == DEEPEST_NESTING => return true,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
-            _ => {}
+#[derive(Default)]
+struct Extent {
+    depth: usize,
+    values: usize,
+}
+
+impl Extent {
+    /// Zero for JSON that is plainly within both limits.
+    fn of(json: &[u8]) -> Self {
+        let mut extent = Self::default();
+        if json.len() <= MOST_VALUES && json.iter().filter(|&&byte| byte | 0x20 == b'{').count() <= DEEPEST_NESTING {
+            return extent;
         }
+        let (mut depth, mut in_string, mut bytes) = (0_usize, false, json.iter());
+        while let Some(byte) = bytes.next() {
+            match byte {
+                b'\\' => _ = bytes.next(),
+                b'"' => in_string = !in_string,
+                _ if in_string => {}
+                b'{' | b'[' => {
+                    depth += 1;
+                    extent = Self { depth: extent.depth.max(depth), values: extent.values + 1 };
+                }
+                b'}' | b']' => depth = depth.saturating_sub(1),
+                b',' => extent.values += 1,
+                _ => {}
+            }
+        }
+        extent
     }
-    false
 }
 
 #[derive(Serialize)]

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::control_plane::ControlPlane;
 use crate::support::objects::*;
+use crate::support::proxy::{Link, Proxy};
 use crate::support::server::Server;
 use crate::support::{http, items, text, wait_until};
 use crate::{assert_denied, guarded};
@@ -14,8 +15,33 @@ fn callable(plane: &ControlPlane) -> Server {
     Server::with_certificate(plane.command(&crate::support::server::program()).arg("serve"))
 }
 
+/// With the shipped account, and a link to the API server that the test can spoil.
+fn behind_a_proxy(plane: &ControlPlane) -> (Server, Proxy) {
+    plane.install_accounts();
+    let proxy = Proxy::to(plane.url.trim_start_matches("https://"));
+    let mut serve = plane.shipped_command();
+    let kubeconfig = plane.file("elbowroom.kubeconfig");
+    let direct = std::fs::read_to_string(&kubeconfig).unwrap();
+    std::fs::write(&kubeconfig, direct.replace(&plane.url, &format!("https://{}", proxy.address))).unwrap();
+    (Server::with_certificate(serve.env_remove("ELBOWROOM_TLS_SECRET")).ready(), proxy)
+}
+
+/// The answer to what deadlocks on three nodes, and rolls on four.
+fn strict_answer(server: &Server) -> Value {
+    server.review("/validate", &review(&classic().unavailable(0), None))
+}
+
+fn is_never_denied_until_it_sees_the_fourth_node(server: &Server) {
+    wait_until("it sees the fourth node", || {
+        let response = strict_answer(server);
+        assert_eq!(response["allowed"], true, "{response}");
+        response["warnings"].is_null()
+    });
+    assert_eq!(server.metric("cache_fresh"), Some(1.0));
+}
+
 fn is_allowed_as_stale(server: &Server) -> bool {
-    let response = server.review("/validate", &review(&classic().unavailable(0), None));
+    let response = strict_answer(server);
     response["allowed"] == true && items(&response["warnings"]).any(|it| text(it).ends_with("[cache-stale]"))
 }
 
@@ -93,22 +119,117 @@ fn an_object_that_does_not_decode_is_skipped_and_counted() {
             .is_ok()
     );
     wait_until("it is counted", || server.metric("undecodable_objects_total") == Some(1.0));
-    assert_denied(&plane.apply(&classic().unavailable(0)), "rollout-deadlock", &["3 of 3 nodes"]);
+    // That node may be the fourth.
+    plane.kubectl_on("apply --dry-run=server", &classic().unavailable(0)).succeeded();
 
     let listing_it = callable(&plane).ready();
     assert_eq!(listing_it.metric("undecodable_objects_total"), Some(1.0));
     assert_eq!(listing_it.metric(r#"cache_objects{kind="Node"}"#), Some(3.0));
+
+    plane.delete(&status);
+    wait_until("it is denied once the node has gone", || strict_answer(&listing_it)["allowed"] == false);
 }
 
 #[test]
-fn an_autoscaler_that_may_not_be_read_is_no_error() {
+fn only_an_autoscaler_that_may_exist_unseen_ends_denials() {
     let plane = ControlPlane::start(&nodes(3, 0));
     plane.install_accounts();
     let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "elbowroom");
-    let is_for_autoscalers = |rule: &&Value| ["nodepools", "configmaps"].contains(&text(&rule["resources"][0]));
-    plane.patch(&role, json!({"rules": items(&plane.get(&role)["rules"]).filter(|rule| !is_for_autoscalers(rule)).collect::<Vec<_>>()}));
-    let server = Server::start(&mut plane.shipped_command()).ready();
-    plane.register(&server.address, json!({}));
+    // The cluster does not serve NodePools, so it has none.
+    for (resource, is_allowed) in [("nodepools", false), ("configmaps", true)] {
+        let rules = plane.get(&role)["rules"].take();
+        plane.patch(
+            &role,
+            json!({"rules": items(&rules).filter(|rule| rule["resources"][0] != resource).collect::<Vec<_>>()}),
+        );
+        wait_until("the right has gone", || {
+            let account = "system:serviceaccount:elbowroom:elbowroom";
+            let name = if resource == "configmaps" {
+                "configmaps/cluster-autoscaler-status"
+            } else {
+                "nodepools.karpenter.sh"
+            };
+            plane.kubectl(&format!("auth can-i list {name} -A --as {account}")).stdout.starts_with("no")
+        });
+        let server = Server::with_certificate(plane.shipped_command().env_remove("ELBOWROOM_TLS_SECRET")).ready();
+        assert_eq!(strict_answer(&server)["allowed"], is_allowed, "without {resource}");
+        assert!(!is_allowed_as_stale(&server) && !server.log().contains("WARN"), "{}", server.log());
+    }
+}
+
+#[test]
+fn a_tenants_autoscaler_status_is_ignored_and_logged_once() {
+    let (plane, server) = guarded(&nodes(3, 0));
+    let status = |most: u32| {
+        let groups = format!("nodeGroups: [{{name: any, health: {{cloudProviderTarget: 3, maxSize: {most}}}}}]");
+        object("v1", "ConfigMap", "cluster-autoscaler-status").with(json!({"data": {"status": groups}}))
+    };
+    [9, 10].iter().for_each(|&most| plane.put(&status(most)));
     assert_denied(&plane.apply(&classic().unavailable(0)), "rollout-deadlock", &[]);
-    assert!(!server.log().contains("WARN"), "{}", server.log());
+    assert_eq!(server.metric(r#"cache_objects{kind="ConfigMap"}"#), Some(0.0));
+    assert_eq!(server.log().matches("--autoscaler-namespaces").count(), 1, "{}", server.log());
+
+    plane.put(&status(10).with(json!({"metadata": {"namespace": "kube-system"}})));
+    plane.apply(&classic().unavailable(0)).succeeded();
+}
+
+#[test]
+fn watches_that_died_in_a_black_hole_cause_no_denial() {
+    let plane = ControlPlane::start(&nodes(3, 0));
+    let (server, proxy) = behind_a_proxy(&plane);
+    assert_eq!(strict_answer(&server)["allowed"], false);
+
+    proxy.set(Link::BlackHole);
+    plane.put(&node(3));
+    assert!(is_allowed_as_stale(&server));
+    wait_until("the gauge tells", || server.metric("cache_fresh") == Some(0.0));
+    proxy.set(Link::Open);
+    wait_until("it is fresh again", || server.metric("cache_fresh") == Some(1.0));
+    assert_eq!(server.metric(r#"cache_objects{kind="Node"}"#), Some(4.0));
+    is_never_denied_until_it_sees_the_fourth_node(&server);
+}
+
+#[test]
+fn a_link_that_lags_causes_no_denial() {
+    let plane = ControlPlane::start(&nodes(3, 0));
+    let (server, proxy) = behind_a_proxy(&plane);
+    proxy.set(Link::Slow);
+    // The fourth node waits behind a minute's worth of bytes.
+    plane.patch(&node(0), json!({}).annotated("padding", &"x".repeat(240_000)));
+    plane.put(&node(3));
+    wait_until("the gauge tells", || {
+        assert!(is_allowed_as_stale(&server));
+        server.metric("cache_fresh") == Some(0.0)
+    });
+    proxy.set(Link::Open);
+    is_never_denied_until_it_sees_the_fourth_node(&server);
+}
+
+#[test]
+fn denials_stand_on_a_busy_cluster_and_beside_huge_pods() {
+    let (plane, server) = guarded(&nodes(3, 0));
+    let gated =
+        |name| pod(name, name, 0).spec(json!({"nodeName": null, "schedulingGates": [{"name": "example.test/never"}]}));
+    let container = |index| json!({"name": format!("c{index}"), "image": "a", "resources": {"limits": {format!("a.test/r{index}"): 1}}});
+    let huge = gated("huge").spec(json!({"containers": (0..4000).map(container).collect::<Vec<_>>()}));
+    plane.put(&huge);
+    wait_until("it is cut down", || server.metric("oversized_objects_total") >= Some(1.0));
+    let busy = gated("busy");
+    plane.put(&busy);
+    let dry_run = || plane.kubectl_on("apply --dry-run=server", &classic().unavailable(0));
+    std::thread::scope(|scope| {
+        let denials = scope.spawn(|| (0..3).for_each(|_| assert_denied(&dry_run(), "rollout-deadlock", &[])));
+        for beat in (0..).take_while(|_| !denials.is_finished()) {
+            plane.patch(&busy, json!({}).labelled("beat", &format!("{beat}")));
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+    });
+
+    // What was cut from a pod on a node might have changed the verdict.
+    let running = pod("repeller", "repeller", 0);
+    let running = running.spec(json!({"affinity": {"podAntiAffinity": {REQUIRED: vec![term("other", HOST); 500]}}}));
+    plane.put(&running);
+    assert_eq!(dry_run().succeeded().codes(), ["cache-stale"]);
+    plane.delete(&running);
+    wait_until("it is denied again", || dry_run().code == Some(1));
 }

@@ -9,6 +9,7 @@ mod kubelet;
 pub mod large;
 pub mod objects;
 pub mod programs;
+pub mod proxy;
 pub mod random;
 pub mod rollouts;
 pub mod server;
