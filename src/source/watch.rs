@@ -21,7 +21,7 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(8);
 /// How often to look again for an autoscaler that is not installed, or may not be read.
 const UNREADABLE_RETRY: Duration = Duration::from_secs(30);
 /// The bookmark that comes before each renewal keeps a quiet kind's version from expiring.
-const WATCH_SECONDS: u32 = 60;
+const WATCH_SECONDS: u32 = 30;
 const WATCH_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 const LIST_SILENCE: Duration = Duration::from_secs(90);
 

@@ -15,15 +15,18 @@ fn callable(plane: &ControlPlane) -> Server {
     Server::with_certificate(plane.command(&crate::support::server::program()).arg("serve"))
 }
 
-/// With the shipped account, and a link to the API server that the test can spoil.
+/// Likewise, with the shipped account, and this URL for the API server.
+fn callable_as_shipped(plane: &ControlPlane, url: &str) -> Server {
+    let shipped = plane.shipped_command();
+    let kubeconfig = shipped.get_envs().find_map(|(name, value)| value.filter(|_| name == "KUBECONFIG")).unwrap();
+    std::fs::write(kubeconfig, std::fs::read_to_string(kubeconfig).unwrap().replace(&plane.url, url)).unwrap();
+    Server::with_certificate(crate::support::server::elbowroom().arg("serve").env("KUBECONFIG", kubeconfig)).ready()
+}
+
 fn behind_a_proxy(plane: &ControlPlane) -> (Server, Proxy) {
     plane.install_accounts();
     let proxy = Proxy::to(plane.url.trim_start_matches("https://"));
-    let mut serve = plane.shipped_command();
-    let kubeconfig = plane.file("elbowroom.kubeconfig");
-    let direct = std::fs::read_to_string(&kubeconfig).unwrap();
-    std::fs::write(&kubeconfig, direct.replace(&plane.url, &format!("https://{}", proxy.address))).unwrap();
-    (Server::with_certificate(serve.env_remove("ELBOWROOM_TLS_SECRET")).ready(), proxy)
+    (callable_as_shipped(plane, &format!("https://{}", proxy.address)), proxy)
 }
 
 /// The answer to what deadlocks on three nodes, and rolls on four.
@@ -151,7 +154,7 @@ fn only_an_autoscaler_that_may_exist_unseen_ends_denials() {
             };
             plane.kubectl(&format!("auth can-i list {name} -A --as {account}")).stdout.starts_with("no")
         });
-        let server = Server::with_certificate(plane.shipped_command().env_remove("ELBOWROOM_TLS_SECRET")).ready();
+        let server = callable_as_shipped(&plane, &plane.url);
         assert_eq!(strict_answer(&server)["allowed"], is_allowed, "without {resource}");
         assert!(!is_allowed_as_stale(&server) && !server.log().contains("WARN"), "{}", server.log());
     }

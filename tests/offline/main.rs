@@ -13,6 +13,7 @@ mod naive_scheduler;
 mod policy;
 mod properties;
 mod recorded;
+mod released;
 mod server;
 
 use elbowroom::internals::Engine;

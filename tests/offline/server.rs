@@ -76,6 +76,14 @@ fn what_is_no_admission_review_is_refused_clearly() {
 }
 
 #[test]
+fn a_request_with_too_many_values_passes_unjudged() {
+    let server = Server::on_objects(&nodes(3, 0), &[]);
+    let dense = review(&classic().container(json!({"args": vec![""; 200_000]})), None);
+    let response = server.review("/validate", &dense);
+    assert!(response["allowed"] == true && response["warnings"][0].to_string().contains("too large"), "{response}");
+}
+
+#[test]
 fn an_invalid_or_foreign_object_passes_unpatched() {
     let server = Server::on_objects(&nodes(3, 0), &["--mode", "patch"]);
     let mut reviews = vec![

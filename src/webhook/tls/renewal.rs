@@ -120,6 +120,44 @@ mod tests {
         assert_eq!(signers.len(), 5);
     }
 
+    /// The certificate with a fresh key's public half in place of its own. Nothing here checks a signature.
+    fn with_fresh_key(certificate: &str) -> Pair {
+        use base64::Engine;
+        let key = rcgen::KeyPair::generate().unwrap();
+        let (_, pem) = x509_parser::pem::parse_x509_pem(certificate.as_bytes()).unwrap();
+        let old = pem.parse_x509().unwrap().public_key().subject_public_key.data.to_vec();
+        let mut der = pem.contents;
+        let start = der.windows(old.len()).position(|bytes| bytes == old).unwrap();
+        der[start..start + old.len()].copy_from_slice(key.public_key_raw());
+        let encoded = base64::prelude::BASE64_STANDARD.encode(der);
+        let certificate = format!("-----BEGIN CERTIFICATE-----\n{encoded}\n-----END CERTIFICATE-----\n");
+        Pair { certificate, key: key.serialize_pem() }
+    }
+
+    #[test]
+    fn a_secret_of_the_first_release_is_kept_as_it_is() {
+        #[derive(serde::Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Sample {
+            written_at: i64,
+            lifetime: i64,
+            /// Private keys are null.
+            data: BTreeMap<String, Option<String>>,
+        }
+        let samples = include_str!("../../../tests/offline/released/tls-secrets.json");
+        for Sample { written_at, lifetime, mut data } in serde_json::from_str::<[Sample; 2]>(samples).unwrap() {
+            let pairs: Vec<_> = data.keys().filter_map(|key| key.strip_suffix(".key").map(String::from)).collect();
+            for name in pairs {
+                let fresh = with_fresh_key(data[&format!("{name}.crt")].as_ref().unwrap());
+                data.insert(format!("{name}.crt"), Some(fresh.certificate));
+                data.insert(format!("{name}.key"), Some(fresh.key));
+            }
+            let data = data.into_iter().map(|(key, text)| (key, text.unwrap().into_bytes())).collect();
+            let names = ["elbowroom.elbowroom.svc".to_owned()].into();
+            assert!(Material::from_data(&data).renewed(&names, lifetime, true, written_at).unwrap().to_data() == data);
+        }
+    }
+
     #[test]
     fn a_new_ca_signs_nothing_until_it_is_published() {
         let first = Material::default().renewed(&names(), 90 * DAY, false, START).unwrap();
