@@ -56,12 +56,14 @@ fn time_ordinary(server: &Server, samples: &mut Samples) {
 }
 
 fn beside_repellers() {
-    println!("\n| 40 pods | Another namespace's `host-apart-3`, median µs | ÷ without them |\n|---|---|---|");
+    println!(
+        "\n| 40 pods | Cut down | Another namespace's `host-apart-3`, median µs | ÷ without them |\n|---|---|---|---|"
+    );
     let alone = Feed::start(CLUSTER);
     for (name, hostile) in [
         ("gated, 10,000 anti-affinity terms each", repelling(gated(), 10_000)),
         ("running, 10,000 terms each", repelling(pod("running", "running", 0), 10_000)),
-        ("running, 60 terms each, which are kept", repelling(pod("running", "running", 0), 60)),
+        ("running, 60 terms each", repelling(pod("running", "running", 0), 60)),
     ] {
         let feed = feed_with(40, hostile);
         let [mut without, mut with] = <[Samples; 2]>::default();
@@ -69,7 +71,8 @@ fn beside_repellers() {
             time_ordinary(&alone.server, &mut without);
             time_ordinary(&feed.server, &mut with);
         }
-        println!("| {name} | {:.0} | {} |", with.median(), mark(with.median() / without.median(), 1.5));
+        let cut = feed.server.metric("oversized_objects_total").unwrap();
+        println!("| {name} | {cut} | {:.0} | {} |", with.median(), mark(with.median() / without.median(), 1.5));
     }
 }
 

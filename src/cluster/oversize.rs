@@ -8,7 +8,7 @@ use super::record::{Kind, Record};
 
 /// The record of a shorter object cannot be large, so it is not measured.
 const SHORT_JSON: usize = 8 << 10;
-/// About 50 anti-affinity terms, or 300 labels. Other requests look at pods, so theirs is the lower limit.
+/// About 60 short anti-affinity terms. Other requests look at pods, so theirs is the lower limit.
 const LARGEST_POD: usize = 16 << 10;
 const LARGEST_RECORD: usize = 32 << 10;
 
