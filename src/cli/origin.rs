@@ -4,14 +4,15 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::tell;
 use crate::cluster::Cluster;
 use crate::cluster::autoscalers::STATUS_CONFIG_MAP;
 use crate::cluster::record::Kind;
 use crate::policy::settings::Settings;
-use crate::source::{RawObject, api, snapshot};
+use crate::source::api::{self, Unreadable};
+use crate::source::{RawObject, snapshot};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -87,15 +88,14 @@ impl Origin {
             })
             .await;
             visited?;
-            match listed {
-                Err(error) if api::is_optional(kind) && api::is_unavailable(&error) => {}
-                Err(error) if api::is_unavailable(&error) && !matches!(kind, Kind::Node | Kind::Pod) => {
+            let Err(error) = listed else { continue };
+            match api::why_unreadable(&client, kind, &error).await.filter(|_| !matches!(kind, Kind::Node | Kind::Pod)) {
+                Some(Unreadable::Absent) if api::is_optional(kind) => {}
+                Some(_) => {
                     tell("note", &format!("may not list {plural}, so the verdicts leave them out"));
                     forbidden.push(kind);
                 }
-                listed => listed
-                    .map_err(|error| anyhow::anyhow!("{error}"))
-                    .with_context(|| format!("cannot list {plural} at {url}"))?,
+                None => bail!("cannot list {plural} at {url}: {error}"),
             }
         }
         Ok(forbidden)
