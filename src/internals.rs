@@ -5,10 +5,12 @@ use serde_json::Value;
 use crate::cluster::Cluster;
 use crate::cluster::quantity::Quantity;
 use crate::cluster::record::Kind;
+use crate::flags::SettingsFlags;
 use crate::placement::budget::Budget;
-use crate::policy::finding::Code;
+use crate::policy::Context;
+use crate::policy::advice::finding::Code;
+use crate::policy::offline::check;
 use crate::policy::settings::Settings;
-use crate::policy::{Context, check};
 use crate::source::RawObject;
 use crate::webhook::review::{Route, answer};
 use crate::webhook::wire::Request;
@@ -29,9 +31,9 @@ impl Engine {
         #[command(no_binary_name = true)]
         struct Flags {
             #[command(flatten)]
-            settings: Settings,
+            settings: SettingsFlags,
         }
-        Self { settings: <Flags as clap::Parser>::parse_from(flags).settings, ..Self::default() }
+        Self { settings: <Flags as clap::Parser>::parse_from(flags).settings.settings(), ..Self::default() }
     }
 
     pub fn put(&mut self, object: &Value) -> anyhow::Result<()> {
@@ -46,10 +48,8 @@ impl Engine {
 
     /// The answer to an AdmissionReview, or why it is refused. Unlike the server, this lets a panic show.
     pub fn review(&self, path: &str, body: &[u8]) -> Result<Vec<u8>, String> {
-        let (route, budget) = (
-            if path == "/mutate" { Route::Mutate } else { Route::Validate },
-            Budget::new(if self.must_be_quick { Budget::QUICK } else { Budget::FULL }),
-        );
+        let route = if path == "/mutate" { Route::Mutate } else { Route::Validate };
+        let budget = Budget::new(if self.must_be_quick { Budget::QUICK } else { Budget::FULL });
         let context =
             Context { cluster: &self.cluster, settings: &self.settings, fresh: !self.is_stale, budget: &budget };
         let (json, outcome) = answer(context, route, &Request::parse(body)?);
@@ -66,6 +66,7 @@ impl Engine {
         };
         check::check(&self.cluster, &self.settings, kind, &namespace, manifest, stored, |_| {})
             .map(|report| serde_json::json!(report))
+            .map_err(|invalid| invalid.why)
     }
 }
 

@@ -10,10 +10,10 @@ use crate::cluster::Cluster;
 use crate::cluster::meta::ZONE_KEY;
 use crate::cluster::topology::NodeSet;
 use crate::cluster::workload::WorkloadId;
-use crate::policy::audit::{Severity, audit};
-use crate::policy::drain::drain;
-use crate::policy::nearest::closest;
-use crate::policy::settings::Settings;
+use crate::flags::SettingsFlags;
+use crate::policy::advice::nearest::closest;
+use crate::policy::offline::audit::{Severity, audit};
+use crate::policy::offline::drain::drain;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -42,20 +42,21 @@ pub struct AuditOptions {
     origin: Origin,
 
     #[command(flatten)]
-    settings: Settings,
+    settings: SettingsFlags,
 }
 
 pub fn run(options: AuditOptions, out: &mut dyn Write) -> Result<bool> {
-    let mut cluster = options.origin.load(&options.settings, |_| {})?;
+    let settings = options.settings.settings();
+    let mut cluster = options.origin.load(&settings, |_| {})?;
     let drained = drained(&cluster, &options)?;
-    let entries = audit(&cluster, &options.settings, options.namespace.as_deref());
+    let entries = audit(&cluster, &settings, options.namespace.as_deref());
     if entries.is_empty() {
         tell("note", "there is no Deployment, StatefulSet or DaemonSet to audit");
     }
     let sound = entries.iter().filter(|entry| entry.severity > Severity::MayStall).map(|entry| &entry.report);
     let sound: Vec<_> =
         sound.map(|it| (it.namespace.clone(), WorkloadId { kind: it.kind, name: it.name.clone() })).collect();
-    let drain = (!drained.is_clear()).then(|| drain(&mut cluster, &options.settings, &drained, &sound));
+    let drain = (!drained.is_clear()).then(|| drain(&mut cluster, &settings, &drained, &sound));
     match options.output {
         Format::Text => output::text::audited(&entries, drain.as_ref(), out)?,
         Format::Json => output::pretty(&serde_json::json!({"workloads": entries, "drain": drain}), out)?,
@@ -64,7 +65,8 @@ pub fn run(options: AuditOptions, out: &mut dyn Write) -> Result<bool> {
 }
 
 fn drained(cluster: &Cluster, options: &AuditOptions) -> Result<NodeSet> {
-    let (nodes, mut drained) = (&cluster.nodes, cluster.nodes.none());
+    let nodes = &cluster.nodes;
+    let mut drained = cluster.nodes.none();
     let hint = |nearest: Option<&str>| nearest.map(|name| format!("; the nearest is {name}")).unwrap_or_default();
     for name in &options.without_node {
         match nodes.id_of(name) {

@@ -14,12 +14,15 @@ use super::{drawing, tell};
 use crate::cluster::Cluster;
 use crate::cluster::record::{Kind, Record};
 use crate::cluster::workload::{Manifest, Workload};
-use crate::policy::assessor::Assessor;
-use crate::policy::check::{Action, Report, check, excuse_companions};
-use crate::policy::settings::Settings;
-use crate::rollout::Verdict;
+use crate::flags::SettingsFlags;
+use crate::policy::admission::Invalid;
+use crate::policy::advice::finding::Action;
+use crate::policy::assessment::Assessor;
+use crate::policy::offline::Report;
+use crate::policy::offline::check::{check, excuse_companions};
 use crate::source::RawObject;
 use crate::source::manifests::{self, Document};
+use crate::workloads::Verdict;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -85,11 +88,12 @@ pub struct CheckOptions {
     description: Description,
 
     #[command(flatten)]
-    settings: Settings,
+    settings: SettingsFlags,
 }
 
 pub fn run(options: CheckOptions, out: &mut dyn Write) -> Result<bool> {
     ensure!(!options.explain || options.output == Format::Text, "--explain goes with -o text only");
+    let settings = options.settings.settings();
     let mut notes = Vec::new();
     let documents = manifests::read(&options.filename, &mut notes)?;
     notes.iter().for_each(|note| tell("note", note));
@@ -108,7 +112,7 @@ pub fn run(options: CheckOptions, out: &mut dyn Write) -> Result<bool> {
     let mut stored: HashMap<_, Option<Value>> = objects.iter().map(|(_, object)| (key(object), None)).collect();
     let mut cluster = match options.description.nodes {
         Some(count) => options.description.cluster(count, documents.iter().map(|it| &it.value))?,
-        None => options.origin.load(&options.settings, |object| {
+        None => options.origin.load(&settings, |object| {
             stored.entry(key(object)).and_modify(|held| *held = serde_json::from_str(&object.json).ok());
         })?,
     };
@@ -127,17 +131,10 @@ pub fn run(options: CheckOptions, out: &mut dyn Write) -> Result<bool> {
         let Kind::Workload(kind) = object.kind else { continue };
         let mut drawing = String::new();
         let draw = |assessor: &Assessor| drawing.extend(options.explain.then(|| drawing::draw(assessor)));
-        let report = check(
-            &cluster,
-            &options.settings,
-            kind,
-            &object.namespace,
-            &document.value,
-            stored[&key(object)].as_ref(),
-            draw,
-        );
+        let report =
+            check(&cluster, &settings, kind, &object.namespace, &document.value, stored[&key(object)].as_ref(), draw);
         let mut report =
-            report.map_err(|why| anyhow!("{}: {object} is invalid: {why}", document.place(&pointer_in(&why))))?;
+            report.map_err(|Invalid { at, why }| anyhow!("{}: {object} is invalid: {why}", document.place(at)))?;
         decode(object).iter().for_each(|workload| excuse_companions(&mut report, workload, &newcomers));
         results.push(Checked { document, fails: options.fail_on.fails(&report), report, drawing });
     }
@@ -150,11 +147,6 @@ pub fn run(options: CheckOptions, out: &mut dyn Write) -> Result<bool> {
         Format::Yaml => output::yaml(&documents, &results, out)?,
     }
     Ok(results.iter().any(|result| result.fails))
-}
-
-/// A complaint that starts with a field's path points at it.
-fn pointer_in(complaint: &str) -> String {
-    format!("/{}", complaint.split(' ').next().unwrap_or_default().replace('.', "/"))
 }
 
 /// Adds what the same apply would create beside the workloads.

@@ -44,7 +44,8 @@ impl Description {
     /// It has whatever resources and classes the workloads name, since the description cannot tell.
     pub fn cluster<'a>(&self, count: u16, workloads: impl Iterator<Item = &'a Value>) -> Result<Cluster> {
         ensure!(self.zones.is_none_or(|zones| zones <= count), "there are more --zones than --nodes");
-        let (mut cluster, mut room) = (Cluster::default(), [&self.node_room[..], &[("pods".into(), 110)]].concat());
+        let mut cluster = Cluster::default();
+        let mut room = [&self.node_room[..], &[("pods".into(), 110)]].concat();
         room.extend(["cpu", "memory", "ephemeral-storage"].map(|name| (name.into(), LARGEST)));
         for Template { spec, .. } in
             workloads.filter_map(|it| Template::decode(&it["spec"]["template"].to_string()).ok())

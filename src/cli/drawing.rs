@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::cluster::meta::ZONE_KEY;
 use crate::cluster::topology::{NodeSet, ids};
-use crate::cluster::workload::WorkloadKind;
-use crate::placement::refusals;
-use crate::placement::rules::Refusal;
-use crate::placement::scene::{KindId, Resident};
-use crate::policy::assessor::Assessor;
-use crate::policy::explain::describe;
-use crate::policy::finding::counted;
-use crate::rollout::trace::{Frame, Trace, Wish};
-use crate::rollout::{Phase, Plan, Simulation, Verdict};
+use crate::placement::constraints::{PodTypeId, Refusals, Resident};
+use crate::placement::filters::Refusal;
+use crate::policy::advice::finding::counted;
+use crate::policy::advice::wording::refusals::describe;
+use crate::policy::assessment::Assessor;
+use crate::workloads::trace::{Frame, Trace, TraceGoal};
+use crate::workloads::{Phase, Simulation, Verdict};
 
 /// With more nodes than this, a column stands for all of one kind.
 const MOST_COLUMNS: usize = 9;
@@ -25,50 +23,52 @@ struct Column {
 }
 
 pub fn draw(assessor: &Assessor) -> String {
-    let plan = Plan::of(assessor.workload());
-    let verdicts = assessor.today.verdicts(plan);
-    let simulation = assessor.today.after_preemption().filter(|_| verdicts.apply != Verdict::Unknown);
+    let forecast = assessor.today.forecast(assessor.plan());
+    let simulation = assessor.today.after_preemption().filter(|_| forecast.apply != Verdict::Unknown);
     let Some(simulation) = simulation else { return String::new() };
-    let through = verdicts.trouble().map_or(Phase::NextRollout, |(phase, _)| phase);
-    if assessor.workload().id.kind == WorkloadKind::DaemonSet {
-        return verdicts.trouble().map(|_| daemon_set(simulation, through)).unwrap_or_default();
+    let through = forecast.trouble().map_or(Phase::NextRollout, |(phase, _)| phase);
+    if let Some(targets) = assessor.controller().target_nodes(simulation) {
+        return forecast.trouble().map(|_| refusing_targets(simulation, &targets, through)).unwrap_or_default();
     }
-    let Some(trace) = simulation.trace(plan, Wish { through, seeks_a_stall: verdicts.trouble().is_some() }) else {
+    let goal = TraceGoal { through, seeks_a_stall: forecast.trouble().is_some() };
+    let Some(trace) = assessor.controller().trace(simulation, assessor.plan(), goal) else {
         return "The rollout is too large to draw.\n".into();
     };
     let phase = if trace.phase == Phase::Apply { "The apply" } else { "The next rollout" };
     let mut text = format!("{phase}, in one possible order (o: an old pod, N: a new one):\n\n");
     text += &table(simulation, &trace);
-    let Frame { pods, waiting } = trace.frames.last().cloned().unwrap_or_default();
-    match waiting.iter().max_by_key(|(kind, _)| kind).filter(|_| trace.sticks) {
-        Some((kind, pin)) => {
-            text += &why_not(simulation, refusals::of_every_node(&simulation.scene, *kind, &pods, pin.as_ref()))
-        }
+    let Frame { mut pods, waiting } = trace.frames.last().cloned().unwrap_or_default();
+    pods.sort_unstable();
+    match waiting.iter().max_by_key(|(pod, _)| pod).filter(|_| trace.sticks) {
+        Some((pod, pin)) => text += &why_not(simulation, simulation.model.explain(*pod, &pods, pin.as_ref()).refusals),
         None if trace.sticks => text += "\nThe next pod is never created.\n",
         None => {}
     }
     text
 }
 
-/// The nodes that should run a pod and refuse it, beside the pod that is there.
-fn daemon_set(simulation: &Simulation, phase: Phase) -> String {
-    let (targets, kind) = (simulation.pod().daemon_targets(simulation.question.nodes), simulation.kind(phase));
-    let pods = match phase {
+/// The nodes that should each run a pod and refuse it, beside the pod that is there.
+fn refusing_targets(simulation: &Simulation, targets: &NodeSet, phase: Phase) -> String {
+    let mut pods = match phase {
         _ if simulation.question.workload.strategy.max_surge.is_zero() => Vec::new(),
-        Phase::Apply => simulation.scene.residents.clone(),
+        Phase::Apply => simulation.model.own.residents.clone(),
         Phase::NextRollout => {
-            ids(&targets).map(|node| Resident { node, kind: simulation.kind(Phase::Apply) }).collect()
+            ids(targets).map(|node| Resident { node, pod_type: simulation.incoming(Phase::Apply) }).collect()
         }
     };
-    let mut refusals = refusals::of_every_node(&simulation.scene, kind, &pods, None);
-    refusals.retain_mut(|(_, nodes)| (nodes.intersect_with(&targets), !nodes.is_clear()).1);
+    pods.sort_unstable();
+    let mut refusals = simulation.model.explain(simulation.incoming(phase), &pods, None).refusals;
+    refusals.iter_mut().for_each(|(_, nodes)| nodes.intersect_with(targets));
+    refusals.retain(|(_, nodes)| !nodes.is_clear());
     if refusals.is_empty() { String::new() } else { why_not(simulation, refusals).trim_start().into() }
 }
 
 fn columns(simulation: &Simulation) -> Vec<Column> {
-    let (nodes, usable) = (simulation.question.nodes, simulation.scene.survey(simulation.kind(Phase::Apply)).0);
+    let nodes = simulation.question.nodes;
+    let usable = simulation.model.survey(simulation.incoming(Phase::Apply)).open;
     let has_zones = nodes.topology(ZONE_KEY).is_some_and(|zones| zones.domain_count() <= MOST_COLUMNS);
-    let (is_summed, mut groups) = (nodes.count() > MOST_COLUMNS, BTreeMap::<_, NodeSet>::new());
+    let is_summed = nodes.count() > MOST_COLUMNS;
+    let mut groups = BTreeMap::<_, NodeSet>::new();
     for (id, node) in nodes.iter() {
         let zone = node.labels.get(ZONE_KEY).filter(|_| has_zones).map(ToString::to_string).unwrap_or_default();
         let name = if !is_summed {
@@ -87,22 +87,27 @@ fn columns(simulation: &Simulation) -> Vec<Column> {
 
 fn table(simulation: &Simulation, trace: &Trace) -> String {
     let columns = columns(simulation);
-    let marks = |kinds: Vec<KindId>| {
-        let old = kinds.iter().filter(|&&kind| simulation.is_outgoing(kind, trace.phase)).count();
+    let marks = |pods: Vec<PodTypeId>| {
+        let old = pods.iter().filter(|&&pod| simulation.is_outgoing(pod, trace.phase)).count();
         let run = |count: usize, mark: &str| if count > 3 { format!("{count}{mark} ") } else { mark.repeat(count) };
-        if kinds.is_empty() { ".".into() } else { (run(old, "o") + &run(kinds.len() - old, "N")).trim_end().to_owned() }
+        if pods.is_empty() { ".".into() } else { (run(old, "o") + &run(pods.len() - old, "N")).trim_end().to_owned() }
     };
     let row = |first: String, cells: &dyn Fn(&Column) -> String, last: String| -> Vec<String> {
         [first].into_iter().chain(columns.iter().map(cells)).chain([last]).collect()
     };
     let mut rows = vec![
-        row(String::new(), &|it| it.zone.clone(), String::new()),
-        row("step".into(), &|it| it.name.clone(), "waiting".into()),
+        row(String::new(), &|column| column.zone.clone(), String::new()),
+        row("step".into(), &|column| column.name.clone(), "waiting".into()),
     ];
     for (index, frame) in trace.frames.iter().enumerate() {
         let on = |column: &Column| {
             marks(
-                frame.pods.iter().filter(|pod| column.nodes.contains(pod.node as usize)).map(|pod| pod.kind).collect(),
+                frame
+                    .pods
+                    .iter()
+                    .filter(|pod| column.nodes.contains(pod.node as usize))
+                    .map(|pod| pod.pod_type)
+                    .collect(),
             )
         };
         let end = if index + 1 < trace.frames.len() {
@@ -116,7 +121,7 @@ fn table(simulation: &Simulation, trace: &Trace) -> String {
             rows.push(row(
                 (index + 1).to_string(),
                 &on,
-                marks(frame.waiting.iter().map(|(kind, _)| *kind).collect()) + end,
+                marks(frame.waiting.iter().map(|(pod, _)| *pod).collect()) + end,
             ));
         } else if index == 2 {
             rows.push(vec!["...".into()]);
@@ -131,7 +136,7 @@ fn table(simulation: &Simulation, trace: &Trace) -> String {
     rows.iter().map(line).filter(|line| !line.trim().is_empty()).map(|line| format!("{}\n", line.trim_end())).collect()
 }
 
-fn why_not(simulation: &Simulation, refusals: Vec<(Refusal, NodeSet)>) -> String {
+fn why_not(simulation: &Simulation, refusals: Refusals) -> String {
     let line = |(why, nodes): (Refusal, NodeSet)| {
         let mut names: Vec<_> = ids(&nodes).map(|id| simulation.question.nodes.name(id).as_str()).collect();
         names.sort_unstable();

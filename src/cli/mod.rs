@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::policy::finding::printable;
+use crate::policy::advice::finding::printable;
 use crate::webhook::server::{self, ServeOptions};
 
 /// Finds, repairs and rejects Kubernetes rollouts that would deadlock

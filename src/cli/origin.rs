@@ -51,7 +51,10 @@ impl Origin {
 
     /// Hands each object to `visit`, and shows progress on a terminal. Returns the kinds that may not be listed.
     pub fn read(&self, mut visit: impl FnMut(RawObject) -> Result<()>) -> Result<Vec<Kind>> {
-        let (mut count, mut has_nodes, mut has_pods, is_watched) = (0, false, false, std::io::stderr().is_terminal());
+        let mut count = 0;
+        let mut has_nodes = false;
+        let mut has_pods = false;
+        let is_watched = std::io::stderr().is_terminal();
         let mut counting = |object: RawObject| {
             (count, has_nodes, has_pods) =
                 (count + 1, has_nodes || object.kind == Kind::Node, has_pods || object.kind == Kind::Pod);
@@ -80,9 +83,11 @@ impl Origin {
         let mut forbidden = Vec::new();
         let mut config = self.config().await?;
         config.read_timeout = Some(PATIENCE);
-        let (url, client) = (config.cluster_url.clone(), kube::Client::try_from(config)?);
+        let url = config.cluster_url.clone();
+        let client = kube::Client::try_from(config)?;
         for kind in Kind::ALL {
-            let (plural, mut visited) = (kind.endpoint().plural, Ok(()));
+            let plural = kind.endpoint().plural;
+            let mut visited = Ok(());
             let listed = api::list(&client, kind, |object| {
                 visited = std::mem::replace(&mut visited, Ok(())).and_then(|()| visit(object))
             })

@@ -48,12 +48,14 @@ mod tests {
 
     #[test]
     fn a_search_finds_what_a_scan_finds() {
-        let (mut rng, mut column) = (fastrand::Rng::with_seed(1), Column::default());
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut column = Column::default();
         for nodes in 1..=200 {
             column.push_zero();
             column.add(nodes - 1, 100);
             column.add(rng.usize(..nodes), rng.i64(-120..60));
-            let (need, among) = (rng.i64(-10..130), (0..nodes).filter(|_| rng.bool()).collect::<NodeSet>());
+            let need = rng.i64(-10..130);
+            let among = (0..nodes).filter(|_| rng.bool()).collect::<NodeSet>();
             let scanned: Vec<_> = among.ones().filter(|&node| column.get(node) < need).collect();
             assert_eq!(column.below(need, &among).ones().collect::<Vec<_>>(), scanned);
         }

@@ -185,7 +185,9 @@ impl<'de> Visitor<'de> for Field<'_> {
         let is_container = matches!(self.key, "containers" | "initContainers");
         // A sum, since the order of keys means nothing.
         let mut sum = 0_u64;
-        let (mut image, mut pull_policy, mut account) = (Text::default(), Text::default(), None);
+        let mut image = Text::default();
+        let mut pull_policy = Text::default();
+        let mut account = None;
         let mut recorded = None;
         while let Some(key) = map.next_key::<Text>()? {
             let field = Field { parent: self.key, key: &key, spread: self.spread };

@@ -2,9 +2,8 @@
 
 use serde::Deserialize;
 
-use super::evidence::Quote;
 use super::labels::{Selector, Text};
-use super::meta::{Condition, Object, condition};
+use super::meta::{Condition, Object, Quote, condition};
 use super::strategy::Amount;
 
 #[derive(Clone, Debug, Default)]

@@ -3,23 +3,7 @@
 use serde::Deserialize;
 
 use super::labels::Text;
-use super::meta::{Condition, condition};
-
-const LONGEST_QUOTE: usize = 500;
-
-/// A message from a status or an Event. Admission plugins write these, so they can be of any length.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(from = "Text")]
-pub struct Quote(pub Text);
-
-impl From<Text> for Quote {
-    fn from(text: Text) -> Self {
-        match text.len() {
-            ..=LONGEST_QUOTE => Self(text),
-            _ => Self(format!("{}...", &text[..text.floor_char_boundary(LONGEST_QUOTE)]).into()),
-        }
-    }
-}
+use super::meta::{Condition, Quote, condition};
 
 /// From a workload's status.
 #[derive(Clone, Debug, PartialEq)]

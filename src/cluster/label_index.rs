@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::labels::{Labels, hash_of_pair};
-use super::pods::GroupId;
 use super::topology::{NodeId, NodeSet};
+
+pub type GroupId = u32;
 
 /// From this many groups a pair has its hosts kept, until half are left. Fewer are quick enough to visit.
 pub const COMMON_FROM: usize = 64;

@@ -175,7 +175,8 @@ impl Requirement {
 
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (key, values) = (&self.key, self.values.join(","));
+        let key = &self.key;
+        let values = self.values.join(",");
         match self.operator {
             Operator::In if self.values.len() == 1 => write!(f, "{key}={values}"),
             Operator::Exists => write!(f, "{key}"),

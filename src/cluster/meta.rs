@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::evidence::Quote;
 use super::labels::{Labels, Text};
 use super::pod_spec::Present;
 
@@ -95,9 +94,8 @@ pub struct OwnerReference {
 }
 
 impl OwnerReference {
-    /// The kind, unless it only shares its name with one of the `apps` group.
-    pub fn built_in_kind(&self) -> &str {
-        if self.api_version == "apps/v1" { &self.kind } else { "" }
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 }
 
@@ -109,6 +107,22 @@ pub struct Condition {
     pub status: Text,
     pub reason: Text,
     pub message: Quote,
+}
+
+const LONGEST_QUOTE: usize = 500;
+
+/// A message from a status or an Event. Admission plugins write these, so they can be of any length.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Text")]
+pub struct Quote(pub Text);
+
+impl From<Text> for Quote {
+    fn from(text: Text) -> Self {
+        match text.len() {
+            ..=LONGEST_QUOTE => Self(text),
+            _ => Self(format!("{}...", &text[..text.floor_char_boundary(LONGEST_QUOTE)]).into()),
+        }
+    }
 }
 
 pub fn condition<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {

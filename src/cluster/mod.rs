@@ -21,30 +21,32 @@ pub mod quantity;
 pub mod record;
 pub mod resources;
 pub mod revisions;
-mod slab;
 pub mod storage;
 pub mod strategy;
 mod table;
 pub mod topology;
 pub mod workload;
+pub mod workload_kind;
 
 use std::borrow::Cow;
 
 use autoscalers::{AutoscalerStatus, NodePool, STATUS_CONFIG_MAP};
 use disruption::DisruptionBudget;
-use evidence::{CreateFailure, Quote};
+use evidence::CreateFailure;
 use foldhash::HashMap;
 use gaps::Gaps;
 use labels::{Labels, Text};
 use limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
+use meta::Quote;
 use nodes::Nodes;
 use oversize::Remains;
 use pods::Pods;
 use record::{Kind, NAME_KEY, Namespace, Record};
-use revisions::{Revision, Revisions};
+use revisions::{OwnedRevision, Revision, RevisionIndex};
 use storage::{Claim, StorageDriver, Volume};
 use table::{Keyed, Table};
 use workload::{Workload, WorkloadId, WorkloadKind};
+use workload_kind::History;
 
 #[derive(Default)]
 pub struct Cluster {
@@ -66,9 +68,9 @@ pub struct Cluster {
     /// By pod.
     pub unschedulable: Table<Quote>,
     pub gaps: Gaps,
-    workloads: [Table<Box<Workload>>; 3],
-    replica_sets: History,
-    controller_revisions: History,
+    workloads: [Table<Box<Workload>>; WorkloadKind::ALL.len()],
+    replica_sets: RevisionsByNamespace,
+    controller_revisions: RevisionsByNamespace,
 }
 
 /// Borrows the table of a kind, shared or mutably. Nodes and pods have none.
@@ -110,9 +112,24 @@ impl Cluster {
         self.history(namespace, owner.kind).map_or(&[], |revisions| revisions.of(owner))
     }
 
-    fn history(&self, namespace: &str, kind: WorkloadKind) -> Option<&Revisions> {
-        let history = if kind == WorkloadKind::Deployment { &self.replica_sets } else { &self.controller_revisions };
+    /// The orphaned revisions that the workload's controller would take over.
+    pub fn adoptable_revisions<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Revision> + Clone {
+        let orphans = self.revisions(&workload.namespace, &OwnedRevision::nobody(workload.id.kind));
+        orphans.iter().filter(|orphan| {
+            orphan.active.as_ref().is_some_and(|active| workload.selector.matches(&active.template.labels))
+        })
+    }
+
+    fn history(&self, namespace: &str, kind: WorkloadKind) -> Option<&RevisionIndex> {
+        let history = match kind.api().history {
+            History::ReplicaSets => &self.replica_sets,
+            History::ControllerRevisions => &self.controller_revisions,
+        };
         history.0.get(namespace)
+    }
+
+    pub fn bound_volume(&self, namespace: &str, claim: &str) -> Option<&Volume> {
+        self.volumes.named(&self.claims.get(namespace, claim)?.volume_name)
     }
 
     pub fn namespace_labels(&self, name: &str) -> Cow<'_, Labels> {
@@ -127,7 +144,7 @@ impl Cluster {
         let Some(record) = record else { return self.remove(kind, namespace, name) };
         self.gaps.close(kind, namespace, name);
         match record {
-            Record::Namespace(it) => self.namespaces.put(namespace, name, it),
+            Record::Namespace(record) => self.namespaces.put(namespace, name, record),
             Record::Node(node) => _ = self.nodes.put(name, node),
             Record::Pod(mut pod) => {
                 match pod.unschedulable.take() {
@@ -137,34 +154,36 @@ impl Cluster {
                 self.pods.put(&mut self.nodes, namespace, name, pod);
             }
             Record::CreateFailure(event) => self.create_failures.put(namespace, name, event),
-            Record::Revision(mut it) => {
-                if let (Some(active), Some(owner)) = (&mut it.revision.active, self.workload(namespace, &it.owner))
+            Record::Revision(mut record) => {
+                if let (Some(active), Some(owner)) =
+                    (&mut record.revision.active, self.workload(namespace, &record.owner))
                     && active.template == owner.template
                 {
                     active.template = owner.template.clone();
                 }
                 let history =
                     if kind == Kind::ReplicaSet { &mut self.replica_sets } else { &mut self.controller_revisions };
-                history.0.entry(namespace.clone()).or_default().put(it);
+                history.0.entry(namespace.clone()).or_default().put(record);
             }
-            Record::Workload(mut it) => {
-                let shared = self.history(namespace, it.id.kind).and_then(|held| held.shared(&it.id, &it.template));
-                it.template = shared.unwrap_or(it.template);
-                it.namespace = namespace.clone();
-                self.workloads[it.id.kind as usize].put(namespace, name, Box::new(it));
+            Record::Workload(mut record) => {
+                let shared =
+                    self.history(namespace, record.id.kind).and_then(|held| held.shared(&record.id, &record.template));
+                record.template = shared.unwrap_or(record.template);
+                record.namespace = namespace.clone();
+                self.workloads[record.id.kind as usize].put(namespace, name, Box::new(record));
             }
-            Record::LimitRange(it) => self.limit_ranges.put(namespace, name, it),
-            Record::Quota(it) => self.quotas.put(namespace, name, it),
-            Record::PodAutoscaler(it) => self.pod_autoscalers.put(namespace, name, it),
-            Record::DisruptionBudget(it) => self.disruption_budgets.put(namespace, name, it),
-            Record::Claim(it) => self.claims.put(namespace, name, it),
-            Record::Volume(it) => self.volumes.put(namespace, name, it),
-            Record::StorageDriver(it) => self.storage_drivers.put(namespace, name, it),
-            Record::PriorityClass(it) => self.priority_classes.put(namespace, name, it),
-            Record::RuntimeClass(it) => self.runtime_classes.put(namespace, name, it),
-            Record::NodePool(it) => self.node_pools.put(namespace, name, it),
-            Record::AutoscalerStatus(it) if name == STATUS_CONFIG_MAP => {
-                self.autoscaler_statuses.put(namespace, name, it)
+            Record::LimitRange(record) => self.limit_ranges.put(namespace, name, record),
+            Record::Quota(record) => self.quotas.put(namespace, name, record),
+            Record::PodAutoscaler(record) => self.pod_autoscalers.put(namespace, name, record),
+            Record::DisruptionBudget(record) => self.disruption_budgets.put(namespace, name, record),
+            Record::Claim(record) => self.claims.put(namespace, name, record),
+            Record::Volume(record) => self.volumes.put(namespace, name, record),
+            Record::StorageDriver(record) => self.storage_drivers.put(namespace, name, record),
+            Record::PriorityClass(record) => self.priority_classes.put(namespace, name, record),
+            Record::RuntimeClass(record) => self.runtime_classes.put(namespace, name, record),
+            Record::NodePool(record) => self.node_pools.put(namespace, name, record),
+            Record::AutoscalerStatus(record) if name == STATUS_CONFIG_MAP => {
+                self.autoscaler_statuses.put(namespace, name, record)
             }
             Record::AutoscalerStatus(_) => {}
         }
@@ -225,17 +244,16 @@ impl Cluster {
     }
 }
 
-/// Revisions by namespace.
 #[derive(Default)]
-struct History(HashMap<Text, Revisions>);
+struct RevisionsByNamespace(HashMap<Text, RevisionIndex>);
 
-impl Keyed for History {
+impl Keyed for RevisionsByNamespace {
     fn keys(&self) -> Box<dyn Iterator<Item = (&Text, &Text)> + '_> {
         Box::new(self.0.iter().flat_map(|(namespace, held)| held.names().map(move |name| (namespace, name))))
     }
 
     fn count(&self) -> usize {
-        self.0.values().map(Revisions::len).sum()
+        self.0.values().map(RevisionIndex::len).sum()
     }
 
     fn remove(&mut self, namespace: &str, name: &str) {

@@ -146,6 +146,13 @@ impl Nodes {
         NodeSet::with_capacity(self.slots.len())
     }
 
+    /// The node of this name, or none.
+    pub fn only(&self, name: &str) -> NodeSet {
+        let mut only = self.none();
+        only.extend(self.id_of(name).map(|id| id as usize));
+        only
+    }
+
     pub fn count(&self) -> usize {
         self.present.count_ones(..)
     }

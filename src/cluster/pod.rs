@@ -3,13 +3,13 @@
 use foldhash::HashMap;
 use serde::Deserialize;
 
-use super::evidence::Quote;
-use super::labels::Text;
-use super::meta::{Condition, Meta, Object, TEMPLATE_HASH_KEY, condition};
+use super::labels::{Labels, Text};
+use super::meta::{Condition, Meta, Object, Quote, TEMPLATE_HASH_KEY, condition};
 use super::pod_shape::{PodShape, container_resources};
 use super::pod_spec::PodSpec;
 use super::resources::{Requirements, Resources};
 use super::workload::{WorkloadId, WorkloadKind};
+use super::workload_kind::History;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PodState {
@@ -32,21 +32,26 @@ pub struct Owner {
 impl Owner {
     fn of(pod: &Meta) -> Self {
         let Some(controller) = pod.controller() else { return Self::default() };
-        let workload = match controller.built_in_kind() {
-            "ReplicaSet" => Some(Self::deployment_of(&controller.name, pod.labels.get(TEMPLATE_HASH_KEY))),
-            kind => WorkloadKind::named(kind).map(|kind| WorkloadId { kind, name: controller.name.clone() }),
+        let workload = match (controller.group(), controller.kind.as_str()) {
+            ("apps", "ReplicaSet") => {
+                Some(Self::namesake_of(&controller.name, &pod.labels, pod.labels.get(TEMPLATE_HASH_KEY)))
+            }
+            (group, kind) => {
+                WorkloadKind::in_group(group, kind).map(|kind| WorkloadId { kind, name: controller.name.clone() })
+            }
         };
-        let lacks_scale = matches!(
-            (controller.api_version.as_str(), controller.kind.as_str()),
-            ("batch/v1", "Job") | ("apps/v1", "DaemonSet") | ("v1", "Node")
-        );
+        let lacks_scale = match &workload {
+            Some(workload) => !workload.kind.api().has_replicas,
+            None => matches!((controller.group(), controller.kind.as_str()), ("batch", "Job") | ("", "Node")),
+        };
         Self { name: controller.name.clone(), workload, lacks_scale }
     }
 
-    /// The Deployment that a ReplicaSet is named after.
-    pub fn deployment_of(replica_set: &str, hash: Option<&Text>) -> WorkloadId {
+    /// The workload that a ReplicaSet is named after. `labels` are its pods'.
+    pub fn namesake_of(replica_set: &str, labels: &Labels, hash: Option<&Text>) -> WorkloadId {
         let name = hash.and_then(|hash| replica_set.strip_suffix(hash.as_str())?.strip_suffix('-'));
-        WorkloadId { kind: WorkloadKind::Deployment, name: name.unwrap_or(replica_set).into() }
+        let kind = WorkloadKind::behind_revision(History::ReplicaSets, |key| labels.contains(key));
+        WorkloadId { kind, name: name.unwrap_or(replica_set).into() }
     }
 }
 

@@ -7,19 +7,19 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use hashbrown::HashTable;
+use slab::Slab;
 use smallvec::SmallVec;
 
+pub use super::label_index::GroupId;
 use super::label_index::{COMMON_FROM, LabelIndex};
 use super::labels::{Fingerprint, Labels, Selector, Text, hash_of_pair};
 use super::nodes::Nodes;
 use super::pod::{Owner, Pod, PodState};
 use super::pod_shape::PodShape;
 use super::pod_spec::PodTerm;
-use super::slab::Slab;
 use super::topology::{NodeId, NodeSet};
 use super::workload::WorkloadId;
 
-pub type GroupId = u32;
 type PodId = u32;
 
 /// An `Option` would make each member a third larger.
@@ -102,15 +102,15 @@ impl Pods {
     }
 
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        self.groups.values()
+        self.groups.iter().map(|(_, group)| group)
     }
 
     pub fn group(&self, id: GroupId) -> &Group {
-        &self.groups[id]
+        &self.groups[id as usize]
     }
 
     pub fn name_of(&self, member: &Member) -> &Text {
-        &self.entries[member.pod].name
+        &self.entries[member.pod as usize].name
     }
 
     pub fn lowest_priority(&self) -> Option<i32> {
@@ -122,13 +122,13 @@ impl Pods {
     }
 
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Group> {
-        self.summaries(namespace).iter().map(|summary| &self.groups[summary.group])
+        self.summaries(namespace).iter().map(|summary| &self.groups[summary.group as usize])
     }
 
     pub fn matching<'a>(&'a self, namespace: &str, selector: &Selector) -> impl Iterator<Item = &'a Group> {
         let required = selector.fingerprint();
         let likely = self.summaries(namespace).iter().filter(move |summary| summary.labels.covers(required));
-        likely.map(|summary| &self.groups[summary.group]).filter(|group| selector.matches(&group.shape.labels))
+        likely.map(|summary| &self.groups[summary.group as usize]).filter(|group| selector.matches(&group.shape.labels))
     }
 
     /// In every namespace.
@@ -136,8 +136,8 @@ impl Pods {
         let carriers = |(key, value): (&Text, &Text)| self.by_label.carriers(hash_of_pair(key, value));
         // Counting is cut short, since it only has to tell a rare label from a common one.
         let rarest = selector.required_pairs().map(carriers).min_by_key(|it| it.clone().take(COMMON_FROM).count());
-        let unindexed = rarest.is_none().then(|| self.groups.values());
-        let indexed = rarest.into_iter().flatten().map(|group| &self.groups[group]);
+        let unindexed = rarest.is_none().then(|| self.groups());
+        let indexed = rarest.into_iter().flatten().map(|group| &self.groups[group as usize]);
         let is_the_pair = selector.sole_pair().is_some();
         let candidates = indexed.chain(unindexed.into_iter().flatten());
         candidates.filter(move |group| is_the_pair || selector.matches(&group.shape.labels))
@@ -154,28 +154,29 @@ impl Pods {
         let far = self.far_repellers.iter().map(|(&group, &repels)| (group, repels));
         let carried = labels.fingerprint();
         let likely = near.chain(far).filter(move |(_, repels)| carried.covers(*repels));
-        likely.map(|(group, _)| &self.groups[group]).filter(|group| group.seats().next().is_some())
+        likely.map(|(group, _)| &self.groups[group as usize]).filter(|group| group.seats().next().is_some())
     }
 
     pub fn on_host_port(&self, port: u16) -> impl Iterator<Item = &Group> {
-        self.by_host_port.get(&port).into_iter().flatten().map(|&group| &self.groups[group])
+        self.by_host_port.get(&port).into_iter().flatten().map(|&group| &self.groups[group as usize])
     }
 
     pub fn of_workload<'a>(&'a self, namespace: &str, id: &WorkloadId) -> impl Iterator<Item = &'a Group> + use<'a> {
         let groups = self.by_namespace.get(namespace).and_then(|pods| pods.by_workload.get(id));
-        groups.into_iter().flatten().map(|&group| &self.groups[group])
+        groups.into_iter().flatten().map(|&group| &self.groups[group as usize])
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = (&Text, &Text)> {
-        self.entries.values().map(|entry| (&self.groups[entry.group].namespace, &entry.name))
+        self.entries.iter().map(|(_, entry)| (&self.groups[entry.group as usize].namespace, &entry.name))
     }
 
     pub(super) fn put(&mut self, nodes: &mut Nodes, namespace: &Text, name: &Text, pod: Pod) {
         self.remove(nodes, namespace, name);
         let group_id = self.group_for(namespace, pod.owner, pod.shape);
-        let group = &mut self.groups[group_id];
+        let group = &mut self.groups[group_id as usize];
         let id =
-            self.entries.insert(Entry { name: name.clone(), group: group_id, position: group.members.len() as u32 });
+            self.entries.insert(Entry { name: name.clone(), group: group_id, position: group.members.len() as u32 })
+                as PodId;
         let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
         let member = Member { pod: id, node, state: pod.state, has_started: pod.has_started };
         if let Some(node) = member.seat() {
@@ -183,20 +184,22 @@ impl Pods {
             self.by_label.seat(&group.shape.labels, node);
         }
         group.members.push(member);
-        let hash_of = |id: &PodId| self.hasher.hash_one(self.entries[*id].name.as_str());
+        let hash_of = |id: &PodId| self.hasher.hash_one(self.entries[*id as usize].name.as_str());
         self.by_namespace.entry(namespace.clone()).or_default().by_name.insert_unique(hash_of(&id), id, hash_of);
     }
 
     pub(super) fn remove(&mut self, nodes: &mut Nodes, namespace: &str, name: &str) {
         let Some(pods) = self.by_namespace.get_mut(namespace) else { return };
-        let Ok(found) = pods.by_name.find_entry(self.hasher.hash_one(name), |&id| self.entries[id].name == name) else {
+        let Ok(found) =
+            pods.by_name.find_entry(self.hasher.hash_one(name), |&id| self.entries[id as usize].name == name)
+        else {
             return;
         };
-        let entry = self.entries.remove(found.remove().0);
-        let group = &mut self.groups[entry.group];
+        let entry = self.entries.remove(found.remove().0 as usize);
+        let group = &mut self.groups[entry.group as usize];
         let member = group.members.swap_remove(entry.position as usize);
         if let Some(moved) = group.members.get(entry.position as usize) {
-            self.entries[moved.pod].position = entry.position;
+            self.entries[moved.pod as usize].position = entry.position;
         }
         if let Some(node) = member.seat() {
             nodes.charge(node, &group.shape, -1);
@@ -213,15 +216,18 @@ impl Pods {
     fn group_for(&mut self, namespace: &Text, owner: Owner, shape: PodShape) -> GroupId {
         let hash = self.hasher.hash_one((namespace, &owner, &shape));
         let same = |group: &Group| group.namespace == *namespace && group.owner == owner && *group.shape == shape;
-        if let Some(&(_, id)) = self.by_identity.find(hash, |&(held, id)| held == hash && same(&self.groups[id])) {
+        if let Some(&(_, id)) =
+            self.by_identity.find(hash, |&(held, id)| held == hash && same(&self.groups[id as usize]))
+        {
             return id;
         }
         let pods = self.by_namespace.entry(namespace.clone()).or_default();
-        let (shape, position) = (Arc::new(shape), pods.summaries.len() as u32);
+        let shape = Arc::new(shape);
+        let position = pods.summaries.len() as u32;
         let group = Group { id: 0, namespace: namespace.clone(), owner, shape, members: Vec::new(), position };
-        let id = self.groups.insert(group);
-        self.groups[id].id = id;
-        let Group { shape, owner, .. } = &self.groups[id];
+        let id = self.groups.insert(group) as GroupId;
+        self.groups[id as usize].id = id;
+        let Group { shape, owner, .. } = &self.groups[id as usize];
 
         let selectors = shape.repels.iter().filter_map(|term| term.label_selector.as_ref());
         let mut repels = selectors.map(Selector::fingerprint).fold(Fingerprint::UNMATCHABLE, Fingerprint::common);
@@ -232,7 +238,7 @@ impl Pods {
         if let Some(workload) = &owner.workload {
             pods.by_workload.entry(workload.clone()).or_default().push(id);
         }
-        self.by_label.add_group(id, &shape.labels, |group| self.groups[group].seats());
+        self.by_label.add_group(id, &shape.labels, |group| self.groups[group as usize].seats());
         for port in &shape.ports {
             self.by_host_port.entry(port.port).or_default().insert(id);
         }
@@ -242,7 +248,7 @@ impl Pods {
     }
 
     fn drop_group(&mut self, id: GroupId) {
-        let Group { namespace, owner, shape, position, .. } = self.groups.remove(id);
+        let Group { namespace, owner, shape, position, .. } = self.groups.remove(id as usize);
         let hash = self.hasher.hash_one((&namespace, &owner, &*shape));
         if let Ok(found) = self.by_identity.find_entry(hash, |&(_, held)| held == id) {
             found.remove();
@@ -263,7 +269,7 @@ impl Pods {
         let Some(pods) = self.by_namespace.get_mut(&namespace) else { return };
         pods.summaries.swap_remove(position as usize);
         if let Some(moved) = pods.summaries.get(position as usize) {
-            self.groups[moved.group].position = position;
+            self.groups[moved.group as usize].position = position;
         }
         if let Some(workload) = &owner.workload
             && let Some(groups) = pods.by_workload.get_mut(workload)

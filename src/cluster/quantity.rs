@@ -26,7 +26,9 @@ impl Quantity {
         let (binary_exponent, decimal_exponent) = exponents(suffix)?;
 
         // 19 digits times 2^60 fit in a u128. Later digits only round up.
-        let (mut digits, mut exponent, mut inexact) = (0_u128, decimal_exponent + 3 - fraction.len() as i64, false);
+        let mut digits = 0_u128;
+        let mut exponent = decimal_exponent + 3 - fraction.len() as i64;
+        let mut inexact = false;
         for digit in whole.bytes().chain(fraction.bytes()).map(|byte| u128::from(byte - b'0')) {
             if digits < 10_u128.pow(18) {
                 digits = digits * 10 + digit;

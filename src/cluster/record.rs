@@ -15,6 +15,7 @@ use super::pod_spec::{Present, Toleration};
 use super::revisions::OwnedRevision;
 use super::storage::{Claim, StorageDriver, Volume};
 use super::workload::{Manifest, Workload, WorkloadKind};
+use super::workload_kind::KindApi;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -53,15 +54,12 @@ impl Endpoint {
 }
 
 impl Kind {
-    pub const ALL: [Self; 20] = [
+    const SUPPORTING: [Self; 17] = [
         Self::Namespace,
         Self::Node,
         Self::Pod,
         Self::ReplicaSet,
         Self::ControllerRevision,
-        Self::Workload(WorkloadKind::Deployment),
-        Self::Workload(WorkloadKind::StatefulSet),
-        Self::Workload(WorkloadKind::DaemonSet),
         Self::LimitRange,
         Self::Quota,
         Self::PodAutoscaler,
@@ -76,6 +74,19 @@ impl Kind {
         Self::CreateFailure,
     ];
 
+    pub const ALL: [Self; Self::SUPPORTING.len() + WorkloadKind::ALL.len()] = {
+        let mut all = [Self::Namespace; _];
+        let mut index = 0;
+        while index < all.len() {
+            all[index] = match index.checked_sub(Self::SUPPORTING.len()) {
+                None => Self::SUPPORTING[index],
+                Some(workload) => Self::Workload(WorkloadKind::ALL[workload]),
+            };
+            index += 1;
+        }
+        all
+    };
+
     /// What the webhook needs. Budgets hold up drains, never rollouts, and Events are only quoted.
     pub fn watched() -> impl Iterator<Item = Self> {
         Self::ALL.into_iter().filter(|kind| !matches!(kind, Self::DisruptionBudget | Self::CreateFailure))
@@ -88,9 +99,10 @@ impl Kind {
             Self::Pod => Endpoint::of::<core::v1::Pod>(),
             Self::ReplicaSet => Endpoint::of::<apps::v1::ReplicaSet>(),
             Self::ControllerRevision => Endpoint::of::<apps::v1::ControllerRevision>(),
-            Self::Workload(WorkloadKind::Deployment) => Endpoint::of::<apps::v1::Deployment>(),
-            Self::Workload(WorkloadKind::StatefulSet) => Endpoint::of::<apps::v1::StatefulSet>(),
-            Self::Workload(WorkloadKind::DaemonSet) => Endpoint::of::<apps::v1::DaemonSet>(),
+            Self::Workload(kind) => {
+                let &KindApi { group, version, name, plural, .. } = kind.api();
+                Endpoint { group, version, kind: name, plural }
+            }
             Self::LimitRange => Endpoint::of::<core::v1::LimitRange>(),
             Self::Quota => Endpoint::of::<core::v1::ResourceQuota>(),
             Self::PodAutoscaler => Endpoint::of::<autoscaling::v2::HorizontalPodAutoscaler>(),

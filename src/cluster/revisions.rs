@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Cluster;
 use super::digest::Digest;
 use super::labels::Text;
-use super::meta::{Meta, REVISION_HASH_KEY, TEMPLATE_HASH_KEY};
-use super::workload::{Template, Workload, WorkloadId, WorkloadKind};
+use super::meta::Meta;
+use super::workload::{Template, WorkloadId, WorkloadKind};
+use super::workload_kind::History;
 
 /// Most revisions are history without pods, so the record is small and the rest is boxed.
 #[derive(Clone, Debug)]
@@ -73,13 +73,13 @@ impl OwnedRevision {
     /// Reads a ReplicaSet or a ControllerRevision. `None` if some other controller owns it.
     pub(super) fn decode(json: &str) -> serde_json::Result<Option<Self>> {
         let Written { metadata: meta, spec, data, revision } = serde_json::from_str(json)?;
-        let owner = match meta.controller().map(|it| (WorkloadKind::named(it.built_in_kind()), &it.name)) {
-            Some((Some(kind), name)) => WorkloadId { kind, name: name.clone() },
-            Some((None, _)) => return Ok(None),
-            None if data.is_none() => Self::nobody(WorkloadKind::Deployment),
-            None if meta.labels.contains(REVISION_HASH_KEY) => Self::nobody(WorkloadKind::DaemonSet),
-            None => Self::nobody(WorkloadKind::StatefulSet),
+        let history = if data.is_some() { History::ControllerRevisions } else { History::ReplicaSets };
+        let owner = match meta.controller() {
+            Some(owner) => WorkloadKind::in_group(owner.group(), &owner.kind)
+                .map(|kind| WorkloadId { kind, name: owner.name.clone() }),
+            None => Some(Self::nobody(WorkloadKind::behind_revision(history, |key| meta.labels.contains(key)))),
         };
+        let Some(owner) = owner else { return Ok(None) };
         let spec = data.map_or(Ok(spec), |data| serde_json::from_str::<Written>(data.get()).map(|it| it.spec))?;
         let Some(template) = spec.template.map(RawValue::get) else { return Ok(None) };
         let digest = Digest::of_template(template)?;
@@ -95,11 +95,7 @@ impl OwnedRevision {
         } else {
             None
         };
-        let hash = match owner.kind {
-            WorkloadKind::Deployment => meta.labels.get(TEMPLATE_HASH_KEY),
-            WorkloadKind::StatefulSet => Some(&meta.name),
-            WorkloadKind::DaemonSet => meta.labels.get(REVISION_HASH_KEY),
-        };
+        let hash = (owner.kind.api().revision_hash)(&meta);
         let is_the_list = |record: &&str| serde_json::from_str::<Vec<_>>(record).is_ok_and(|it| digest.has_spread(&it));
         let created = meta.creation_timestamp.as_ref().and_then(|it| it.parse::<Timestamp>().ok());
         let revision = Revision {
@@ -115,25 +111,15 @@ impl OwnedRevision {
     }
 }
 
-impl Cluster {
-    /// The orphaned revisions that the workload's controller would take over.
-    pub fn adoptable_revisions<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Revision> + Clone {
-        let orphans = self.revisions(&workload.namespace, &OwnedRevision::nobody(workload.id.kind));
-        orphans.iter().filter(|orphan| {
-            orphan.active.as_ref().is_some_and(|active| workload.selector.matches(&active.template.labels))
-        })
-    }
-}
-
 /// One namespace's ReplicaSets, or its ControllerRevisions.
 #[derive(Default)]
-pub struct Revisions {
+pub struct RevisionIndex {
     by_owner: HashMap<Arc<WorkloadId>, Vec<Revision>>,
     /// Keyed by a hash of the revision's name.
     owners: HashMap<u64, Arc<WorkloadId>>,
 }
 
-impl Revisions {
+impl RevisionIndex {
     /// Oldest first, as the controller orders them.
     pub fn of(&self, owner: &WorkloadId) -> &[Revision] {
         self.by_owner.get(owner).map_or(&[], Vec::as_slice)

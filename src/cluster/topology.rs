@@ -103,6 +103,23 @@ impl Topology {
         self.domains().filter(|(_, domain)| domain.meets(set)).count()
     }
 
+    /// Adds the domain around each of these nodes. A node without the key has none.
+    pub fn add_domains_around(&self, nodes: impl Iterator<Item = NodeId>, set: &mut NodeSet) {
+        if self.is_per_node() {
+            // Unlike `extend`, `for_each` turns a chain of iterators into plain loops.
+            let mut occupied = NodeSet::with_capacity(set.len());
+            nodes.for_each(|node| occupied.grow_and_insert(node as usize));
+            occupied.intersect_with(&self.carriers);
+            return set.union_with(&occupied);
+        }
+        let mut seen = FixedBitSet::with_capacity(self.id_bound());
+        for domain in nodes.filter_map(|node| self.domain_of(node)) {
+            if !seen.put(domain as usize) {
+                self.domain(domain).add_to(set);
+            }
+        }
+    }
+
     /// Whether no domain straddles two of `wider`. Nodes without the wider key count as one more domain of it.
     pub fn nests_in(&self, wider: &Self) -> bool {
         self.domains()
@@ -119,7 +136,8 @@ impl Topology {
             self.domains[id as usize].value = value.clone();
             id
         });
-        let (index, domain) = (node as usize, &mut self.domains[id as usize]);
+        let index = node as usize;
+        let domain = &mut self.domains[id as usize];
         domain.members.insert(domain.members.partition_point(|&member| member < node), node);
         match &mut domain.bits {
             Some(bits) => bits.grow_and_insert(index),
@@ -139,7 +157,8 @@ impl Topology {
 
     pub(super) fn remove(&mut self, node: NodeId) {
         let Some(id) = self.domain_of(node) else { return };
-        let (index, domain) = (node as usize, &mut self.domains[id as usize]);
+        let index = node as usize;
+        let domain = &mut self.domains[id as usize];
         domain.members.retain(|member| *member != node);
         if let Some(bits) = &mut domain.bits {
             bits.remove(index);

@@ -3,62 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::digest::Digest;
 use super::evidence::{Distress, WorkloadStatus};
 use super::labels::{Labels, Selector, Text};
 use super::manager::Manager;
-use super::meta::{Meta, Object, REVISION_HASH_KEY, TEMPLATE_HASH_KEY};
+use super::meta::{Meta, Object, TEMPLATE_HASH_KEY};
 use super::pod_spec::PodSpec;
-use super::strategy::{Amount, Strategy, StrategyType, WrittenStrategy};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-pub enum WorkloadKind {
-    Deployment,
-    StatefulSet,
-    DaemonSet,
-}
-
-impl WorkloadKind {
-    pub const ALL: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet];
-
-    pub fn named(kind: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|known| known.name() == kind)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Deployment => "Deployment",
-            Self::StatefulSet => "StatefulSet",
-            Self::DaemonSet => "DaemonSet",
-        }
-    }
-
-    /// The label that tells one revision's pods from another's.
-    pub fn revision_key(self) -> &'static str {
-        if self == Self::Deployment { TEMPLATE_HASH_KEY } else { REVISION_HASH_KEY }
-    }
-
-    pub fn strategy_field(self) -> &'static str {
-        if self == Self::Deployment { "strategy" } else { "updateStrategy" }
-    }
-
-    pub fn default_strategy(self) -> Strategy {
-        let (max_surge, max_unavailable) = match self {
-            Self::Deployment => (Amount::Percent(25), Amount::Percent(25)),
-            Self::StatefulSet | Self::DaemonSet => (Amount::Count(0), Amount::Count(1)),
-        };
-        Strategy { kind: StrategyType::RollingUpdate, max_surge, max_unavailable, partition: 0 }
-    }
-}
-
-impl fmt::Display for WorkloadKind {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+use super::strategy::{Strategy, WrittenStrategy};
+use super::workload_kind::KindApi;
+pub use super::workload_kind::WorkloadKind;
 
 /// A workload within its namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -122,6 +78,17 @@ pub struct Workload {
     pub spread: Option<Text>,
 }
 
+impl Workload {
+    pub fn api(&self) -> &'static KindApi {
+        self.id.kind.api()
+    }
+
+    /// The same with a template that equals no revision's, as after a restart.
+    pub fn restarted(&self) -> Self {
+        Self { digest: Digest { rest: !self.digest.rest, ..self.digest }, ..self.clone() }
+    }
+}
+
 impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {}/{}", self.id.kind, self.namespace, self.id.name)
@@ -177,9 +144,10 @@ impl<'a> Manifest<'a> {
         let Object::<Spec, WorkloadStatus> { metadata: meta, spec, status } = serde_json::from_str(json)?;
         let selector_json = spec.selector.ok_or_else(|| Error::custom("spec.selector is missing"))?.get();
         let template_json = spec.template.ok_or_else(|| Error::custom("spec.template is missing"))?.get();
-        let strategy = if kind == WorkloadKind::Deployment { spec.strategy } else { spec.update_strategy };
-        let defaults = kind.default_strategy();
-        let stateful = (kind == WorkloadKind::StatefulSet).then(|| Stateful {
+        let api = kind.api();
+        let strategy = if api.strategy_field == "strategy" { spec.strategy } else { spec.update_strategy };
+        let defaults = api.default_strategy;
+        let stateful = api.has_ordinals.then(|| Stateful {
             parallel: spec.pod_management_policy == "Parallel",
             first_ordinal: spec.ordinals.start,
             claim_templates: spec.volume_claim_templates.into_iter().map(|claim| claim.metadata.name).collect(),
@@ -187,11 +155,7 @@ impl<'a> Manifest<'a> {
         });
         let name = if meta.name.is_empty() { &meta.generate_name } else { &meta.name };
         let replicas = spec.replicas.unwrap_or(1).try_into().map_err(|_| Error::custom("spec.replicas is negative"))?;
-        let distress = match kind {
-            WorkloadKind::Deployment => status.of_deployment(),
-            WorkloadKind::StatefulSet => status.of_stateful_set(meta.generation, replicas),
-            WorkloadKind::DaemonSet => status.of_daemon_set(meta.generation),
-        };
+        let distress = (api.distress)(&status, meta.generation, replicas);
         let workload = Workload {
             id: WorkloadId { kind, name: name.clone() },
             namespace: meta.namespace.clone(),
@@ -205,8 +169,8 @@ impl<'a> Manifest<'a> {
             operator_owned: meta.controller().is_some(),
             manager: Manager::marked_on(&meta).map(Box::new),
             distress: distress.map(Box::new),
-            spread: meta.annotation(|it| it.spread.clone()),
-            mode: meta.annotation(|it| it.mode.clone()),
+            spread: meta.annotation(|all| all.spread.clone()),
+            mode: meta.annotation(|all| all.mode.clone()),
         };
         Ok(Self { workload, meta, strategy, selector_json, template_json })
     }

@@ -46,3 +46,43 @@ impl Budget {
         result
     }
 }
+
+/// The steps that each piece of work is charged. Only their ratios matter, and those follow measured times.
+pub mod cost {
+    /// Looking at a group of pods, besides one step for each member.
+    pub const POD_GROUP: usize = 8;
+    /// Matching an affinity term against one set of labels.
+    pub const TERM_MATCH: usize = 8;
+    /// Describing a node, besides one step for each thing that can set it apart.
+    pub const NODE_SIGNATURE: usize = 8;
+    /// Sorting a node into its domain.
+    pub const NODE_SORTED: usize = 4;
+    /// Judging one node of a DaemonSet, or making room for one ordinal of a StatefulSet.
+    pub const POD_JUDGED: usize = 8;
+    /// Setting up one ordinal for the search.
+    pub const ORDINAL_SEARCHED: usize = 64;
+    /// Copying a node with its share of the indexes.
+    pub const NODE_COPIED: usize = 20;
+    /// Measuring the edit distance between two names.
+    pub const NAME_COMPARED: usize = 50;
+
+    /// Compiling one rule, which takes a few sets of nodes.
+    pub fn rule(nodes: usize) -> usize {
+        200 + nodes / 8
+    }
+
+    /// One pass over a set of nodes, a word at a time.
+    pub fn node_set(nodes: usize) -> usize {
+        nodes / 16
+    }
+
+    /// Finding the nodes that reach one volume.
+    pub fn volume(nodes: usize) -> usize {
+        50 + node_set(nodes)
+    }
+
+    /// Matching a selector that no index serves.
+    pub fn pod_scan(pods: usize) -> usize {
+        pods / 2
+    }
+}

@@ -1,22 +1,17 @@
-//! Where may this pod go? Each scheduler rule has a file.
+//! Where may this pod go?
 //!
-//! A [`scene::Scene`] fixes what does not change during a rollout: the nodes and other workloads' pods. Two kinds of
-//! question are then asked of it. [`counting`] bounds how many pods fit, and [`board`] lists the nodes that take one
-//! more pod in an exact state.
+//! Each of the scheduler's [`filters`] compiles to [`constraints`]. A [`PlacementModel`] holds those for one workload's
+//! pods, and [`solve`] answers questions about them without knowing any filter.
 
-pub mod admission;
-pub mod board;
 pub mod budget;
-pub mod counting;
-mod host_ports;
-pub mod node_affinity;
-pub mod pod_affinity;
+pub mod constraints;
+pub mod filters;
+mod model;
+pub mod pod_admission;
 pub mod quota;
-pub mod refusals;
-pub mod rules;
-pub mod scene;
-pub mod spread;
-pub mod taints;
-mod tally;
-mod traits;
-pub mod volumes;
+pub mod solve;
+#[cfg(test)]
+pub mod testing;
+pub mod usable;
+
+pub use model::PlacementModel;

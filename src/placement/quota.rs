@@ -1,17 +1,12 @@
-//! ResourceQuota. A pod that would exceed one is never created.
+//! The room that ResourceQuotas leave a workload. It is no filter: a pod that would exceed one is never created.
 
 use smallvec::SmallVec;
 
-use super::admission::Rejection;
-use super::scene::{KindId, PodKind, Setting};
-use crate::cluster::Cluster;
-use crate::cluster::labels::{Operator, Requirement, Text};
-use crate::cluster::limits::Quota;
+use super::constraints::{FilterContext, OwnPods, PodType, PodTypeId};
+use super::pod_admission::resource_quota::{charge, covers};
+use crate::cluster::labels::Text;
 use crate::cluster::pod::PodState;
-use crate::cluster::pod_shape::PodShape;
-use crate::cluster::pod_spec::PodSpec;
 use crate::cluster::pods::Group;
-use crate::cluster::resources::{Requirements, Role};
 
 /// One line of one quota.
 #[derive(Clone, Debug)]
@@ -21,32 +16,35 @@ pub struct QuotaLimit {
     pub hard: i64,
     /// What other workloads leave.
     pub room: i64,
-    cost: SmallVec<[i64; 4]>,
+    costs: SmallVec<[i64; 4]>,
 }
 
 impl QuotaLimit {
-    pub fn cost(&self, kind: KindId) -> i64 {
-        self.cost[kind as usize]
+    pub fn cost(&self, pod: PodTypeId) -> i64 {
+        self.costs[pod as usize]
     }
 
-    /// Whether one more pod of `kind` may be created beside these, given by kind and number.
-    pub fn admits(&self, kind: KindId, existing: impl Iterator<Item = (KindId, u32)>) -> bool {
-        let used =
-            existing.fold(0_i64, |sum, (kind, count)| sum.saturating_add(self.cost(kind).saturating_mul(count.into())));
-        self.cost(kind) == 0 || used.saturating_add(self.cost(kind)) <= self.room
+    pub fn largest_cost(&self) -> i64 {
+        self.costs.iter().copied().max().unwrap_or(0)
+    }
+
+    /// Whether one more pod may be created beside these, given by type and number.
+    pub fn admits(&self, pod: PodTypeId, existing: impl Iterator<Item = (PodTypeId, u32)>) -> bool {
+        let costs = existing.map(|(other, count)| self.cost(other).saturating_mul(count.into()));
+        self.cost(pod) == 0 || costs.fold(self.cost(pod), i64::saturating_add) <= self.room
     }
 }
 
-pub fn limits(setting: &Setting, kinds: &[PodKind]) -> Vec<QuotaLimit> {
+pub fn limits(context: &FilterContext, own_pods: &OwnPods) -> Vec<QuotaLimit> {
     let mut limits = Vec::new();
-    for (name, quota) in setting.cluster.quotas.within(setting.namespace) {
-        let groups = setting.charged(setting.cluster.pods.in_namespace(setting.namespace));
+    for (name, quota) in context.cluster.quotas.within(context.namespace) {
+        let groups = context.charged(context.cluster.pods.in_namespace(context.namespace));
         let (own, others): (Vec<_>, Vec<_>) =
-            groups.filter(|it| covers(quota, &it.shape)).partition(|it| setting.owns(it));
+            groups.filter(|group| covers(quota, &group.shape)).partition(|group| context.owns(group));
         for (resource, &hard) in quota.spec.hard.iter() {
-            let cost_of = |kind: &PodKind| if covers(quota, &kind.shape) { charge(resource, &kind.shape) } else { 0 };
-            let cost: SmallVec<_> = kinds.iter().map(cost_of).collect();
-            if cost.iter().all(|&cost| cost == 0) {
+            let cost_of = |pod: &PodType| if covers(quota, &pod.shape) { charge(resource, &pod.shape) } else { 0 };
+            let costs: SmallVec<_> = own_pods.types.iter().map(cost_of).collect();
+            if costs.iter().all(|&cost| cost == 0) {
                 continue;
             }
             // Usage comes from the pods, since the quota's status lags. Only it knows of finished pods, though.
@@ -54,7 +52,7 @@ pub fn limits(setting: &Setting, kinds: &[PodKind]) -> Vec<QuotaLimit> {
             if resource == "count/pods" {
                 used = used.max(quota.status.used.amount(resource) - usage(resource, &own));
             }
-            limits.push(QuotaLimit { quota: name.clone(), resource: resource.clone(), hard, room: hard - used, cost });
+            limits.push(QuotaLimit { quota: name.clone(), resource: resource.clone(), hard, room: hard - used, costs });
         }
     }
     limits
@@ -62,58 +60,6 @@ pub fn limits(setting: &Setting, kinds: &[PodKind]) -> Vec<QuotaLimit> {
 
 fn usage(resource: &str, groups: &[&Group]) -> i64 {
     let lasting = |group: &Group| group.members.iter().filter(|pod| pod.state != PodState::Terminating).count() as i64;
-    let total = groups
-        .iter()
-        .fold(0_i64, |sum, it| sum.saturating_add(charge(resource, &it.shape).saturating_mul(lasting(it))));
-    total.min(i64::MAX / 2)
-}
-
-fn charge(resource: &str, pod: &PodShape) -> i64 {
-    match resource.split_once('.') {
-        _ if matches!(resource, "pods" | "count/pods") => 1,
-        Some(("requests", name)) => pod.requests.amount(name),
-        Some(("limits", name)) if !name.contains('/') => pod.limits.amount(name),
-        Some(_) => 0,
-        None => pod.requests.amount(resource),
-    }
-    .max(0)
-}
-
-fn covers(quota: &Quota, pod: &PodShape) -> bool {
-    let in_scope = |scope: &Requirement| match scope.key.as_str() {
-        "Terminating" => pod.has_deadline,
-        "NotTerminating" => !pod.has_deadline,
-        "BestEffort" => pod.best_effort,
-        "NotBestEffort" => !pod.best_effort,
-        "CrossNamespacePodAffinity" => pod.crosses_namespaces,
-        "PriorityClass" => scope.admits(Some(&pod.priority_class).filter(|name| !name.is_empty())),
-        _ => false,
-    };
-    let plain = |scope: &Text| Requirement { key: scope.clone(), operator: Operator::Exists, values: Box::default() };
-    quota.spec.scopes.iter().all(|scope| in_scope(&plain(scope)))
-        && quota.spec.scope_selector.match_expressions.iter().all(|scope| in_scope(&scope.0))
-}
-
-/// Where a quota tracks CPU or memory, every container must state it.
-pub fn check_stated(
-    cluster: &Cluster,
-    namespace: &str,
-    pod: &PodShape,
-    spec: &PodSpec,
-    containers: &[(Role, Requirements)],
-) -> Result<(), Rejection> {
-    if spec.resources.as_ref().is_some_and(|it| !it.requests.is_empty() || !it.limits.is_empty()) {
-        return Ok(());
-    }
-    for (name, quota) in cluster.quotas.within(namespace).filter(|(_, quota)| covers(quota, pod)) {
-        for (tracked, _) in quota.spec.hard.iter() {
-            let (side, resource) = tracked.split_once('.').unwrap_or(("requests", tracked));
-            let states =
-                |it: &Requirements| if side == "limits" { &it.limits } else { &it.requests }.contains(resource);
-            if matches!(resource, "cpu" | "memory") && !containers.iter().all(|(_, container)| states(container)) {
-                return Err(Rejection(format!("every container must state {side}.{resource} (ResourceQuota {name})")));
-            }
-        }
-    }
-    Ok(())
+    let charges = groups.iter().map(|group| charge(resource, &group.shape).saturating_mul(lasting(group)));
+    charges.fold(0, i64::saturating_add).min(i64::MAX / 2)
 }

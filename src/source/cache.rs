@@ -52,7 +52,8 @@ impl Cache {
     }
 
     pub fn awaiting_lists() -> Self {
-        let (lagging, stale_since) = (Kind::watched().map(bit).sum::<u32>().into(), Some(Instant::now()).into());
+        let lagging = Kind::watched().map(bit).sum::<u32>().into();
+        let stale_since = Some(Instant::now()).into();
         Self { is_live: true, lagging, was_synced: false.into(), stale_since, ..Self::of(Cluster::default()) }
     }
 

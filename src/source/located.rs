@@ -1,6 +1,7 @@
 //! A YAML document that remembers the line of each field.
 
 use foldhash::HashMap;
+use json_patch::jsonptr::Pointer;
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -22,9 +23,9 @@ pub struct Lines {
 impl Lines {
     /// The line of the field at a JSON pointer, or of its nearest ancestor that is written.
     pub fn of(&self, pointer: &str) -> u64 {
-        let steps = pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"));
+        let steps = Pointer::parse(pointer).into_iter().flat_map(Pointer::tokens);
         let first_field = self.children.values().map(|child| child.line).min();
-        let reached = steps.scan(self, |at, step| at.children.get(&step).inspect(|child| *at = child));
+        let reached = steps.scan(self, |at, step| at.children.get(&*step.decoded()).inspect(|child| *at = child));
         reached.last().map(|at| at.line).or(first_field).unwrap_or(self.line).max(1)
     }
 }

@@ -1,7 +1,6 @@
 //! Finds the slips in a manifest that would make a verdict meaningless, each with its place.
 
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
-use serde::de::DeserializeOwned;
+use json_patch::jsonptr::Token;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
@@ -9,7 +8,8 @@ use crate::cluster::labels::Selector;
 use crate::cluster::pod_spec::PodSpec;
 use crate::cluster::strategy::WrittenStrategy;
 use crate::cluster::workload::WorkloadKind;
-use crate::policy::nearest::closest;
+use crate::cluster::workload_kind::{TypeError, decodes_as};
+use crate::policy::advice::nearest::closest;
 
 const POD: &str = "/spec/template/spec";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -100,7 +100,7 @@ fn misplaced(name: &str) -> Option<String> {
 }
 
 fn child(at: &str, name: &str) -> String {
-    format!("{at}/{}", name.replace('~', "~0").replace('/', "~1"))
+    format!("{at}/{}", Token::new(name).encoded())
 }
 
 /// With `is_complete`, `fields` lists all that may stand here. Otherwise only its own misspellings and strays count.
@@ -133,14 +133,15 @@ fn unknown(at: &str, name: &str, fields: &Fields) -> Slip {
     }
 }
 
-fn check_types<T: DeserializeOwned>(document: &Value, at: &str) -> Option<Slip> {
-    let error = serde_path_to_error::deserialize::<_, T>(document.pointer(at)?).err()?;
+fn check_types(document: &Value, at: &str, decode: fn(&Value) -> Result<(), TypeError>) -> Option<Slip> {
+    let error = decode(document.pointer(at)?).err()?;
     let at = error.path().iter().fold(at.to_owned(), |at, segment| match segment {
         Segment::Seq { index } => format!("{at}/{index}"),
         Segment::Map { key } => child(&at, key),
         Segment::Enum { .. } | Segment::Unknown => at,
     });
-    Some(fatal(&at, format!("{}: {}", at.rsplit('/').next().unwrap_or_default().replace("~1", "/"), error.inner())))
+    let field = Token::from_encoded(at.rsplit('/').next().unwrap_or_default()).ok()?;
+    Some(fatal(&at, format!("{}: {}", field.decoded(), error.inner())))
 }
 
 /// The kind of workload, if it is one that we judge.
@@ -151,10 +152,11 @@ fn identify(document: &Value) -> Result<Option<WorkloadKind>, Slip> {
         document["apiVersion"].as_str().ok_or_else(|| fatal("/kind", "`apiVersion` is missing".into()))?;
     let is_built_in = !api_version.contains('.');
     match WorkloadKind::named(written) {
-        Some(kind) if api_version == "apps/v1" => Ok(Some(kind)),
-        Some(kind) if is_built_in => {
-            Err(fatal("/apiVersion", format!("Kubernetes does not serve a {kind} in {api_version}; use apps/v1")))
-        }
+        Some(kind) if api_version == kind.api_version() => Ok(Some(kind)),
+        Some(kind) if is_built_in => Err(fatal(
+            "/apiVersion",
+            format!("Kubernetes does not serve a {kind} in {api_version}; use {}", kind.api_version()),
+        )),
         _ => match closest(written, WorkloadKind::ALL.into_iter().map(WorkloadKind::name)).filter(|_| is_built_in) {
             Some(nearest) => {
                 Err(fatal("/kind", format!("unknown kind `{written}`; the nearest valid name is `{nearest}`")))
@@ -169,13 +171,15 @@ pub fn proofread(document: &Value) -> Vec<Slip> {
         Ok(Some(kind)) => kind,
         other => return other.err().into_iter().collect(),
     };
-    let (mut slips, strategy) = (Vec::new(), format!("/spec/{}", kind.strategy_field()));
+    let mut slips = Vec::new();
+    let strategy = format!("/spec/{}", kind.api().strategy_field);
     if document["metadata"]["name"].as_str().is_some_and(|name| name.contains("{{")) {
         slips.push(fatal("/metadata/name", "this is an unrendered template".into()));
     }
-    let other_strategy = if kind == WorkloadKind::Deployment { "updateStrategy" } else { "strategy" };
+    let other_strategy = if kind.api().strategy_field == "strategy" { "updateStrategy" } else { "strategy" };
     if document["spec"].get(other_strategy).is_some() {
-        let what = format!("a {kind} has no `{other_strategy}`; the nearest valid name is `{}`", kind.strategy_field());
+        let what =
+            format!("a {kind} has no `{other_strategy}`; the nearest valid name is `{}`", kind.api().strategy_field);
         slips.push(fatal(&format!("/spec/{other_strategy}"), what));
     }
     let containers = format!("{POD}/containers");
@@ -188,13 +192,9 @@ pub fn proofread(document: &Value) -> Vec<Slip> {
     ] {
         check_fields(document.pointer(at).unwrap_or(&Value::Null), at, fields, false, &mut slips);
     }
-    slips.extend(check_types::<PodSpec>(document, POD));
-    slips.extend(check_types::<WrittenStrategy>(document, &strategy));
-    slips.extend(check_types::<Selector>(document, "/spec/selector"));
-    slips.extend(match kind {
-        WorkloadKind::Deployment => check_types::<Deployment>(document, ""),
-        WorkloadKind::StatefulSet => check_types::<StatefulSet>(document, ""),
-        WorkloadKind::DaemonSet => check_types::<DaemonSet>(document, ""),
-    });
+    slips.extend(check_types(document, POD, decodes_as::<PodSpec>));
+    slips.extend(check_types(document, &strategy, decodes_as::<WrittenStrategy>));
+    slips.extend(check_types(document, "/spec/selector", decodes_as::<Selector>));
+    slips.extend(check_types(document, "", kind.api().check_types));
     slips
 }

@@ -132,7 +132,8 @@ fn keep_complaints(from: &Value, to: &mut Value) {
 }
 
 pub fn redact(object: &RawObject) -> serde_json::Result<Value> {
-    let (from, endpoint) = (serde_json::from_str::<Value>(&object.json)?, object.kind.endpoint());
+    let from = serde_json::from_str::<Value>(&object.json)?;
+    let endpoint = object.kind.endpoint();
     let api_version = format!("{}/{}", endpoint.group, endpoint.version);
     let mut to = serde_json::json!({"apiVersion": api_version.trim_start_matches('/'), "kind": endpoint.kind});
     keep(&from, &mut to, "metadata>", METADATA);

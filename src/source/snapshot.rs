@@ -86,7 +86,8 @@ impl<'de> Visitor<'de> for Document {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
-        let (mut fields, mut is_list) = (Map::new(), false);
+        let mut fields = Map::new();
+        let mut is_list = false;
         while let Some(key) = map.next_key::<String>()? {
             if key == "items" {
                 map.next_value::<Option<Document>>()?;

@@ -11,20 +11,19 @@ use super::review::Repaired;
 
 pub async fn publish(client: Client, mut repairs: Receiver<Repaired>) {
     let recorder = Recorder::new(client, "elbowroom.dev/webhook".into());
-    while let Some(Repaired { id, namespace, uid, change }) = repairs.recv().await {
+    while let Some(Repaired { id, namespace, uid, note }) = repairs.recv().await {
         let workload = ObjectReference {
-            api_version: Some("apps/v1".into()),
+            api_version: Some(id.kind.api_version()),
             kind: Some(id.kind.name().into()),
             namespace: Some(namespace.into()),
             name: Some(id.name.into()),
             uid: Some(uid.into()),
             ..ObjectReference::default()
         };
-        let note = Some(format!("Set {change}, since a rollout would otherwise hang."));
         let event = Event {
             type_: EventType::Normal,
             reason: "Repaired".into(),
-            note,
+            note: Some(note),
             action: "Repair".into(),
             secondary: None,
         };

@@ -12,7 +12,7 @@ use prometheus_client::registry::Registry;
 
 use super::review::{Outcome, Route};
 use crate::cluster::record::Kind;
-use crate::policy::finding::Code;
+use crate::policy::advice::finding::Code;
 use crate::source::cache::Cache;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];

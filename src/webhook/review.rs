@@ -10,14 +10,16 @@ use crate::cluster::labels::Text;
 use crate::cluster::limits::PodAutoscaler;
 use crate::cluster::meta::Object;
 use crate::cluster::workload::{WorkloadId, WorkloadKind};
-use crate::policy::check::Action;
-use crate::policy::finding::{Code, Finding};
-use crate::policy::mutate::mutate;
-use crate::policy::settings::is_opted_out;
-use crate::policy::submission::Submission;
-use crate::policy::validate::{Ruling, validate};
-use crate::policy::{Context, repair, scale};
-use crate::rollout::Verdict;
+use crate::policy::Context;
+use crate::policy::admission::modes::is_opted_out;
+use crate::policy::admission::mutate::mutate;
+use crate::policy::admission::submission::Submission;
+use crate::policy::admission::validate::{Ruling, validate};
+use crate::policy::admission::{repair, scale};
+use crate::policy::advice::finding::Action;
+use crate::policy::advice::finding::{Code, Finding};
+use crate::policy::advice::wording::notices;
+use crate::workloads::Verdict;
 
 /// The API server passes on 4,096 characters of warnings from all webhooks together.
 const MOST_WARNINGS: usize = 8;
@@ -50,7 +52,7 @@ pub struct Repaired {
     pub id: WorkloadId,
     pub namespace: Text,
     pub uid: Text,
-    pub change: String,
+    pub note: String,
 }
 
 pub fn answer(context: Context, route: Route, request: &Request) -> (Vec<u8>, Outcome) {
@@ -58,10 +60,7 @@ pub fn answer(context: Context, route: Route, request: &Request) -> (Vec<u8>, Ou
         _ if !matches!(request.operation.as_str(), "CREATE" | "UPDATE") => Outcome::default(),
         _ if is_opted_out(context.cluster, &request.namespace) => Outcome::default(),
         Route::Mutate if request.is_oversized => Outcome::default(),
-        Route::Validate if request.is_oversized => {
-            let notice = Finding::new(Code::NotJudged, "This request was not checked: it is too large.".into());
-            tell(response, &[notice], None)
-        }
+        Route::Validate if request.is_oversized => tell(response, &[notices::request_too_large()], None),
         Route::Mutate => answer_mutate(context, request, response).unwrap_or_default(),
         Route::Validate => answer_validate(context, request, response).unwrap_or_default(),
     })
@@ -72,17 +71,15 @@ fn failing_open(request: &Request, decide: impl FnOnce(&mut Response) -> Outcome
     let mut response = Response::allowing(request);
     let outcome = catch_unwind(AssertUnwindSafe(|| decide(&mut response))).unwrap_or_else(|_| {
         response = Response::allowing(request);
-        let apology =
-            Finding::new(Code::NotJudged, "This request was not checked, because of an internal error.".into());
-        Outcome { panicked: true, ..tell(&mut response, &[apology], None) }
+        Outcome { panicked: true, ..tell(&mut response, &[notices::internal_error()], None) }
     });
     (response.to_json(), outcome)
 }
 
 /// `None` for another kind, and for an invalid object, which is the API server's to reject.
 fn submission<'a>(request: &Request<'a>) -> Option<Submission<'a>> {
-    let is_whole_object = request.kind.group == "apps" && request.sub_resource.as_ref().is_none_or(|it| it.is_empty());
-    let kind = WorkloadKind::named(&request.kind.kind).filter(|_| is_whole_object)?;
+    let is_whole_object = request.sub_resource.as_ref().is_none_or(|it| it.is_empty());
+    let kind = WorkloadKind::in_group(&request.kind.group, &request.kind.kind).filter(|_| is_whole_object)?;
     Submission::decode(kind, &request.namespace, request.object?.get(), request.old_object.map(RawValue::get)).ok()
 }
 
@@ -107,22 +104,23 @@ fn answer_validate(context: Context, request: &Request, response: &mut Response)
     let ruling = match (request.kind.group.as_str(), request.kind.kind.as_str()) {
         ("autoscaling", "Scale") => validate_scale(context, request)?,
         ("autoscaling", "HorizontalPodAutoscaler") => {
-            let (new, old) = (spec_of::<PodAutoscaler>(request.object)?, spec_of(request.old_object));
+            let new = spec_of::<PodAutoscaler>(request.object)?;
+            let old = spec_of(request.old_object);
             scale::validate_autoscaler(context, &request.namespace, &request.name, &new, old.as_ref())
         }
         _ => {
             let submission = submission(request)?;
-            repaired = repair::newly_made(&submission).map(|change| Repaired {
+            repaired = repair::newly_made(&submission).map(|note| Repaired {
                 id: submission.new.workload.id.clone(),
                 namespace: request.namespace.clone(),
                 uid: submission.new.meta.uid.clone(),
-                change,
+                note,
             });
             validate(context, &submission)
         }
     };
     let outcome = tell(response, &ruling.findings, ruling.denial.as_ref());
-    let verdicts = ruling.verdicts.map(|verdicts| (verdicts.apply, verdicts.next_rollout));
+    let verdicts = ruling.forecast.map(|forecast| (forecast.apply, forecast.next_rollout));
     if let Some((apply, next_rollout)) = verdicts {
         response.audit_annotations.insert("apply", apply.name().into());
         response.audit_annotations.extend(next_rollout.map(|verdict| ("next-rollout", verdict.name().into())));
@@ -142,12 +140,12 @@ fn validate_scale(context: Context, request: &Request) -> Option<Ruling> {
     struct Scale {
         replicas: u32,
     }
-    let kind = match (request.resource.group.as_str(), request.resource.resource.as_str()) {
-        ("apps", "deployments") => WorkloadKind::Deployment,
-        ("apps", "statefulsets") => WorkloadKind::StatefulSet,
-        _ => return None,
+    let is_the_resource = |kind: &WorkloadKind| {
+        kind.api().group == request.resource.group && kind.api().plural == request.resource.resource
     };
-    let (from, to) = (spec_of::<Scale>(request.old_object)?.replicas, spec_of::<Scale>(request.object)?.replicas);
+    let kind = WorkloadKind::ALL.into_iter().find(is_the_resource).filter(|kind| kind.api().has_replicas)?;
+    let from = spec_of::<Scale>(request.old_object)?.replicas;
+    let to = spec_of::<Scale>(request.object)?.replicas;
     let id = WorkloadId { kind, name: request.name.clone() };
     (to <= i32::MAX as u32).then(|| scale::validate_scale(context, &request.namespace, &id, from, to))
 }

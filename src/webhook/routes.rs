@@ -17,8 +17,8 @@ use super::wire::Request;
 use crate::cluster::Cluster;
 use crate::placement::budget::Budget;
 use crate::policy::Context;
-use crate::policy::check::Action;
-use crate::policy::finding::printable;
+use crate::policy::advice::finding::Action;
+use crate::policy::advice::finding::printable;
 
 /// How long a hard request waits for its turn, before it is answered with what is known.
 const TURN_PATIENCE: Duration = Duration::from_secs(1);
@@ -145,7 +145,8 @@ async fn respond(route: Route, state: &Data<State>, body: Body) -> Result<Vec<u8
     let case = Case { route, state: state.clone(), body: body.into(), arrived: started, trusts_cache: true };
     let Attempt { json, mut outcome, uid, subject, .. } = case.decide().await?;
     state.metrics.count(route, &outcome, started.elapsed());
-    let (route, action) = (route.name(), outcome.action.name());
+    let route = route.name();
+    let action = outcome.action.name();
     let findings = || outcome.codes.iter().map(|code| code.name()).collect::<Vec<_>>().join(",");
     match outcome.action {
         _ if outcome.panicked => tracing::error!(uid, route, subject, "allowed a request after a panic"),

@@ -18,6 +18,7 @@ use super::metrics::Metrics;
 use super::review::Repaired;
 use super::tls::{self, ServingCertificate, TlsOptions};
 use super::{admin, events, routes};
+use crate::flags::SettingsFlags;
 use crate::policy::settings::Settings;
 use crate::source::cache::Cache;
 use crate::source::{api, snapshot, watch};
@@ -43,7 +44,7 @@ pub struct ServeOptions {
     snapshot: Option<PathBuf>,
 
     #[command(flatten)]
-    settings: Settings,
+    settings: SettingsFlags,
 
     #[command(flatten)]
     tls: TlsOptions,
@@ -96,7 +97,9 @@ fn log_as_json(level: tracing::Level) {
 }
 
 async fn run(options: ServeOptions) -> Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let settings = options.settings.settings();
     let connect = async || anyhow::Ok(Client::try_from(api::config(None, None).await?)?);
     let certificate = Arc::new(ServingCertificate::default());
     let keep_certificate = tls::keeper(options.tls, &certificate, connect).await?;
@@ -105,7 +108,7 @@ async fn run(options: ServeOptions) -> Result<()> {
         Some(path) => (Arc::new(Cache::of(snapshot::load(path)?)), None),
         None => (Arc::new(Cache::awaiting_lists()), Some(connect().await?)),
     };
-    let autoscaler_namespaces = options.settings.autoscaler_namespaces.clone();
+    let autoscaler_namespaces = settings.autoscaler_namespaces.clone();
     let follow_cluster = async {
         let Some(client) = client else { return std::future::pending().await };
         let watches = watch::keep_in_step(client.clone(), cache.clone(), &autoscaler_namespaces);
@@ -113,7 +116,7 @@ async fn run(options: ServeOptions) -> Result<()> {
     };
     let state = Data::new(State {
         cache: cache.clone(),
-        settings: options.settings,
+        settings: settings,
         metrics: Metrics::default(),
         certificate: certificate.clone(),
         repairs,
@@ -123,7 +126,8 @@ async fn run(options: ServeOptions) -> Result<()> {
         draining: false.into(),
     });
 
-    let (for_webhook, for_admin) = (state.clone(), state.clone());
+    let for_webhook = state.clone();
+    let for_admin = state.clone();
     let webhook = HttpServer::new(move || App::new().app_data(for_webhook.clone()).configure(routes::configure))
         .workers(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS))
         .worker_max_blocking_threads(2)

@@ -101,7 +101,9 @@ impl Extent {
         if json.len() <= MOST_VALUES && json.iter().filter(|&&byte| byte | 0x20 == b'{').count() <= DEEPEST_NESTING {
             return extent;
         }
-        let (mut depth, mut in_string, mut bytes) = (0_usize, false, json.iter());
+        let mut depth = 0_usize;
+        let mut in_string = false;
+        let mut bytes = json.iter();
         while let Some(byte) = bytes.next() {
             match byte {
                 b'\\' => _ = bytes.next(),

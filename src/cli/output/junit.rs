@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::Checked;
-use crate::policy::finding::printable;
+use crate::policy::advice::finding::printable;
 
 fn escaped(text: &str) -> String {
     printable(text)
@@ -22,7 +22,8 @@ pub fn write(results: &[Checked], out: &mut dyn Write) -> std::io::Result<()> {
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite name=\"elbowroom\" {counts}>"
     )?;
     for Checked { document, report, fails, .. } in results {
-        let (name, file) = (escaped(&report.to_string()), escaped(&document.file));
+        let name = escaped(&report.to_string());
+        let file = escaped(&document.file);
         writeln!(
             out,
             r#"    <testcase name="{name}" classname="{file}" file="{file}" line="{}">"#,

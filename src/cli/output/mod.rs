@@ -10,8 +10,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::cluster::meta::{INJECTED_KEY, REPAIRED_KEY};
-use crate::policy::check::Report;
-use crate::policy::finding::Finding;
+use crate::policy::advice::finding::Finding;
+use crate::policy::offline::Report;
 use crate::source::manifests::Document;
 
 pub struct Checked<'a> {

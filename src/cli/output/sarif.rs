@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Checked, pretty};
-use crate::policy::finding::Finding;
+use crate::policy::advice::finding::Finding;
 
 pub fn write(results: &[Checked], out: &mut dyn Write) -> Result<()> {
     let findings =

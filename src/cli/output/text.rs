@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::io::{IsTerminal, Result, Write};
 
 use super::Checked;
-use crate::policy::audit::{Entry, Severity};
-use crate::policy::drain::Drain;
-use crate::policy::finding::{Finding, counted, printable};
+use crate::policy::advice::finding::{Finding, counted, printable};
+use crate::policy::offline::audit::{Audited, Severity};
+use crate::policy::offline::drain::Drain;
 
 const WIDTH: usize = 100;
 const MOST_PODS: usize = 50;
@@ -59,7 +59,7 @@ pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
     )
 }
 
-pub fn audited(entries: &[Entry], drain: Option<&Drain>, out: &mut dyn Write) -> Result<()> {
+pub fn audited(entries: &[Audited], drain: Option<&Drain>, out: &mut dyn Write) -> Result<()> {
     for section in entries.chunk_by(|a, b| a.severity == b.severity) {
         let (colour, title) = match section[0].severity {
             Severity::StuckNow => (RED, "Stuck now"),

@@ -50,8 +50,8 @@ impl Pair {
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
-        let (key, issuer) =
-            (KeyPair::generate()?, Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?);
+        let key = KeyPair::generate()?;
+        let issuer = Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?;
         Ok(Self { certificate: parameters.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
     }
 }

@@ -1,0 +1,47 @@
+//! The flags that `serve`, `check` and `audit` share.
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use crate::cluster::labels::Text;
+use crate::policy::settings::{Choice, Elastic, Mode, Settings, SpreadMode};
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct SettingsFlags {
+    /// What to do about a certain deadlock. The label or annotation elbowroom.dev/mode overrides it
+    #[arg(long, env = "ELBOWROOM_MODE", default_value = "auto", value_parser = one_of::<Mode>())]
+    mode: Mode,
+
+    /// Topology spread for Deployments without any. The label or annotation elbowroom.dev/spread overrides it
+    #[arg(long, env = "ELBOWROOM_SPREAD", default_value = "soft", value_parser = one_of::<SpreadMode>())]
+    spread: SpreadMode,
+
+    /// The node labels to spread over
+    #[arg(long, env = "ELBOWROOM_SPREAD_KEYS", value_name = "KEY,...", value_delimiter = ',', value_parser = trimmed)]
+    #[arg(default_values_t = Settings::default().spread_keys)]
+    spread_keys: Vec<Text>,
+
+    /// Whether the nodes can grow in number
+    #[arg(long, env = "ELBOWROOM_ELASTIC", default_value = "auto", value_parser = one_of::<Elastic>())]
+    elastic: Elastic,
+
+    /// The namespaces in which a ConfigMap named cluster-autoscaler-status is trusted
+    #[arg(long, env = "ELBOWROOM_AUTOSCALER_NAMESPACES", value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(value_parser = trimmed, default_values_t = Settings::default().autoscaler_namespaces)]
+    autoscaler_namespaces: Vec<Text>,
+}
+
+impl SettingsFlags {
+    pub fn settings(&self) -> Settings {
+        let Self { mode, spread, spread_keys, elastic, autoscaler_namespaces } = self.clone();
+        Settings { mode, spread, spread_keys, elastic, autoscaler_namespaces }
+    }
+}
+
+fn one_of<T: Choice + Send + Sync>() -> impl TypedValueParser<Value = T> {
+    let values = T::ALL.iter().map(|&(_, name, meaning)| PossibleValue::new(name).help(meaning));
+    PossibleValuesParser::new(values).try_map(|name| T::named(&name).ok_or("no such value"))
+}
+
+fn trimmed(text: &str) -> Result<Text, std::convert::Infallible> {
+    Ok(text.trim().into())
+}

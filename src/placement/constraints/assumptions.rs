@@ -1,0 +1,46 @@
+//! A what-if: which obstacles to pretend away.
+
+use crate::cluster::nodes::Staying;
+use crate::placement::filters::Rule;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Assumptions {
+    /// Which of other workloads' pods are there.
+    pub staying: Staying,
+    /// Cordons, passing taints and missing companions are gone.
+    pub lifted: bool,
+    /// CPU, memory and pod counts are unlimited.
+    pub roomy: bool,
+    ignored_rules: u16,
+}
+
+const fn bit(rule: Rule) -> u16 {
+    1 << rule as u8
+}
+
+impl Assumptions {
+    /// Without anything that may pass by itself.
+    pub const LIFTED: Self =
+        Self { staying: Staying::None, lifted: true, roomy: false, ignored_rules: bit(Rule::Quota) };
+
+    pub fn staying(self, staying: Staying) -> Self {
+        Self { staying, ..self }
+    }
+
+    pub fn roomy(self, roomy: bool) -> Self {
+        Self { roomy, ..self }
+    }
+
+    pub fn ignoring(self, rule: Rule) -> Self {
+        Self { ignored_rules: self.ignored_rules | bit(rule), ..self }
+    }
+
+    pub fn heeding_only(self, rules: &[Rule]) -> Self {
+        let heeded = rules.iter().fold(0, |heeded, &rule| heeded | bit(rule));
+        Self { ignored_rules: self.ignored_rules | !heeded, ..self }
+    }
+
+    pub fn heed(self, rule: Rule) -> bool {
+        self.ignored_rules & bit(rule) == 0
+    }
+}

@@ -1,0 +1,51 @@
+//! NodeUnschedulable: `pkg/scheduler/framework/plugins/nodeunschedulable`. No filter reads the Ready condition.
+
+use super::taint_toleration::tolerates;
+use super::{Filter, Refusal};
+use crate::cluster::labels::Text;
+use crate::cluster::nodes::{Node, Nodes};
+use crate::cluster::pod_spec::{Effect, Taint};
+use crate::cluster::topology::NodeId;
+use crate::placement::constraints::{Exclusions, FilterContext};
+use crate::placement::pod_admission::AdmittedPod;
+
+pub struct NodeUnschedulable;
+
+impl Filter for NodeUnschedulable {
+    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+        if !context.assumptions.lifted && !tolerates(pod, &cordon_taint()) {
+            exclusions.refuse(Refusal::Cordoned, context.nodes.cordoned());
+        }
+    }
+}
+
+fn cordon_taint() -> Taint {
+    Taint { key: Text::new_static("node.kubernetes.io/unschedulable"), effect: Effect::NoSchedule, ..Taint::default() }
+}
+
+/// As `kubectl cordon` and the node controller do between them.
+pub fn set_cordon(nodes: &mut Nodes, id: NodeId, cordoned: bool) {
+    if let Some(node) = nodes.get(id).cloned() {
+        let others = node.taints.iter().filter(|taint| **taint != cordon_taint()).cloned();
+        let taints = others.chain(cordoned.then(cordon_taint)).collect();
+        nodes.put(&nodes.name(id).clone(), Node { cordoned, taints, ..node });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::placement::testing::*;
+
+    #[test]
+    fn a_cordon_keeps_out_all_but_those_who_tolerate_it() {
+        let cordoned = |spec| Case::of(spec).node("n1", json!({"spec": {"unschedulable": true}}));
+        let toleration = json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"});
+        assert_takers([
+            ("cordoned", cordoned(json!({})), "n0 n2 n3"),
+            ("tolerated", cordoned(json!({"tolerations": [toleration]})), "n0 n1 n2 n3"),
+            ("lifted", cordoned(json!({})).lifted(), "n0 n1 n2 n3"),
+        ]);
+    }
+}

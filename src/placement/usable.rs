@@ -1,0 +1,32 @@
+//! The nodes that a pod could use, whatever runs on them.
+
+use super::constraints::FilterContext;
+use super::filters::{node_affinity, taint_toleration, volume_binding, volume_zone};
+use super::pod_admission::AdmittedPod;
+use crate::cluster::nodes::Nodes;
+use crate::cluster::topology::NodeSet;
+
+/// By its selector, its affinity and its `nodeName`.
+pub fn selected_nodes(nodes: &Nodes, pod: &AdmittedPod) -> NodeSet {
+    let mut selected = node_affinity::selected(nodes, pod);
+    if !pod.is_scheduled() {
+        selected.intersect_with(&nodes.only(&pod.spec.node_name));
+    }
+    selected
+}
+
+/// Those that it selects and whose taints it tolerates.
+pub fn usable_nodes(nodes: &Nodes, pod: &AdmittedPod) -> NodeSet {
+    let mut usable = selected_nodes(nodes, pod);
+    taint_toleration::untolerated(nodes, pod).for_each(|(_, tainted)| usable.difference_with(tainted));
+    usable
+}
+
+/// The nodes that can mount a claim's volume. `None` if all can.
+pub fn volume_reach(context: &FilterContext, claim: &str) -> Option<NodeSet> {
+    let reaches = [volume_binding::reach_of(context, claim), volume_zone::reach_of(context, claim)];
+    reaches.into_iter().flatten().reduce(|mut both, next| {
+        both.intersect_with(&next);
+        both
+    })
+}

@@ -1,0 +1,14 @@
+//! What the webhook does with a request: modes, repairs, injection and denials.
+
+mod authorship;
+pub mod injection;
+pub mod modes;
+pub mod mutate;
+pub mod repair;
+mod repair_record;
+pub mod scale;
+pub mod submission;
+pub mod validate;
+mod validity;
+
+pub use validity::Invalid;

@@ -1,0 +1,208 @@
+//! What we have to say about a workload.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use json_patch::Patch;
+use serde::{Serialize, Serializer};
+
+macro_rules! codes {
+    ($($variant:ident = $name:literal,)+) => {
+        /// Stable names. Each has an entry in `docs/findings.md`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Code { $($variant,)+ }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$variant,)+];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)+ }
+            }
+        }
+    };
+}
+
+codes! {
+    RolloutDeadlock = "rollout-deadlock",
+    ReplicasUnplaceable = "replicas-unplaceable",
+    NoNodeFits = "no-node-fits",
+    RolloutBlocked = "rollout-blocked",
+    RolloutMayStall = "rollout-may-stall",
+    QuotaExhausted = "quota-exhausted",
+    PodRejected = "pod-rejected",
+    SingleNodeVolume = "single-node-volume",
+    DeadNodes = "dead-nodes",
+    StuckReported = "stuck-reported",
+    HpaExceedsRoom = "hpa-exceeds-room",
+    UnknownTopologyKey = "unknown-topology-key",
+    UnknownNodeLabel = "unknown-node-label",
+    LabelCaseMismatch = "label-case-mismatch",
+    SelectorTooBroad = "selector-too-broad",
+    SelectorMatchesNothing = "selector-matches-nothing",
+    SpreadDrifts = "spread-drifts",
+    NoSpareNode = "no-spare-node",
+    ReplicasPiledUp = "replicas-piled-up",
+    DrainBlocked = "drain-blocked",
+    NeedsNewNodes = "needs-new-nodes",
+    NotJudged = "not-judged",
+    CacheStale = "cache-stale",
+    InvalidSetting = "invalid-setting",
+    Repaired = "repaired",
+    RepairUndone = "repair-undone",
+    SpreadInjected = "spread-injected",
+    SpreadKeptSoft = "spread-kept-soft",
+    SpreadMerged = "spread-merged",
+}
+
+impl Serialize for Code {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+/// What `kubectl apply` meets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    #[default]
+    Allow,
+    Warn,
+    Patch,
+    Deny,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Warn => "warn",
+            Self::Patch => "patch",
+            Self::Deny => "deny",
+        }
+    }
+}
+
+/// A way out that has passed the engine.
+#[derive(Clone, Debug, Default)]
+pub struct Fix {
+    pub advice: String,
+    /// What the text says of its effect, in brackets after the advice.
+    pub effect: Option<String>,
+    /// No replica would serve during a rollout, which even a warning must say.
+    pub means_downtime: bool,
+    /// The same as a JSON Patch on the workload. `None` where something else has to change.
+    pub patch: Option<Patch>,
+}
+
+impl Fix {
+    /// One for which something other than the workload has to change.
+    pub fn elsewhere(advice: String) -> Self {
+        Self { advice, ..Self::default() }
+    }
+}
+
+impl std::fmt::Display for Fix {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.advice)?;
+        self.effect.iter().try_for_each(|effect| write!(f, " ({effect})"))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub code: Code,
+    /// Short enough for a warning.
+    pub summary: String,
+    /// The numbers and the cause in full.
+    pub message: String,
+    pub fixes: Vec<Fix>,
+    /// Where to make a fix so that it lasts, and for a denial how to get past it.
+    pub way_out: Option<String>,
+    /// The field that it is about, as a JSON pointer.
+    pub at: Cow<'static, str>,
+    /// Shown by `check` and `audit` only.
+    pub quiet: bool,
+}
+
+/// The API server cuts longer warnings once there are many.
+const LONGEST_WARNING: usize = 256;
+
+impl Finding {
+    pub fn new(code: Code, message: String) -> Self {
+        Self {
+            code,
+            summary: message.clone(),
+            message,
+            fixes: Vec::new(),
+            way_out: None,
+            at: Cow::default(),
+            quiet: false,
+        }
+    }
+
+    pub fn quiet(self) -> Self {
+        Self { quiet: true, ..self }
+    }
+
+    pub fn add_sentence(&mut self, sentence: &str) {
+        self.message.extend([" ", sentence]);
+    }
+
+    /// Whether it makes the action `warn`. Announcing an injection does not.
+    pub fn is_a_concern(&self) -> bool {
+        !self.quiet && self.code != Code::SpreadInjected
+    }
+
+    /// One line, with the first fix if there is room. A control character would make the API server drop it.
+    pub fn warning(&self) -> String {
+        let room = LONGEST_WARNING - "elbowroom:  []".len() - self.code.name().len();
+        let with_fix = self.fixes.first().map(|fix| {
+            format!("{} Fix: {}{}.", self.summary, fix.advice, if fix.means_downtime { " (downtime)" } else { "" })
+        });
+        let mut text = printable(with_fix.as_ref().filter(|text| text.len() <= room).unwrap_or(&self.summary));
+        if text.len() > room {
+            text.truncate(text.floor_char_boundary(room - 3));
+            text.push_str("...");
+        }
+        format!("elbowroom: {text} [{}]", self.code.name())
+    }
+
+    pub fn denial(&self) -> String {
+        let mut text = printable(&self.message).replacen(". ", ".\n  ", 1);
+        if !self.fixes.is_empty() {
+            text.push_str(if self.fixes.len() == 1 { " This fixes it:" } else { " Any one of these fixes it:" });
+        }
+        for fix in &self.fixes {
+            _ = write!(text, "\n  - {}", printable(&fix.to_string()));
+        }
+        _ = write!(text, "\n  {} [{}]", printable(self.way_out.as_deref().unwrap_or_default()), self.code.name());
+        text
+    }
+}
+
+impl Serialize for Finding {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::json!({
+            "code": self.code,
+            "message": self.message,
+            "fixes": self.fixes.iter().map(Fix::to_string).collect::<Vec<_>>(),
+            "fixPatches": self.fixes.iter().map(|fix| &fix.patch).collect::<Vec<_>>(),
+        })
+        .serialize(serializer)
+    }
+}
+
+/// Text from a manifest, with nothing in it that a header, a log or a terminal would act on.
+pub fn printable(text: &str) -> String {
+    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(acts) {
+        return text.to_owned();
+    }
+    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// "1 node", "3 nodes".
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,264 @@
+//! Ways out of a stall. Each is offered only if both verdicts are `completes` with it.
+
+use super::edit::{self, Edit, Site};
+use super::finding::{Fix, counted};
+use super::wording::{stall::pod_names, strategy};
+use crate::cluster::labels::Text;
+use crate::cluster::meta::HOST_KEY;
+use crate::cluster::pod_spec::{Inclusion, NodeTerm, PodTerm, SpreadConstraint, Unsatisfiable};
+use crate::cluster::quantity::display;
+use crate::cluster::topology::ids;
+use crate::cluster::workload::Workload;
+use crate::placement::budget::cost;
+use crate::placement::filters::node_unschedulable::set_cordon;
+use crate::placement::filters::{Refusal, Rule, taint_toleration};
+use crate::policy::assessment::autoscalers::autoscalers_of;
+use crate::policy::assessment::{Assessor, Diagnosis};
+use crate::workloads::strategy_search::{StrategyLimits, least_that_works};
+use crate::workloads::{Forecast, Phase, Plan};
+
+pub fn for_stall(assessor: &Assessor, Diagnosis { stall, causes, .. }: &Diagnosis) -> Vec<Fix> {
+    let causes = &causes.main[..];
+    let mut fixes = Vec::new();
+    if causes.contains(&Rule::OutdatedPod) {
+        fixes.extend(delete_outdated_pods(assessor, stall.plan));
+    }
+    if !stall.self_inflicted {
+        fixes.extend(uncordon(assessor, stall.plan));
+        fixes.extend(raise_quota(assessor, stall.plan).filter(|_| causes.contains(&Rule::Quota)));
+        fixes.extend(narrow_selector(assessor));
+    }
+    if causes.contains(&Rule::Spread) {
+        fixes.extend(mend_spread(assessor));
+    }
+    let by_strategy = change_strategy(assessor, stall.plan, causes);
+    let needs_more = by_strategy.is_none();
+    fixes.extend(by_strategy);
+    if causes.contains(&Rule::AntiAffinity) {
+        fixes.extend(per_revision(assessor, stall.plan));
+        let advice = "make the anti-affinity preferred instead of required";
+        let soften = || {
+            checked(assessor, &[Edit::SoftenAntiAffinity], advice.into(), Some("replicas may then share a node".into()))
+        };
+        fixes.extend(needs_more.then(soften).flatten());
+    }
+    if causes.contains(&Rule::Spread) || causes.is_empty() {
+        fixes.extend(soften_spread(assessor));
+    }
+    fixes.extend(fewer_replicas(assessor, stall.plan));
+    fixes.extend(more_nodes(assessor, stall.plan, causes));
+    if fixes.is_empty() {
+        fixes.extend(tolerate(assessor));
+    }
+    fixes
+}
+
+/// The fix, if the edited workload passes the engine.
+pub fn checked(assessor: &Assessor, edits: &[Edit], advice: String, effect: Option<String>) -> Option<Fix> {
+    if edits.is_empty() {
+        return None;
+    }
+    let (edited, patch) = edit::apply(assessor.workload(), edits);
+    assessor.forecast_for(&edited, assessor.previous()).all_complete().then_some(Fix {
+        advice,
+        effect,
+        patch: Some(patch),
+        ..Fix::default()
+    })
+}
+
+/// For an edit that the engine has already passed.
+fn passed(workload: &Workload, edit: Edit, advice: String, effect: Option<String>) -> Fix {
+    Fix { advice, effect, patch: Some(edit::apply(workload, &[edit]).1), ..Fix::default() }
+}
+
+fn change_strategy(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
+    let workload = assessor.workload();
+    let recreate = || {
+        let strategy = assessor.controller().recreating(plan.strategy).filter(|_| plan.strategy.is_rolling())?;
+        assessor.forecast(Plan { strategy, ..plan }).all_complete().then_some(strategy)
+    };
+    let limits = StrategyLimits { gentle: false, least_surge: Some(0), as_percentage: false };
+    let rolling = || assessor.smallest_strategy(plan, limits, Forecast::all_complete);
+    // Recreate waits for the volume to be released, so the new pod does not sit in a mount error.
+    let changed = if causes == [Rule::Volume] { recreate().or_else(rolling) } else { rolling().or_else(recreate) }?;
+    let field = workload.api().strategy_field;
+    let advice = match changed.is_rolling() {
+        true => format!("set spec.{field}.rollingUpdate.{}", strategy::differences(plan.strategy, changed)),
+        false => format!("set spec.{field} to {{type: Recreate}}"),
+    };
+    let fix = passed(workload, Edit::Strategy(changed), advice, Some(strategy::serving(workload, changed)));
+    Some(Fix {
+        means_downtime: workload.api().has_replicas && changed.unavailable(plan.replicas) == plan.replicas,
+        ..fix
+    })
+}
+
+/// Whether all goes well once the rule is out of the way.
+fn completes_without(assessor: &Assessor, plan: Plan, rule: Rule) -> bool {
+    let deciding = assessor.deciding();
+    deciding.assuming(deciding.assumptions.ignoring(rule)).forecast(plan).all_complete()
+}
+
+fn delete_outdated_pods(assessor: &Assessor, plan: Plan) -> Option<Fix> {
+    let names = pod_names(assessor.workload(), &assessor.deciding().simulation()?.outdated_pending_ordinals());
+    completes_without(assessor, plan, Rule::OutdatedPod).then(|| Fix::elsewhere(format!("delete pod {names}")))
+}
+
+/// The edit for each of the workload's required anti-affinity terms that match its own pods, where it applies.
+fn own_term_edits(workload: &Workload, applies: impl Fn(&PodTerm) -> bool, edit: fn(Site) -> Edit) -> Vec<Edit> {
+    let terms = workload.template.spec.required_anti_affinity().iter().enumerate();
+    let own = terms.filter(|(_, term)| term.selects(&workload.template.labels) && applies(term));
+    own.map(|(index, _)| edit(Site::AntiAffinity(index))).collect()
+}
+
+fn per_revision(assessor: &Assessor, plan: Plan) -> Option<Fix> {
+    let key = assessor.workload().api().revision_key;
+    let ignores_revisions =
+        |term: &PodTerm| term.match_label_keys.iter().chain(&term.mismatch_label_keys).all(|held| held != key);
+    let edits = own_term_edits(assessor.workload(), ignores_revisions, Edit::PerRevision);
+    let advice = format!("add matchLabelKeys: [{key}] to {} term", if edits.len() == 1 { "the" } else { "each" });
+    let serving = match plan.unavailable() {
+        0 if plan.replicas > 1 => format!("all {} keep serving; ", plan.replicas),
+        0 => "no downtime; ".into(),
+        _ => String::new(),
+    };
+    checked(assessor, &edits, advice, Some(format!("{serving}old and new pods may share a node")))
+}
+
+fn narrow_selector(assessor: &Assessor) -> Option<Fix> {
+    let workload = assessor.workload();
+    let edits =
+        own_term_edits(workload, |term| term.label_selector.as_ref() != Some(&workload.selector), Edit::OwnSelector);
+    checked(assessor, &edits, format!("narrow the anti-affinity's labelSelector to {}", workload.selector), None)
+}
+
+fn hard_spread_edits(
+    workload: &Workload,
+    applies: impl Fn(&SpreadConstraint) -> bool,
+    edit: fn(usize) -> Edit,
+) -> Vec<Edit> {
+    let constraints = workload.template.spec.topology_spread_constraints.iter().enumerate();
+    let hard =
+        constraints.filter(|(_, spread)| spread.when_unsatisfiable == Unsatisfiable::DoNotSchedule && applies(spread));
+    hard.map(|(index, _)| edit(index)).collect()
+}
+
+fn mend_spread(assessor: &Assessor) -> impl Iterator<Item = Fix> {
+    let workload = assessor.workload();
+    let key = workload.api().revision_key;
+    let counts_tainted = |spread: &SpreadConstraint| spread.node_taints_policy != Some(Inclusion::Honor);
+    let counts_old = |spread: &SpreadConstraint| {
+        spread.label_selector.is_some() && spread.match_label_keys.iter().all(|held| held != key)
+    };
+    [
+        (
+            hard_spread_edits(workload, counts_tainted, Edit::HonorTaints),
+            "set nodeTaintsPolicy: Honor in the spread constraint".to_owned(),
+            "tainted nodes no longer count as empty",
+        ),
+        (
+            hard_spread_edits(workload, |spread| spread.min_domains.is_some(), Edit::DropMinDomains),
+            "remove minDomains from the spread constraint".to_owned(),
+            "it spreads over the domains that exist",
+        ),
+        (
+            hard_spread_edits(workload, counts_old, |index| Edit::PerRevision(Site::Spread(index))),
+            format!("add matchLabelKeys: [{key}] to the spread constraint"),
+            "each revision is spread by itself",
+        ),
+    ]
+    .into_iter()
+    .filter_map(|(edits, advice, effect)| checked(assessor, &edits, advice, Some(effect.into())))
+}
+
+fn soften_spread(assessor: &Assessor) -> Option<Fix> {
+    let constraints = &assessor.workload().template.spec.topology_spread_constraints;
+    let has_no_soft_twin = |hard: &SpreadConstraint| {
+        constraints.iter().filter(|other| other.topology_key == hard.topology_key).count() == 1
+    };
+    let edits = hard_spread_edits(assessor.workload(), has_no_soft_twin, Edit::SoftenSpread);
+    checked(
+        assessor,
+        &edits,
+        "set whenUnsatisfiable: ScheduleAnyway".into(),
+        Some("the spread may then be uneven".into()),
+    )
+}
+
+fn fewer_replicas(assessor: &Assessor, plan: Plan) -> Option<Fix> {
+    let workload = Some(assessor.workload()).filter(|workload| workload.api().has_replicas)?;
+    // An autoscaler would undo anything below its minimum.
+    let least = autoscalers_of(assessor.context.cluster, workload).map(|(_, autoscaler)| autoscaler.range().0).max();
+    let replicas = least_that_works(1, plan.replicas.saturating_sub(least.unwrap_or(1)), |dropped| {
+        let replicas = plan.replicas - dropped;
+        assessor.forecast(Plan { replicas, ..plan }).all_complete().then_some(replicas)
+    })?;
+    Some(passed(workload, Edit::Replicas(replicas), format!("run {}", counted(replicas, "replica")), None))
+}
+
+fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
+    let simulation = assessor.today.simulation()?;
+    let pod = simulation.pod();
+    // A new node must be able to match the pod, and must not be a new zone in disguise.
+    let is_by_node = |key: &Text| key == HOST_KEY;
+    let refusals = &simulation.constraints(Phase::Apply).exclusions.refusals;
+    let is_pinned = refusals.iter().any(|(why, _)| matches!(why, Refusal::OutOfVolumeReach(_)));
+    let names_a_node = |term: &NodeTerm| {
+        !term.match_fields.is_empty() || term.match_expressions.iter().any(|demand| is_by_node(&demand.key))
+    };
+    let names_nodes = pod.node_selector.iter().any(|(key, _)| is_by_node(key))
+        || pod.spec.required_nodes().is_some_and(|required| required.node_selector_terms.iter().any(names_a_node));
+    let helps = matches!(causes, [Rule::AntiAffinity | Rule::HostPort | Rule::Resources])
+        && assessor.workload().api().has_replicas
+        && pod.shape.repels.iter().all(|term| is_by_node(&term.topology_key))
+        && !(is_pinned || names_nodes || assessor.can_grow())
+        && simulation.one_pod_fits();
+    let works =
+        |spare_nodes| assessor.today.forecast(Plan { spare_nodes, ..plan }).all_complete().then_some(spare_nodes);
+    let count = helps.then(|| least_that_works(1, plan.replicas.saturating_add(1), works))??;
+    Some(Fix::elsewhere(match causes {
+        [Rule::Resources] => format!("add room for {}", counted(count, "more pod")),
+        _ => format!("add {}", counted(count, "node")),
+    }))
+}
+
+fn uncordon(assessor: &Assessor, plan: Plan) -> Option<Fix> {
+    let question = assessor.today.question;
+    let refusals = &assessor.today.simulation()?.constraints(Phase::Apply).exclusions.refusals;
+    let (_, cordoned) = refusals.iter().find(|(why, _)| *why == Refusal::Cordoned)?;
+    question.budget.spend(cost::NODE_COPIED * question.nodes.all().len()).ok()?;
+    let mut nodes = question.nodes.clone();
+    ids(cordoned).for_each(|id| set_cordon(&mut nodes, id, false));
+    let mut names: Vec<_> = ids(cordoned).map(|id| question.nodes.name(id).as_str()).collect();
+    names.sort_unstable();
+    let which = if names.len() > 3 { format!("the {} nodes", names.len()) } else { names.join(", ") };
+    assessor.forecast_on(&nodes, plan).all_complete().then(|| Fix::elsewhere(format!("uncordon {which}")))
+}
+
+/// Room for one pod more than the replicas, each at its largest revision's cost, is room for any rollout.
+fn raise_quota(assessor: &Assessor, plan: Plan) -> Option<Fix> {
+    let at_once = i64::from(plan.replicas) + i64::from(plan.unavailable() == 0);
+    let short = assessor.deciding().simulation()?.model.quota.iter().filter_map(|limit| {
+        let missing =
+            limit.largest_cost().checked_mul(at_once)?.checked_sub(limit.room).filter(|&missing| missing > 0)?;
+        let raised = display(&limit.resource, limit.hard.saturating_add(missing));
+        Some(format!("{} in ResourceQuota {} to {raised}", limit.resource, limit.quota))
+    });
+    let short: Vec<_> = short.collect();
+    let helps =
+        !short.is_empty() && assessor.workload().api().has_replicas && completes_without(assessor, plan, Rule::Quota);
+    helps.then(|| Fix::elsewhere(format!("raise {}", short.join(" and "))))
+}
+
+/// A last resort, since a taint is somebody's decision.
+fn tolerate(assessor: &Assessor) -> Option<Fix> {
+    let simulation = assessor.today.simulation()?;
+    let untolerated =
+        taint_toleration::untolerated(simulation.question.nodes, simulation.pod()).map(|(taint, _)| taint);
+    let mut lasting =
+        untolerated.filter(|taint| !taint_toleration::is_passing(assessor.context.cluster, taint)).take(3);
+    lasting.find_map(|taint| {
+        checked(assessor, &[Edit::Tolerate(taint.key.clone())], format!("tolerate the taint {}", taint.key), None)
+    })
+}

@@ -1,0 +1,13 @@
+//! Findings and their fixes. Every sentence about a workload that a user reads is made in here.
+
+pub mod edit;
+pub mod finding;
+mod fixes;
+mod judgement;
+pub mod lint;
+pub mod nearest;
+pub mod scaling;
+pub mod way_out;
+pub mod wording;
+
+pub use judgement::Judgement;

@@ -1,0 +1,10 @@
+//! From facts to sentences.
+
+pub mod notes;
+pub mod notices;
+pub mod refusals;
+pub mod running;
+pub mod stall;
+pub mod strategy;
+
+mod explainer;

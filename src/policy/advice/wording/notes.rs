@@ -1,0 +1,90 @@
+//! What decided a verdict, where it was not the pods' search for room.
+
+use crate::cluster::quantity::display;
+use crate::cluster::workload::Workload;
+use crate::placement::pod_admission::{BrokenBound, Rejection};
+use crate::policy::advice::finding::{Code, Finding};
+use crate::policy::assessment::Doubt;
+use crate::workloads::{Forecast, Note, Unmodelled};
+
+pub fn not_judged(workload: &Workload, forecast: &Forecast) -> Option<Finding> {
+    let Some(Note::Unmodelled(why)) = forecast.note else { return None };
+    Some(Finding::new(Code::NotJudged, format!("{workload} was not judged: {}.", unmodelled(why))).quiet())
+}
+
+pub fn awaits_companion(workload: &Workload, companion: &Workload) -> Finding {
+    let message = format!("{workload} was not judged: it must sit beside {companion}, which is yet to be placed.");
+    Finding::new(Code::NotJudged, message).quiet()
+}
+
+pub fn needs_new_nodes(workload: &Workload) -> Finding {
+    Finding::new(Code::NeedsNewNodes, format!("{workload} relies on the autoscaler to add nodes.")).quiet()
+}
+
+pub fn unmodelled(why: Unmodelled) -> &'static str {
+    match why {
+        Unmodelled::OverBudget => "it has too many possible placements to try",
+        Unmodelled::OversizedTemplate => "its template has too many containers, ports or rules",
+        Unmodelled::TooManyPodTypes => "its pods are of more than 64 kinds",
+        Unmodelled::TooManyNewNodes => "it needs more new nodes than are simulated",
+        Unmodelled::OtherScheduler => "it uses another scheduler",
+        Unmodelled::SchedulingGates => "it has scheduling gates",
+        Unmodelled::DeviceClaims => "it claims devices",
+        Unmodelled::InlineDisk => "it names a disk without a claim",
+        Unmodelled::NumericToleration => "it has a toleration that compares numbers",
+        Unmodelled::NamespaceNodeSelector => {
+            "its namespace has a node selector, which an optional admission plugin applies"
+        }
+        Unmodelled::NearReplicaSetQuota => "its namespace is near its quota of ReplicaSets",
+        Unmodelled::PerPodLabels => "its rules select pods by a label that differs from pod to pod",
+        Unmodelled::NamedNode => "it names its node, so the kubelet decides",
+        Unmodelled::VirtualNodes => "its pods may run on virtual nodes",
+        Unmodelled::ResourceTaint => {
+            "an optional admission plugin may let it tolerate the taint named after a resource that it requests"
+        }
+        Unmodelled::PreemptsOwnPods => "its new pods can preempt its old ones",
+        Unmodelled::PreemptsCountedPods => "it can preempt pods that its affinity or spread rules count",
+        Unmodelled::DaemonPodsAcrossNodes => "it is a DaemonSet whose pods constrain each other across nodes",
+        Unmodelled::SeveralOrdinalsAtATime => "it is a StatefulSet that replaces several pods at a time",
+    }
+}
+
+pub fn rejection(why: &Rejection) -> String {
+    match why {
+        Rejection::NoRuntimeClass(name) => format!("there is no RuntimeClass {name}"),
+        Rejection::ContradictsRuntimeClass { class, key } => {
+            format!("its nodeSelector contradicts RuntimeClass {class} on {key}")
+        }
+        Rejection::OtherOverhead { class } => format!("its overhead differs from that of RuntimeClass {class}"),
+        Rejection::NoPriorityClass(name) => format!("there is no PriorityClass {name}"),
+        Rejection::Unstated { quota, tracked } => {
+            format!("every container must state {tracked} (ResourceQuota {quota})")
+        }
+        Rejection::OutsideLimitRange { range, of_the_pod, resource, bound } => {
+            let broken = match *bound {
+                BrokenBound::Limit(limit) => {
+                    format!("requests more {resource} than its limit of {}", display(resource, limit))
+                }
+                BrokenBound::Min(least) => format!("must request at least {} {resource}", display(resource, least)),
+                BrokenBound::Max(most) => format!("must be limited to at most {} {resource}", display(resource, most)),
+                BrokenBound::Ratio => format!("breaks the allowed ratio of {resource} limit to request"),
+            };
+            format!("{} {broken} (LimitRange {range})", if *of_the_pod { "the pod" } else { "a container" })
+        }
+    }
+}
+
+pub fn doubt(doubt: &Doubt) -> String {
+    match doubt {
+        Doubt::UndecodedNode(name) => format!("node {name} could not be read"),
+        Doubt::ForbiddenAutoscaler(kind) => {
+            format!("an autoscaler may add nodes, and elbowroom may not list {}", kind.endpoint().plural)
+        }
+        Doubt::AutoProvisioning => "node auto-provisioning, if it is on, may add a pool".into(),
+        Doubt::DefaultToleration(key) => format!("its namespace's default tolerations may let it tolerate {key}"),
+        Doubt::FargateProfile => "a Fargate profile may select its pods".into(),
+        Doubt::ScaledDown { autoscaler, replicas } => {
+            format!("HorizontalPodAutoscaler {autoscaler} should scale it down to {replicas}")
+        }
+    }
+}

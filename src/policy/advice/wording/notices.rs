@@ -1,0 +1,89 @@
+//! What the webhook did, or could not do.
+
+use super::strategy::{differences, serving};
+use crate::cluster::labels::Text;
+use crate::cluster::strategy::Strategy;
+use crate::cluster::workload::Workload;
+use crate::policy::advice::finding::{Code, Finding, counted};
+use crate::policy::settings::Choice;
+
+/// `why` is the finding for the stall that it repairs. `check` prints that itself, so only the warning repeats it.
+pub fn repaired(workload: &Workload, from: Strategy, to: Strategy, over_written: bool, why: &Finding) -> Finding {
+    let over = if over_written { format!(" over your {}", from.max_unavailable) } else { String::new() };
+    let message = format!("Set {}{over} ({}).", differences(from, to), serving(workload, to));
+    Finding { summary: format!("{message} Without it: {}", why.summary), ..Finding::new(Code::Repaired, message) }
+}
+
+pub fn repair_event(from: Strategy, to: Strategy) -> String {
+    format!("Set {}, since a rollout would otherwise hang.", differences(from, to))
+}
+
+pub fn repair_kept(workload: &Workload, kept: Strategy) -> Finding {
+    Finding::new(
+        Code::Repaired,
+        format!("{workload}: kept {} from an earlier repair.", differences(workload.strategy, kept)),
+    )
+}
+
+#[derive(Clone, Copy)]
+pub enum Undoing {
+    NotNeeded,
+    WouldCostReplicas,
+}
+
+pub fn repair_undone(workload: &Workload, authors: Strategy, why: Undoing) -> Finding {
+    let why = match why {
+        Undoing::NotNeeded => "it now rolls without the repair",
+        Undoing::WouldCostReplicas => "our repair would stop pods that this update cannot replace",
+    };
+    Finding::new(
+        Code::RepairUndone,
+        format!("{workload}: put back {}, as {why}.", differences(workload.strategy, authors)),
+    )
+}
+
+/// Each key comes with whether its constraint is hard. A single replica has nothing to spread yet.
+pub fn spread_injected<'a>(workload: &Workload, keys: impl Iterator<Item = (&'a str, bool)>) -> Finding {
+    let keys: Vec<_> = keys.map(|(key, is_hard)| format!("{key}{}", if is_hard { " (hard)" } else { "" })).collect();
+    let message = format!("Added topology spread over {} to {workload}.", keys.join(" and "));
+    Finding { quiet: workload.replicas <= 1, ..Finding::new(Code::SpreadInjected, message) }
+}
+
+pub fn spread_kept_soft(workload: &Workload, key: &str, could_stall: bool) -> Finding {
+    let why = if could_stall { "could stall a rollout" } else { "cannot be shown to be safe" };
+    Finding::new(Code::SpreadKeptSoft, format!("{workload}: kept its spread soft, since DoNotSchedule on {key} {why}."))
+}
+
+pub fn spread_merged(workload: &Workload, key: &str) -> Finding {
+    let message = format!(
+        "{workload}: your constraint on {key} was merged into an injected one, and keeps its matchLabelKeys and \
+         nodeTaintsPolicy. Write those out to change them."
+    );
+    Finding::new(Code::SpreadMerged, message)
+}
+
+pub fn invalid_setting<T: Choice>(is_annotation: bool, key: &str, value: &str) -> Finding {
+    let source = if is_annotation { "annotation" } else { "namespace label" };
+    let value: String = value.chars().take(40).collect();
+    let known: Vec<_> = T::ALL.iter().map(|&(_, name, _)| name).collect();
+    Finding::new(
+        Code::InvalidSetting,
+        format!("Ignored the {source} {key}={value:?}. Use one of: {}.", known.join(", ")),
+    )
+}
+
+pub fn stale_cache(workload: &Workload) -> Finding {
+    Finding::new(Code::CacheStale, format!("{workload} was not checked: our view of the cluster is not up to date."))
+}
+
+pub fn internal_error() -> Finding {
+    Finding::new(Code::NotJudged, "This request was not checked, because of an internal error.".into())
+}
+
+pub fn request_too_large() -> Finding {
+    Finding::new(Code::NotJudged, "This request was not checked: it is too large.".into())
+}
+
+pub fn rescaled(autoscaler: &Text, replicas: u32) -> String {
+    format!("HorizontalPodAutoscaler {autoscaler} takes it to {}.", counted(replicas, "replica"))
+}

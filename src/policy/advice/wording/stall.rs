@@ -1,0 +1,134 @@
+//! A stall: the headline, the numbers and the cause.
+
+pub use super::explainer::pod_names;
+use super::explainer::{Explainer, Reason};
+use super::notes;
+use crate::cluster::strategy::Amount;
+use crate::placement::filters::Rule;
+use crate::policy::advice::finding::{Code, Finding, counted};
+use crate::policy::assessment::{Assessor, Diagnosis, Stall};
+use crate::workloads::{Note, Phase, Plan, Simulation, SurgeWait, Verdict};
+
+/// It comes without its fixes.
+pub fn finding(assessor: &Assessor, diagnosis: &Diagnosis) -> Finding {
+    let Diagnosis { stall, causes, doubt } = diagnosis;
+    let simulation = assessor.today.after_preemption();
+    let is_rollout = stall.phase == Phase::NextRollout
+        || (simulation.is_some_and(Simulation::has_old_pods) && stall.forecast.turnover != Verdict::Completes);
+    let code = code(diagnosis, simulation, is_rollout);
+    let reasons = match (reason_of_note(stall), simulation) {
+        (Some(reason), _) => vec![reason],
+        (None, Some(simulation)) if code == Code::NoNodeFits => {
+            Explainer::new(simulation, diagnosis).why_no_pod_starts()
+        }
+        (None, Some(simulation)) => Explainer::new(simulation, diagnosis).causes(),
+        (None, None) => Vec::new(),
+    };
+
+    let headline = headline(assessor, stall, code, is_rollout);
+    let waits = surge_wait(assessor, stall.plan)
+        .filter(|_| is_rollout && !matches!(code, Code::NoNodeFits | Code::PodRejected));
+    let doubt = doubt.as_ref().map(|doubt| format!("this is not certain: {}", notes::doubt(doubt)));
+    let mut message = format!("{headline}.");
+    for sentence in reasons.iter().map(|reason| &reason.long).chain(&waits).chain(&doubt) {
+        let (first, rest) = sentence.split_at(sentence.ceil_char_boundary(1));
+        message.extend([" ", &first.to_uppercase(), rest, "."]);
+    }
+    let shorts: Vec<_> = reasons.iter().filter_map(|reason| reason.short.as_deref()).collect();
+    let at = field_of(causes.main.first().filter(|_| code != Code::NoNodeFits));
+    Finding { summary: format!("{headline}: {}.", shorts.join("; ")), at: at.into(), ..Finding::new(code, message) }
+}
+
+fn code(Diagnosis { stall, causes, .. }: &Diagnosis, simulation: Option<&Simulation>, is_rollout: bool) -> Code {
+    let fits_nowhere = || simulation.is_some_and(|simulation| !simulation.one_pod_fits());
+    match &stall.forecast.note {
+        Some(Note::Rejected(_)) => Code::PodRejected,
+        Some(Note::SingleNodeVolume(_)) => Code::SingleNodeVolume,
+        Some(Note::DeadNodes(_)) => Code::DeadNodes,
+        _ if !stall.certain => Code::RolloutMayStall,
+        _ if causes.main == [Rule::OutdatedPod] => Code::RolloutBlocked,
+        _ if stall.phase == Phase::Apply && !stall.self_inflicted && fits_nowhere() => Code::NoNodeFits,
+        _ if causes.main == [Rule::Quota] => Code::QuotaExhausted,
+        _ if !is_rollout => Code::ReplicasUnplaceable,
+        _ if stall.self_inflicted => Code::RolloutDeadlock,
+        _ => Code::RolloutBlocked,
+    }
+}
+
+fn field_of(cause: Option<&Rule>) -> &'static str {
+    match cause {
+        Some(Rule::AntiAffinity) => "/spec/template/spec/affinity/podAntiAffinity",
+        Some(Rule::Affinity) => "/spec/template/spec/affinity/podAffinity",
+        Some(Rule::Spread) => "/spec/template/spec/topologySpreadConstraints",
+        Some(Rule::Volume) => "/spec/template/spec/volumes",
+        Some(Rule::HostPort) => "/spec/template/spec/containers/0/ports",
+        Some(Rule::Resources) => "/spec/template/spec/containers/0/resources",
+        Some(Rule::Quota) => "/spec/replicas",
+        Some(Rule::OrdinalVolumes) => "/spec/volumeClaimTemplates",
+        Some(Rule::OutdatedPod) | None => "/spec/template/spec",
+    }
+}
+
+fn headline(assessor: &Assessor, stall: &Stall, code: Code, is_rollout: bool) -> String {
+    let workload = assessor.workload();
+    let would = if stall.certain { "would" } else { "may" };
+    let pods = if !workload.api().has_replicas { "pods".into() } else { counted(stall.plan.replicas, "replica") };
+    let text = match stall.phase {
+        _ if matches!(code, Code::NoNodeFits | Code::PodRejected) => format!("{workload} could start no new pod"),
+        Phase::NextRollout if stall.self_inflicted => format!("{workload} could never be updated"),
+        Phase::NextRollout => format!("The next rollout of {workload} {would} hang"),
+        Phase::Apply if is_rollout => format!("The rollout of {workload} {would} hang"),
+        Phase::Apply => format!("{workload} {would} not run all its {pods}"),
+    };
+    if workload.paused { format!("{text} once resumed") } else { text }
+}
+
+/// Why no old pod makes way, if none may.
+fn surge_wait(assessor: &Assessor, plan: Plan) -> Option<String> {
+    let Plan { replicas, strategy, .. } = plan;
+    Some(match assessor.controller().surge_wait(plan)? {
+        SurgeWait::OneMore => {
+            let amount = strategy.max_unavailable;
+            let rounded = if amount == Amount::Count(0) { String::new() } else { format!(" (0 of {replicas})") };
+            format!(
+                "with maxUnavailable: {amount}{rounded} no old pod may stop until a {} pod runs",
+                ordinal(replicas + 1)
+            )
+        }
+        SurgeWait::BesideEach => {
+            format!("with maxSurge: {} each new pod must start beside the old one", strategy.max_surge)
+        }
+    })
+}
+
+fn ordinal(number: u32) -> String {
+    let suffix = match (number % 100, number % 10) {
+        (11..=13, _) => "th",
+        (_, 1) => "st",
+        (_, 2) => "nd",
+        (_, 3) => "rd",
+        _ => "th",
+    };
+    format!("{number}{suffix}")
+}
+
+fn reason_of_note(stall: &Stall) -> Option<Reason> {
+    Some(match stall.forecast.note.as_ref()? {
+        Note::Unmodelled(_) => return None,
+        Note::Rejected(why) => {
+            let why = notes::rejection(why);
+            Reason { long: format!("the API server would refuse its pods: {why}"), short: Some(why) }
+        }
+        Note::DeadNodes(count) => {
+            Reason::plain(format!("it waits for pods on {} that stopped reporting", counted(*count, "node")))
+        }
+        Note::UnreadyPod => {
+            Reason::plain("an old pod is not ready, and OrderedReady waits until it is or you delete it".into())
+        }
+        Note::SingleNodeVolume(claim) => {
+            let risk = if stall.certain { "its pods cannot share one" } else { "the scheduler may pick another" };
+            let short = format!("claim {claim} (ReadWriteOnce) mounts on one node at a time, and {risk}");
+            Reason { long: format!("{short}. A pod on a second node never starts"), short: Some(short) }
+        }
+    })
+}

@@ -1,0 +1,138 @@
+//! Asks the engine about one workload, with the autoscaler's help where there is one.
+
+use std::cell::OnceCell;
+
+use crate::cluster::nodes::Nodes;
+use crate::cluster::strategy::Strategy;
+use crate::cluster::workload::Workload;
+use crate::placement::constraints::Assumptions;
+use crate::policy::Context;
+use crate::policy::settings::Settings;
+use crate::workloads::growth::Growth;
+use crate::workloads::strategy_search::StrategyLimits;
+use crate::workloads::{
+    Controller, Forecast, Plan, Question, Simulation, Simulator, Unmodelled, Verdict, controller_of,
+};
+
+/// Holds the nodes that may come, which an [`Assessor`] works out and then borrows.
+#[derive(Default)]
+pub struct GrowthCell(OnceCell<Growth>);
+
+pub struct Assessor<'a> {
+    pub context: Context<'a>,
+    /// On the nodes that exist.
+    pub today: Simulator<'a>,
+    growth: &'a GrowthCell,
+    grown: OnceCell<Option<Simulator<'a>>>,
+    lifted: OnceCell<Simulator<'a>>,
+}
+
+impl<'a> Assessor<'a> {
+    pub fn new(
+        context: Context<'a>,
+        workload: &'a Workload,
+        previous: Option<&'a Workload>,
+        growth: &'a GrowthCell,
+    ) -> Self {
+        let Context { cluster, budget, .. } = context;
+        Self::asking(context, Question { cluster, nodes: &cluster.nodes, workload, previous, budget }, growth)
+    }
+
+    fn asking(context: Context<'a>, question: Question<'a>, growth: &'a GrowthCell) -> Self {
+        let today = Simulator::new(question, Assumptions::default());
+        Self { context, today, growth, grown: OnceCell::new(), lifted: OnceCell::new() }
+    }
+
+    pub fn workload(&self) -> &'a Workload {
+        self.today.question.workload
+    }
+
+    pub fn previous(&self) -> Option<&'a Workload> {
+        self.today.question.previous
+    }
+
+    pub fn controller(&self) -> &'static dyn Controller {
+        controller_of(self.workload())
+    }
+
+    /// As it was submitted.
+    pub fn plan(&self) -> Plan {
+        Plan::of(self.workload())
+    }
+
+    /// What happens once the autoscaler has done what it can.
+    pub fn forecast(&self, plan: Plan) -> Forecast {
+        self.with_growth(plan, self.today.forecast(plan))
+    }
+
+    /// For another version of the workload.
+    pub fn forecast_for(&self, workload: &Workload, previous: Option<&Workload>) -> Forecast {
+        Assessor::asking(self.context, Question { workload, previous, ..self.today.question }, &GrowthCell::default())
+            .forecast(Plan::of(workload))
+    }
+
+    pub fn forecast_on(&self, nodes: &Nodes, plan: Plan) -> Forecast {
+        Assessor::asking(self.context, Question { nodes, ..self.today.question }, &GrowthCell::default()).forecast(plan)
+    }
+
+    pub fn with_growth(&self, plan: Plan, today: Forecast) -> Forecast {
+        if today.trouble().is_none() || !self.can_grow() {
+            return today;
+        }
+        let grown = self.deciding().forecast(plan);
+        if grown.trouble().is_some() && self.growth().truncated {
+            return Forecast::unknown(Unmodelled::TooManyNewNodes);
+        }
+        grown
+    }
+
+    fn growth(&self) -> &'a Growth {
+        self.growth.0.get_or_init(|| {
+            let Question { cluster, nodes, workload, .. } = self.today.question;
+            let Settings { elastic, autoscaler_namespaces, .. } = self.context.settings;
+            // A workload with a pod on each node gets one more to place with a new node, which helps none of the others.
+            let pod = self.today.simulation().filter(|_| workload.api().has_replicas).map(Simulation::pod);
+            let most_pods = workload.replicas as usize + 1;
+            pod.map(|pod| Growth::new(cluster, nodes, *elastic, autoscaler_namespaces, pod, most_pods))
+                .unwrap_or_default()
+        })
+    }
+
+    pub fn can_grow(&self) -> bool {
+        self.growth().is_possible()
+    }
+
+    /// On the nodes that may come, if any may.
+    pub fn deciding(&self) -> &Simulator<'a> {
+        let grown = self.grown.get_or_init(|| {
+            let growth = self.growth();
+            let today = self.today.question;
+            let question = Question { nodes: growth.nodes.as_ref().unwrap_or(today.nodes), ..today };
+            growth.is_possible().then(|| Simulator::new(question, Assumptions::default().roomy(growth.untold)))
+        });
+        grown.as_ref().unwrap_or(&self.today)
+    }
+
+    /// The same with every passing obstacle out of the way.
+    pub fn lifted(&self) -> &Simulator<'a> {
+        self.lifted
+            .get_or_init(|| self.deciding().assuming(Assumptions::LIFTED.roomy(self.deciding().assumptions.roomy)))
+    }
+
+    /// The smallest change to the plan's rolling update with a forecast that is good enough.
+    pub fn smallest_strategy(
+        &self,
+        plan: Plan,
+        limits: StrategyLimits,
+        is_enough: fn(&Forecast) -> bool,
+    ) -> Option<Strategy> {
+        let works = |strategy| strategy != plan.strategy && is_enough(&self.forecast(Plan { strategy, ..plan }));
+        plan.strategy.is_rolling().then(|| self.controller().smallest_strategy(plan, limits, &works))?
+    }
+
+    /// Whether the stored workload already has pods without a node, or could not place its replicas today.
+    pub fn is_short_of_room(&self) -> bool {
+        self.today.simulation().is_some_and(Simulation::has_pending_pods)
+            || self.previous().is_some_and(|previous| self.forecast_for(previous, None).apply == Verdict::Stalls)
+    }
+}

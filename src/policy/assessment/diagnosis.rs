@@ -1,0 +1,19 @@
+//! A stall with all that is known of it.
+
+use super::assessor::Assessor;
+use super::causes::Causes;
+use super::doubt::Doubt;
+use super::stall::Stall;
+
+pub struct Diagnosis {
+    pub stall: Stall,
+    pub causes: Causes,
+    pub doubt: Option<Doubt>,
+}
+
+impl Diagnosis {
+    pub fn of(assessor: &Assessor, stall: Stall) -> Self {
+        let doubt = stall.self_inflicted.then(|| Doubt::about(assessor, &stall)).flatten();
+        Self { causes: Causes::of(assessor, &stall), doubt, stall }
+    }
+}

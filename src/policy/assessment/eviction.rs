@@ -1,0 +1,135 @@
+//! Whether a PodDisruptionBudget would refuse an eviction for ever.
+//!
+//! It mirrors `pkg/controller/disruption/disruption.go` and `pkg/registry/core/pod/storage/eviction.go`.
+
+use std::collections::BTreeSet;
+
+use crate::cluster::Cluster;
+use crate::cluster::disruption::DisruptionBudget;
+use crate::cluster::labels::Text;
+use crate::cluster::meta::Quote;
+use crate::cluster::pod::{Pod, PodState};
+use crate::cluster::pods::Group;
+use crate::cluster::strategy::Amount;
+
+pub struct Evicted {
+    pub namespace: Text,
+    pub name: Text,
+    pub pod: Pod,
+}
+
+impl Evicted {
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    fn is_under(&self, budget: &DisruptionBudget) -> bool {
+        self.pod.has_started
+            && budget.selector.as_ref().is_some_and(|selector| selector.matches(&self.pod.shape.labels))
+    }
+}
+
+/// Why a budget would refuse an eviction for ever.
+#[derive(Clone)]
+pub enum Block {
+    ControllerFailed(Quote),
+    NoThreshold,
+    /// It selects a pod of this owner, and needs a replica count that the owner does not have.
+    UnscalableOwner(Text),
+    NoOwner,
+    SharesAPod {
+        with: Text,
+    },
+    HoldsUnready {
+        pod: Text,
+    },
+    AllowsNone,
+    AllowsTooFew {
+        allowed: usize,
+        lost: usize,
+    },
+}
+
+/// A budget's status before the drain, as its controller works it out.
+pub struct BudgetStatus {
+    pub namespace: Text,
+    pub name: Text,
+    healthy: u32,
+    desired_healthy: u32,
+    /// Why it allows nothing, however many pods are healthy.
+    fault: Option<Block>,
+}
+
+impl BudgetStatus {
+    pub fn of(cluster: &Cluster, namespace: &Text, name: &Text, budget: &DisruptionBudget) -> Self {
+        let groups: Vec<_> =
+            budget.selector.iter().flat_map(|selector| cluster.pods.matching(namespace, selector)).collect();
+        let healthy = groups.iter().flat_map(|group| &group.members).filter(|pod| pod.state == PodState::Ready).count();
+        let expected = expected_pods(cluster, namespace, &groups, budget);
+        let desired_healthy = match (budget.min_available, budget.max_unavailable) {
+            (Some(least), _) => least.rounded_up(expected),
+            (None, Some(most)) => expected.saturating_sub(most.rounded_up(expected)),
+            (None, None) => 0,
+        };
+        let asks_the_controllers = !matches!(budget.min_available, Some(Amount::Count(_)));
+        let unscalable = groups.iter().filter(|group| group.owner.lacks_scale).map(|group| &group.owner.name).min();
+        let fault = match (&budget.sync_failure, unscalable) {
+            (Some(why), _) => Some(Block::ControllerFailed(why.clone())),
+            (None, _) if !asks_the_controllers => None,
+            (None, _) if budget.min_available.or(budget.max_unavailable).is_none() => Some(Block::NoThreshold),
+            (None, Some(owner)) => Some(Block::UnscalableOwner(owner.clone())),
+            (None, None) => (expected == 0).then_some(Block::NoOwner),
+        };
+        Self { namespace: namespace.clone(), name: name.clone(), healthy: healthy as u32, desired_healthy, fault }
+    }
+
+    /// Why it would hold up the eviction of these pods, which are sorted. The `stranded` ones never come back.
+    pub fn blocks(&self, cluster: &Cluster, evicted: &[Evicted], stranded: &BTreeSet<String>) -> Option<Block> {
+        let budget = cluster.disruption_budgets.get(&self.namespace, &self.name)?;
+        let first = evicted.partition_point(|pod| pod.namespace < self.namespace);
+        let in_namespace = evicted[first..].iter().take_while(|pod| pod.namespace == self.namespace);
+        let covered: Vec<_> = in_namespace.filter(|pod| pod.is_under(budget)).collect();
+        let mut others = cluster.disruption_budgets.within(&self.namespace).filter(|(other, _)| **other != self.name);
+        if let Some((other, _)) = others.find(|(_, other)| covered.iter().any(|pod| pod.is_under(other))) {
+            return Some(Block::SharesAPod { with: other.clone() });
+        }
+
+        let (ready, unready): (Vec<&Evicted>, Vec<_>) =
+            covered.iter().partition(|evicted| evicted.pod.state == PodState::Ready);
+        let is_met = self.fault.is_none() && self.healthy >= self.desired_healthy && self.desired_healthy > 0;
+        let held_unready = unready.first().filter(|_| !budget.always_evicts_unready && !is_met);
+        let allowed = self.healthy.saturating_sub(self.desired_healthy) as usize;
+        // The last eviction needs one disruption to be allowed, after the earlier ones that were never replaced.
+        let lost = ready
+            .iter()
+            .filter(|evicted| evicted.pod.owner.name.is_empty() || stranded.contains(&evicted.path()))
+            .count();
+        match held_unready {
+            None if ready.is_empty() => None,
+            _ if self.fault.is_some() => self.fault.clone(),
+            Some(unready) if allowed == 0 && ready.is_empty() => {
+                Some(Block::HoldsUnready { pod: unready.name.clone() })
+            }
+            _ if allowed == 0 => Some(Block::AllowsNone),
+            _ => (lost > allowed).then_some(Block::AllowsTooFew { allowed, lost }),
+        }
+    }
+}
+
+/// The sum of the replicas of the pods' controllers. For one that we do not read, its pods or the status stand in.
+fn expected_pods(cluster: &Cluster, namespace: &str, groups: &[&Group], budget: &DisruptionBudget) -> u32 {
+    let mut known = BTreeSet::new();
+    let mut expected = 0_u32;
+    let mut has_unread_controller = false;
+    for group in groups.iter().filter(|group| !group.owner.name.is_empty()) {
+        let replicas = match group.owner.workload.as_ref().and_then(|id| cluster.workload(namespace, id)) {
+            Some(workload) => u32::from(known.insert(&workload.id)) * workload.replicas,
+            None => {
+                has_unread_controller = true;
+                group.members.len() as u32
+            }
+        };
+        expected = expected.saturating_add(replicas);
+    }
+    budget.expected_pods.filter(|_| has_unread_controller).map_or(expected, |counted| counted.max(expected))
+}

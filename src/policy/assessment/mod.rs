@@ -1,0 +1,16 @@
+//! The facts about one workload: whether it stalls, why, and what the cluster says of it. No words, and no decisions.
+
+mod assessor;
+pub mod autoscalers;
+mod causes;
+mod diagnosis;
+mod doubt;
+pub mod eviction;
+pub mod evidence;
+mod stall;
+
+pub use assessor::{Assessor, GrowthCell};
+pub use causes::Causes;
+pub use diagnosis::Diagnosis;
+pub use doubt::Doubt;
+pub use stall::Stall;

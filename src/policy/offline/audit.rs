@@ -1,0 +1,129 @@
+//! The same judgement on what already runs.
+
+use serde::Serialize;
+
+use super::piles::piled_up;
+use super::report::{Report, examine};
+use crate::cluster::Cluster;
+use crate::cluster::workload::Workload;
+use crate::placement::budget::Budget;
+use crate::policy::Context;
+use crate::policy::advice::finding::{Action, Code, Finding};
+use crate::policy::advice::way_out::{self, Remedy};
+use crate::policy::advice::wording::{notes, running};
+use crate::policy::assessment::evidence::{Evidence, unschedulable_pods};
+use crate::policy::assessment::{Assessor, GrowthCell, Stall};
+use crate::policy::settings::Settings;
+use crate::workloads::{Plan, Simulation, Verdict};
+
+/// Worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    StuckNow,
+    NextRolloutStalls,
+    MayStall,
+    NoSpareNode,
+    PiledUp,
+    Advice,
+    Healthy,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Audited {
+    #[serde(flatten)]
+    pub report: Report,
+    pub severity: Severity,
+    /// The command for the first fix of its stall that can be patched in and would last.
+    pub kubectl_patch: Option<String>,
+}
+
+pub fn audit(cluster: &Cluster, settings: &Settings, namespace: Option<&str>) -> Vec<Audited> {
+    let chosen = cluster.workloads().filter(|workload| namespace.is_none_or(|name| workload.namespace == name));
+    let mut entries: Vec<_> = chosen.map(|workload| assess_stored(cluster, settings, workload, audit_one)).collect();
+    entries.sort_by_cached_key(|Audited { report, severity, .. }| {
+        (*severity, report.namespace.clone(), report.name.clone(), report.kind)
+    });
+    entries
+}
+
+/// Asks about a workload as it is stored, on a budget of its own.
+pub fn assess_stored<T>(
+    cluster: &Cluster,
+    settings: &Settings,
+    workload: &Workload,
+    ask: impl FnOnce(&Assessor) -> T,
+) -> T {
+    let context = Context { cluster, settings, fresh: true, budget: &Budget::new(Budget::FULL) };
+    ask(&Assessor::new(context, workload, Some(workload), &GrowthCell::default()))
+}
+
+fn audit_one(assessor: &Assessor) -> Audited {
+    let workload = assessor.workload();
+    let (judgement, findings) = examine(assessor);
+    let mut report = Report::new(workload, &judgement.forecast, Action::Allow, findings);
+    let mut kubectl_patch = None;
+    match judgement.finding.as_ref().and_then(|finding| way_out::remedy(workload, &finding.fixes)) {
+        Some(Remedy::Command(command)) => kubectl_patch = Some(command),
+        Some(Remedy::AtTheSource(advice)) => report.findings[0].add_sentence(&advice),
+        None => {}
+    }
+    let stalls_now = judgement.stall().is_some_and(Stall::is_immediate);
+    let evidence = Evidence::against(assessor, stalls_now);
+    match &evidence {
+        Some(evidence) => weigh(evidence, workload, stalls_now, &mut report),
+        None if report.findings.is_empty()
+            && unschedulable_pods(assessor.context.cluster, workload).next().is_some() =>
+        {
+            report.findings.push(notes::needs_new_nodes(workload));
+        }
+        None => {}
+    }
+
+    let can_move =
+        judgement.diagnosis.is_none() && evidence.is_none() && workload.api().has_replicas && workload.replicas > 0;
+    let spare = (can_move && has_no_spare_node(assessor)).then(|| running::no_spare_node(workload));
+    let pile = can_move.then(|| piled_up(assessor)).flatten();
+    let severity = match judgement.stall() {
+        _ if evidence.as_ref().is_some_and(Evidence::is_certain) => Severity::StuckNow,
+        Some(stall) if !stall.certain => Severity::MayStall,
+        Some(_) if stalls_now && !workload.paused => Severity::StuckNow,
+        Some(_) => Severity::NextRolloutStalls,
+        None if evidence.is_some() => Severity::MayStall,
+        None if spare.is_some() => Severity::NoSpareNode,
+        None if pile.is_some() => Severity::PiledUp,
+        None if report.findings.is_empty() => Severity::Healthy,
+        None => Severity::Advice,
+    };
+    report.findings.splice(0..0, spare.into_iter().chain(pile));
+    if report.findings.iter().any(Finding::is_a_concern) {
+        report.action = Action::Warn;
+    }
+    Audited { report, severity, kubectl_patch }
+}
+
+/// Quotes the evidence, unless the model's own finding already tells it.
+fn weigh(evidence: &Evidence, workload: &Workload, stalls_now: bool, report: &mut Report) {
+    let explains_creation = |finding: &Finding| matches!(finding.code, Code::PodRejected | Code::QuotaExhausted);
+    if stalls_now && (!evidence.is_about_creation() || explains_creation(&report.findings[0])) {
+        return;
+    }
+    report.findings.retain(|finding| finding.code != Code::NeedsNewNodes);
+    report.findings.insert(0, running::stuck_reported(workload, evidence));
+    if evidence.is_certain() {
+        report.apply = Verdict::Stalls;
+        report.next_rollout = None;
+    } else if report.apply == Verdict::Completes {
+        report.apply = Verdict::MayStall;
+    }
+}
+
+fn has_no_spare_node(assessor: &Assessor) -> bool {
+    let plan = assessor.plan();
+    // A quota or a claim can rule out one more pod too, but then a lost pod still finds a node.
+    let only_nodes_limit_it =
+        |simulation: &Simulation| simulation.model.quota.is_empty() && simulation.pod().shape.claims.is_empty();
+    assessor.forecast(Plan { replicas: plan.replicas.saturating_add(1), ..plan }).apply == Verdict::Stalls
+        && assessor.today.simulation().is_some_and(only_nodes_limit_it)
+}

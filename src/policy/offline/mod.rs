@@ -1,0 +1,9 @@
+//! The commands: the webhook's judgement on manifests and on what already runs, and rehearsals.
+
+pub mod audit;
+pub mod check;
+pub mod drain;
+mod piles;
+mod report;
+
+pub use report::Report;

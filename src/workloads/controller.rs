@@ -1,0 +1,86 @@
+//! All that differs between the kinds of workload.
+
+use super::forecast::{Forecast, PartialForecast, Unmodelled, Verdict};
+use super::ownership::Conventions;
+use super::question::{Plan, Question};
+use super::simulation::Simulation;
+use super::strategy_search::StrategyLimits;
+use super::trace::{Trace, TraceGoal};
+use crate::cluster::strategy::Strategy;
+use crate::cluster::topology::NodeSet;
+use crate::placement::budget::OverBudget;
+
+/// The defaults suit a kind that is judged and never changed.
+pub trait Controller {
+    fn conventions(&self) -> &'static Conventions;
+
+    /// What the API server refuses of this kind's strategy. `has_rolling_update` is whether that field is written.
+    fn check_strategy(&self, strategy: Strategy, has_rolling_update: bool) -> Result<(), InvalidStrategy>;
+
+    /// A reason of this kind's own that rules out any verdict.
+    fn unmodelled(&self, question: Question) -> Option<Unmodelled>;
+
+    /// Settles as many verdicts as it can.
+    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget>;
+
+    /// Allows for pods that have a node and still hold up a rollout.
+    fn weigh_hazards(&self, _: &Simulation, _: Plan, _: &mut Forecast) {}
+
+    /// One course of the rollout. `None` if the nodes take no turns, and past the budget.
+    fn trace(&self, _: &Simulation, _: Plan, _: TraceGoal) -> Option<Trace> {
+        None
+    }
+
+    /// The rolling strategy nearest to the plan's that works.
+    fn smallest_strategy(&self, _: Plan, _: StrategyLimits, _works: &dyn Fn(Strategy) -> bool) -> Option<Strategy> {
+        None
+    }
+
+    /// The strategy that stops every old pod before it starts a new one.
+    fn recreating(&self, _: Strategy) -> Option<Strategy> {
+        None
+    }
+
+    /// Whether an apply that cannot finish surely ends with as many pods serving as serve now, and as it would under
+    /// the plan `instead`.
+    fn keeps_serving(&self, _: &Simulation, _: Plan, _turnover: Verdict, _instead: Plan) -> Result<bool, OverBudget> {
+        Ok(false)
+    }
+
+    /// What must happen before an old pod may stop, if none may stop first.
+    fn surge_wait(&self, _: Plan) -> Option<SurgeWait> {
+        None
+    }
+
+    /// Whether a rollout places new pods while old ones still count in a spread, and then deletes those regardless.
+    fn drifts(&self, _: Plan) -> bool {
+        false
+    }
+
+    fn takes_injected_spread(&self) -> bool {
+        false
+    }
+
+    /// The nodes that each get a pod, for a kind without replicas.
+    fn target_nodes(&self, _: &Simulation) -> Option<NodeSet> {
+        None
+    }
+
+    /// The ordinals whose volumes hold them to each set of nodes.
+    fn pinned_ordinals(&self, _: &Simulation, _: Plan) -> Vec<(Vec<u32>, NodeSet)> {
+        Vec::new()
+    }
+}
+
+pub enum InvalidStrategy {
+    NoSuchType,
+    StrayRollingUpdate,
+    BothSurgeAndUnavailable,
+}
+
+pub enum SurgeWait {
+    /// One pod more than the replicas must run.
+    OneMore,
+    /// Each new pod must start on the node of the old one.
+    BesideEach,
+}

@@ -1,0 +1,136 @@
+//! Deployments: `pkg/controller/deployment`. They are judged by counting where that is exact, and else by a search.
+
+mod counting;
+mod machine;
+mod scaling;
+mod strategies;
+
+use counting::Counts;
+use machine::DeploymentMachine;
+
+use super::controller::{Controller, InvalidStrategy, SurgeWait};
+use super::forecast::{Forecast, PartialForecast, Unmodelled, Verdict};
+use super::hazards;
+use super::ownership::{Conventions, Owned};
+use super::question::{Plan, Question};
+use super::search::{explore, pods_at_rest};
+use super::simulation::Simulation;
+use super::strategy_search::StrategyLimits;
+use super::trace::{self, Trace, TraceGoal};
+use crate::cluster::pod::{Owner, PodState};
+use crate::cluster::strategy::{Strategy, StrategyType};
+use crate::placement::budget::OverBudget;
+use crate::placement::solve::Contenders;
+
+pub struct Deployment;
+
+impl Controller for Deployment {
+    fn conventions(&self) -> &'static Conventions {
+        &Conventions { adopt_pods, tolerations: |_| Vec::new(), shared_shape: |_, group| group.shape.clone() }
+    }
+
+    fn check_strategy(&self, strategy: Strategy, has_rolling_update: bool) -> Result<(), InvalidStrategy> {
+        match strategy.kind {
+            StrategyType::OnDelete => Err(InvalidStrategy::NoSuchType),
+            StrategyType::Recreate if has_rolling_update => Err(InvalidStrategy::StrayRollingUpdate),
+            StrategyType::Recreate | StrategyType::RollingUpdate => Ok(()),
+        }
+    }
+
+    /// The apply and the next rollout each need a ReplicaSet.
+    fn unmodelled(&self, Question { cluster, workload, .. }: Question) -> Option<Unmodelled> {
+        const COUNT: &str = "count/replicasets.apps";
+        let quotas = cluster.quotas.within(&workload.namespace);
+        let mut left =
+            quotas.filter_map(|(_, quota)| Some(quota.spec.hard.get(COUNT)? - quota.status.used.amount(COUNT)));
+        left.any(|left| left < 2).then_some(Unmodelled::NearReplicaSetQuota)
+    }
+
+    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
+        Counts::new(simulation, plan).settle(forecast)?;
+        if forecast.is_settled() || plan.spare_nodes > 0 {
+            return Ok(());
+        }
+        let (machine, start) = DeploymentMachine::start(simulation, plan, true)?;
+        explore(&machine, start, simulation.question.budget, forecast)
+    }
+
+    fn weigh_hazards(&self, simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
+        hazards::single_node_volume(simulation, plan, forecast);
+        if plan.strategy.kind == StrategyType::Recreate {
+            hazards::pods_on_dead_nodes(simulation, forecast);
+        }
+    }
+
+    fn trace(&self, simulation: &Simulation, plan: Plan, goal: TraceGoal) -> Option<Trace> {
+        let (machine, start) = DeploymentMachine::start(simulation, plan, false).ok()?;
+        trace::follow(&machine, &start, goal, simulation.question.budget)
+    }
+
+    fn smallest_strategy(
+        &self,
+        plan: Plan,
+        limits: StrategyLimits,
+        works: &dyn Fn(Strategy) -> bool,
+    ) -> Option<Strategy> {
+        strategies::smallest(plan, limits, works)
+    }
+
+    fn recreating(&self, strategy: Strategy) -> Option<Strategy> {
+        Some(Strategy { kind: StrategyType::Recreate, ..strategy })
+    }
+
+    fn keeps_serving(
+        &self,
+        simulation: &Simulation,
+        plan: Plan,
+        turnover: Verdict,
+        instead: Plan,
+    ) -> Result<bool, OverBudget> {
+        let revisions = &simulation.revisions;
+        let at_rest = |plan: Plan| {
+            let (machine, start) = DeploymentMachine::start(simulation, plan, true)?;
+            pods_at_rest(&machine, start, simulation.question.budget)
+        };
+        let serving_now = revisions.pods.iter().filter(|pod| pod.state == PodState::Ready).count() as u32;
+        let most_if_stuck = instead.replicas - instead.unavailable();
+        let needed = match serving_now >= most_if_stuck {
+            true => serving_now,
+            false => serving_now.max(at_rest(instead).map_or(most_if_stuck, |(_, most)| most)),
+        };
+        let Some(others) = needed.min(plan.replicas).checked_sub(1) else { return Ok(true) };
+        // Old pods may have drawn the new ones anywhere, as strangers would.
+        let new_anywhere = Contenders {
+            movers: revisions.submitted().types,
+            strangers: others.into(),
+            ..Contenders::alone(revisions.new)
+        };
+        Ok((turnover == Verdict::Completes && simulation.cannot_block(new_anywhere, None, others.into(), plan)?)
+            || at_rest(plan)?.0 > others)
+    }
+
+    fn surge_wait(&self, plan: Plan) -> Option<SurgeWait> {
+        (plan.unavailable() == 0).then_some(SurgeWait::OneMore)
+    }
+
+    fn drifts(&self, plan: Plan) -> bool {
+        plan.strategy.is_rolling() && plan.replicas > 1
+    }
+
+    fn takes_injected_spread(&self) -> bool {
+        true
+    }
+}
+
+/// Pods are filed under the name in their ReplicaSet's, which for an adopted one need not be the Deployment's.
+fn adopt_pods<'a>(Question { cluster, workload, previous, .. }: Question<'a>, owned: &mut Owned<'a>) {
+    for set in owned.revisions.iter().filter(|set| set.active.is_some()) {
+        let namesake = Owner::namesake_of(&set.name, &workload.template.labels, Some(&set.hash));
+        if namesake != workload.id || previous.is_none() {
+            owned.groups.extend(
+                cluster.pods.of_workload(&workload.namespace, &namesake).filter(|group| group.owner.name == set.name),
+            );
+            owned.departing.retain(|group| group.owner.name != set.name);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Ways in which a pod that has a node still holds up a rollout.
+
+use super::forecast::{Forecast, Note, Phase, Verdict};
+use super::question::Plan;
+use super::revisions::OwnPod;
+use super::simulation::Simulation;
+use crate::cluster::Cluster;
+use crate::cluster::pod::PodState;
+use crate::cluster::pods::Group;
+use crate::cluster::storage::Access;
+use crate::cluster::topology::{NodeSet, ids};
+use crate::placement::constraints::PodTypeSet;
+use crate::placement::filters::{Rule, volume_restrictions};
+use crate::placement::solve::Contenders;
+use crate::placement::solve::bounds::most_on_one_node;
+
+/// Whether pods on two nodes can mount a claim at once. The attach/detach controller decides, by the volume's modes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Attachment {
+    Anywhere,
+    /// ReadWriteOnce, and not yet bound to a volume whose driver we could ask.
+    PerhapsOneNode,
+    OneNode,
+}
+
+fn attachment(cluster: &Cluster, namespace: &str, claim: &str) -> Attachment {
+    let Some(volume) = cluster.bound_volume(namespace, claim) else {
+        let once = cluster.claims.get(namespace, claim).is_some_and(|claim| claim.access_modes == Access::OneNode);
+        return if once { Attachment::PerhapsOneNode } else { Attachment::Anywhere };
+    };
+    let driver = volume.csi_driver.as_ref().and_then(|name| cluster.storage_drivers.named(name));
+    let attaches = !volume.never_attached && driver.is_none_or(|driver| driver.attach_required != Some(false));
+    if attaches && volume.access == Access::OneNode { Attachment::OneNode } else { Attachment::Anywhere }
+}
+
+/// The scheduler ignores ReadWriteOnce. A pod that it binds to a second node never starts.
+pub fn single_node_volume(simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
+    let Simulation { question, model, revisions } = simulation;
+    let claims =
+        question.workload.template.spec.volumes.claims.iter().filter(|_| model.context.assumptions.heed(Rule::Volume));
+    let strictest =
+        claims.map(|claim| (attachment(question.cluster, &question.workload.namespace, claim), claim)).max();
+    let Some((attachment, claim)) = strictest.filter(|(attachment, _)| *attachment != Attachment::Anywhere) else {
+        return;
+    };
+
+    let note = Note::SingleNodeVolume(claim.clone());
+    let replicas = u64::from(plan.replicas);
+    let overlaps = plan.unavailable() == 0;
+    let mounts = |pod: &&OwnPod| pod.state == PodState::Ready && model.own.shape(pod.pod_type).claims.contains(claim);
+    let old_holders = revisions.pods.iter().filter(|pod| overlaps && revisions.is_old(pod)).filter(mounts);
+    let old_holders: NodeSet = old_holders.filter_map(|pod| Some(pod.node? as usize)).collect();
+    let other_holders = volume_restrictions::other_users(&model.context, claim).flat_map(Group::seats);
+    let other_holders: NodeSet = other_holders.map(|node| node as usize).collect();
+
+    let takers = model.survey(revisions.new).open;
+    let stay_together = simulation.constraints(Phase::Apply).affinity().is_some_and(|affinity| {
+        affinity.companions.itself && affinity.terms.iter().any(|term| term.topology.is_per_node())
+    });
+    let can_part = |pods: u64, holders: &NodeSet| {
+        let anywhere = &(&takers | holders) | &other_holders;
+        (pods > 1 || !holders.is_clear() || !other_holders.is_clear())
+            && ids(&anywhere).nth(1).is_some()
+            && !stay_together
+    };
+    let fit_one_of = |nodes: &NodeSet, contenders: Contenders, pods: u64| {
+        most_on_one_node(model, contenders, nodes, pods).map_or(true, |most| most == pods)
+    };
+    let verdict = |can_share: bool| {
+        if can_share || attachment != Attachment::OneNode { Verdict::MayStall } else { Verdict::Stalls }
+    };
+
+    if revisions.submitted().placed < plan.replicas && can_part(replicas, &old_holders) {
+        let new = Contenders::alone(revisions.new);
+        let beside_old =
+            old_holders.is_clear() || fit_one_of(&old_holders, Contenders { staying: revisions.old_types(), ..new }, 1);
+        forecast.worsen(Phase::Apply, verdict(beside_old && fit_one_of(&takers, new, replicas)), &note);
+        if forecast.turnover == Verdict::Completes && simulation.has_old_pods() && plan.strategy.is_rolling() {
+            forecast.turnover = verdict(beside_old);
+        }
+    }
+    let at_once = replicas + u64::from(overlaps);
+    if can_part(at_once, &NodeSet::new()) {
+        let next = Contenders::alone(revisions.next);
+        let movers = if overlaps { next.movers | PodTypeSet::of(revisions.new) } else { next.movers };
+        forecast.worsen(
+            Phase::NextRollout,
+            verdict(fit_one_of(&takers, Contenders { movers, ..next }, at_once)),
+            &note,
+        );
+    }
+}
+
+/// For a controller that waits until an old pod has gone. A dead node never lets it go.
+pub fn pods_on_dead_nodes(simulation: &Simulation, forecast: &mut Forecast) {
+    let revisions = &simulation.revisions;
+    let dead = simulation.question.nodes.dead();
+    if simulation.model.context.assumptions.lifted {
+        return;
+    }
+    for (phase, are_old) in [(Phase::Apply, true), (Phase::NextRollout, false)] {
+        let outgoing = revisions.pods.iter().filter(|pod| revisions.is_old(pod) == are_old);
+        let nodes = outgoing.filter_map(|pod| Some(pod.node? as usize));
+        let dead_count = nodes.filter(|&node| dead.contains(node)).collect::<NodeSet>().count_ones(..);
+        if dead_count > 0 {
+            forecast.worsen(phase, Verdict::MayStall, &Note::DeadNodes(dead_count));
+        }
+    }
+}

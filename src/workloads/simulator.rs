@@ -1,0 +1,135 @@
+//! Runs a workload's controller, then allows for preemption and for what the engine cannot see.
+
+use std::cell::OnceCell;
+
+use super::controller_of;
+use super::forecast::{Forecast, Note, PartialForecast, Unmodelled, Verdict};
+use super::question::{Plan, Question};
+use super::simulation::Simulation;
+use super::unmodelled;
+use crate::cluster::nodes::Staying;
+use crate::placement::constraints::Assumptions;
+
+/// It compiles the filters once, and then forecasts any number of plans.
+pub struct Simulator<'a> {
+    pub question: Question<'a>,
+    pub assumptions: Assumptions,
+    simulation: Result<Simulation<'a>, Note>,
+    /// The same with every pod that it can preempt gone.
+    preempting: OnceCell<Result<Simulation<'a>, Note>>,
+}
+
+impl<'a> Simulator<'a> {
+    pub fn new(question: Question<'a>, assumptions: Assumptions) -> Self {
+        Self { question, assumptions, simulation: simulate(question, assumptions), preempting: OnceCell::new() }
+    }
+
+    /// The same question under other assumptions.
+    pub fn assuming(&self, assumptions: Assumptions) -> Self {
+        Self::new(self.question, assumptions)
+    }
+
+    /// `None` if no pod of the template would be created.
+    pub fn simulation(&self) -> Option<&Simulation<'a>> {
+        self.simulation.as_ref().ok()
+    }
+
+    /// The simulation that shows why a pod finds no node.
+    pub fn after_preemption(&self) -> Option<&Simulation<'a>> {
+        self.preempting.get().map_or(self.simulation(), |preempting| preempting.as_ref().ok())
+    }
+
+    pub fn forecast(&self, plan: Plan) -> Forecast {
+        let workload = self.question.workload;
+        if plan.replicas == 0 && workload.api().has_replicas {
+            return Forecast::COMPLETE;
+        }
+        if let Some(why) =
+            unmodelled::in_template(self.question).or_else(|| controller_of(workload).unmodelled(self.question))
+        {
+            return Forecast::unknown(why);
+        }
+        let simulation = match &self.simulation {
+            Ok(simulation) => simulation,
+            Err(Note::Unmodelled(why)) => return Forecast::unknown(*why),
+            Err(note) => {
+                return Forecast {
+                    apply: Verdict::Stalls,
+                    next_rollout: None,
+                    turnover: Verdict::Unknown,
+                    note: Some(note.clone()),
+                };
+            }
+        };
+        let forecast = run(simulation, plan);
+        if forecast.all_complete() {
+            return forecast;
+        }
+        let forecast = self.with_preemption(simulation, plan, forecast);
+        match unmodelled::way_out(simulation).filter(|_| !forecast.all_complete()) {
+            Some(why) => Forecast::unknown(why),
+            None => forecast,
+        }
+    }
+
+    /// Whether the apply surely ends with as many replicas serving as serve now or are asked for, and as it would under
+    /// the plan `instead`.
+    pub fn keeps_serving(&self, plan: Plan, instead: Plan) -> bool {
+        let forecast = self.forecast(plan);
+        let Some(simulation) = self.after_preemption() else { return false };
+        if forecast.apply == Verdict::Completes || !simulation.has_old_pods() {
+            return true;
+        }
+        let controller = controller_of(self.question.workload);
+        forecast.note.is_none() && controller.keeps_serving(simulation, plan, forecast.turnover, instead) == Ok(true)
+    }
+
+    /// DefaultPreemption: a pod preempts only when no node takes it, and then any node counts that would take it
+    /// without the victims.
+    fn with_preemption(&self, simulation: &Simulation<'a>, plan: Plan, without: Forecast) -> Forecast {
+        let pod = simulation.pod();
+        let own = &simulation.model.own;
+        let priority = pod.shape.priority;
+        let outranks_some = self.question.cluster.pods.lowest_priority().is_some_and(|lowest| lowest < priority);
+        if !pod.preempts || !outranks_some || !pod.is_scheduled() {
+            return without;
+        }
+        if own.residents.iter().any(|resident| own.shape(resident.pod_type).priority < priority) {
+            return Forecast::unknown(Unmodelled::PreemptsOwnPods);
+        }
+        if self.assumptions.staying != Staying::All {
+            return without;
+        }
+        let assumptions = self.assumptions.staying(Staying::FromPriority(priority));
+        let Ok(preempting) = self.preempting.get_or_init(|| simulate(self.question, assumptions)) else {
+            return without;
+        };
+        let with = run(preempting, plan);
+        if simulation.model.context.preemption_reaches_far() && with != without {
+            return Forecast::unknown(Unmodelled::PreemptsCountedPods);
+        }
+        with
+    }
+}
+
+fn simulate(question: Question, assumptions: Assumptions) -> Result<Simulation, Note> {
+    if unmodelled::is_oversized(&question.workload.template.spec) {
+        return Err(Note::Unmodelled(Unmodelled::OversizedTemplate));
+    }
+    Simulation::new(question, controller_of(question.workload).conventions(), assumptions)
+}
+
+fn run(simulation: &Simulation, plan: Plan) -> Forecast {
+    let controller = controller_of(simulation.question.workload);
+    let mut partial = PartialForecast::default();
+    let judged = controller.judge(simulation, plan, &mut partial);
+    if simulation.model.context.is_incomplete() {
+        return Forecast::unknown(Unmodelled::OverBudget);
+    }
+    if judged.is_err() {
+        partial.note.get_or_insert(Note::Unmodelled(Unmodelled::OverBudget));
+    }
+    let mut forecast = partial.finish();
+    controller.weigh_hazards(simulation, plan, &mut forecast);
+    forecast
+}

@@ -1,0 +1,106 @@
+//! StatefulSets: `pkg/controller/statefulset/stateful_set_control.go`. There is no surge: a pod is deleted before its
+//! successor is made, and its claims may pin that one. So no change of strategy repairs one.
+
+mod counting;
+mod machine;
+mod ordinals;
+
+use std::sync::Arc;
+
+use machine::StatefulSetMachine;
+use ordinals::Ordinals;
+
+use super::controller::{Controller, InvalidStrategy};
+use super::forecast::{Forecast, Note, PartialForecast, Phase, Unmodelled, Verdict};
+use super::ownership::{Conventions, Owned, PER_POD_LABELS};
+use super::question::{Plan, Question};
+use super::search::explore;
+use super::simulation::Simulation;
+use super::trace::{self, Trace, TraceGoal};
+use super::{hazards, unmodelled};
+use crate::cluster::pod::PodState;
+use crate::cluster::pod_shape::PodShape;
+use crate::cluster::pods::Group;
+use crate::cluster::strategy::{Strategy, StrategyType};
+use crate::cluster::topology::NodeSet;
+use crate::cluster::workload::Workload;
+use crate::placement::budget::OverBudget;
+
+pub struct StatefulSet;
+
+impl Controller for StatefulSet {
+    fn conventions(&self) -> &'static Conventions {
+        &Conventions { adopt_pods, tolerations: |_| Vec::new(), shared_shape }
+    }
+
+    fn check_strategy(&self, strategy: Strategy, has_rolling_update: bool) -> Result<(), InvalidStrategy> {
+        match strategy.kind {
+            StrategyType::Recreate => Err(InvalidStrategy::NoSuchType),
+            StrategyType::OnDelete if has_rolling_update => Err(InvalidStrategy::StrayRollingUpdate),
+            StrategyType::OnDelete | StrategyType::RollingUpdate => Ok(()),
+        }
+    }
+
+    fn unmodelled(&self, question: Question) -> Option<Unmodelled> {
+        unmodelled::selects_single_pods(question)
+    }
+
+    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
+        let ordinals = Ordinals::new(simulation, plan)?;
+        counting::settle(simulation, plan, &ordinals, forecast)?;
+        if forecast.is_settled() || plan.spare_nodes > 0 {
+            return Ok(());
+        }
+        if plan.strategy.is_rolling() && plan.unavailable() > 1 {
+            forecast.note = Some(Note::Unmodelled(Unmodelled::SeveralOrdinalsAtATime));
+            return Ok(());
+        }
+        let (machine, start) = StatefulSetMachine::start(simulation, plan, &ordinals)?;
+        explore(&machine, start, simulation.question.budget, forecast)
+    }
+
+    fn weigh_hazards(&self, simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
+        hazards::single_node_volume(simulation, plan, forecast);
+        if !plan.strategy.is_rolling() || simulation.model.context.assumptions.lifted {
+            return;
+        }
+        hazards::pods_on_dead_nodes(simulation, forecast);
+        let revisions = &simulation.revisions;
+        let is_ordered = simulation.question.workload.stateful.as_ref().is_some_and(|stateful| !stateful.parallel);
+        if is_ordered && revisions.pods.iter().any(|pod| revisions.is_old(pod) && pod.state == PodState::Unready) {
+            forecast.worsen(Phase::Apply, Verdict::MayStall, &Note::UnreadyPod);
+        }
+    }
+
+    fn trace(&self, simulation: &Simulation, plan: Plan, goal: TraceGoal) -> Option<Trace> {
+        let ordinals = Ordinals::new(simulation, plan).ok()?;
+        let (machine, start) = StatefulSetMachine::start(simulation, plan, &ordinals).ok()?;
+        trace::follow(&machine, &start, goal, simulation.question.budget)
+    }
+
+    fn pinned_ordinals(&self, simulation: &Simulation, plan: Plan) -> Vec<(Vec<u32>, NodeSet)> {
+        let Ok(Ordinals { first, places, pins, .. }) = Ordinals::new(simulation, plan) else { return Vec::new() };
+        let mut pinned: Vec<_> = pins.into_iter().map(|nodes| (Vec::new(), nodes)).collect();
+        for (ordinal, place) in (first..).zip(places) {
+            if let Some(pin) = place.pin {
+                pinned[pin].0.push(ordinal);
+            }
+        }
+        pinned
+    }
+}
+
+fn adopt_pods<'a>(question: Question<'a>, owned: &mut Owned<'a>) {
+    owned.adopt_bare_pods(question, |pod| {
+        pod.rsplit_once('-')
+            .is_some_and(|(set, ordinal)| set == question.workload.id.name && ordinal.parse::<u32>().is_ok())
+    });
+}
+
+/// Without the labels and the claims of one ordinal.
+fn shared_shape(workload: &Workload, group: &Group) -> Arc<PodShape> {
+    let prefixes = ordinals::claim_prefixes(workload);
+    let shared = group.shape.claims.iter().filter(|claim| !prefixes.iter().any(|prefix| claim.starts_with(prefix)));
+    let labels = group.shape.labels.without(&PER_POD_LABELS);
+    Arc::new(PodShape { labels, claims: shared.cloned().collect(), ..PodShape::clone(&group.shape) })
+}
