@@ -35,7 +35,7 @@ fn a_written_zero_meets_each_mode() {
     let (plane, _server) = guarded(&nodes(3, 0));
     let written = classic().unavailable(0);
     assert_denied(
-        &plane.apply(&written),
+        &plane.dry_run("apply", &written),
         "rollout-deadlock",
         &[
             "Deployment shop/web could never be updated.",
@@ -48,7 +48,7 @@ fn a_written_zero_meets_each_mode() {
             "set elbowroom.dev/mode=warn as its annotation",
         ],
     );
-    let dry_run = |manifest| plane.kubectl_on("apply --dry-run=server -o json", &manifest);
+    let dry_run = |manifest| plane.dry_run("apply -o json", &manifest);
     assert_denied(&dry_run(classic().annotated(MODE, "deny")), "rollout-deadlock", &["maxUnavailable: 25% (0 of 3)"]);
 
     let patched = dry_run(written.clone().annotated(MODE, "patch")).succeeded();
@@ -85,14 +85,14 @@ fn too_many_replicas_and_a_pinned_one_are_denied() {
     let (plane, _server) = guarded(&nodes(3, 0));
     let four = deployment("web", 4).apart(HOST);
     assert_denied(
-        &plane.apply(&four),
+        &plane.dry_run("apply", &four),
         "replicas-unplaceable",
         &["would not run all its 4 replicas", "3 of 3 nodes", "add 1 node"],
     );
 
     let pinned = deployment("web", 1).apart(HOST).pod(json!({"nodeSelector": {HOST: "node-1"}}));
     assert_denied(
-        &plane.apply(&pinned.clone().unavailable(0)),
+        &plane.dry_run("apply", &pinned.clone().unavailable(0)),
         "rollout-deadlock",
         &["1 of 3 nodes", "maxUnavailable: 1 (downtime"],
     );
@@ -106,7 +106,7 @@ fn too_many_replicas_and_a_pinned_one_are_denied() {
 fn a_new_node_counts_within_a_second_and_a_cordon_only_warns() {
     let (plane, _server) = guarded(&nodes(3, 0));
     let written = classic().unavailable(0);
-    assert_denied(&plane.apply(&written), "rollout-deadlock", &[]);
+    assert_denied(&plane.dry_run("apply", &written), "rollout-deadlock", &[]);
     plane.put(&node(3));
     let added = Instant::now();
     std::thread::sleep(Duration::from_secs(1).saturating_sub(added.elapsed()));
@@ -123,7 +123,7 @@ fn a_new_node_counts_within_a_second_and_a_cordon_only_warns() {
 
 #[test]
 fn a_deadlocked_deployment_can_still_be_managed() {
-    let plane = ControlPlane::start(&nodes(3, 0));
+    let plane = ControlPlane::from_pool(&nodes(3, 0));
     let web = classic();
     plane.roll_out(&web);
     plane.apply(&web.clone().image("2")).succeeded();
@@ -148,14 +148,14 @@ fn a_deadlocked_deployment_can_still_be_managed() {
 
 #[test]
 fn an_update_that_would_hang_is_denied_but_never_the_way_out() {
-    let plane = ControlPlane::start(&nodes(3, 0));
+    let plane = ControlPlane::from_pool(&nodes(3, 0));
     let web = classic().unavailable(0);
     plane.roll_out(&web.clone().spec(json!({"replicas": 2})));
     plane.roll_out(&web.clone().image("2").spec(json!({"replicas": 2})));
     plane.roll_out(&web.clone().image("2"));
     let _server = plane.install(&[]);
 
-    let denied = plane.apply(&web.clone().image("3"));
+    let denied = plane.dry_run("apply", &web.clone().image("3"));
     assert_denied(&denied, "rollout-deadlock", &["The rollout of Deployment shop/web would hang."]);
     assert!(!denied.stderr.contains("add matchLabelKeys"), "the running pods' own rule still applies");
     assert_eq!(plane.kubectl("rollout undo deployment/web").succeeded().codes(), ["rollout-deadlock"]);

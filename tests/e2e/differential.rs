@@ -160,7 +160,7 @@ fn random_cases_agree_with_the_control_plane() {
     std::thread::scope(|scope| {
         for _ in 0..setting("PLANES", 2) {
             scope.spawn(|| {
-                let plane = ControlPlane::start(&[]);
+                let plane = ControlPlane::from_pool(&[]);
                 let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
                 seeds.take_while(|&seed| seed < first + cases).for_each(|seed| run_case(&plane, seed, &tally));
             });

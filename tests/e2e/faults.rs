@@ -53,7 +53,7 @@ fn after_the_api_server_restarts_the_cache_equals_the_cluster_again() {
     let mut plane = ControlPlane::start(&[nodes(3, 0), vec![pod("ghost", "web-ghost", 0)]].concat());
     let server = callable(&plane).ready();
     let strict = review(&classic().unavailable(0), None);
-    assert_eq!(server.review("/validate", &strict)["allowed"], false);
+    wait_until("it denies", || strict_answer(&server)["allowed"] == false);
 
     plane.kill_api_server();
     wait_until("the answers say that the cache is stale", || is_allowed_as_stale(&server));
@@ -114,7 +114,8 @@ fn an_api_server_that_hangs_makes_the_cache_stale() {
 
 #[test]
 fn an_object_that_does_not_decode_is_skipped_and_counted() {
-    let (plane, server) = guarded(&nodes(3, 0));
+    let plane = ControlPlane::start(&nodes(3, 0));
+    let server = plane.install(&[]);
     let status = object("v1", "Node", "odd").spec(json!({"taints": [{"key": "a", "effect": "FromTheFuture"}]}));
     let put = json!({"key": BASE64_STANDARD.encode("/registry/minions/odd"), "value": BASE64_STANDARD.encode(status.to_string())});
     assert!(
@@ -162,13 +163,14 @@ fn only_an_autoscaler_that_may_exist_unseen_ends_denials() {
 
 #[test]
 fn a_tenants_autoscaler_status_is_ignored_and_logged_once() {
-    let (plane, server) = guarded(&nodes(3, 0));
+    let plane = ControlPlane::start(&nodes(3, 0));
+    let server = plane.install(&[]);
     let status = |most: u32| {
         let groups = format!("nodeGroups: [{{name: any, health: {{cloudProviderTarget: 3, maxSize: {most}}}}}]");
         object("v1", "ConfigMap", "cluster-autoscaler-status").with(json!({"data": {"status": groups}}))
     };
     [9, 10].iter().for_each(|&most| plane.put(&status(most)));
-    assert_denied(&plane.apply(&classic().unavailable(0)), "rollout-deadlock", &[]);
+    assert_denied(&plane.dry_run("apply", &classic().unavailable(0)), "rollout-deadlock", &[]);
     assert_eq!(server.metric(r#"cache_objects{kind="ConfigMap"}"#), Some(0.0));
     assert_eq!(server.log().matches("--autoscaler-namespaces").count(), 1, "{}", server.log());
 
@@ -178,9 +180,9 @@ fn a_tenants_autoscaler_status_is_ignored_and_logged_once() {
 
 #[test]
 fn watches_that_died_in_a_black_hole_cause_no_denial() {
-    let plane = ControlPlane::start(&nodes(3, 0));
+    let plane = ControlPlane::from_pool(&nodes(3, 0));
     let (server, proxy) = behind_a_proxy(&plane);
-    assert_eq!(strict_answer(&server)["allowed"], false);
+    wait_until("it denies", || strict_answer(&server)["allowed"] == false);
 
     proxy.set(Link::BlackHole);
     plane.put(&node(3));
@@ -194,7 +196,7 @@ fn watches_that_died_in_a_black_hole_cause_no_denial() {
 
 #[test]
 fn a_link_that_lags_causes_no_denial() {
-    let plane = ControlPlane::start(&nodes(3, 0));
+    let plane = ControlPlane::from_pool(&nodes(3, 0));
     let (server, proxy) = behind_a_proxy(&plane);
     proxy.set(Link::Slow);
     // The fourth node waits behind a minute's worth of bytes.

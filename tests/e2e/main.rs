@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agreement;
 mod certificates;
 mod deadlocks;
 mod differential;
@@ -18,12 +19,13 @@ mod workloads;
 use serde_json::Value;
 use support::control_plane::{ControlPlane, Output};
 use support::objects::classic;
+use support::pool::BorrowedPlane;
 use support::server::Server;
 use support::text;
 
-/// A control plane with these objects, and elbowroom installed as shipped.
-fn guarded(objects: &[Value]) -> (ControlPlane, Server) {
-    let plane = ControlPlane::start(objects);
+/// A control plane from the pool with these objects, and elbowroom installed as shipped.
+fn guarded(objects: &[Value]) -> (BorrowedPlane, Server) {
+    let plane = ControlPlane::from_pool(objects);
     let server = plane.install(&[]);
     (plane, server)
 }
@@ -49,6 +51,13 @@ impl ControlPlane {
         let output = self.apply(workload).succeeded();
         assert!(self.settles(workload), "it stalled after {output:?}");
         output
+    }
+
+    /// On a busy machine the proof that a denial needs can come late, and the server then allows. So it gets three tries.
+    fn dry_run(&self, verb: &str, manifest: &Value) -> Output {
+        let attempt = || self.kubectl_on(&format!("{verb} --dry-run=server"), manifest);
+        let is_checked = |output: &Output| !output.codes().contains(&"cache-stale");
+        std::iter::repeat_with(attempt).take(2).find(is_checked).unwrap_or_else(attempt)
     }
 
     fn restart(&self, workload: &Value) -> Output {

@@ -48,7 +48,7 @@ fn one_on_demand_and_the_rest_on_spot() {
 
 #[test]
 fn a_restart_evens_out_replicas_that_piled_up() {
-    let plane = ControlPlane::start(&nodes(1, 3));
+    let plane = ControlPlane::from_pool(&nodes(1, 3));
     let web = deployment("web", 3).cpu("100m");
     plane.roll_out(&web);
     with_a_busy_zone().iter().for_each(|object| plane.put(object));

@@ -97,7 +97,7 @@ fn applying_the_same_manifest_again_makes_no_replica_set() {
 
 #[test]
 fn a_deployment_from_before_the_webhook_keeps_its_revisions() {
-    let plane = ControlPlane::start(&nodes(3, 3));
+    let plane = ControlPlane::from_pool(&nodes(3, 3));
     let web = deployment("web", 2);
     plane.roll_out(&web);
     let _server = plane.install(&[]);
@@ -120,7 +120,7 @@ fn a_deployment_from_before_the_webhook_keeps_its_revisions() {
 
 #[test]
 fn helm_rolls_back_to_a_revision_from_before_the_webhook() {
-    let plane = ControlPlane::start(&nodes(3, 3));
+    let plane = ControlPlane::from_pool(&nodes(3, 3));
     let releases = [("client", "false"), ("server", "true")]
         .map(|(name, server_side)| (name, deployment(name, 2), format!("--server-side={server_side}")));
     for (name, web, side) in &releases {

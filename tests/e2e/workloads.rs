@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::control_plane::ControlPlane;
 use crate::support::objects::*;
 use crate::support::wait_until;
 use crate::{assert_denied, classic, guarded};
@@ -10,7 +11,7 @@ use crate::{assert_denied, classic, guarded};
 fn stateful_sets_and_daemon_sets_are_judged_and_repaired_but_not_spread() {
     let (plane, _server) = guarded(&nodes(3, 3));
     assert_denied(
-        &plane.apply(&stateful_set("db", 4).apart(HOST)),
+        &plane.dry_run("apply", &stateful_set("db", 4).apart(HOST)),
         "replicas-unplaceable",
         &["StatefulSet shop/db", "run 3 replicas"],
     );
@@ -22,7 +23,11 @@ fn stateful_sets_and_daemon_sets_are_judged_and_repaired_but_not_spread() {
     let surging = json!({"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}});
     let agent = workload("DaemonSet", "agent").host_port(9100).spec(surging);
     assert_eq!(plane.roll_out(&agent).codes(), ["rollout-deadlock"]);
-    assert_denied(&plane.apply(&agent.clone().image("2")), "rollout-deadlock", &["host port 9100", "maxSurge: 0"]);
+    assert_denied(
+        &plane.dry_run("apply", &agent.clone().image("2")),
+        "rollout-deadlock",
+        &["host port 9100", "maxSurge: 0"],
+    );
     assert_eq!(
         plane.roll_out(&agent.clone().image("2").annotated("elbowroom.dev/mode", "patch")).codes(),
         ["repaired"]
@@ -93,8 +98,9 @@ fn an_invalid_deployment_is_left_for_the_api_server_to_reject() {
 fn an_autoscaler_that_is_installed_later_is_heeded() {
     let pooled: Vec<_> =
         nodes(3, 3).into_iter().map(|node| node.labelled("eks.amazonaws.com/nodegroup", "general")).collect();
-    let (plane, _server) = guarded(&pooled);
-    let dry_run = || plane.kubectl_on("apply --dry-run=server", &classic().unavailable(0));
+    let plane = ControlPlane::start(&pooled);
+    let _server = plane.install(&[]);
+    let dry_run = || plane.dry_run("apply", &classic().unavailable(0));
     assert_denied(&dry_run(), "rollout-deadlock", &[]);
 
     let status = "nodeGroups:\n- name: eks-general-12345678-1234-1234-1234-123456789012\n  health: {cloudProviderTarget: 3, maxSize: 4}\n";

@@ -1,9 +1,10 @@
 //! Upstream etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback. Nodes are API objects only.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -156,8 +157,12 @@ impl std::ops::Deref for ControlPlane {
 
 /// Below the range that the kernel hands to outgoing connections, so that none takes it before the program binds it.
 pub fn free_port() -> u16 {
+    // A port stays unbound while its program waits to start.
+    static HANDED_OUT: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     std::iter::repeat_with(|| fastrand::u16(10_000..32_000))
-        .find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .find(|&port| {
+            HANDED_OUT.lock().unwrap().insert(port) && std::net::TcpListener::bind(("127.0.0.1", port)).is_ok()
+        })
         .unwrap()
 }
 
@@ -236,6 +241,9 @@ impl ControlPlane {
             self.etcd_url,
             self.url.rsplit(':').next().unwrap(),
         );
+        // A start takes a whole core, and several at once would starve the tests that are running.
+        static STARTING: Mutex<()> = Mutex::new(());
+        let _turn = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
         let mut process = self.spawn("kube-apiserver", &flags);
         wait_up_to(300, "kube-apiserver is ready", || {
             let log = || std::fs::read_to_string(self.file("kube-apiserver.log")).unwrap();

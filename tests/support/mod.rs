@@ -8,6 +8,7 @@ pub mod install;
 mod kubelet;
 pub mod large;
 pub mod objects;
+pub mod pool;
 pub mod programs;
 pub mod proxy;
 pub mod random;

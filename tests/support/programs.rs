@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+use super::control_plane::PROGRAMS;
 use super::in_repository;
 
 fn on_path(name: &str) -> Option<PathBuf> {
@@ -20,7 +21,9 @@ pub fn find(name: &str) -> Result<PathBuf, String> {
             return path.is_file().then_some(path).ok_or(format!("{name} is not in $KUBE_BIN"));
         }
     }
-    if let Some(path) = on_path(name).filter(|_| version.is_none() || !is_kubernetes) {
+    // A lone kubectl on PATH is seldom of the control plane's version.
+    let path_has_the_control_plane = version.is_none() && PROGRAMS.into_iter().all(|name| on_path(name).is_some());
+    if let Some(path) = on_path(name).filter(|_| path_has_the_control_plane || !is_kubernetes) {
         return Ok(path);
     }
     let (folder, packages) = match name {
@@ -32,9 +35,10 @@ pub fn find(name: &str) -> Result<PathBuf, String> {
             (format!("kubernetes-{kubernetes}"), packages.into())
         }
     };
+    let missing = if is_kubernetes { "the control plane" } else { name };
     install(&folder, &packages)
         .map(|prefix| prefix.join("bin").join(name))
-        .map_err(|why| format!("{name} is not on PATH, and {why}"))
+        .map_err(|why| format!("{missing} is not on PATH, and {why}"))
 }
 
 fn install(folder: &str, packages: &[String]) -> Result<PathBuf, String> {
@@ -59,7 +63,7 @@ fn install(folder: &str, packages: &[String]) -> Result<PathBuf, String> {
             let complaint = String::from_utf8_lossy(&output.stderr);
             return Err(format!(
                 "installing it failed: {}",
-                complaint.lines().rfind(|it| !it.trim().is_empty()).unwrap_or_default()
+                complaint.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default()
             ));
         }
         std::fs::write(done, "").map_err(|error| error.to_string())?;
