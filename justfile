@@ -1,11 +1,13 @@
-# Everything that CI runs on Kubernetes 1.34
+# Everything that CI runs on Kubernetes 1.34, but for the demo
 ci: lint test e2e
 
+# rustfmt, clippy and cargo-deny
 lint:
     cargo fmt --check
     cargo fmt --check --manifest-path fuzz/Cargo.toml
     cargo clippy --locked --all-targets --test e2e -- -D warnings
-    cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
+    cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features -- -D warnings
+    cargo deny --locked check licenses bans sources
 
 # The tests that need no control plane
 test:
@@ -13,7 +15,10 @@ test:
 
 # The tests on a real control plane. KUBE_VERSION=1.31.4 picks another version
 e2e *filter:
-    cargo test --locked --test e2e -- {{ filter }}
+    RUST_TEST_THREADS="${RUST_TEST_THREADS:-4}" cargo test --locked --test e2e -- {{ filter }}
+
+# Those of them that meet what differs between versions: scheduling, defaults, field ownership, watches and the manifests
+e2e-version-dependent: (e2e "agreement:: differential:: install:: spread:: workloads:: faults::")
 
 # Compare the engine with a real control plane on random cases
 differential cases="300" seed="3000":
