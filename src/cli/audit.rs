@@ -54,8 +54,9 @@ pub fn run(options: AuditOptions, out: &mut dyn Write) -> Result<bool> {
         tell("note", "there is no Deployment, StatefulSet or DaemonSet to audit");
     }
     let sound = entries.iter().filter(|entry| entry.severity > Severity::MayStall).map(|entry| &entry.report);
-    let sound: Vec<_> =
-        sound.map(|it| (it.namespace.clone(), WorkloadId { kind: it.kind, name: it.name.clone() })).collect();
+    let sound: Vec<_> = sound
+        .map(|report| (report.namespace.clone(), WorkloadId { kind: report.kind, name: report.name.clone() }))
+        .collect();
     let drain = (!drained.is_clear()).then(|| drain(&mut cluster, &settings, &drained, &sound));
     match options.output {
         Format::Text => output::text::audited(&entries, drain.as_ref(), out)?,

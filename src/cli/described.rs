@@ -48,11 +48,11 @@ impl Description {
         let mut room = [&self.node_room[..], &[("pods".into(), 110)]].concat();
         room.extend(["cpu", "memory", "ephemeral-storage"].map(|name| (name.into(), LARGEST)));
         for Template { spec, .. } in
-            workloads.filter_map(|it| Template::decode(&it["spec"]["template"].to_string()).ok())
+            workloads.filter_map(|workload| Template::decode(&workload["spec"]["template"].to_string()).ok())
         {
-            let asked = spec
-                .all_containers()
-                .flat_map(|(_, it)| it.resources.requests.iter().chain(it.resources.limits.iter()));
+            let asked = spec.all_containers().flat_map(|(_, container)| {
+                container.resources.requests.iter().chain(container.resources.limits.iter())
+            });
             room.extend(asked.map(|(name, _)| (name.clone(), LARGEST)));
             for (kind, name, class) in [
                 (Kind::PriorityClass, spec.priority_class_name, Record::PriorityClass(Default::default())),

@@ -256,7 +256,7 @@ impl Selector {
     }
 
     pub fn is_well_formed(&self) -> bool {
-        self.0.iter().all(|it| it.is_well_formed() && !matches!(it.operator, Operator::Gt | Operator::Lt))
+        self.0.iter().all(|demand| demand.is_well_formed() && !matches!(demand.operator, Operator::Gt | Operator::Lt))
     }
 }
 

@@ -93,7 +93,8 @@ impl Pod {
             return Ok(None);
         }
         // During an in-place resize the scheduler charges the larger size, unless the new one can never fit.
-        let infeasible = condition(&status.conditions, "PodResizePending").is_some_and(|it| it.reason == "Infeasible");
+        let infeasible =
+            condition(&status.conditions, "PodResizePending").is_some_and(|pending| pending.reason == "Infeasible");
         let mut containers = container_resources(&spec);
         let statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
         let sized: HashMap<_, _> =
@@ -110,13 +111,15 @@ impl Pod {
             PodState::Terminating
         } else if spec.node_name.is_empty() {
             PodState::Unbound
-        } else if condition(&status.conditions, "Ready").map_or(status.phase == "Running", |it| it.status == "True") {
+        } else if condition(&status.conditions, "Ready")
+            .map_or(status.phase == "Running", |ready| ready.status == "True")
+        {
             PodState::Ready
         } else {
             PodState::Unready
         };
         let owner = Owner::of(&metadata);
-        let deletion_cost = metadata.annotation(|it| it.deletion_cost.as_ref()?.parse().ok()).unwrap_or(0);
+        let deletion_cost = metadata.annotation(|ours| ours.deletion_cost.as_ref()?.parse().ok()).unwrap_or(0);
         let shape = PodShape { deletion_cost, ..PodShape::new(metadata.labels, &spec, &containers) };
         // A pod that preempts others is marked too, until they have gone.
         let is_refused = |scheduled: &&Condition| {

@@ -40,8 +40,8 @@ pub struct PodShape {
 impl PodShape {
     /// The shape of a pod whose containers have these resources, in the order of [`PodSpec::all_containers`].
     pub fn new(labels: Labels, spec: &PodSpec, containers: &[(Role, Requirements)]) -> Self {
-        let mut requests = peak(containers.iter().map(|(role, it)| (*role, &it.requests)));
-        let mut limits = peak(containers.iter().map(|(role, it)| (*role, &it.limits)));
+        let mut requests = peak(containers.iter().map(|(role, stated)| (*role, &stated.requests)));
+        let mut limits = peak(containers.iter().map(|(role, stated)| (*role, &stated.limits)));
         if let Some(pod_level) = &spec.resources {
             requests = pod_level.requests.or(&requests);
             limits = pod_level.limits.or(&limits);
@@ -71,8 +71,10 @@ impl PodShape {
 
 /// Each container's resources, where a limit without a request stands for the request.
 pub fn container_resources(spec: &PodSpec) -> Vec<(Role, Requirements)> {
-    let defaulted =
-        |it: &Requirements| Requirements { requests: it.requests.or(&it.limits), limits: it.limits.clone() };
+    let defaulted = |stated: &Requirements| Requirements {
+        requests: stated.requests.or(&stated.limits),
+        limits: stated.limits.clone(),
+    };
     spec.all_containers().map(|(role, container)| (role, defaulted(&container.resources))).collect()
 }
 

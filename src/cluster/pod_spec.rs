@@ -65,11 +65,17 @@ impl PodSpec {
     }
 
     pub fn preferred_affinity(&self) -> impl Iterator<Item = &PodTerm> {
-        self.affinity.iter().flat_map(|it| &it.pod_affinity.preferred).map(|it| &it.pod_affinity_term)
+        self.affinity
+            .iter()
+            .flat_map(|rules| &rules.pod_affinity.preferred)
+            .map(|preferred| &preferred.pod_affinity_term)
     }
 
     pub fn preferred_anti_affinity(&self) -> impl Iterator<Item = &PodTerm> {
-        self.affinity.iter().flat_map(|it| &it.pod_anti_affinity.preferred).map(|it| &it.pod_affinity_term)
+        self.affinity
+            .iter()
+            .flat_map(|rules| &rules.pod_anti_affinity.preferred)
+            .map(|preferred| &preferred.pod_affinity_term)
     }
 
     pub fn all_pod_terms(&self) -> impl Iterator<Item = &PodTerm> {
@@ -78,7 +84,9 @@ impl PodSpec {
     }
 
     pub fn hard_spread(&self) -> impl Iterator<Item = &SpreadConstraint> {
-        self.topology_spread_constraints.iter().filter(|it| it.when_unsatisfiable == Unsatisfiable::DoNotSchedule)
+        self.topology_spread_constraints
+            .iter()
+            .filter(|spread| spread.when_unsatisfiable == Unsatisfiable::DoNotSchedule)
     }
 }
 
@@ -177,7 +185,8 @@ pub struct PodTerm {
 impl PodTerm {
     /// The term as it is stored in a pod with these labels.
     pub fn for_pod(&self, labels: &Labels) -> Self {
-        let merge = |it: &Selector| it.with_label_keys(labels, &self.match_label_keys, &self.mismatch_label_keys);
+        let merge =
+            |selector: &Selector| selector.with_label_keys(labels, &self.match_label_keys, &self.mismatch_label_keys);
         Self {
             label_selector: self.label_selector.as_ref().map(merge),
             topology_key: self.topology_key.clone(),
@@ -310,7 +319,7 @@ impl From<Vec<WrittenVolume>> for Volumes {
     fn from(volumes: Vec<WrittenVolume>) -> Self {
         Self {
             has_inline_disk: volumes.iter().any(|volume| volume.gce_persistent_disk.0),
-            claims: volumes.into_iter().filter_map(|it| Some(it.persistent_volume_claim?.claim_name)).collect(),
+            claims: volumes.into_iter().filter_map(|volume| Some(volume.persistent_volume_claim?.claim_name)).collect(),
         }
     }
 }

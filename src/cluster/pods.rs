@@ -135,7 +135,7 @@ impl Pods {
     pub fn matching_anywhere<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a Group> {
         let carriers = |(key, value): (&Text, &Text)| self.by_label.carriers(hash_of_pair(key, value));
         // Counting is cut short, since it only has to tell a rare label from a common one.
-        let rarest = selector.required_pairs().map(carriers).min_by_key(|it| it.clone().take(COMMON_FROM).count());
+        let rarest = selector.required_pairs().map(carriers).min_by_key(|pods| pods.clone().take(COMMON_FROM).count());
         let unindexed = rarest.is_none().then(|| self.groups());
         let indexed = rarest.into_iter().flatten().map(|group| &self.groups[group as usize]);
         let is_the_pair = selector.sole_pair().is_some();

@@ -133,7 +133,7 @@ mod tests {
             ("9E", "memory", LARGEST),
             ("99999999999999999999999Ei", "memory", LARGEST),
         ] {
-            assert_eq!(Quantity::parse(text).map(|it| it.amount_of(resource)), Some(amount), "{text}");
+            assert_eq!(Quantity::parse(text).map(|quantity| quantity.amount_of(resource)), Some(amount), "{text}");
         }
     }
 

@@ -136,7 +136,8 @@ impl Kind {
         Ok(Some(match self {
             Self::Namespace => {
                 let meta = serde_json::from_str::<Object<Present>>(json)?.metadata;
-                let selects_nodes = meta.annotation(|it| it.node_selector.clone()).is_some_and(|it| !it.is_empty());
+                let selects_nodes =
+                    meta.annotation(|held| held.node_selector.clone()).is_some_and(|held| !held.is_empty());
                 let tolerations = meta.annotation(|all| serde_json::from_str(all.default_tolerations.as_ref()?).ok());
                 let labels = meta.labels.with(NAME_KEY, meta.name);
                 Record::Namespace(Namespace {

@@ -80,7 +80,8 @@ impl OwnedRevision {
             None => Some(Self::nobody(WorkloadKind::behind_revision(history, |key| meta.labels.contains(key)))),
         };
         let Some(owner) = owner else { return Ok(None) };
-        let spec = data.map_or(Ok(spec), |data| serde_json::from_str::<Written>(data.get()).map(|it| it.spec))?;
+        let spec =
+            data.map_or(Ok(spec), |data| serde_json::from_str::<Written>(data.get()).map(|written| written.spec))?;
         let Some(template) = spec.template.map(RawValue::get) else { return Ok(None) };
         let digest = Digest::of_template(template)?;
         let number = |text: &Option<Text>| text.as_ref()?.parse().ok();
@@ -89,22 +90,23 @@ impl OwnedRevision {
             Some(Box::new(Active {
                 template: Arc::new(Template::decode(template)?),
                 replicas,
-                sized_for: meta.annotation(|it| number(&it.desired_replicas)),
-                sized_for_at_most: meta.annotation(|it| number(&it.max_replicas)),
+                sized_for: meta.annotation(|ours| number(&ours.desired_replicas)),
+                sized_for_at_most: meta.annotation(|ours| number(&ours.max_replicas)),
             }))
         } else {
             None
         };
         let hash = (owner.kind.api().revision_hash)(&meta);
-        let is_the_list = |record: &&str| serde_json::from_str::<Vec<_>>(record).is_ok_and(|it| digest.has_spread(&it));
-        let created = meta.creation_timestamp.as_ref().and_then(|it| it.parse::<Timestamp>().ok());
+        let is_the_list =
+            |record: &&str| serde_json::from_str::<Vec<_>>(record).is_ok_and(|list| digest.has_spread(&list));
+        let created = meta.creation_timestamp.as_ref().and_then(|time| time.parse::<Timestamp>().ok());
         let revision = Revision {
             name: meta.name.clone(),
             hash: hash.cloned().unwrap_or_default(),
             digest,
-            injected: meta.annotation(|it| it.injected.as_deref().filter(is_the_list).map(Arc::from)),
+            injected: meta.annotation(|ours| ours.injected.as_deref().filter(is_the_list).map(Arc::from)),
             created: created.map_or(0, |time| time.as_second() as u32),
-            number: meta.annotation(|it| number(&it.revision)).unwrap_or(revision),
+            number: meta.annotation(|ours| number(&ours.revision)).unwrap_or(revision),
             active,
         };
         Ok(Some(Self { owner, revision }))
@@ -141,7 +143,7 @@ impl RevisionIndex {
         if let Some(twin) = history.iter().find(|other| other.injected == revision.injected) {
             revision.injected = twin.injected.clone();
         }
-        let position = history.partition_point(|it| (it.created, &it.name) < (revision.created, &revision.name));
+        let position = history.partition_point(|held| (held.created, &held.name) < (revision.created, &revision.name));
         history.reserve_exact(1);
         history.insert(position, revision);
     }

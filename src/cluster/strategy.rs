@@ -39,7 +39,7 @@ const MOST: u64 = i32::MAX as u64;
 impl TryFrom<Value> for Amount {
     type Error = String;
     fn try_from(value: Value) -> Result<Self, String> {
-        let percent = || value.as_str()?.strip_suffix('%').filter(|it| !it.starts_with('+'))?.parse().ok();
+        let percent = || value.as_str()?.strip_suffix('%').filter(|digits| !digits.starts_with('+'))?.parse().ok();
         let count = value.as_u64().filter(|count| *count <= MOST).map(|count| Self::Count(count as u32));
         count.or_else(|| percent().map(Self::Percent)).ok_or_else(|| format!("{value} is not a count or a percentage"))
     }

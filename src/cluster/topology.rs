@@ -123,7 +123,7 @@ impl Topology {
     /// Whether no domain straddles two of `wider`. Nodes without the wider key count as one more domain of it.
     pub fn nests_in(&self, wider: &Self) -> bool {
         self.domains()
-            .all(|(_, it)| it.members.windows(2).all(|two| wider.domain_of(two[0]) == wider.domain_of(two[1])))
+            .all(|(_, domain)| domain.members.windows(2).all(|two| wider.domain_of(two[0]) == wider.domain_of(two[1])))
     }
 
     /// Adds the node, and returns the value as it is shared between nodes.

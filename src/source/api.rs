@@ -23,11 +23,11 @@ const PAGE_SIZE: u32 = 500;
 pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config> {
     let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
     let config = match (kubeconfig, context) {
-        (Some(path), _) => {
-            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await.map_err(|it| it.to_string())
-        }
-        (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(|it| it.to_string()),
-        (None, None) => Config::infer().await.map_err(|it| it.to_string()),
+        (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options)
+            .await
+            .map_err(|error| error.to_string()),
+        (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(|error| error.to_string()),
+        (None, None) => Config::infer().await.map_err(|error| error.to_string()),
     };
     config.map_err(anyhow::Error::msg).context("found no cluster; set KUBECONFIG, or give --snapshot")
 }

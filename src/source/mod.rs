@@ -3,13 +3,14 @@
 pub mod api;
 pub mod cache;
 mod framing;
+pub mod live;
 mod located;
 pub mod manifests;
 mod probe;
 mod proofread;
 pub mod redact;
 pub mod snapshot;
-pub mod watch;
+mod watch;
 mod yaml;
 
 use crate::cluster::Cluster;

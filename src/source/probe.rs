@@ -13,14 +13,12 @@ use tokio::time::{sleep, timeout};
 
 use super::api::{self, Detail};
 use super::cache::Cache;
-use super::watch::{Follower, Position};
+use super::watch::{Follower, PATIENCE, Position};
 
 /// The shortest watch that the API offers.
 const PROBE_SECONDS: u32 = 1;
 /// One that ends sooner was cut off, perhaps before its replay.
 const SHORTEST_PROBE: Duration = Duration::from_millis(950);
-/// A cache that takes longer to confirm is behind.
-pub const PATIENCE: Duration = Duration::from_secs(4);
 const PERIOD: Duration = Duration::from_secs(5);
 /// Denials that come closer together share a round.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(250);

@@ -39,7 +39,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Resu
         let parser = scope.spawn(move || {
             ITEMS.set(Some(sender));
             let parsed = serde_saphyr::read_with_options::<_, Document>(&mut file, yaml::options())
-                .try_for_each(|it| it.map(drop));
+                .try_for_each(|item| item.map(drop));
             ITEMS.set(None);
             parsed.map_err(|error| anyhow::anyhow!(yaml::describe(&error)))
         });

@@ -1,7 +1,6 @@
 //! Keeps the cache in step with the API server.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -10,12 +9,14 @@ use kube::Client;
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
+use super::RawObject;
 use super::api::{self, Change, Detail, Unreadable, Version};
 use super::cache::{Cache, Listed};
-use super::{RawObject, probe};
 use crate::cluster::labels::Text;
 use crate::cluster::record::Kind;
 
+/// A cache that takes longer to confirm is behind.
+pub const PATIENCE: Duration = Duration::from_secs(4);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(8);
 /// How often to look again for an autoscaler that is not installed, or may not be read.
@@ -24,23 +25,6 @@ const UNREADABLE_RETRY: Duration = Duration::from_secs(30);
 const WATCH_SECONDS: u32 = 30;
 const WATCH_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 const LIST_SILENCE: Duration = Duration::from_secs(90);
-
-/// Never returns.
-pub async fn keep_in_step(client: Client, cache: Arc<Cache>, autoscaler_namespaces: &[Text]) {
-    let follower = |kind| Follower {
-        client: &client,
-        cache: &cache,
-        kind,
-        position: watch::Sender::new(Position::Listing),
-        last_heard: Instant::now().into(),
-        reconnect: Notify::new(),
-        autoscaler_namespaces,
-        distrusted: Default::default(),
-    };
-    let followers: Vec<_> = Kind::watched().map(follower).collect();
-    let watches = futures::future::join_all(followers.iter().map(Follower::follow));
-    futures::join!(watches, probe::keep_confirming(&cache, &followers));
-}
 
 #[derive(Clone)]
 pub(super) enum Position {
@@ -64,9 +48,22 @@ pub(super) struct Follower<'a> {
     distrusted: std::cell::RefCell<HashSet<Text>>,
 }
 
-impl Follower<'_> {
+impl<'a> Follower<'a> {
+    pub fn new(client: &'a Client, cache: &'a Cache, kind: Kind, autoscaler_namespaces: &'a [Text]) -> Self {
+        Self {
+            client,
+            cache,
+            kind,
+            position: watch::Sender::new(Position::Listing),
+            last_heard: Instant::now().into(),
+            reconnect: Notify::new(),
+            autoscaler_namespaces,
+            distrusted: Default::default(),
+        }
+    }
+
     /// After any error it lists again.
-    async fn follow(&self) {
+    pub async fn follow(&self) {
         let mut delay = FIRST_RETRY;
         loop {
             let started = Instant::now();
@@ -133,7 +130,7 @@ impl Follower<'_> {
         self.cache.set_forbidden(self.kind, false);
         self.position.send_replace(Position::At(version.clone()));
         // A list shows the cluster as it was when the list began.
-        if started.elapsed() > probe::PATIENCE {
+        if started.elapsed() > PATIENCE {
             self.cache.doubt();
         }
         self.cache.set_in_step(self.kind, true);

@@ -3,7 +3,7 @@
 use actix_web::HttpResponse;
 use actix_web::web::{self, Data};
 
-use super::server::State;
+use super::state::State;
 
 pub fn configure(routes: &mut web::ServiceConfig) {
     routes.route("/healthz", web::get().to(async || "ok\n"));

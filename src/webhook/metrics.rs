@@ -53,7 +53,9 @@ impl Metrics {
             self.findings.get_or_create(&[("code", code.name())]).inc();
         }
         if let Some((apply, next_rollout)) = outcome.verdicts {
-            for (phase, verdict) in [("apply", apply)].into_iter().chain(next_rollout.map(|it| ("next-rollout", it))) {
+            for (phase, verdict) in
+                [("apply", apply)].into_iter().chain(next_rollout.map(|verdict| ("next-rollout", verdict)))
+            {
                 self.verdicts.get_or_create(&[("phase", phase), ("verdict", verdict.name())]).inc();
             }
         }

@@ -7,5 +7,6 @@ mod metrics;
 pub mod review;
 mod routes;
 pub mod server;
+mod state;
 pub mod tls;
 pub mod wire;

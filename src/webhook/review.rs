@@ -78,7 +78,7 @@ fn failing_open(request: &Request, decide: impl FnOnce(&mut Response) -> Outcome
 
 /// `None` for another kind, and for an invalid object, which is the API server's to reject.
 fn submission<'a>(request: &Request<'a>) -> Option<Submission<'a>> {
-    let is_whole_object = request.sub_resource.as_ref().is_none_or(|it| it.is_empty());
+    let is_whole_object = request.sub_resource.as_ref().is_none_or(|name| name.is_empty());
     let kind = WorkloadKind::in_group(&request.kind.group, &request.kind.kind).filter(|_| is_whole_object)?;
     Submission::decode(kind, &request.namespace, request.object?.get(), request.old_object.map(RawValue::get)).ok()
 }

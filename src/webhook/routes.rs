@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout, timeout_at};
 
 use super::bodies::{Body, Refusal};
 use super::review::{self, Outcome, Route};
-use super::server::State;
+use super::state::State;
 use super::wire::Request;
 use crate::cluster::Cluster;
 use crate::placement::budget::Budget;

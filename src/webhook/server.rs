@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use actix_web::web::Data;
@@ -15,13 +15,12 @@ use tokio::sync::{Semaphore, mpsc};
 
 use super::bodies::Bodies;
 use super::metrics::Metrics;
-use super::review::Repaired;
+use super::state::State;
 use super::tls::{self, ServingCertificate, TlsOptions};
 use super::{admin, events, routes};
 use crate::flags::SettingsFlags;
-use crate::policy::settings::Settings;
 use crate::source::cache::Cache;
-use crate::source::{api, snapshot, watch};
+use crate::source::{api, live, snapshot};
 
 /// Longer than the API server's 90 s, so that it is always the one to close an idle connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(120);
@@ -58,26 +57,6 @@ pub struct ServeOptions {
     log_level: tracing::Level,
 }
 
-pub struct State {
-    pub cache: Arc<Cache>,
-    pub settings: Settings,
-    pub metrics: Metrics,
-    pub certificate: Arc<ServingCertificate>,
-    pub repairs: mpsc::Sender<Repaired>,
-    /// One at a time, so that they take one core at most.
-    pub hard_requests: Arc<Semaphore>,
-    /// Likewise, which also bounds the memory that decoding takes.
-    pub large_requests: Arc<Semaphore>,
-    pub bodies: Bodies,
-    draining: AtomicBool,
-}
-
-impl State {
-    pub fn is_draining(&self) -> bool {
-        self.draining.load(Ordering::Relaxed)
-    }
-}
-
 pub fn serve(options: ServeOptions) -> Result<()> {
     log_as_json(options.log_level);
     actix_web::rt::System::new().block_on(run(options))
@@ -111,7 +90,7 @@ async fn run(options: ServeOptions) -> Result<()> {
     let autoscaler_namespaces = settings.autoscaler_namespaces.clone();
     let follow_cluster = async {
         let Some(client) = client else { return std::future::pending().await };
-        let watches = watch::keep_in_step(client.clone(), cache.clone(), &autoscaler_namespaces);
+        let watches = live::keep_in_step(client.clone(), cache.clone(), &autoscaler_namespaces);
         futures::join!(watches, events::publish(client, repaired));
     };
     let state = Data::new(State {

@@ -19,6 +19,7 @@ mod properties;
 mod recorded;
 mod released;
 mod server;
+mod structure;
 
 use elbowroom::internals::Engine;
 use serde_json::Value;

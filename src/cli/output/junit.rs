@@ -29,14 +29,14 @@ pub fn write(results: &[Checked], out: &mut dyn Write) -> std::io::Result<()> {
             r#"    <testcase name="{name}" classname="{file}" file="{file}" line="{}">"#,
             document.lines.of("")
         )?;
-        let lines = report
-            .findings
-            .iter()
-            .flat_map(|it| [it.message.clone()].into_iter().chain(it.fixes.iter().map(|fix| format!("- {fix}"))));
+        let lines = report.findings.iter().flat_map(|finding| {
+            [finding.message.clone()].into_iter().chain(finding.fixes.iter().map(|fix| format!("- {fix}")))
+        });
         let body = lines.map(|line| escaped(&line)).collect::<Vec<_>>().join("\n");
         match report.findings.first() {
             first if *fails => {
-                let (code, summary) = first.map_or(("", String::new()), |it| (it.code.name(), escaped(&it.summary)));
+                let (code, summary) =
+                    first.map_or(("", String::new()), |finding| (finding.code.name(), escaped(&finding.summary)));
                 writeln!(out, r#"      <failure type="{code}" message="{summary}">{body}</failure>"#)?;
             }
             Some(_) => writeln!(out, "      <system-out>{body}</system-out>")?,

@@ -16,7 +16,8 @@ const GREEN: &str = "32";
 const BOLD: &str = "1";
 
 fn painted(colour: &str, text: &str) -> String {
-    let is_wanted = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+    let is_wanted =
+        std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     if is_wanted { format!("\x1b[{colour}m{}\x1b[0m", printable(text)) } else { printable(text) }
 }
 
@@ -39,12 +40,13 @@ fn finding(heading: &str, finding: &Finding, out: &mut dyn Write) -> Result<()> 
 
 pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
     for result @ Checked { document, report, fails, drawing } in results {
-        let next_rollout = report.next_rollout.map(|it| format!(", next rollout {}", it.name())).unwrap_or_default();
+        let next_rollout =
+            report.next_rollout.map(|verdict| format!(", next rollout {}", verdict.name())).unwrap_or_default();
         let verdicts =
             painted(if *fails { RED } else { GREEN }, &format!("apply {}{next_rollout}", report.apply.name()));
         writeln!(out, "{}: {verdicts} (webhook: {})", painted(BOLD, &report.to_string()), report.action.name())?;
-        for it in &report.findings {
-            finding(&format!("{}:{}: ", document.file, result.line_of(it)), it, out)?;
+        for found in &report.findings {
+            finding(&format!("{}:{}: ", document.file, result.line_of(found)), found, out)?;
         }
         for line in (!drawing.is_empty()).then_some("").into_iter().chain(drawing.lines()) {
             writeln!(out, "{}", format!("  {}", printable(line)).trim_end())?;
@@ -55,7 +57,7 @@ pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
         out,
         "{} checked, {} failed.",
         counted(results.len(), "workload"),
-        results.iter().filter(|it| it.fails).count()
+        results.iter().filter(|result| result.fails).count()
     )
 }
 
@@ -103,7 +105,7 @@ fn drained(drain: &Drain, out: &mut dyn Write) -> Result<()> {
     drain.blocking_budgets.iter().try_for_each(|budget| finding("", &budget.finding, out))?;
     pods("Pods with nowhere to go", &drain.stranded_pods, out)?;
     for report in drain.workloads.iter().chain(&drain.unjudged_workloads) {
-        report.findings.iter().try_for_each(|it| finding(&format!("{report}: "), it, out))?;
+        report.findings.iter().try_for_each(|found| finding(&format!("{report}: "), found, out))?;
     }
     pods("Pods of other controllers or of none, which are not judged", &drain.unjudged_pods, out)?;
     if !drain.fails() && drain.workloads.is_empty() {

@@ -82,7 +82,7 @@ impl Facts {
             names: certificate
                 .subject_alternative_name()?
                 .iter()
-                .flat_map(|it| &it.value.general_names)
+                .flat_map(|extension| &extension.value.general_names)
                 .filter_map(name)
                 .collect(),
             subject: certificate.subject().to_string(),

@@ -61,7 +61,7 @@ impl Material {
         let left = |certificate: &str| facts(certificate).map_or(0, |facts| facts.expiry - now);
         let mut predecessor = self.predecessor.clone().filter(|certificate| left(certificate) > 0);
         let [mut signer, mut successor] =
-            [&self.signer, &self.successor].map(|it| it.clone().filter(|pair| left(&pair.certificate) > 0));
+            [&self.signer, &self.successor].map(|held| held.clone().filter(|pair| left(&pair.certificate) > 0));
 
         let settling = LONGEST_SETTLING.min(lifetime / 3);
         let is_trusted = |next: &mut Pair| is_published && (ca_lifetime - left(&next.certificate)).abs() >= settling;
@@ -99,7 +99,8 @@ mod tests {
     fn trusts(bundle: &str, material: &Material, now: i64) -> bool {
         let leaf = facts(&material.serving.as_ref().unwrap().certificate).unwrap();
         let mut authorities = bundle.split_inclusive("-----END CERTIFICATE-----\n").filter_map(facts);
-        leaf.expiry > now + 20 * DAY && authorities.any(|it| it.subject == leaf.issuer && it.expiry > now + 20 * DAY)
+        leaf.expiry > now + 20 * DAY
+            && authorities.any(|authority| authority.subject == leaf.issuer && authority.expiry > now + 20 * DAY)
     }
 
     #[test]

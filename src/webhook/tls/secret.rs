@@ -79,7 +79,7 @@ impl Keeper {
         let data = stored.iter().flat_map(|secret| secret.data.iter().flatten());
         let held = Material::from_data(&data.map(|(key, bytes)| (key.clone(), bytes.0.clone())).collect());
         let has_bundle = |client: &WebhookClientConfig, bundle: &str| {
-            client.ca_bundle.as_ref().is_some_and(|it| it.0 == bundle.as_bytes())
+            client.ca_bundle.as_ref().is_some_and(|held| held.0 == bundle.as_bytes())
         };
         let is_published = clients.iter().all(|client| has_bundle(client, &held.bundle()));
         let material = held.renewed(&names, self.lifetime, is_published, now())?;
@@ -96,7 +96,7 @@ impl Keeper {
                     webhook["clientConfig"]["caBundle"] = serde_json::to_value(ByteString(bundle.clone().into()))?;
                 }
                 api.replace(&self.configuration_name, &as_elbowroom(), &object).await?;
-                tracing::info!(kind = object.types.map(|it| it.kind), "wrote the caBundle");
+                tracing::info!(kind = object.types.map(|types| types.kind), "wrote the caBundle");
             }
         }
         Ok(())

@@ -40,9 +40,9 @@ pub fn is_in(nodes: &Nodes, id: NodeId, group: &NodeGroup) -> bool {
     let name = group.name.rsplit('/').next().unwrap_or_default();
     let stem = name.strip_suffix("-grp").unwrap_or(name);
     let is_followed_by_an_id =
-        |rest: &str| stem.ends_with("vmss") || rest.strip_prefix('-').is_some_and(|it| !it.contains('-'));
+        |rest: &str| stem.ends_with("vmss") || rest.strip_prefix('-').is_some_and(|suffix| !suffix.contains('-'));
     let is_eks_group = |pool: &str| {
-        let rest = name.strip_prefix("eks-").and_then(|it| it.strip_prefix(pool)?.strip_prefix('-'));
+        let rest = name.strip_prefix("eks-").and_then(|rest| rest.strip_prefix(pool)?.strip_prefix('-'));
         rest.is_some_and(|uuid| uuid.matches('-').count() == 4)
     };
     let mut pools = GROUP_KEYS.iter().filter_map(|key| nodes.get(id)?.labels.get(key));
@@ -52,17 +52,18 @@ pub fn is_in(nodes: &Nodes, id: NodeId, group: &NodeGroup) -> bool {
 
 /// A fresh copy of each sort of node among `members` that the pod could use.
 pub fn copies(cluster: &Cluster, nodes: &Nodes, pod: &AdmittedPod, members: &NodeSet) -> Vec<Node> {
-    let terms = pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity()).map(|it| &it.topology_key);
+    let terms =
+        pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity()).map(|rule| &rule.topology_key);
     let keys: Vec<_> =
-        terms.chain(pod.spec.hard_spread().map(|it| &it.topology_key)).filter(|key| *key != HOST_KEY).collect();
+        terms.chain(pod.spec.hard_spread().map(|spread| &spread.topology_key)).filter(|key| *key != HOST_KEY).collect();
     let lasting = |node: &Node| {
-        node.taints.iter().filter(|it| !taint_toleration::is_passing(cluster, it)).cloned().collect::<Box<[_]>>()
+        node.taints.iter().filter(|taint| !taint_toleration::is_passing(cluster, taint)).cloned().collect::<Box<[_]>>()
     };
     let size = |node: &Node| (node.allocatable.amount("cpu"), node.allocatable.amount("memory"));
     let mut sorts = BTreeMap::new();
     for id in ids(&(&selected_nodes(nodes, pod) & members)) {
         let Some(node) =
-            nodes.get(id).filter(|node| lasting(node).iter().all(|it| taint_toleration::tolerates(pod, it)))
+            nodes.get(id).filter(|node| lasting(node).iter().all(|taint| taint_toleration::tolerates(pod, taint)))
         else {
             continue;
         };

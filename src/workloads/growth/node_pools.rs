@@ -80,27 +80,30 @@ pub fn labellings(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod) -> Vec<Labe
     }
     let selector: Vec<_> =
         pod.node_selector.iter().map(|(key, value)| Requirement::new(key, Operator::In, value)).collect();
-    let terms = pod
-        .spec
-        .required_nodes()
-        .map_or(vec![&[][..]], |it| it.node_selector_terms.iter().map(|it| &*it.match_expressions).collect());
+    let terms = pod.spec.required_nodes().map_or(vec![&[][..]], |required| {
+        required.node_selector_terms.iter().map(|term| &*term.match_expressions).collect()
+    });
     let pod_terms =
-        pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity()).map(|it| &it.topology_key);
+        pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity()).map(|term| &term.topology_key);
     let zone = Text::new_static(ZONE_KEY);
-    let spanned: Vec<_> = pod_terms.chain(pod.spec.hard_spread().map(|it| &it.topology_key)).chain([&zone]).collect();
+    let spanned: Vec<_> =
+        pod_terms.chain(pod.spec.hard_spread().map(|spread| &spread.topology_key)).chain([&zone]).collect();
     let mut all = Vec::new();
     for term in terms.into_iter().take(16) {
         let demands = || selector.iter().chain(term).chain(&pool.requirements);
-        let mut keys: Vec<_> = demands().map(|it| &it.key).chain(spanned.iter().copied()).collect();
+        let mut keys: Vec<_> = demands().map(|demand| &demand.key).chain(spanned.iter().copied()).collect();
         keys.sort();
         keys.dedup();
         let mut sets = vec![pool.labels.clone()];
         let is_offered = |key: &Text| is_well_known(key) || pool.requirements.iter().any(|offer| offer.key == *key);
         for key in keys.into_iter().filter(|key| *key != HOST_KEY && !pool.labels.contains(key) && is_offered(key)) {
-            let demands: Vec<_> = demands().filter(|it| it.key == *key).collect();
+            let demands: Vec<_> = demands().filter(|demand| demand.key == *key).collect();
             let named = demands.iter().flat_map(|demand| suggested_values(demand));
-            let seen =
-                nodes.topology(key).into_iter().flat_map(|it| it.domains()).map(|(_, domain)| domain.value.clone());
+            let seen = nodes
+                .topology(key)
+                .into_iter()
+                .flat_map(|topology| topology.domains())
+                .map(|(_, domain)| domain.value.clone());
             let admitted = |value: &Text| demands.iter().all(|demand| demand.admits(Some(value)));
             let mut values: Vec<_> = named.chain(seen).filter(admitted).collect();
             values.sort();
@@ -127,7 +130,7 @@ fn suggested_values(demand: &Requirement) -> Vec<Text> {
         demand
             .values
             .iter()
-            .filter_map(|it| Some(it.parse::<i64>().ok()?.checked_add(by)?.to_string().into()))
+            .filter_map(|number| Some(number.parse::<i64>().ok()?.checked_add(by)?.to_string().into()))
             .collect()
     };
     match demand.operator {
