@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 
+use super::landing::LandingOptions;
 use super::origin::Origin;
 use super::{output, tell};
 use crate::cluster::Cluster;
@@ -39,6 +40,9 @@ pub struct AuditOptions {
     output: Format,
 
     #[command(flatten)]
+    landing: LandingOptions,
+
+    #[command(flatten)]
     origin: Origin,
 
     #[command(flatten)]
@@ -49,7 +53,7 @@ pub fn run(options: AuditOptions, out: &mut dyn Write) -> Result<bool> {
     let settings = options.settings.settings();
     let mut cluster = options.origin.load(&settings, |_| {})?;
     let drained = drained(&cluster, &options)?;
-    let entries = audit(&cluster, &settings, options.namespace.as_deref());
+    let entries = audit(&cluster, &settings, options.namespace.as_deref(), options.landing.labels(&cluster.nodes)?);
     if entries.is_empty() {
         tell("note", "there is no Deployment, StatefulSet or DaemonSet to audit");
     }

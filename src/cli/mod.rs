@@ -6,8 +6,10 @@ mod check;
 mod described;
 mod drawing;
 mod inputs;
+mod landing;
 mod origin;
 mod output;
+mod place;
 mod snapshot;
 
 use std::ffi::OsString;
@@ -39,11 +41,20 @@ enum Command {
     /// Judge manifests before they reach the cluster
     #[command(after_help = "Examples:
   elbowroom check -f deploy.yaml --explain
+  elbowroom check -f deploy.yaml --landing --by karpenter.sh/capacity-type
   helm template ./chart | elbowroom check -f - --nodes 3 --zones 3
   elbowroom check -f manifests/ --snapshot cluster.json -o sarif
 
 Exit status: 0; 1 if a workload stalls as written (see --fail-on); 2 for bad input.")]
     Check(check::CheckOptions),
+
+    /// Write the rules that put a workload's replicas where you want them
+    #[command(after_help = "Examples:
+  elbowroom place -f deploy.yaml --one-per node --even-over zone
+  elbowroom place -f deploy.yaml --prefer capacity=spot --at-least 1:capacity=on-demand --in-place
+
+Exit status: 0; 1 if the wish cannot be met; 2 for bad input.")]
+    Place(place::PlaceOptions),
 
     /// Judge what already runs, worst first. It only reads
     #[command(after_help = "Examples:
@@ -74,6 +85,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let has_failed = match Command::parse_from(arguments) {
         Command::Serve(options) => server::serve(options).map(|()| false),
         Command::Check(options) => check::run(options, &mut out),
+        Command::Place(options) => place::run(options, &mut out),
         Command::Audit(options) => audit::run(options, &mut out),
         Command::Snapshot(origin) => snapshot::run(&origin, &mut out).map(|()| false),
         Command::Certs(options) => certs::run(options, &mut out).map(|()| false),

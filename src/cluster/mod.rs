@@ -6,6 +6,7 @@ pub mod digest;
 pub mod disruption;
 pub mod evidence;
 pub mod gaps;
+pub mod image;
 mod label_index;
 pub mod labels;
 pub mod limits;

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::column::Column;
+use super::image::PulledImages;
 use super::labels::{Labels, Text};
 use super::meta::{Condition, Object, condition};
 use super::pod_shape::PodShape;
@@ -17,8 +18,11 @@ use super::topology::{NodeId, NodeSet, Topology, ids};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub labels: Labels,
-    /// Those that keep pods out. `PreferNoSchedule` only scores.
+    /// Those that keep pods out.
     pub taints: Box<[Taint]>,
+    /// Those with the effect `PreferNoSchedule`, which only score.
+    pub soft_taints: Box<[Taint]>,
+    pub images: PulledImages,
     pub allocatable: Resources,
     pub cordoned: bool,
     /// Its kubelet does not report Ready, so pods on it neither start nor stop.
@@ -39,11 +43,17 @@ impl Node {
             allocatable: Option<Resources>,
             capacity: Resources,
             conditions: Vec<Condition>,
+            #[serde(alias = "elbowroomImages")]
+            images: PulledImages,
         }
         let Object::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        let (soft_taints, taints): (Vec<_>, Vec<_>) =
+            spec.taints.into_iter().partition(|taint| taint.effect == Effect::PreferNoSchedule);
         Ok(Self {
             labels: metadata.labels,
-            taints: spec.taints.into_iter().filter(|taint| taint.effect != Effect::PreferNoSchedule).collect(),
+            taints: taints.into(),
+            soft_taints: soft_taints.into(),
+            images: status.images,
             allocatable: status.allocatable.unwrap_or(status.capacity),
             cordoned: spec.unschedulable,
             dead: condition(&status.conditions, "Ready").is_some_and(|ready| ready.status != "True"),
@@ -121,6 +131,8 @@ struct Slot {
     node: Option<Arc<Node>>,
     /// Sorted by resource, then priority.
     uses: Arc<Vec<Use>>,
+    /// The sum of its pods' [`PodShape::assumed`].
+    assumed: [i64; 2],
     references: u32,
 }
 
@@ -191,6 +203,11 @@ impl Nodes {
 
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> {
         ids(&self.present).filter_map(|id| Some((id, self.get(id)?)))
+    }
+
+    /// The CPU and memory that scoring assumes of its pods beyond their requests.
+    pub fn assumed(&self, id: NodeId) -> [i64; 2] {
+        self.slots[id as usize].assumed
     }
 
     /// What is left of a resource. It is negative on an overcommitted node.
@@ -325,6 +342,9 @@ impl Nodes {
 
     /// Books a pod on a node (`sign` 1) or off it (`sign` -1).
     pub(super) fn charge(&mut self, id: NodeId, pod: &PodShape, sign: i64) {
+        for (held, amount) in self.slots[id as usize].assumed.iter_mut().zip(pod.assumed) {
+            *held = held.wrapping_add(sign * amount);
+        }
         let uses = Arc::make_mut(&mut self.slots[id as usize].uses);
         let pods = (Text::new_static("pods"), 1);
         let sorted = uses.len();

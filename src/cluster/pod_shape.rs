@@ -2,7 +2,7 @@
 
 use super::labels::{Labels, Text};
 use super::pod_spec::{PodSpec, PodTerm, Protocol};
-use super::resources::{Requirements, Resources, Role, peak};
+use super::resources::{Requirements, Resources, Role, peak, peak_of_one};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostPort {
@@ -28,6 +28,10 @@ pub struct PodShape {
     pub ports: Box<[HostPort]>,
     /// Required anti-affinity, with its label keys merged.
     pub repels: Box<[PodTerm]>,
+    /// What it adds to the score of a pod that a term matches, within the term's domain.
+    pub sways: Box<[(i32, PodTerm)]>,
+    /// The CPU and memory that scoring assumes beyond its requests, for containers that state none.
+    pub assumed: [i64; 2],
     pub claims: Box<[Text]>,
     pub priority: i32,
     pub priority_class: Text,
@@ -49,6 +53,8 @@ impl PodShape {
         let best_effort = ["cpu", "memory"].iter().all(|name| requests.amount(name) == 0 && limits.amount(name) == 0);
         let overhead_on_limits = spec.overhead.entries().filter(|(name, _)| limits.amount(name) != 0).collect();
         Self {
+            sways: sways(spec, &labels),
+            assumed: assumed(spec, containers, &requests),
             requests: requests.plus(&spec.overhead),
             limits: limits.plus(&overhead_on_limits),
             ports: host_ports(spec).collect(),
@@ -67,6 +73,24 @@ impl PodShape {
     pub fn clashing_port(&self, other: &Self) -> Option<&HostPort> {
         self.ports.iter().find(|port| other.ports.iter().any(|taken| port.clashes(taken)))
     }
+}
+
+/// InterPodAffinity gives a running pod's required affinity a weight of 1.
+pub fn sways(spec: &PodSpec, labels: &Labels) -> Box<[(i32, PodTerm)]> {
+    let required = spec.required_affinity().iter().map(|term| (1, term));
+    spec.weighted_terms().chain(required).map(|(weight, term)| (weight, term.for_pod(labels))).collect()
+}
+
+/// `pkg/scheduler/util/pod_resources.go`
+fn assumed(spec: &PodSpec, containers: &[(Role, Requirements)], requests: &Resources) -> [i64; 2] {
+    [("cpu", 100), ("memory", 200 << 20)].map(|(name, default)| {
+        let is_stated_for_the_pod = spec.resources.as_ref().is_some_and(|pod| pod.requests.contains(name));
+        if is_stated_for_the_pod || containers.iter().all(|(_, stated)| stated.requests.contains(name)) {
+            return 0;
+        }
+        let amounts = containers.iter().map(|(role, stated)| (*role, *stated.requests.get(name).unwrap_or(&default)));
+        peak_of_one(amounts) - requests.amount(name)
+    })
 }
 
 /// Each container's resources, where a limit without a request stands for the request.

@@ -3,6 +3,7 @@
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
+use super::image::ImageId;
 use super::labels::{Labels, Requirement, Selector, Text};
 use super::resources::{Requirements, Resources, Role};
 
@@ -78,6 +79,20 @@ impl PodSpec {
             .map(|preferred| &preferred.pod_affinity_term)
     }
 
+    /// The preferred terms with their weights, which are negative for anti-affinity.
+    pub fn weighted_terms(&self) -> impl Iterator<Item = (i32, &PodTerm)> {
+        self.affinity.iter().flat_map(|rules| {
+            let near = rules.pod_affinity.preferred.iter().map(|near| (near.weight, &near.pod_affinity_term));
+            let far = rules.pod_anti_affinity.preferred.iter();
+            near.chain(far.map(|far| (far.weight.saturating_neg(), &far.pod_affinity_term)))
+        })
+    }
+
+    pub fn soft_spread(&self) -> impl Iterator<Item = &SpreadConstraint> {
+        let constraints = self.topology_spread_constraints.iter();
+        constraints.filter(|spread| spread.when_unsatisfiable == Unsatisfiable::ScheduleAnyway)
+    }
+
     pub fn all_pod_terms(&self) -> impl Iterator<Item = &PodTerm> {
         let required = self.required_affinity().iter().chain(self.required_anti_affinity());
         required.chain(self.preferred_affinity()).chain(self.preferred_anti_affinity())
@@ -94,6 +109,8 @@ impl PodSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: Text,
+    #[serde(alias = "elbowroomImage")]
+    pub image: ImageId,
     pub resources: Requirements,
     pub ports: Box<[ContainerPort]>,
     restart_policy: Text,
@@ -152,6 +169,7 @@ pub struct NodeTerm {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct PreferredNodes {
+    pub weight: i32,
     pub preference: NodeTerm,
 }
 
@@ -167,6 +185,7 @@ pub struct PodAffinity {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PreferredPods {
+    pub weight: i32,
     pub pod_affinity_term: PodTerm,
 }
 

@@ -92,6 +92,8 @@ pub struct Pods {
     by_host_port: HashMap<u16, HashSet<GroupId>>,
     /// Groups with anti-affinity that names namespaces, and so may reach any pod.
     far_repellers: HashMap<GroupId, Fingerprint>,
+    /// Likewise for the terms that sway scores.
+    far_swayers: HashSet<GroupId>,
     groups_by_priority: BTreeMap<i32, u32>,
     hasher: RandomState,
 }
@@ -155,6 +157,13 @@ impl Pods {
         let carried = labels.fingerprint();
         let likely = near.chain(far).filter(move |(_, repels)| carried.covers(*repels));
         likely.map(|(group, _)| &self.groups[group as usize]).filter(|group| group.seats().next().is_some())
+    }
+
+    /// A superset of the groups whose terms sway the scores of a pod in this namespace.
+    pub fn possible_swayers<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Group> {
+        let far =
+            self.far_swayers.iter().map(|&group| self.group(group)).filter(move |group| group.namespace != namespace);
+        self.in_namespace(namespace).filter(|group| !group.shape.sways.is_empty()).chain(far)
     }
 
     pub fn on_host_port(&self, port: u16) -> impl Iterator<Item = &Group> {
@@ -234,6 +243,9 @@ impl Pods {
         if shape.repels.iter().any(PodTerm::names_namespaces) {
             self.far_repellers.insert(id, std::mem::replace(&mut repels, Fingerprint::UNMATCHABLE));
         }
+        if shape.sways.iter().any(|(_, term)| term.names_namespaces()) {
+            self.far_swayers.insert(id);
+        }
         pods.summaries.push(Summary { labels: shape.labels.fingerprint(), repels, group: id });
         if let Some(workload) = &owner.workload {
             pods.by_workload.entry(workload.clone()).or_default().push(id);
@@ -254,6 +266,7 @@ impl Pods {
             found.remove();
         }
         self.far_repellers.remove(&id);
+        self.far_swayers.remove(&id);
         self.by_label.remove_group(id, &shape.labels);
         for port in &shape.ports {
             if self.by_host_port.get_mut(&port.port).is_some_and(|users| users.remove(&id) && users.is_empty()) {

@@ -73,18 +73,40 @@ pub enum Role {
 
 /// What a pod needs at its peak. Init containers come first, in their order.
 pub fn peak<'a>(containers: impl Iterator<Item = (Role, &'a Resources)>) -> Resources {
-    // An init container adds to what runs by then. Resources that it does not name peak later, when all the rest run.
-    let mut by_name = BTreeMap::<&Text, (i64, i64)>::new();
+    // Resources that an init container does not name peak later, when all the rest run.
+    let mut by_name = BTreeMap::<&Text, Peak>::new();
     for (role, amounts) in containers {
-        for (name, &amount) in amounts.iter() {
-            let (running, starting) = by_name.entry(name).or_insert((0, i64::MIN));
-            match role {
-                Role::Init => *starting = sum(*running, amount).max(*starting),
-                Role::App | Role::Sidecar => *running = sum(*running, amount),
-            }
+        amounts.iter().for_each(|(name, &amount)| by_name.entry(name).or_insert(Peak::NONE).add(role, amount));
+    }
+    by_name.into_iter().map(|(name, peak)| (name.clone(), peak.amount())).collect()
+}
+
+/// The same for one resource.
+pub fn peak_of_one(containers: impl Iterator<Item = (Role, i64)>) -> i64 {
+    let mut peak = Peak::NONE;
+    containers.for_each(|(role, amount)| peak.add(role, amount));
+    peak.amount()
+}
+
+struct Peak {
+    running: i64,
+    starting: i64,
+}
+
+impl Peak {
+    const NONE: Self = Self { running: 0, starting: i64::MIN };
+
+    /// An init container adds to what runs by then.
+    fn add(&mut self, role: Role, amount: i64) {
+        match role {
+            Role::Init => self.starting = sum(self.running, amount).max(self.starting),
+            Role::App | Role::Sidecar => self.running = sum(self.running, amount),
         }
     }
-    by_name.into_iter().map(|(name, (running, starting))| (name.clone(), running.max(starting))).collect()
+
+    fn amount(&self) -> i64 {
+        self.running.max(self.starting)
+    }
 }
 
 fn sum(first: i64, second: i64) -> i64 {

@@ -2,6 +2,8 @@
 //!
 //! Each of the scheduler's [`filters`] compiles to [`constraints`]. A [`PlacementModel`] holds those for one workload's
 //! pods, and [`solve`] answers questions about them without knowing any filter.
+//!
+//! Where will it go? The [`scheduler`] ranks the nodes that pass by their [`scores`].
 
 pub mod budget;
 pub mod constraints;
@@ -9,6 +11,8 @@ pub mod filters;
 mod model;
 pub mod pod_admission;
 pub mod quota;
+pub mod scheduler;
+pub mod scores;
 pub mod solve;
 #[cfg(test)]
 pub mod testing;

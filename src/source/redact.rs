@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::RawObject;
 use crate::cluster::digest::{DIGEST_FIELD, Digest};
+use crate::cluster::image::ImageId;
 use crate::cluster::meta::{INJECTED_KEY, LAST_APPLIED_KEY};
 use crate::cluster::record::Kind;
 
@@ -97,11 +98,36 @@ fn keep_pod(from: &Value, to: &mut Value) {
     ["spec>containers>", "spec>initContainers>"].iter().for_each(|within| keep(from, to, within, CONTAINER));
 }
 
+fn hashed(image: &Value) -> Value {
+    ImageId::of(image.as_str().unwrap_or_default()).redacted().into()
+}
+
+/// Enough to tell which nodes have pulled a template's images.
+fn keep_hashed_images(from: &Value, to: &mut Value) {
+    for list in ["/spec/containers", "/spec/initContainers"] {
+        let written = from.pointer(list).and_then(Value::as_array).into_iter().flatten();
+        for (container, kept) in written.zip(to.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten()) {
+            kept["elbowroomImage"] = hashed(container.get("image").unwrap_or(&container["elbowroomImage"]));
+        }
+    }
+}
+
+fn keep_pulled_images(from: &Value, to: &mut Value) {
+    let hashed_names = |image: &Value| {
+        let names: Vec<_> = image["names"].as_array().into_iter().flatten().map(hashed).collect();
+        serde_json::json!({"names": names, "sizeBytes": image["sizeBytes"].as_i64().unwrap_or(0)})
+    };
+    if let Some(images) = from["status"]["images"].as_array().or(from["status"]["elbowroomImages"].as_array()) {
+        to["status"]["elbowroomImages"] = images.iter().map(hashed_names).collect();
+    }
+}
+
 /// The digest stands in for what is cut, so that an unchanged manifest and a rollback are still recognised.
 fn template(from: &Value) -> serde_json::Result<Value> {
     let mut to = Value::Null;
     keep(from, &mut to, "", TEMPLATE);
     keep_pod(from, &mut to);
+    keep_hashed_images(from, &mut to);
     to[DIGEST_FIELD] = format!("{:016x}", Digest::of_template(&from.to_string())?.rest).into();
     Ok(to)
 }
@@ -140,6 +166,7 @@ pub fn redact(object: &RawObject) -> serde_json::Result<Value> {
     keep(&from, &mut to, "", fields(object.kind));
     keep_complaints(&from, &mut to);
     match object.kind {
+        Kind::Node => keep_pulled_images(&from, &mut to),
         Kind::Pod => keep_pod(&from, &mut to),
         Kind::ControllerRevision if from["data"]["spec"]["template"].is_object() => {
             to["data"]["spec"]["template"] = template(&from["data"]["spec"]["template"])?;

@@ -1,6 +1,7 @@
 //! All that differs between the kinds of workload.
 
 use super::forecast::{Forecast, PartialForecast, Unmodelled, Verdict};
+use super::landing::run::Player;
 use super::ownership::Conventions;
 use super::question::{Plan, Question};
 use super::simulation::Simulation;
@@ -28,6 +29,11 @@ pub trait Controller {
 
     /// One course of the rollout. `None` if the nodes take no turns, and past the budget.
     fn trace(&self, _: &Simulation, _: Plan, _: TraceGoal) -> Option<Trace> {
+        None
+    }
+
+    /// What plays its rollouts for a landing. `None` if its pods have no choice of node.
+    fn player<'s>(&self, _: &'s Simulation, _: Plan) -> Option<Box<dyn Player + 's>> {
         None
     }
 

@@ -10,6 +10,7 @@ mod controller;
 mod forecast;
 pub mod growth;
 mod hazards;
+pub mod landing;
 mod ownership;
 mod question;
 mod revisions;

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::io::{IsTerminal, Result, Write};
 
 use super::Checked;
-use crate::policy::advice::finding::{Finding, counted, printable};
+use crate::cli::landing;
+use crate::policy::advice::finding::{Code, Finding, counted, printable};
 use crate::policy::offline::audit::{Audited, Severity};
 use crate::policy::offline::drain::Drain;
+use crate::policy::offline::place::Placement;
 
 const WIDTH: usize = 100;
 const MOST_PODS: usize = 50;
@@ -38,6 +40,11 @@ fn finding(heading: &str, finding: &Finding, out: &mut dyn Write) -> Result<()> 
     finding.fixes.iter().try_for_each(|fix| wrapped(&fix.to_string(), "    fix: ", out))
 }
 
+fn drawn(drawing: &str, out: &mut dyn Write) -> Result<()> {
+    let mut lines = (!drawing.is_empty()).then_some("").into_iter().chain(drawing.lines());
+    lines.try_for_each(|line| writeln!(out, "{}", format!("  {}", printable(line)).trim_end()))
+}
+
 pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
     for result @ Checked { document, report, fails, drawing } in results {
         let next_rollout =
@@ -48,9 +55,8 @@ pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
         for found in &report.findings {
             finding(&format!("{}:{}: ", document.file, result.line_of(found)), found, out)?;
         }
-        for line in (!drawing.is_empty()).then_some("").into_iter().chain(drawing.lines()) {
-            writeln!(out, "{}", format!("  {}", printable(line)).trim_end())?;
-        }
+        drawn(drawing, out)?;
+        report.landing.iter().try_for_each(|forecast| drawn(&landing::draw(forecast.as_ref()), out))?;
         writeln!(out)?;
     }
     writeln!(
@@ -59,6 +65,24 @@ pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
         counted(results.len(), "workload"),
         results.iter().filter(|result| result.fails).count()
     )
+}
+
+pub fn placed(workload: &str, placement: &Placement, out: &mut dyn Write) -> Result<()> {
+    let (promises, forecast) = match placement {
+        Placement::Found { promises, landing, .. } => (promises, landing),
+        Placement::Impossible(why) => return wrapped(&format!("{workload} cannot be placed so. {why}"), "", out),
+    };
+    writeln!(out, "{}", printable(workload))?;
+    let sections = [
+        ("Guaranteed", &promises.guaranteed),
+        ("Only likely", &promises.likely),
+        ("What would break it", &promises.broken_by),
+    ];
+    for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+        writeln!(out, "  {title}:")?;
+        lines.iter().try_for_each(|line| wrapped(line, "    - ", out))?;
+    }
+    forecast.iter().try_for_each(|forecast| drawn(&landing::draw_counts(forecast), out))
 }
 
 pub fn audited(entries: &[Audited], drain: Option<&Drain>, out: &mut dyn Write) -> Result<()> {
@@ -80,9 +104,19 @@ pub fn audited(entries: &[Audited], drain: Option<&Drain>, out: &mut dyn Write) 
                 if let Some(command) = command.take_if(|_| !told.fixes.is_empty()) {
                     writeln!(out, "    $ {}", printable(command))?;
                 }
+                for command in entry.even_out.iter().filter(|_| told.code == Code::ReplicasPiledUp) {
+                    writeln!(out, "    $ {}", printable(command))?;
+                }
             }
         }
         writeln!(out)?;
+    }
+    for Audited { report, .. } in entries {
+        if let Some(Some(forecast)) = &report.landing {
+            writeln!(out, "{}", painted(BOLD, &report.to_string()))?;
+            drawn(&landing::draw(Some(forecast)), out)?;
+            writeln!(out)?;
+        }
     }
     let healthy = entries.iter().filter(|entry| entry.severity == Severity::Healthy).count();
     writeln!(out, "{} audited, {healthy} with no finding.", counted(entries.len(), "workload"))?;

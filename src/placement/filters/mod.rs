@@ -6,7 +6,7 @@ pub mod node_name;
 mod node_ports;
 mod node_resources_fit;
 pub mod node_unschedulable;
-mod pod_topology_spread;
+pub mod pod_topology_spread;
 pub mod taint_toleration;
 pub mod volume_binding;
 pub mod volume_restrictions;

@@ -12,7 +12,7 @@ pub use rejection::{BrokenBound, Rejection};
 use crate::cluster::Cluster;
 use crate::cluster::labels::{Labels, Text};
 use crate::cluster::limits::{PriorityClass, RuntimeClass};
-use crate::cluster::pod_shape::{PodShape, container_resources};
+use crate::cluster::pod_shape::{PodShape, container_resources, sways};
 use crate::cluster::pod_spec::{Effect, PodSpec, Toleration};
 use crate::cluster::resources::{Requirements, Resources, Role, peak};
 
@@ -64,7 +64,8 @@ impl<'a> AdmittedPod<'a> {
     pub fn revised(&self, revision_key: &str, revision: &Text) -> Self {
         let labels = self.shape.labels.with(revision_key, revision.clone());
         let repels = self.spec.required_anti_affinity().iter().map(|term| term.for_pod(&labels)).collect();
-        Self { shape: Arc::new(PodShape { labels, repels, ..PodShape::clone(&self.shape) }), ..self.clone() }
+        let sways = sways(self.spec, &labels);
+        Self { shape: Arc::new(PodShape { labels, repels, sways, ..PodShape::clone(&self.shape) }), ..self.clone() }
     }
 
     /// Otherwise it names its node, and meets only the kubelet, which checks less.

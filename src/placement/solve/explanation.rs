@@ -46,6 +46,22 @@ impl PlacementModel<'_> {
         self.apply(constraints.iter(), pods, exclusions)
     }
 
+    /// The same nodes at a moment when some pods are terminating, which every rule but spread still counts.
+    pub fn takers(&self, pod: PodTypeId, present: &[Resident], staying: &[Resident], pin: Option<&NodeSet>) -> NodeSet {
+        let constraints = self.constraints(pod);
+        let mut open = constraints.exclusions.open.clone();
+        pin.into_iter().for_each(|pin| open.intersect_with(pin));
+        for constraint in constraints.iter() {
+            let counted = match constraint {
+                Constraint::Conflict(_) | Constraint::Capacity(_) | Constraint::Affinity(_) => present,
+                Constraint::Skew(_) => staying,
+            };
+            let (_, refused) = self.refused_by(constraint, counted, &open);
+            open.difference_with(&refused);
+        }
+        open
+    }
+
     /// The nodes that could hold a pod if the workload had no other. Skew is left out, since it shifts as pods arrive.
     pub fn survey(&self, pod: PodTypeId) -> Exclusions {
         let constraints = self.constraints(pod);

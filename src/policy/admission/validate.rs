@@ -8,7 +8,7 @@ use crate::placement::filters::Rule;
 use crate::policy::Context;
 use crate::policy::advice::finding::Finding;
 use crate::policy::advice::wording::notices;
-use crate::policy::advice::{Judgement, lint, scaling, way_out};
+use crate::policy::advice::{Judgement, landing, lint, scaling, way_out};
 use crate::policy::assessment::{Assessor, Diagnosis, GrowthCell};
 use crate::policy::settings::Mode;
 use crate::workloads::{Forecast, Phase, Plan, Simulation, Verdict};
@@ -82,6 +82,8 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
     let mut findings: Vec<_> = finding.into_iter().chain(lint::findings(&assessor, false)).collect();
     if diagnosis.is_none() {
         findings.extend(scaling::findings(context, workload));
+        let has_injected_spread = submission.new.meta.annotation(|ours| ours.injected.as_ref().map(drop)).is_some();
+        findings.extend(landing::warnings(&assessor, has_injected_spread));
     }
     Ruling { forecast: Some(forecast), findings, denial }
 }

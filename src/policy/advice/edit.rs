@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
+use json_patch::{AddOperation, CopyOperation, Patch, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
+use super::rules::{self, PREFERRED, REQUIRED};
 use crate::cluster::labels::{Selector, Text};
-use crate::cluster::pod_spec::{Effect, Inclusion, PodSpec, PreferredPods, Toleration, Unsatisfiable};
+use crate::cluster::pod_spec::{Effect, Inclusion, NodeSelector, PodSpec, PreferredPods, Toleration, Unsatisfiable};
 use crate::cluster::strategy::Strategy;
 use crate::cluster::workload::{Workload, WorkloadKind};
-
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 /// Where in a pod spec a rule about other pods stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,6 +69,16 @@ pub enum Edit {
     TopologyKey(Site, Text),
     HonorTaints(usize),
     SoftenSpread(usize),
+    HardenSpread(usize),
+    /// With `alone`, the constraint takes the place of all others.
+    AddSpread {
+        constraint: Value,
+        alone: bool,
+    },
+    /// Makes this preferred node term the one required term.
+    RequireNodes(usize),
+    /// Makes this preferred pod affinity term the one required term.
+    RequirePods(usize),
     DropMinDomains(usize),
     /// Turns every required anti-affinity term into a preferred one.
     SoftenAntiAffinity,
@@ -89,6 +97,10 @@ pub fn add(path: &str, value: impl Into<Value>) -> PatchOperation {
 
 pub fn remove(path: &str) -> PatchOperation {
     PatchOperation::Remove(RemoveOperation { path: PointerBuf::parse(path).unwrap_or_default() })
+}
+
+fn copy(from: &str, to: &str) -> Option<PatchOperation> {
+    Some(PatchOperation::Copy(CopyOperation { from: PointerBuf::parse(from).ok()?, path: PointerBuf::parse(to).ok()? }))
 }
 
 /// The workload after the edits, and the patch that makes them.
@@ -123,14 +135,6 @@ pub fn set_strategy(kind: WorkloadKind, strategy: Strategy) -> PatchOperation {
     add(&format!("/spec/{}", kind.api().strategy_field), value)
 }
 
-fn selector_json(selector: &Selector) -> Value {
-    let expressions = selector.requirements().iter();
-    let expressions = expressions.map(
-        |demand| json!({"key": demand.key, "operator": format!("{:?}", demand.operator), "values": demand.values}),
-    );
-    json!({"matchExpressions": expressions.collect::<Vec<_>>()})
-}
-
 fn edit_pod(workload: &Workload, edit: &Edit, spec: &mut PodSpec, patch: &mut Vec<PatchOperation>) -> Option<()> {
     let field = |site: Site, name: &str| format!("{}/{name}", site.path());
     match edit {
@@ -142,7 +146,7 @@ fn edit_pod(workload: &Workload, edit: &Edit, spec: &mut PodSpec, patch: &mut Ve
         }
         Edit::OwnSelector(site) => {
             *site.parts(spec)?.1 = Some(workload.selector.clone());
-            patch.push(add(&field(*site, "labelSelector"), selector_json(&workload.selector)));
+            patch.push(add(&field(*site, "labelSelector"), rules::as_expressions(&workload.selector)));
         }
         Edit::TopologyKey(site, key) => {
             *site.parts(spec)?.0 = key.clone();
@@ -159,6 +163,38 @@ fn edit_pod(workload: &Workload, edit: &Edit, spec: &mut PodSpec, patch: &mut Ve
                 constraint.when_unsatisfiable = Unsatisfiable::ScheduleAnyway;
                 patch.push(add(&field(Site::Spread(*index), "whenUnsatisfiable"), "ScheduleAnyway"));
             }
+        }
+        Edit::HardenSpread(index) => {
+            spec.topology_spread_constraints.get_mut(*index)?.when_unsatisfiable = Unsatisfiable::DoNotSchedule;
+            patch.push(add(&field(Site::Spread(*index), "whenUnsatisfiable"), "DoNotSchedule"));
+        }
+        Edit::AddSpread { constraint, alone } => {
+            let kept = if *alone { &[] } else { &*spec.topology_spread_constraints };
+            let path = "/spec/template/spec/topologySpreadConstraints";
+            patch.push(if kept.is_empty() {
+                add(path, json!([constraint]))
+            } else {
+                add(&format!("{path}/-"), constraint.clone())
+            });
+            spec.topology_spread_constraints =
+                [kept, &[serde_json::from_value(constraint.clone()).ok()?]].concat().into();
+        }
+        Edit::RequireNodes(index) => {
+            let rules = &mut spec.affinity.as_mut()?.node_affinity;
+            rules.required =
+                Some(NodeSelector { node_selector_terms: [rules.preferred.get(*index)?.preference.clone()].into() });
+            let root = "/spec/template/spec/affinity/nodeAffinity";
+            patch.push(add(&format!("{root}/{REQUIRED}"), json!({"nodeSelectorTerms": []})));
+            patch.push(copy(
+                &format!("{root}/{PREFERRED}/{index}/preference"),
+                &format!("{root}/{REQUIRED}/nodeSelectorTerms/0"),
+            )?);
+        }
+        Edit::RequirePods(index) => {
+            let rules = &mut spec.affinity.as_mut()?.pod_affinity;
+            rules.required = [rules.preferred.get(*index)?.pod_affinity_term.clone()].into();
+            patch.push(add(&format!("/spec/template/spec/affinity/podAffinity/{REQUIRED}"), json!([])));
+            patch.push(copy(&Site::PreferredAffinity(*index).path(), &Site::Affinity(0).path())?);
         }
         Edit::SoftenAntiAffinity => soften_anti_affinity(spec, patch)?,
         Edit::Tolerate(key) => {
@@ -185,7 +221,7 @@ fn soften_anti_affinity(spec: &mut PodSpec, patch: &mut Vec<PatchOperation>) -> 
             from: PointerBuf::parse(Site::AntiAffinity(0).path()).ok()?,
             path: PointerBuf::parse(Site::PreferredAntiAffinity(preferred.len()).path()).ok()?,
         }));
-        preferred.push(PreferredPods { pod_affinity_term: term });
+        preferred.push(PreferredPods { weight: 100, pod_affinity_term: term });
     }
     rules.preferred = preferred.into();
     Some(())

@@ -3,6 +3,7 @@
 use json_patch::{Patch, PatchOperation};
 
 use super::finding::Fix;
+use crate::cluster::labels::Text;
 use crate::cluster::manager::{Manager, Tool};
 use crate::cluster::meta::MODE_KEY;
 use crate::cluster::workload::Workload;
@@ -63,6 +64,32 @@ fn kubectl_patch(workload: &Workload, patch: &Patch) -> String {
         quoted(&workload.id.name),
         quoted(&patch.to_string())
     )
+}
+
+fn kubectl_rollout(verb: &str, workload: &Workload) -> String {
+    let object = format!("{}/{}", workload.api().name.to_lowercase(), workload.id.name);
+    format!("kubectl rollout {verb} {} -n {}", quoted(&object), quoted(&workload.namespace))
+}
+
+pub fn kubectl_restart(workload: &Workload) -> String {
+    kubectl_rollout("restart", workload)
+}
+
+/// Through the Eviction API, which disruption budgets guard. Each waits until the pod is gone and replaced.
+pub fn kubectl_evictions(workload: &Workload, pods: &[Text]) -> Vec<String> {
+    let namespace = &workload.namespace;
+    let evict = |pod: &Text| {
+        let eviction = serde_json::json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{pod}/eviction");
+        // The pause lets the controller report the loss, without which the rollout would count as finished.
+        let wait = kubectl_rollout("status", workload);
+        format!(
+            "echo {} | kubectl create --raw {} -f - && sleep 2 && {wait}",
+            quoted(&eviction.to_string()),
+            quoted(&path)
+        )
+    };
+    pods.iter().map(evict).collect()
 }
 
 /// One word to a POSIX shell, whatever it holds.

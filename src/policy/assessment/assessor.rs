@@ -5,13 +5,15 @@ use std::cell::OnceCell;
 use crate::cluster::nodes::Nodes;
 use crate::cluster::strategy::Strategy;
 use crate::cluster::workload::Workload;
+use crate::placement::budget::Budget;
 use crate::placement::constraints::Assumptions;
 use crate::policy::Context;
 use crate::policy::settings::Settings;
 use crate::workloads::growth::Growth;
+use crate::workloads::landing::{Lander, with_lander};
 use crate::workloads::strategy_search::StrategyLimits;
 use crate::workloads::{
-    Controller, Forecast, Plan, Question, Simulation, Simulator, Unmodelled, Verdict, controller_of,
+    Controller, Forecast, Note, Plan, Question, Simulation, Simulator, Unmodelled, Verdict, controller_of,
 };
 
 /// Holds the nodes that may come, which an [`Assessor`] works out and then borrows.
@@ -117,6 +119,27 @@ impl<'a> Assessor<'a> {
     pub fn lifted(&self) -> &Simulator<'a> {
         self.lifted
             .get_or_init(|| self.deciding().assuming(Assumptions::LIFTED.roomy(self.deciding().assumptions.roomy)))
+    }
+
+    /// Lends a lander on today's nodes. `None` where the scheduler's picks cannot be forecast.
+    pub fn land<T>(&self, ask: impl FnOnce(&Lander) -> Option<T>) -> Option<T> {
+        let forecast = self.today.forecast(self.plan());
+        let is_modelled = !matches!(forecast.note, Some(Note::Unmodelled(why)) if why != Unmodelled::OverBudget);
+        let simulation = self.today.simulation().filter(|_| is_modelled && forecast.apply != Verdict::Stalls)?;
+        with_lander(simulation, self.plan(), ask)
+    }
+
+    /// The same for another version of the workload, on a budget of its own.
+    pub fn land_edited<T>(&self, workload: &Workload, ask: impl FnOnce(&Lander) -> Option<T>) -> Option<T> {
+        let context = Context { budget: &Budget::new(Budget::FULL), ..self.context };
+        Assessor::new(context, workload, self.previous(), &GrowthCell::default()).land(ask)
+    }
+
+    /// Whether its spread constraints are those that the webhook injected into one of its revisions.
+    pub fn has_injected_spread(&self) -> bool {
+        let workload = self.workload();
+        let revisions = self.context.cluster.revisions(&workload.namespace, &workload.id);
+        revisions.iter().any(|revision| revision.injected.is_some() && revision.digest.spread == workload.digest.spread)
     }
 
     /// The smallest change to the plan's rolling update with a forecast that is good enough.

@@ -83,6 +83,10 @@ impl BudgetStatus {
         Self { namespace: namespace.clone(), name: name.clone(), healthy: healthy as u32, desired_healthy, fault }
     }
 
+    pub fn allows_one(&self) -> bool {
+        self.fault.is_none() && self.healthy > self.desired_healthy
+    }
+
     /// Why it would hold up the eviction of these pods, which are sorted. The `stranded` ones never come back.
     pub fn blocks(&self, cluster: &Cluster, evicted: &[Evicted], stranded: &BTreeSet<String>) -> Option<Block> {
         let budget = cluster.disruption_budgets.get(&self.namespace, &self.name)?;

@@ -1,5 +1,6 @@
 //! The facts about one workload: whether it stalls, why, and what the cluster says of it. No words, and no decisions.
 
+pub mod aims;
 mod assessor;
 pub mod autoscalers;
 mod causes;
@@ -7,7 +8,9 @@ mod diagnosis;
 mod doubt;
 pub mod eviction;
 pub mod evidence;
+pub mod piles;
 mod stall;
+pub mod wishes;
 
 pub use assessor::{Assessor, GrowthCell};
 pub use causes::Causes;

@@ -2,9 +2,11 @@
 
 use serde::Serialize;
 
+use super::landing::Landing;
 use super::piles::piled_up;
 use super::report::{Report, examine};
 use crate::cluster::Cluster;
+use crate::cluster::labels::Text;
 use crate::cluster::workload::Workload;
 use crate::placement::budget::Budget;
 use crate::policy::Context;
@@ -37,11 +39,22 @@ pub struct Audited {
     pub severity: Severity,
     /// The command for the first fix of its stall that can be patched in and would last.
     pub kubectl_patch: Option<String>,
+    /// The commands that even out a pile, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub even_out: Vec<String>,
 }
 
-pub fn audit(cluster: &Cluster, settings: &Settings, namespace: Option<&str>) -> Vec<Audited> {
+/// With `landing_by`, each entry gets a landing, counted by those labels too.
+pub fn audit(
+    cluster: &Cluster,
+    settings: &Settings,
+    namespace: Option<&str>,
+    landing_by: Option<&[Text]>,
+) -> Vec<Audited> {
     let chosen = cluster.workloads().filter(|workload| namespace.is_none_or(|name| workload.namespace == name));
-    let mut entries: Vec<_> = chosen.map(|workload| assess_stored(cluster, settings, workload, audit_one)).collect();
+    let mut entries: Vec<_> = chosen
+        .map(|workload| assess_stored(cluster, settings, workload, |assessor| audit_one(assessor, landing_by)))
+        .collect();
     entries.sort_by_cached_key(|Audited { report, severity, .. }| {
         (*severity, report.namespace.clone(), report.name.clone(), report.kind)
     });
@@ -59,7 +72,7 @@ pub fn assess_stored<T>(
     ask(&Assessor::new(context, workload, Some(workload), &GrowthCell::default()))
 }
 
-fn audit_one(assessor: &Assessor) -> Audited {
+fn audit_one(assessor: &Assessor, landing_by: Option<&[Text]>) -> Audited {
     let workload = assessor.workload();
     let (judgement, findings) = examine(assessor);
     let mut report = Report::new(workload, &judgement.forecast, Action::Allow, findings);
@@ -84,7 +97,7 @@ fn audit_one(assessor: &Assessor) -> Audited {
     let can_move =
         judgement.diagnosis.is_none() && evidence.is_none() && workload.api().has_replicas && workload.replicas > 0;
     let spare = (can_move && has_no_spare_node(assessor)).then(|| running::no_spare_node(workload));
-    let pile = can_move.then(|| piled_up(assessor)).flatten();
+    let (pile, even_out) = can_move.then(|| piled_up(assessor)).flatten().unzip();
     let severity = match judgement.stall() {
         _ if evidence.as_ref().is_some_and(Evidence::is_certain) => Severity::StuckNow,
         Some(stall) if !stall.certain => Severity::MayStall,
@@ -100,7 +113,8 @@ fn audit_one(assessor: &Assessor) -> Audited {
     if report.findings.iter().any(Finding::is_a_concern) {
         report.action = Action::Warn;
     }
-    Audited { report, severity, kubectl_patch }
+    report.landing = landing_by.map(|labels| Landing::of(assessor, labels));
+    Audited { report, severity, kubectl_patch, even_out: even_out.unwrap_or_default() }
 }
 
 /// Quotes the evidence, unless the model's own finding already tells it.

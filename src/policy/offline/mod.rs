@@ -3,7 +3,9 @@
 pub mod audit;
 pub mod check;
 pub mod drain;
+pub mod landing;
 mod piles;
+pub mod place;
 mod report;
 
 pub use report::Report;

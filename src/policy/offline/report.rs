@@ -3,10 +3,11 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::landing::Landing;
 use crate::cluster::labels::Text;
 use crate::cluster::workload::{Workload, WorkloadKind};
 use crate::policy::advice::finding::{Action, Finding};
-use crate::policy::advice::{Judgement, lint, scaling};
+use crate::policy::advice::{Judgement, landing, lint, scaling};
 use crate::policy::assessment::Assessor;
 use crate::workloads::{Forecast, Verdict};
 
@@ -21,6 +22,9 @@ pub struct Report {
     pub action: Action,
     pub findings: Vec<Finding>,
     pub patched: Option<Value>,
+    /// Left out unless it was asked for, and null where there is no forecast.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub landing: Option<Option<Landing>>,
 }
 
 impl std::fmt::Display for Report {
@@ -40,6 +44,7 @@ impl Report {
             action,
             findings,
             patched: None,
+            landing: None,
         }
     }
 
@@ -54,6 +59,7 @@ pub fn examine(assessor: &Assessor) -> (Judgement, Vec<Finding>) {
     let mut findings: Vec<_> = judgement.finding.iter().cloned().chain(lint::findings(assessor, true)).collect();
     if judgement.diagnosis.is_none() {
         findings.extend(scaling::findings(assessor.context, assessor.workload()));
+        findings.extend(landing::findings(assessor));
     }
     (judgement, findings)
 }

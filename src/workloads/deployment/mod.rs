@@ -2,6 +2,7 @@
 
 mod counting;
 mod machine;
+mod player;
 mod scaling;
 mod strategies;
 
@@ -11,6 +12,7 @@ use machine::DeploymentMachine;
 use super::controller::{Controller, InvalidStrategy, SurgeWait};
 use super::forecast::{Forecast, PartialForecast, Unmodelled, Verdict};
 use super::hazards;
+use super::landing::run::Player;
 use super::ownership::{Conventions, Owned};
 use super::question::{Plan, Question};
 use super::search::{explore, pods_at_rest};
@@ -65,6 +67,10 @@ impl Controller for Deployment {
     fn trace(&self, simulation: &Simulation, plan: Plan, goal: TraceGoal) -> Option<Trace> {
         let (machine, start) = DeploymentMachine::start(simulation, plan, false).ok()?;
         trace::follow(&machine, &start, goal, simulation.question.budget)
+    }
+
+    fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
+        Some(Box::new(player::DeploymentPlayer::new(simulation, plan)))
     }
 
     fn smallest_strategy(

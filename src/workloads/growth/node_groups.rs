@@ -75,7 +75,7 @@ pub fn copies(cluster: &Cluster, nodes: &Nodes, pod: &AdmittedPod, members: &Nod
     }
     let copy = |(id, node): (NodeId, &Node)| {
         let labels = node.labels.entries().filter(|(key, value)| key != HOST_KEY && value != nodes.name(id)).collect();
-        Node { labels, taints: lasting(node), allocatable: node.allocatable.clone(), cordoned: false, dead: false }
+        Node { labels, taints: lasting(node), allocatable: node.allocatable.clone(), ..Node::default() }
     };
     sorts.into_values().map(copy).filter(|node| is_selected(pod, &node.labels)).collect()
 }

@@ -4,6 +4,7 @@
 mod counting;
 mod machine;
 mod ordinals;
+mod player;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use ordinals::Ordinals;
 
 use super::controller::{Controller, InvalidStrategy};
 use super::forecast::{Forecast, Note, PartialForecast, Phase, Unmodelled, Verdict};
+use super::landing::run::Player;
 use super::ownership::{Conventions, Owned, PER_POD_LABELS};
 use super::question::{Plan, Question};
 use super::search::explore;
@@ -76,6 +78,10 @@ impl Controller for StatefulSet {
         let ordinals = Ordinals::new(simulation, plan).ok()?;
         let (machine, start) = StatefulSetMachine::start(simulation, plan, &ordinals).ok()?;
         trace::follow(&machine, &start, goal, simulation.question.budget)
+    }
+
+    fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
+        Some(Box::new(player::StatefulSetPlayer::new(simulation, plan).ok()?))
     }
 
     fn pinned_ordinals(&self, simulation: &Simulation, plan: Plan) -> Vec<(Vec<u32>, NodeSet)> {

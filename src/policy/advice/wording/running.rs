@@ -1,10 +1,13 @@
 //! What `audit` finds of the pods that run.
 
+use super::landing;
+use crate::cluster::labels::Text;
 use crate::cluster::meta::{HOST_KEY, Quote};
 use crate::cluster::workload::Workload;
 use crate::policy::advice::finding::{Code, Finding, counted};
 use crate::policy::assessment::eviction::{Block, BudgetStatus};
 use crate::policy::assessment::evidence::Evidence;
+use crate::policy::assessment::piles::Pile;
 
 pub fn stuck_reported(workload: &Workload, evidence: &Evidence) -> Finding {
     let message = match evidence {
@@ -29,28 +32,45 @@ pub fn no_spare_node(workload: &Workload) -> Finding {
     Finding::new(Code::NoSpareNode, message).quiet()
 }
 
-/// What a restart would do about a pile.
-pub enum Restart {
+/// What would even out a pile.
+pub enum Outlook {
+    Restart,
+    Evict(usize),
+    Refused(Text),
     HeldByVolumes,
-    CountsOutgoing,
-    EvensOut,
-    LikelyEvensOut,
     GetsSpread,
-    NothingAsks,
+    PutBack,
+    Unknown,
 }
 
-pub fn piled_up(workload: &Workload, held: usize, pods: usize, key: &str, fullest: &str, restart: Restart) -> Finding {
-    let outlook = match restart {
-        Restart::HeldByVolumes => "A restart would not even them out where their volumes hold them.",
-        Restart::CountsOutgoing => "A restart may not even them out, since its spread counts the outgoing pods too.",
-        Restart::EvensOut => "A restart would even them out, to within its maxSkew.",
-        Restart::LikelyEvensOut => "A restart would likely even them out.",
-        Restart::GetsSpread => "With the webhook installed, a restart adds spread and would likely even them out.",
-        Restart::NothingAsks => "A restart may not even them out, since no spread constraint asks for it.",
-    };
+pub fn piled_up(workload: &Workload, pile: &Pile, outlook: Outlook) -> Finding {
+    let key = &pile.topology.key;
     let place = if key == HOST_KEY { "on node" } else { "in zone" };
-    let message = format!("{workload} has {held} of its {} {place} {fullest}. {outlook}", counted(pods, "pod"));
-    Finding::new(Code::ReplicasPiledUp, message).quiet()
+    let fullest = &pile.topology.domain(pile.fullest).value;
+    let message = format!("{workload} has {} of its {} {place} {fullest}.", pile.held, counted(pile.pods, "pod"));
+    let mut finding = Finding::new(Code::ReplicasPiledUp, message).quiet();
+    let rule = format!("`elbowroom place --even-over {}` writes a rule that holds.", landing::domain(key));
+    finding.add_sentence(&match outlook {
+        Outlook::Restart => "A restart would likely even them out.".into(),
+        Outlook::Evict(pods) => {
+            format!(
+                "A restart may not even them out, but evicting {}, one at a time, likely would.",
+                counted(pods, "pod")
+            )
+        }
+        Outlook::Refused(budget) => {
+            format!(
+                "A restart may not even them out, and PodDisruptionBudget {budget} would refuse an eviction. {rule}"
+            )
+        }
+        Outlook::HeldByVolumes => "A restart would not even them out where their volumes hold them.".into(),
+        Outlook::GetsSpread => {
+            "With the webhook installed, a restart adds spread and would likely even them out.".into()
+        }
+        Outlook::PutBack => format!("After a restart or an eviction the scheduler would likely put them back. {rule}"),
+        Outlook::Unknown => rule,
+    });
+    finding
 }
 
 pub fn drain_blocked(BudgetStatus { namespace, name, .. }: &BudgetStatus, block: &Block) -> Finding {

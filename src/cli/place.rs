@@ -1,0 +1,107 @@
+//! `elbowroom place`
+
+use std::io::Write;
+
+use anyhow::{Result, anyhow, bail};
+
+use super::inputs::{InputOptions, InputWorkload, Inputs};
+use super::output::text;
+use crate::cluster::labels::Text;
+use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
+use crate::policy::admission::Invalid;
+use crate::policy::assessment::wishes::{Label, Wish};
+use crate::policy::offline::place::{Placement, Subject, place};
+use crate::source::editing::{self, Change};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("wish").required(true).multiple(true))]
+pub struct PlaceOptions {
+    /// Never two replicas of a revision in one DOMAIN: node, zone or a node label's key
+    #[arg(long, value_name = "DOMAIN", group = "wish", value_parser = |text: &str| domain(text).map(Wish::OnePer))]
+    one_per: Vec<Wish>,
+
+    /// Counts that differ by at most one, after every rollout too
+    #[arg(long, value_name = "DOMAIN", group = "wish", value_parser = |text: &str| domain(text).map(Wish::EvenOver))]
+    even_over: Vec<Wish>,
+
+    /// On these nodes, as far as the other wishes and their room allow. Repeat it for a second choice
+    #[arg(long, value_name = "KEY=VALUE", group = "wish", value_parser = |text: &str| label(text).map(Wish::Prefer))]
+    prefer: Vec<Wish>,
+
+    /// N replicas or more on these nodes
+    #[arg(long, value_name = "N:KEY=VALUE", group = "wish", value_parser = at_least)]
+    at_least: Vec<Wish>,
+
+    /// The workload to place, if the input has several
+    #[arg(long, value_name = "[KIND/]NAME")]
+    workload: Option<String>,
+
+    /// Write the file instead of printing it
+    #[arg(long)]
+    in_place: bool,
+
+    #[command(flatten)]
+    inputs: InputOptions,
+}
+
+fn domain(text: &str) -> Result<Text, &'static str> {
+    match text {
+        "" => Err("expected node, zone or a node label's key"),
+        _ if text.contains('=') => Err("expected a label's key alone, without a value"),
+        "node" => Ok(HOST_KEY.into()),
+        "zone" => Ok(ZONE_KEY.into()),
+        key => Ok(key.into()),
+    }
+}
+
+fn label(text: &str) -> Result<Label, &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, such as capacity=spot")?;
+    Ok(Label { key: domain(key)?, value: value.into() })
+}
+
+fn at_least(text: &str) -> Result<Wish, &'static str> {
+    let expected = "expected N:KEY=VALUE with N above 0, such as 1:capacity=on-demand";
+    let (least, nodes) = text.split_once(':').ok_or(expected)?;
+    Ok(Wish::AtLeast(least.parse().ok().filter(|&least| least > 0).ok_or(expected)?, label(nodes)?))
+}
+
+fn chosen<'i>(inputs: &'i Inputs, wanted: Option<&str>) -> Result<&'i InputWorkload> {
+    let full_name = |input: &InputWorkload| format!("{}/{}", input.kind.api().name.to_lowercase(), input.object.name);
+    let is_wanted = |input: &&InputWorkload| {
+        wanted.is_none_or(|name| input.object.name == name || full_name(input).eq_ignore_ascii_case(name))
+    };
+    let all = || inputs.workloads.iter().map(full_name).collect::<Vec<_>>().join(", ");
+    match inputs.workloads.iter().filter(is_wanted).collect::<Vec<_>>()[..] {
+        [only] => Ok(only),
+        [] => bail!("the input has no workload {}; it has {}", wanted.unwrap_or_default(), all()),
+        _ => bail!("pick one workload with --workload: {}", all()),
+    }
+}
+
+pub fn run(options: PlaceOptions, out: &mut dyn Write) -> Result<bool> {
+    let wishes = [options.one_per, options.even_over, options.at_least, options.prefer].concat();
+    let inputs = options.inputs.load()?;
+    let input @ InputWorkload { kind, object, stored, .. } = chosen(&inputs, options.workload.as_deref())?;
+    let document = inputs.document(input);
+    let subject = Subject {
+        cluster: &inputs.cluster,
+        settings: &inputs.settings,
+        kind: *kind,
+        namespace: &object.namespace,
+        manifest: &document.value,
+        stored: stored.as_ref(),
+    };
+    let placement = place(&subject, &wishes)
+        .map_err(|Invalid { at, why }| anyhow!("{}: {object} is invalid: {why}", document.place(at)))?;
+    if let Placement::Found { manifest, .. } = &placement {
+        let files = editing::edit_files(&inputs.documents, &[Change { document, wanted: manifest.clone() }])?;
+        if options.in_place {
+            editing::write_in_place(&files)?
+        } else {
+            editing::print(&files, out)?
+        }
+        out.flush()?;
+    }
+    text::placed(&object.to_string(), &placement, &mut std::io::stderr())?;
+    Ok(matches!(placement, Placement::Impossible(_)))
+}

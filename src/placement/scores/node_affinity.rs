@@ -1,0 +1,28 @@
+//! NodeAffinity: `pkg/scheduler/framework/plugins/nodeaffinity`. Only the ratio of the preferred terms' weights matters.
+
+use super::{OwnPlacement, Score, ScoreContext, looked_up, shares_of_largest};
+use crate::cluster::topology::NodeId;
+use crate::placement::filters::node_affinity::matching;
+
+struct NodeAffinity {
+    weights: Vec<i64>,
+}
+
+pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>> {
+    let context = &scoring.model.context;
+    let terms = scoring.pod().spec.preferred_nodes();
+    if terms.is_empty() {
+        return None;
+    }
+    let mut weights = vec![0; context.nodes.all().len()];
+    for term in context.affordable(terms) {
+        matching(context.nodes, &term.preference).ones().for_each(|node| weights[node] += i64::from(term.weight));
+    }
+    Some(Box::new(NodeAffinity { weights }))
+}
+
+impl Score for NodeAffinity {
+    fn score(&self, _: &OwnPlacement, nodes: &[NodeId]) -> Option<Vec<i64>> {
+        Some(shares_of_largest(looked_up(&self.weights, nodes)))
+    }
+}

@@ -1,0 +1,24 @@
+//! TaintToleration: `pkg/scheduler/framework/plugins/tainttoleration`. Fewer untolerated `PreferNoSchedule` taints win.
+
+use super::{MAX_SCORE, OwnPlacement, Score, ScoreContext, looked_up, shares_of_largest};
+use crate::cluster::topology::NodeId;
+use crate::placement::filters::taint_toleration::tolerates;
+
+struct TaintToleration {
+    untolerated: Vec<i64>,
+}
+
+pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>> {
+    let pod = scoring.pod();
+    let untolerated =
+        scoring.table_by_node(|node| node.soft_taints.iter().filter(|taint| !tolerates(pod, taint)).count() as i64);
+    Some(Box::new(TaintToleration { untolerated }))
+}
+
+impl Score for TaintToleration {
+    fn score(&self, _: &OwnPlacement, nodes: &[NodeId]) -> Option<Vec<i64>> {
+        Some(
+            shares_of_largest(looked_up(&self.untolerated, nodes)).into_iter().map(|share| MAX_SCORE - share).collect(),
+        )
+    }
+}

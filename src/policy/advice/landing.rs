@@ -1,0 +1,153 @@
+//! Findings about a landing that defeats what the author wrote, with the fixes whose own landing is better.
+
+use super::edit::{self, Edit, Site};
+use super::finding::{Finding, Fix};
+use super::wording::landing as wording;
+use super::{fixes, rules};
+use crate::placement::budget::Budget;
+use crate::placement::scheduler::Preference;
+use crate::policy::assessment::Assessor;
+use crate::policy::assessment::aims::{Aim, EvenOver, Miss, aims_of};
+use crate::workloads::landing::{Course, EXPLAINED_RUNS, Lander};
+
+fn aims(assessor: &Assessor, heeds_spread: bool) -> Vec<Aim> {
+    assessor.today.simulation().map(|simulation| aims_of(simulation, heeds_spread)).unwrap_or_default()
+}
+
+fn common_miss(aim: &Aim, lander: &Lander, courses: &[Course]) -> Option<Miss> {
+    aim.misses(lander, courses).into_iter().find(Miss::is_common)
+}
+
+/// For the commands.
+pub fn findings(assessor: &Assessor) -> Vec<Finding> {
+    let aims = aims(assessor, !assessor.has_injected_spread());
+    if aims.is_empty() {
+        return Vec::new();
+    }
+    let misses = assessor.land(|lander| {
+        let mut runs = lander.courses();
+        let mut courses: Vec<_> = runs.by_ref().take(EXPLAINED_RUNS).collect();
+        // Most workloads miss nothing, and an audit has thousands.
+        aims.iter().find(|aim| !aim.misses(lander, &courses).is_empty())?;
+        courses.extend(runs);
+        Some(aims.iter().map(|aim| common_miss(aim, lander, &courses)).collect::<Vec<_>>())
+    });
+    let misses = misses.unwrap_or_default();
+    let met: Vec<_> = aims.iter().zip(&misses).filter(|(_, miss)| miss.is_none()).map(|(aim, _)| aim).collect();
+    let finding = |(aim, miss): (&Aim, &Option<Miss>)| {
+        let finding = wording::missed(assessor, aim, miss.as_ref()?);
+        let fixes = candidates(assessor, aim)
+            .into_iter()
+            .filter_map(|(edits, advice)| better(assessor, aim, &met, &edits, advice));
+        Some(Finding { fixes: fixes.collect(), at: path_of(aim).into(), ..finding.quiet() })
+    };
+    aims.iter().zip(&misses).filter_map(finding).collect()
+}
+
+/// For admission: only the worst case, and only if every run shows it.
+pub fn warnings(assessor: &Assessor, has_injected_spread: bool) -> Vec<Finding> {
+    let spec = &assessor.workload().template.spec;
+    let has_soft_spread = !has_injected_spread && spec.soft_spread().next().is_some();
+    if !has_soft_spread && spec.preferred_nodes().is_empty() && spec.preferred_anti_affinity().next().is_none() {
+        return Vec::new();
+    }
+    let mut aims = aims(assessor, has_soft_spread);
+    if aims.is_empty() {
+        return Vec::new();
+    }
+    let missed = assessor.land(|lander| {
+        let mut last = None;
+        for ending in lander.applies(Budget::FIXES) {
+            let ending = last.insert(ending?);
+            aims.retain(|aim| aim.is_wholly_missed(lander, ending));
+            aims.first()?;
+        }
+        let ending = last?;
+        let warning = |aim| Finding { at: path_of(aim).into(), ..wording::wholly_missed(assessor, aim, &ending) };
+        Some(aims.iter().map(warning).collect())
+    });
+    missed.unwrap_or_default()
+}
+
+fn site_of(aim: &Aim) -> Option<Site> {
+    match aim.preference {
+        Preference::Nodes => None,
+        Preference::NearPods => Some(Site::PreferredAffinity(aim.index)),
+        Preference::ApartFromPods => Some(Site::PreferredAntiAffinity(aim.index)),
+        Preference::Spread => Some(Site::Spread(aim.index)),
+    }
+}
+
+fn path_of(aim: &Aim) -> String {
+    site_of(aim).map_or_else(|| format!("/spec/template/spec/affinity/nodeAffinity/{}", rules::PREFERRED), Site::path)
+}
+
+type Candidate = (Vec<Edit>, String);
+
+/// Soft ones first, since they cannot keep a pod Pending.
+fn candidates(assessor: &Assessor, aim: &Aim) -> Vec<Candidate> {
+    match &aim.even {
+        Some(even) => to_even_out(assessor, aim, even),
+        None => to_prevail(assessor, aim.preference),
+    }
+}
+
+fn to_even_out(assessor: &Assessor, aim: &Aim, even: &EvenOver) -> Vec<Candidate> {
+    let workload = assessor.workload();
+    let revision_key = workload.api().revision_key;
+    let per_revision = site_of(aim).filter(|_| even.counts_outgoing).map(Edit::PerRevision);
+    let soft = per_revision.clone().map(|edit| (vec![edit], wording::add_label_keys(revision_key)));
+    let hard = match aim.preference {
+        _ if workload.template.spec.hard_spread().any(|spread| spread.topology_key == even.key) => None,
+        Preference::Spread => {
+            let edits = [Edit::HardenSpread(aim.index), Edit::HonorTaints(aim.index)].into_iter().chain(per_revision);
+            Some((edits.collect(), wording::harden(even.counts_outgoing.then_some(revision_key))))
+        }
+        _ => {
+            let constraint = rules::hard_spread(workload, &even.key, 1);
+            Some((
+                vec![Edit::AddSpread { constraint, alone: assessor.has_injected_spread() }],
+                wording::add_hard_spread(&even.key),
+            ))
+        }
+    };
+    soft.into_iter().chain(hard).collect()
+}
+
+fn to_prevail(assessor: &Assessor, preference: Preference) -> Vec<Candidate> {
+    let workload = assessor.workload();
+    let spec = &workload.template.spec;
+    let has_no_spread = spec.topology_spread_constraints.is_empty() || assessor.has_injected_spread();
+    let gentle = has_no_spread.then(|| {
+        let constraint = rules::gentle_spread(workload);
+        let advice = wording::add_gentle_spread(&constraint["maxSkew"]);
+        (vec![Edit::AddSpread { constraint, alone: true }], advice)
+    });
+    fn heaviest(weights: impl Iterator<Item = i32>) -> Option<usize> {
+        weights.enumerate().max_by_key(|&(_, weight)| weight).map(|(index, _)| index)
+    }
+    let required = match preference {
+        Preference::Nodes if spec.required_nodes().is_none() => {
+            heaviest(spec.preferred_nodes().iter().map(|term| term.weight)).map(Edit::RequireNodes)
+        }
+        Preference::NearPods if spec.required_affinity().is_empty() => {
+            heaviest(spec.weighted_terms().map(|(weight, _)| weight)).map(Edit::RequirePods)
+        }
+        _ => None,
+    };
+    gentle.into_iter().chain(required.map(|edit| (vec![edit], wording::require_it()))).collect()
+}
+
+/// The fix, if its rollouts complete, it meets the aim, and it spoils none that is `met` now.
+fn better(assessor: &Assessor, aim: &Aim, met: &[&Aim], edits: &[Edit], advice: String) -> Option<Fix> {
+    let fix = fixes::checked(assessor, edits, advice, None)?;
+    let effect = assessor.land_edited(&edit::apply(assessor.workload(), edits).0, |lander| {
+        let courses: Vec<_> = lander.courses().collect();
+        let worst = aim.misses(lander, &courses).into_iter().max_by_key(|miss| miss.missed);
+        let is_better = courses.iter().all(|course| course.next_rollout.is_some())
+            && !worst.as_ref().is_some_and(Miss::is_common)
+            && met.iter().all(|other| common_miss(other, lander, &courses).is_none());
+        is_better.then(|| wording::effect(aim, worst.as_ref()))
+    })?;
+    Some(Fix { effect: Some(effect), ..fix })
+}

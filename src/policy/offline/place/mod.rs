@@ -1,0 +1,233 @@
+//! Turns wishes into native rules and the strategy that they need, and tries those on the cluster.
+
+mod draft;
+
+use std::collections::BTreeMap;
+
+use draft::Draft;
+use serde_json::Value;
+
+use super::Report;
+use super::check::check;
+use super::landing::{Distribution, Landing};
+use crate::cluster::Cluster;
+use crate::cluster::labels::Text;
+use crate::cluster::strategy::{Amount, Strategy};
+use crate::cluster::topology::NodeSet;
+use crate::cluster::workload::{Workload, WorkloadKind};
+use crate::placement::usable::usable_nodes;
+use crate::policy::admission::Invalid;
+use crate::policy::advice::edit::set_strategy;
+use crate::policy::advice::finding::{Code, Finding};
+use crate::policy::advice::wording::wishes::{self as wording, Promises, Share};
+use crate::policy::assessment::autoscalers::autoscalers_of;
+use crate::policy::assessment::wishes::{Label, Wish, skew_that_keeps};
+use crate::policy::settings::Settings;
+use crate::workloads::strategy_search::StrategyLimits;
+use crate::workloads::{Forecast, Plan, Verdict, controller_of};
+
+/// A manifest and the cluster that it would be applied to.
+pub struct Subject<'a> {
+    pub cluster: &'a Cluster,
+    pub settings: &'a Settings,
+    pub kind: WorkloadKind,
+    pub namespace: &'a Text,
+    pub manifest: &'a Value,
+    pub stored: Option<&'a Value>,
+}
+
+pub enum Placement {
+    Found { manifest: Value, promises: Promises, landing: Option<Box<Landing>> },
+    Impossible(String),
+}
+
+/// One version of the manifest, as it was judged.
+struct Trial {
+    manifest: Value,
+    workload: Workload,
+    usable: NodeSet,
+    report: Report,
+    landing: Option<Landing>,
+    /// One with which its rollouts complete while some replica serves, if its own does not do.
+    better_strategy: Option<Strategy>,
+}
+
+impl Trial {
+    fn completes(&self) -> bool {
+        self.report.apply == Verdict::Completes && self.report.next_rollout == Some(Verdict::Completes)
+    }
+
+    /// Whether its rollouts finish in every run on today's nodes, or else need only the autoscaler.
+    fn works(&self) -> bool {
+        let always_finishes =
+            |landing: &Landing| landing.next_rollout.as_ref().is_some_and(|next| next.finished == landing.runs);
+        let needs_new_nodes = self.report.findings.iter().any(|finding| finding.code == Code::NeedsNewNodes);
+        self.completes()
+            || (!self.report.stalls() && (needs_new_nodes || self.landing.as_ref().is_some_and(always_finishes)))
+    }
+
+    fn share_on(&self, label: &Label) -> Option<Share> {
+        let landing = self.landing.as_ref()?;
+        let range = |phase: &Distribution| {
+            phase.by[&label.key].get(&label.value).map_or((0, 0), |count| (count.min, count.max))
+        };
+        Some(Share { apply: range(&landing.apply), next_rollout: range(landing.next_rollout.as_ref()?) })
+    }
+}
+
+/// How `--at-least` is kept.
+#[derive(Clone, Copy, PartialEq)]
+enum Floor {
+    BySpread,
+    AllThere,
+}
+
+pub fn place(subject: &Subject, wishes: &[Wish]) -> Result<Placement, Invalid> {
+    let written = subject.try_out(subject.manifest.clone(), &[])?;
+    let workload = &written.workload;
+    let autoscaler =
+        autoscalers_of(subject.cluster, workload).next().map(|(name, autoscaler)| (name, autoscaler.range()));
+    let fewest = autoscaler.map_or(workload.replicas, |(_, (least, _))| least.min(workload.replicas));
+    if let Some(why) = wishes
+        .iter()
+        .find_map(|wish| wording::out_of_reach(&subject.cluster.nodes, &written.usable, workload, fewest, wish))
+    {
+        return Ok(Placement::Impossible(why));
+    }
+    let is_also_preferred =
+        |wish: &Wish| matches!(wish, Wish::AtLeast(_, label) if wishes.contains(&Wish::Prefer(label.clone())));
+    let floors = if wishes.iter().any(is_also_preferred) {
+        [Floor::AllThere, Floor::BySpread]
+    } else {
+        [Floor::BySpread, Floor::AllThere]
+    };
+    let mut first_refusal = None;
+    for floor in floors {
+        let Some(manifest) = subject.draft(&written, wishes, fewest, floor) else { continue };
+        let trial = subject.with_its_strategy(manifest, wishes)?;
+        if !trial.works() {
+            first_refusal.get_or_insert_with(|| wording::would_hang(trial.report.findings.first()));
+            continue;
+        }
+        let mut promises = Promises::default();
+        for wish in wishes {
+            let share = wish.label().and_then(|label| trial.share_on(label));
+            promises.add_wish(&trial.workload, wish, floor == Floor::AllThere, share, fewest);
+            promises.add_keyless(&subject.cluster.nodes, &written.usable, wish);
+        }
+        promises.add_rollouts(
+            workload,
+            &trial.workload,
+            trial.completes(),
+            trial.report.findings.iter().filter(|finding| bears_on_a_wish(finding)),
+        );
+        promises.add_autoscaler(autoscaler);
+        return Ok(Placement::Found { manifest: trial.manifest, promises, landing: trial.landing.map(Box::new) });
+    }
+    Ok(Placement::Impossible(first_refusal.unwrap_or_else(wording::contradictory)))
+}
+
+fn bears_on_a_wish(finding: &Finding) -> bool {
+    use Code::*;
+    matches!(
+        finding.code,
+        RolloutMayStall
+            | NeedsNewNodes
+            | NotJudged
+            | HpaExceedsRoom
+            | PreferenceOutscored
+            | SingleNodeVolume
+            | DeadNodes
+    )
+}
+
+impl Subject<'_> {
+    fn try_out(&self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Invalid> {
+        let keys: Vec<_> = wishes.iter().filter_map(Wish::label).map(|label| label.key.clone()).collect();
+        let mut seen = None;
+        let report =
+            check(self.cluster, self.settings, self.kind, self.namespace, &manifest, self.stored, |assessor| {
+                let nodes = &self.cluster.nodes;
+                let usable = assessor
+                    .today
+                    .simulation()
+                    .map_or_else(|| nodes.all().clone(), |simulation| usable_nodes(nodes, simulation.pod()));
+                let plan = assessor.plan();
+                let limits = StrategyLimits { gentle: false, least_surge: Some(0), as_percentage: false };
+                let is_needed = !wishes.is_empty() && !assessor.forecast(plan).all_complete();
+                let better =
+                    is_needed.then(|| assessor.smallest_strategy(plan, limits, Forecast::all_complete)).flatten();
+                let better = better.filter(|strategy| strategy.unavailable(plan.replicas) < plan.replicas);
+                let landing = (!wishes.is_empty()).then(|| Landing::of(assessor, &keys)).flatten();
+                seen = Some((assessor.workload().clone(), usable, landing, better));
+            })?;
+        let (workload, usable, landing, better_strategy) = seen.expect("a manifest that decodes is inspected");
+        Ok(Trial { manifest, workload, usable, report, landing, better_strategy })
+    }
+
+    fn try_with(&self, trial: &Trial, strategy: Strategy, wishes: &[Wish]) -> Result<Trial, Invalid> {
+        let mut manifest = trial.manifest.clone();
+        json_patch::patch(&mut manifest, &[set_strategy(self.kind, strategy)]).map_err(|error| error.to_string())?;
+        self.try_out(manifest, wishes)
+    }
+
+    /// The strategy changes only if the rollout needs it, or if old pods would crowd new ones off the preferred nodes.
+    fn with_its_strategy(&self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Invalid> {
+        let trial = self.try_out(manifest, wishes)?;
+        if let Some(strategy) = trial.better_strategy {
+            return self.try_with(&trial, strategy, wishes);
+        }
+        let Some(Wish::Prefer(label)) = wishes.iter().find(|wish| matches!(wish, Wish::Prefer(_))) else {
+            return Ok(trial);
+        };
+        let kept = |trial: &Trial| trial.share_on(label).map_or(0, |share| share.next_rollout.0);
+        let loses_some = trial.share_on(label).is_some_and(|share| share.next_rollout.0 < share.apply.0);
+        if !loses_some || !controller_of(&trial.workload).drifts(Plan::of(&trial.workload)) {
+            return Ok(trial);
+        }
+        let in_place =
+            Strategy { max_surge: Amount::Count(0), max_unavailable: Amount::Count(1), ..trial.workload.strategy };
+        let other = self.try_with(&trial, in_place, wishes)?;
+        Ok(if other.completes() && kept(&other) > kept(&trial) { other } else { trial })
+    }
+
+    /// `None` if no rules keep the floors in this way.
+    fn draft(&self, written: &Trial, wishes: &[Wish], fewest: u32, floor: Floor) -> Option<Value> {
+        let mut draft = Draft::new(self.manifest, &written.workload);
+        let nodes = &self.cluster.nodes;
+        // A spread counts only the domains of the nodes that have the keys of all the hard constraints.
+        let mut keyed = written.usable.clone();
+        for wish in wishes.iter().filter(|wish| !matches!(wish, Wish::Prefer(_))) {
+            keyed.intersect_with(nodes.topology(wish.key())?.carriers());
+        }
+        let mut skews = BTreeMap::<&Text, u32>::new();
+        let mut preferred = Vec::new();
+        for wish in wishes {
+            let topology = nodes.topology(wish.key())?;
+            let mut limit_skew =
+                |skew: u32| _ = skews.entry(wish.key()).and_modify(|held| *held = skew.min(*held)).or_insert(skew);
+            match wish {
+                Wish::OnePer(key) => {
+                    draft.keep_apart(key);
+                    if !written.usable.is_subset(topology.carriers()) {
+                        draft.require_key(key);
+                    }
+                }
+                Wish::EvenOver(_) => limit_skew(1),
+                Wish::Prefer(label) => preferred.push(label),
+                Wish::AtLeast(least, label) if floor == Floor::BySpread => {
+                    topology.with_value(&label.value).filter(|domain| domain.meets(&keyed))?;
+                    limit_skew(skew_that_keeps(*least, fewest, topology.domains_meeting(&keyed))?);
+                }
+                Wish::AtLeast(..) if wishes.contains(&Wish::EvenOver(wish.key().clone())) => return None,
+                Wish::AtLeast(_, label) => draft.require(label),
+            }
+        }
+        skews.into_iter().for_each(|(key, skew)| draft.spread(key, skew));
+        if !preferred.is_empty() {
+            draft.prefer(&preferred);
+            draft.spread_gently();
+        }
+        Some(draft.manifest)
+    }
+}

@@ -1,0 +1,135 @@
+//! Where will the replicas land? A verdict covers every pick that the scheduler may make. A landing forecasts those that
+//! it will make, from seeded runs, and is never a reason to deny or to patch.
+
+pub mod run;
+
+use run::{Picks, Player, Run};
+
+use super::controller_of;
+use super::forecast::Phase;
+use super::question::Plan;
+use super::simulation::Simulation;
+use crate::cluster::labels::Selector;
+use crate::cluster::topology::{NodeId, Topology, ids};
+use crate::cluster::workload_kind::History;
+use crate::placement::constraints::Resident;
+use crate::placement::scheduler::{Scheduler, sample_size};
+
+pub const RUNS: usize = 64;
+/// The first runs also note why each pod went where it did. With fewer than these there is no forecast.
+pub const EXPLAINED_RUNS: usize = 8;
+/// For all the runs of one landing.
+const MOST_STEPS: u64 = 200_000_000;
+
+/// Where a phase left the pods.
+pub struct Ending {
+    pub nodes: Vec<NodeId>,
+    pub picks: Picks,
+}
+
+/// One run. A phase that hangs has no ending.
+pub struct Course {
+    pub apply: Option<Ending>,
+    pub next_rollout: Option<Ending>,
+}
+
+impl Course {
+    pub fn ending(&self, phase: Phase) -> Option<&Ending> {
+        if phase == Phase::Apply { self.apply.as_ref() } else { self.next_rollout.as_ref() }
+    }
+}
+
+pub struct Lander<'s, 'a> {
+    pub simulation: &'s Simulation<'a>,
+    plan: Plan,
+    scheduler: Scheduler<'s, 'a>,
+    player: Box<dyn Player + 's>,
+}
+
+/// Lends a lander to `ask`. `None` for a kind whose pods have no choice, and for a workload too large to play.
+pub fn with_lander<T>(simulation: &Simulation, plan: Plan, ask: impl FnOnce(&Lander) -> Option<T>) -> Option<T> {
+    let workload = simulation.question.workload;
+    if plan.replicas == 0 || steps_of_a_run(simulation, plan) > MOST_STEPS / EXPLAINED_RUNS as u64 {
+        return None;
+    }
+    let player = controller_of(workload).player(simulation, plan)?;
+    let api = workload.api();
+    let own_keys = if api.history == History::ReplicaSets { vec![api.revision_key.into()] } else { Vec::new() };
+    let types = simulation.model.own.types.iter();
+    let selectors: Vec<Selector> =
+        types.map(|pod| workload.selector.with_label_keys(&pod.shape.labels, &own_keys, &[])).collect();
+    let answer = ask(&Lander { simulation, plan, scheduler: Scheduler::new(&simulation.model, &selectors), player });
+    answer.filter(|_| !simulation.model.context.is_incomplete())
+}
+
+/// Each pod of both phases is filtered, scored, and followed among the others.
+fn steps_of_a_run(simulation: &Simulation, plan: Plan) -> u64 {
+    let nodes = simulation.question.nodes.count();
+    let pods = u64::from(plan.replicas).max(simulation.revisions.pods.len() as u64);
+    (2 * pods).saturating_mul((2 * sample_size(nodes) + nodes / 16) as u64 + 16 * pods)
+}
+
+impl Lander<'_, '_> {
+    fn runs(&self) -> usize {
+        RUNS.min((MOST_STEPS / steps_of_a_run(self.simulation, self.plan)) as usize)
+    }
+
+    fn play(&self, run: &mut Run, phase: Phase) -> Option<Ending> {
+        let has_finished = self.player.play(run, phase);
+        let nodes = run.pods.iter().filter_map(|pod| pod.node).collect();
+        has_finished.then(|| Ending { nodes, picks: std::mem::take(&mut run.picks) })
+    }
+
+    /// Each is played when it is asked for, and is the same every time.
+    pub fn courses(&self) -> impl Iterator<Item = Course> {
+        (0..self.runs()).map(|seed| {
+            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, seed < EXPLAINED_RUNS);
+            let apply = self.play(&mut run, Phase::Apply);
+            let next_rollout = apply.as_ref().and_then(|_| self.play(&mut run, Phase::NextRollout));
+            Course { apply, next_rollout }
+        })
+    }
+
+    /// The apply alone, in as many runs as these steps allow, and in none if they allow too few.
+    pub fn applies(&self, steps: u64) -> impl ExactSizeIterator<Item = Option<Ending>> {
+        let each = steps_of_a_run(self.simulation, self.plan);
+        let runs = Some(RUNS.min((steps / each) as usize)).filter(|&runs| runs >= EXPLAINED_RUNS).unwrap_or(0);
+        (0..runs).map(move |seed| {
+            self.simulation.question.budget.spend(each as usize).ok()?;
+            self.play(&mut Run::new(self.simulation, &self.scheduler, seed as u64, true), Phase::Apply)
+        })
+    }
+
+    /// Whether some pods are not free to move.
+    pub fn is_held_by_volumes(&self) -> bool {
+        self.player.pins_pods()
+    }
+
+    /// Where the pods end if one is evicted from each of these nodes, each after the one before it is replaced.
+    pub fn after_evictions(&self, from: &[NodeId]) -> impl Iterator<Item = Option<Ending>> {
+        (0..self.runs().min(2 * EXPLAINED_RUNS)).map(move |seed| {
+            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, false);
+            let mut ending = None;
+            for &node in from {
+                run.delete(run.pods.iter().position(|pod| pod.node == Some(node))?);
+                ending = Some(self.play(&mut run, Phase::Apply)?);
+            }
+            ending
+        })
+    }
+
+    /// A placement that the filters allow, in which each pod in turn takes the emptiest domain.
+    pub fn evenest(&self, topology: &Topology) -> Option<Vec<NodeId>> {
+        let pod_type = self.simulation.incoming(Phase::Apply);
+        let mut counts = vec![0_u32; topology.id_bound()];
+        let mut pods: Vec<Resident> = Vec::new();
+        for _ in 0..self.plan.replicas {
+            let takers = self.simulation.model.takers(pod_type, &pods, &pods, None);
+            let in_domains = ids(&takers).filter_map(|node| Some((node, topology.domain_of(node)? as usize)));
+            let (node, domain) = in_domains.min_by_key(|&(_, domain)| counts[domain])?;
+            counts[domain] += 1;
+            pods.insert(pods.partition_point(|pod| pod.node < node), Resident { node, pod_type });
+        }
+        Some(pods.iter().map(|pod| pod.node).collect())
+    }
+}
