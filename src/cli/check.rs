@@ -4,9 +4,9 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 
-use super::drawing;
 use super::inputs::InputOptions;
 use super::output::{self, Checked};
+use super::{drawing, fix};
 use crate::policy::advice::finding::Action;
 use crate::policy::assessment::Assessor;
 use crate::policy::offline::Report;
@@ -63,11 +63,18 @@ pub struct CheckOptions {
     /// Draw each rollout, up to the step that sticks
     #[arg(long)]
     explain: bool,
+
+    /// Write the least harmful fixes into the files, then judge the result
+    #[arg(long)]
+    fix: bool,
 }
 
 pub fn run(options: CheckOptions, out: &mut dyn Write) -> Result<bool> {
     ensure!(!options.explain || options.output == Format::Text, "--explain goes with -o text only");
-    let inputs = options.inputs.load()?;
+    let mut inputs = options.inputs.load()?;
+    if options.fix {
+        fix::run(&mut inputs)?;
+    }
     let mut results = Vec::new();
     for input in &inputs.workloads {
         let document = inputs.document(input);

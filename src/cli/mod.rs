@@ -5,6 +5,7 @@ mod certs;
 mod check;
 mod described;
 mod drawing;
+mod fix;
 mod inputs;
 mod origin;
 mod output;

@@ -13,10 +13,32 @@ use super::yaml;
 
 const LARGEST_FILE: u64 = 64 << 20;
 
+/// A file as it was read.
+#[derive(Clone)]
+pub struct Source {
+    pub name: Arc<str>,
+    /// `None` for standard input.
+    pub path: Option<PathBuf>,
+    /// A file that was found in a folder, rather than named, may be something else, such as a chart's values.
+    pub is_named: bool,
+    pub bytes: Vec<u8>,
+}
+
+impl Source {
+    fn read(path: Option<&Path>, is_named: bool, input: impl Read) -> Result<Self> {
+        let name: Arc<str> = path.map_or("<stdin>".into(), |path| path.to_string_lossy().into());
+        let mut bytes = Vec::new();
+        input.take(LARGEST_FILE + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+        ensure!(bytes.len() as u64 <= LARGEST_FILE, "{name} is larger than {} MiB", LARGEST_FILE >> 20);
+        Ok(Self { name, path: path.map(Path::to_owned), is_named, bytes })
+    }
+}
+
 pub struct Document {
     pub file: Arc<str>,
-    /// As it was written.
-    pub written: Value,
+    pub source: Arc<Source>,
+    /// For an item of a List, its JSON pointer there.
+    pub within: String,
     /// Without its null fields.
     pub value: Value,
     pub lines: Lines,
@@ -34,12 +56,12 @@ pub fn read(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<Vec<Document>>
     let mut documents = Vec::new();
     for path in paths {
         if path == Path::new("-") {
-            documents.extend(parse("<stdin>".into(), std::io::stdin(), true, notes)?);
+            documents.extend(parse(Source::read(None, true, std::io::stdin())?, notes)?);
             continue;
         }
         for file in files_at(path).with_context(|| format!("cannot read {}", path.display()))? {
             let opened = std::fs::File::open(&file).with_context(|| format!("cannot open {}", file.display()))?;
-            documents.extend(parse(file.to_string_lossy().into(), opened, file == *path, notes)?);
+            documents.extend(parse(Source::read(Some(&file), file == *path, opened)?, notes)?);
         }
     }
     Ok(documents)
@@ -56,7 +78,7 @@ fn files_at(path: &Path) -> std::io::Result<Vec<PathBuf>> {
         let is_manifest = entry
             .path()
             .extension()
-            .is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it.eq_ignore_ascii_case(known)));
+            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)));
         if !entry.file_name().to_string_lossy().starts_with('.')
             && (entry.file_type()?.is_dir() || (is_manifest && entry.path().is_file()))
         {
@@ -67,33 +89,31 @@ fn files_at(path: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// A file that was found in a folder, rather than named, may be something else, such as a chart's values.
-fn parse(file: Arc<str>, input: impl Read, is_named: bool, notes: &mut Vec<String>) -> Result<Vec<Document>> {
-    let mut bytes = Vec::new();
-    input.take(LARGEST_FILE + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {file}"))?;
-    ensure!(bytes.len() as u64 <= LARGEST_FILE, "{file} is larger than {} MiB", LARGEST_FILE >> 20);
-    let fail = |line: u64, why: &dyn std::fmt::Display| match template_line(&bytes, line) {
+pub fn parse(source: Source, notes: &mut Vec<String>) -> Result<Vec<Document>> {
+    let source = Arc::new(source);
+    let Source { name: file, bytes, .. } = &*source;
+    let fail = |line: u64, why: &dyn std::fmt::Display| match template_line(bytes, line) {
         Some(line) => anyhow!(
             "{file}:{line}: this is an unrendered Helm template; try `helm template ... | elbowroom check -f -`"
         ),
         None => anyhow!("{file}:{line}: {why}"),
     };
-    let parsed: Result<Vec<Located>, _> = serde_saphyr::read_with_options(&mut &bytes[..], yaml::options()).collect();
-    let mut waiting =
-        parsed.map_err(|error| fail(error.location().map_or(1, |it| it.line()), &yaml::describe(&error)))?;
-    waiting.reverse();
+    let parsed = parse_stream(bytes)
+        .map_err(|error| fail(error.location().map_or(1, |location| location.line()), &yaml::describe(&error)))?;
+    let mut waiting: Vec<_> = parsed.into_iter().rev().map(|located| (String::new(), located)).collect();
 
     let mut documents = Vec::new();
-    while let Some(located) = waiting.pop() {
+    while let Some((within, located)) = waiting.pop() {
         let kind = located.value["kind"].as_str();
         let is_cut_short = kind.is_none() && located.value["items"][0]["apiVersion"].is_string();
         ensure!(!is_cut_short, fail(located.lines.of("/items"), &yaml::CUT_SHORT));
         if kind.is_some_and(|kind| kind.ends_with("List")) && located.value.get("items").is_some() {
-            waiting.extend(located.into_items().into_iter().rev());
-        } else if kind.is_some() || is_named || located.value["spec"].get("template").is_some() {
-            let mut value = located.value.clone();
+            let items = located.into_items().into_iter().enumerate().rev();
+            waiting.extend(items.map(|(index, item)| (format!("{within}/items/{index}"), item)));
+        } else if kind.is_some() || source.is_named || located.value["spec"].get("template").is_some() {
+            let Located { mut value, lines } = located;
             yaml::drop_nulls(&mut value);
-            let document = Document { file: file.clone(), written: located.value, value, lines: located.lines };
+            let document = Document { file: file.clone(), source: source.clone(), within, value, lines };
             for Slip { at, what, is_fatal } in proofread(&document.value) {
                 ensure!(!is_fatal, fail(document.lines.of(&at), &what));
                 notes.push(format!("{}: {what}", document.place(&at)));
@@ -102,6 +122,10 @@ fn parse(file: Arc<str>, input: impl Read, is_named: bool, notes: &mut Vec<Strin
         }
     }
     Ok(documents)
+}
+
+pub(super) fn parse_stream(mut bytes: &[u8]) -> Result<Vec<Located>, serde_saphyr::Error> {
+    serde_saphyr::read_with_options(&mut bytes, yaml::options()).collect()
 }
 
 /// The template action at or just before a line that failed. Elsewhere, braces may be a ConfigMap's own text.

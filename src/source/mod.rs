@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod cache;
+pub mod editing;
 mod framing;
 mod located;
 pub mod manifests;
@@ -36,7 +37,7 @@ impl RawObject {
     pub fn from_value(object: &serde_json::Value, default_namespace: &str) -> Option<Self> {
         let kind = Kind::of(object["apiVersion"].as_str()?, object["kind"].as_str()?)?;
         let namespace =
-            object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(default_namespace);
+            object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(default_namespace);
         Some(Self {
             kind,
             namespace: if kind.is_namespaced() { namespace.into() } else { Text::default() },

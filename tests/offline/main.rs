@@ -6,6 +6,7 @@ mod support;
 mod audit;
 mod causes;
 mod check;
+mod editing;
 mod evidence;
 mod faults;
 mod findings;

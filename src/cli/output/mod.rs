@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::cluster::meta::{INJECTED_KEY, REPAIRED_KEY};
 use crate::policy::advice::finding::Finding;
 use crate::policy::offline::Report;
+use crate::source::editing::{self, Change};
 use crate::source::manifests::Document;
 
 pub struct Checked<'a> {
@@ -42,13 +43,13 @@ pub fn json(results: &[Checked], out: &mut dyn Write) -> Result<()> {
 
 /// Without our annotations, so that once committed the changes are the author's own.
 pub fn yaml(documents: &[Document], results: &[Checked], out: &mut dyn Write) -> Result<()> {
-    for document in documents {
-        let patched =
-            results.iter().find(|it| std::ptr::eq(it.document, document)).and_then(|it| it.report.patched.clone());
-        let object = patched.map_or_else(|| document.written.clone(), without_our_annotations);
-        write!(out, "---\n{}", serde_saphyr::to_string(&object)?)?;
-    }
-    Ok(())
+    let changes = results.iter().filter_map(|Checked { document, report, .. }| {
+        Some(Change { document, wanted: without_our_annotations(report.patched.clone()?) })
+    });
+    let mut notes = Vec::new();
+    let files = editing::edit_or_rewrite_files(documents, &changes.collect::<Vec<_>>(), &mut notes)?;
+    notes.iter().for_each(|note| super::tell("note", note));
+    editing::print(&files, out)
 }
 
 fn without_our_annotations(mut object: Value) -> Value {

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod check;
 pub mod drain;
+pub mod mending;
 mod piles;
 mod report;
 

@@ -1,0 +1,68 @@
+//! `elbowroom check --fix`
+
+use anyhow::{Result, ensure};
+
+use super::inputs::Inputs;
+use super::tell;
+use crate::policy::advice::finding::{Finding, counted};
+use crate::policy::offline::mending::{Applied, Mended, mend};
+use crate::source::editing::{self, Change};
+use crate::source::manifests::{self, Document};
+
+/// Edits the files, and leaves `inputs` with their new content.
+pub fn run(inputs: &mut Inputs) -> Result<()> {
+    ensure!(
+        inputs.documents.iter().all(|document| document.source.path.is_some()),
+        "--fix cannot edit standard input; name a file with -f, or print the repairs with -o yaml"
+    );
+    let mut outcomes = Vec::new();
+    let mut changes = Vec::new();
+    for input in &inputs.workloads {
+        let document = inputs.document(input);
+        let mended = mend(&document.value, |manifest| inputs.check(input, manifest, |_| {}))?;
+        changes.push(Change { document, wanted: mended.manifest.clone() });
+        outcomes.push((input.document, mended));
+    }
+    let files = editing::edit_files(&inputs.documents, &changes)?;
+
+    // The report that follows points at the lines as they are now.
+    let mut edited = Vec::new();
+    for file in &files {
+        edited.extend(manifests::parse(file.to_source(), &mut Vec::new())?);
+    }
+    editing::write_in_place(&files)?;
+    for (index, mended) in &outcomes {
+        tell_outcome(&inputs.documents[*index], &edited[*index], mended);
+    }
+    inputs.documents = edited;
+    Ok(())
+}
+
+fn tell_outcome(before: &Document, after: &Document, Mended { applied, report, .. }: &Mended) {
+    for Applied { finding, fix } in applied {
+        tell("fixed", &format!("{}: {report}: {fix} [{}]", after.place(&finding.at), finding.code.name()));
+        if fix.means_downtime {
+            tell("warning", &format!("{report} now has DOWNTIME: no replica serves during a rollout"));
+        }
+    }
+    let [had, has] = [before, after].map(|document| document.value["spec"]["replicas"].as_u64());
+    if let Some(has) = has.filter(|has| had.is_none_or(|had| *has < had)) {
+        let instead = had.map(|had| format!(" instead of {had}")).unwrap_or_default();
+        tell("warning", &format!("{report} now runs FEWER REPLICAS: {}{instead}", counted(has, "replica")));
+    }
+    for (index, finding) in report.findings.iter().enumerate() {
+        let is_the_stall = index == 0 && report.stalls();
+        if let Some(why) = why_left(finding).or_else(|| is_the_stall.then(|| "no fix is known".into())) {
+            tell("not fixed", &format!("{}: {report}: {why} [{}]", after.place(&finding.at), finding.code.name()));
+        }
+    }
+}
+
+/// `None` for a finding that offers no way out.
+fn why_left(finding: &Finding) -> Option<String> {
+    let fix = finding.fixes.first()?;
+    Some(match fix.patch {
+        Some(_) => format!("this is yours to decide: {fix}"),
+        None => format!("this needs more than the manifest: {fix}"),
+    })
+}

@@ -1,0 +1,79 @@
+//! Which fixes `check --fix` makes.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::Report;
+use crate::cluster::strategy::Strategy;
+use crate::cluster::workload::{Manifest, WorkloadKind};
+use crate::policy::advice::finding::{Code, Finding, Fix};
+
+/// Their patches guess at what the author meant.
+const LEFT_TO_THE_AUTHOR: &[Code] =
+    &[Code::UnknownTopologyKey, Code::UnknownNodeLabel, Code::SelectorTooBroad, Code::SelectorMatchesNothing];
+
+const MOST_FIXES: usize = 64;
+
+pub struct Mended {
+    pub manifest: Value,
+    pub applied: Vec<Applied>,
+    /// Of the mended manifest.
+    pub report: Report,
+}
+
+pub struct Applied {
+    pub finding: Finding,
+    pub fix: Fix,
+}
+
+/// Applies one fix at a time, until `check` offers none that leads anywhere new.
+pub fn mend(manifest: &Value, check: impl Fn(&Value) -> Result<Report>) -> Result<Mended> {
+    let mut mended = Mended { manifest: manifest.clone(), applied: Vec::new(), report: check(manifest)? };
+    let mut tried = vec![manifest.clone()];
+    while mended.applied.len() < MOST_FIXES && !stalls_on_a_typo(&mended.report) {
+        let findings = mended.report.findings.iter().filter(|finding| !LEFT_TO_THE_AUTHOR.contains(&finding.code));
+        let mut offers = findings.flat_map(|finding| finding.fixes.iter().map(move |fix| (finding, fix)));
+        let next = offers.find_map(|(finding, fix)| {
+            let manifest = patched(mended.report.kind, &mended.manifest, fix).filter(|next| !tried.contains(next))?;
+            let report = check(&manifest).ok()?;
+            Some((manifest, report, Applied { finding: finding.clone(), fix: fix.clone() }))
+        });
+        let Some((manifest, report, applied)) = next else { break };
+        tried.push(manifest.clone());
+        mended.applied.push(applied);
+        (mended.manifest, mended.report) = (manifest, report);
+    }
+    Ok(mended)
+}
+
+/// Loosening a rule would hide that it names the wrong label.
+fn stalls_on_a_typo(report: &Report) -> bool {
+    let is_typo = |finding: &&Finding| matches!(finding.code, Code::UnknownTopologyKey | Code::UnknownNodeLabel);
+    report.stalls() && report.findings.iter().filter(is_typo).any(|finding| !finding.fixes.is_empty())
+}
+
+fn patched(kind: WorkloadKind, manifest: &Value, fix: &Fix) -> Option<Value> {
+    let mut patched = manifest.clone();
+    json_patch::patch(&mut patched, fix.patch.as_ref()?).ok()?;
+    leave_defaults_unwritten(kind, manifest, &mut patched);
+    Some(patched)
+}
+
+/// A patch spells out the whole strategy, and the file needs only what differs.
+fn leave_defaults_unwritten(kind: WorkloadKind, original: &Value, patched: &mut Value) {
+    let strategy = format!("/spec/{}", kind.api().strategy_field);
+    let rolling = format!("{strategy}/rollingUpdate");
+    let wanted = strategy_of(kind, patched);
+    for (parent, key) in [(&strategy, "type"), (&rolling, "maxSurge"), (&rolling, "maxUnavailable")] {
+        let mut shorter = patched.clone();
+        let was_written = original.pointer(parent).is_some_and(|fields| fields.get(key).is_some());
+        let removed = shorter.pointer_mut(parent).and_then(Value::as_object_mut).and_then(|fields| fields.remove(key));
+        if !was_written && removed.is_some() && strategy_of(kind, &shorter) == wanted {
+            *patched = shorter;
+        }
+    }
+}
+
+fn strategy_of(kind: WorkloadKind, manifest: &Value) -> Option<Strategy> {
+    Some(Manifest::decode(kind, &manifest.to_string()).ok()?.workload.strategy)
+}

@@ -1,0 +1,33 @@
+//! The line around an offset in a text.
+
+pub fn start(text: &str, offset: usize) -> usize {
+    text[..offset].rfind('\n').map_or(0, |newline| newline + 1)
+}
+
+/// Before the line break.
+pub fn end(text: &str, offset: usize) -> usize {
+    text[offset..].find(['\r', '\n']).map_or(text.len(), |length| offset + length)
+}
+
+/// Before the line break of the line above.
+pub fn end_above(text: &str, offset: usize) -> usize {
+    let above = &text[..start(text, offset).saturating_sub(1)];
+    above.strip_suffix('\r').unwrap_or(above).len()
+}
+
+pub fn column(text: &str, offset: usize) -> usize {
+    offset - start(text, offset)
+}
+
+pub fn is_first_on_line(text: &str, offset: usize) -> bool {
+    text[..offset].trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|before| before == '\n')
+}
+
+/// What puts the next line's text below the offset.
+pub fn margin(text: &str, offset: usize) -> String {
+    text[start(text, offset)..offset].chars().map(|before| if before == '\t' { '\t' } else { ' ' }).collect()
+}
+
+pub fn line_break(text: &str) -> &'static str {
+    if text[end(text, 0)..].starts_with("\r\n") { "\r\n" } else { "\n" }
+}

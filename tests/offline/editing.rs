@@ -1,0 +1,210 @@
+//! `check --fix` and `check -o yaml` change the lines that they must, and no others.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::run;
+use crate::support::control_plane::Output;
+use crate::support::objects::*;
+use crate::support::yaml_documents;
+
+/// Lines that start with `+` are to be added and those with `<` removed.
+const COMMENTED: &str = r#"# The shop.
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: 'settings'}
+data:
+  script: |
+    # not a comment
+    --- nor a marker
+---
+---   # the web tier
+kind: Deployment
+apiVersion: "apps/v1"
+metadata:
+  name: web   # short
+
+spec:
+  replicas: 3
+  selector:
+    matchLabels: &labels {app: web}
++  strategy:
++    rollingUpdate:
++      maxUnavailable: 34%
+  # The pod.
+  template:
+    metadata:
+      labels: *labels
+    spec:
+      containers:
+      - {name: web, image: 'web:1'}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+          - topologyKey: kubernetes.io/hostname # one a node
+            labelSelector:
+              matchLabels: *labels
+...
+# The end.
+"#;
+
+const TEMPLATE: &str = "{metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: web}], affinity: \
+    {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, \
+    labelSelector: {matchLabels: {app: web}}}]}}}}";
+
+/// A Deployment that needs each of three nodes, with these lines in its spec.
+fn web_with(lines: &str) -> String {
+    format!(
+        "apiVersion: apps/v1\nkind: Deployment\nmetadata:\n    name: web\nspec:\n    replicas: 3\n    selector: \
+         {{matchLabels: {{app: web}}}}\n{lines}    template: {TEMPLATE}\n"
+    )
+}
+
+fn before_and_after(marked: &str) -> [String; 2] {
+    let without = |dropped: char, kept: char| {
+        let lines = marked.split_inclusive('\n').filter(|line| !line.starts_with(dropped));
+        lines.map(|line| line.strip_prefix(kept).unwrap_or(line)).collect()
+    };
+    [without('+', '<'), without('<', '+')]
+}
+
+/// What `--fix` says, and the file afterwards. A second run must leave it at that.
+fn fix(content: impl AsRef<[u8]>) -> (Output, Vec<u8>) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, content).unwrap();
+    let run_once = || {
+        let output = run(&format!("check --fix --nodes 3 -f {}", file.path().display()), b"");
+        (output, std::fs::read(&file).unwrap())
+    };
+    let (first, second) = (run_once(), run_once());
+    assert_eq!((first.0.code, &first.0.stdout, &first.1), (second.0.code, &second.0.stdout, &second.1));
+    assert!(second.0.stderr.lines().all(|line| !line.starts_with("fixed")), "{:?}", second.0);
+    first
+}
+
+#[track_caller]
+fn assert_fixes([before, after]: [String; 2]) {
+    let (output, fixed) = fix(before);
+    output.succeeded();
+    assert_eq!(String::from_utf8(fixed).unwrap(), after);
+}
+
+#[test]
+fn comments_and_other_documents_stay() {
+    assert_fixes(before_and_after(COMMENTED));
+}
+
+#[test]
+fn line_ends_and_encodings_stay() {
+    let texts = before_and_after(COMMENTED);
+    assert_fixes(texts.each_ref().map(|text| format!("\u{feff}{}", text.replace('\n', "\r\n").trim_end())));
+    let [before, after] =
+        texts.map(|text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_eq!(fix(before).1, after);
+}
+
+#[test]
+fn a_strategy_is_edited_in_its_own_style() {
+    for lines in [
+        "+    strategy:\n+        rollingUpdate:\n+            maxUnavailable: 34%\n",
+        "<    strategy: {} # mine\n+    strategy: # mine\n+        rollingUpdate:\n+            maxUnavailable: 34%\n",
+        "    strategy:\n+        rollingUpdate:\n+            maxUnavailable: 34%\n",
+        "<    strategy: {type: RollingUpdate}\n+    strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 34%}}\n",
+        "    strategy:\n      rollingUpdate:\n<        maxUnavailable: '25%' # why\n+        maxUnavailable: '34%' # why\n",
+    ] {
+        assert_fixes(before_and_after(&web_with(lines)));
+    }
+}
+
+#[test]
+fn a_json_list_stays_json() {
+    let fixed = classic().spec(json!({"strategy": {"rollingUpdate": {"maxUnavailable": "34%"}}}));
+    assert_fixes([classic(), fixed].map(|web| format!("{:#}\n", list(&[deployment("fine", 1), web]))));
+}
+
+#[test]
+fn what_cannot_be_edited_in_place_is_refused_or_printed_anew() {
+    let strategy = "{rollingUpdate: {maxUnavailable: 25%}}";
+    let shared = format!("shared: &shared {strategy}\n");
+    for (text, complaint) in [
+        (
+            shared.clone() + &web_with("    strategy: *shared\n"),
+            ":9: cannot edit in place: *shared stands for a shared",
+        ),
+        (shared + &web_with("    strategy: {<<: *shared}\n"), ":9: cannot edit in place: rollingUpdate comes from"),
+        (web_with(&format!("    strategy: &mine {strategy}\n")) + "other: *mine\n", "through a shared anchor"),
+    ] {
+        let text = text + "---\n# kept\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: other}\n";
+        let (output, after) = fix(&text);
+        assert_eq!((output.code, &after[..]), (Some(2), text.as_bytes()));
+        assert!(output.stderr.contains(complaint), "{output:?}");
+
+        let printed = run("check -f - --nodes 3 -o yaml", text.as_bytes());
+        assert_eq!(printed.code, Some(1));
+        assert!(printed.stderr.contains(complaint) && printed.stdout.contains("# kept\n"), "{printed:?}");
+        run("check -f - --nodes 3", printed.stdout.as_bytes()).succeeded();
+    }
+}
+
+#[test]
+fn fewer_replicas_are_announced_and_typos_are_left() {
+    let (output, _) = fix(deployment("web", 5).apart(HOST).to_string());
+    assert!(output.stderr.contains("fixed: "), "{output:?}");
+    let (output, _) = fix(deployment("web", 5).host_port(80).to_string());
+    assert!(output.succeeded().stderr.contains("FEWER REPLICAS: 2 replicas instead of 5"));
+
+    let misspelt = json!({"topologySpreadConstraints": [hard_spread("web", "kubernetes.io/hostnme")]});
+    let misspelt = deployment("web", 2).pod(misspelt).to_string();
+    let (output, after) = fix(&misspelt);
+    assert_eq!((output.code, &after[..]), (Some(1), misspelt.as_bytes()));
+    assert!(output.stderr.contains("yours to decide: use topologyKey: kubernetes.io/hostname"), "{output:?}");
+}
+
+#[test]
+fn downtime_is_announced() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, deployment("web", 1).host_port(80).to_string()).unwrap();
+    let output = run(&format!("check --fix --nodes 1 -f {}", file.path().display()), b"").succeeded();
+    assert!(output.stderr.contains("now has DOWNTIME"), "{output:?}");
+}
+
+#[test]
+fn files_are_replaced_together_behind_their_links_and_with_their_permissions() {
+    let folder = tempfile::tempdir().unwrap();
+    let [real, link, locked] = [".real", "a.yaml", "b.yaml"].map(|name| folder.path().join(name));
+    let [before, after] = before_and_after(COMMENTED);
+    for (path, mode) in [(&real, 0o640), (&locked, 0o444)] {
+        std::fs::write(path, &before).unwrap();
+        std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
+    }
+    std::os::unix::fs::symlink(&real, &link).unwrap();
+    let fix_folder = || run(&format!("check --fix --nodes 3 -f {}", folder.path().display()), b"");
+    assert!(fix_folder().stderr.contains("b.yaml: it is read-only"));
+    assert_eq!(std::fs::read_to_string(&real).unwrap(), before);
+
+    std::fs::remove_file(locked).unwrap();
+    fix_folder().succeeded();
+    assert_eq!(std::fs::read_to_string(&real).unwrap(), after);
+    assert_eq!((link.is_symlink(), real.metadata().unwrap().permissions().mode() & 0o777), (true, 0o640));
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2);
+
+    let piped = run("check --fix --nodes 3 -f -", before.as_bytes());
+    assert!(piped.code == Some(2) && piped.stderr.contains("cannot edit standard input"), "{piped:?}");
+}
+
+#[test]
+fn printed_yaml_only_adds_lines_and_joins_files() {
+    let [before, _] = before_and_after(COMMENTED);
+    let printed = run("check -f - --nodes 3 --zones 3 -o yaml", before.as_bytes()).stdout;
+    let mut printed_lines = printed.lines();
+    assert!(before.lines().all(|line| printed_lines.any(|printed| printed == line)), "{printed}");
+    assert!(
+        printed.contains("      topologySpreadConstraints:\n      - maxSkew: 1\n        topologyKey: "),
+        "{printed}"
+    );
+
+    let joined = run("check -f - examples/demo/1-deadlock.yaml --nodes 3 -o yaml", classic().to_string().as_bytes());
+    let kinds: Vec<Value> = yaml_documents(&joined.stdout).iter().map(|document| document["kind"].clone()).collect();
+    assert_eq!(kinds, ["Deployment", "Deployment"]);
+}
