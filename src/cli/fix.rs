@@ -40,7 +40,7 @@ pub fn run(inputs: &mut Inputs) -> Result<()> {
 
 fn tell_outcome(before: &Document, after: &Document, Mended { applied, report, .. }: &Mended) {
     for Applied { finding, fix } in applied {
-        tell("fixed", &format!("{}: {report}: {fix} [{}]", after.place(&finding.at), finding.code.name()));
+        tell("fixed", &format!("{}: {report}: {fix} [{}]", after.file, finding.code.name()));
         if fix.means_downtime {
             tell("warning", &format!("{report} now has DOWNTIME: no replica serves during a rollout"));
         }

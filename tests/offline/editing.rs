@@ -31,7 +31,7 @@ spec:
     matchLabels: &labels {app: web}
 +  strategy:
 +    rollingUpdate:
-+      maxUnavailable: 34%
++      maxUnavailable: 1
   # The pod.
   template:
     metadata:
@@ -99,6 +99,7 @@ fn comments_and_other_documents_stay() {
 fn line_ends_and_encodings_stay() {
     let texts = before_and_after(COMMENTED);
     assert_fixes(texts.each_ref().map(|text| format!("\u{feff}{}", text.replace('\n', "\r\n").trim_end())));
+    assert_fixes(texts.each_ref().map(|text| text.replace('\n', "\r")));
     let [before, after] =
         texts.map(|text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     assert_eq!(fix(before).1, after);
@@ -107,25 +108,53 @@ fn line_ends_and_encodings_stay() {
 #[test]
 fn a_strategy_is_edited_in_its_own_style() {
     for lines in [
-        "+    strategy:\n+        rollingUpdate:\n+            maxUnavailable: 34%\n",
-        "<    strategy: {} # mine\n+    strategy: # mine\n+        rollingUpdate:\n+            maxUnavailable: 34%\n",
-        "    strategy:\n+        rollingUpdate:\n+            maxUnavailable: 34%\n",
-        "<    strategy: {type: RollingUpdate}\n+    strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 34%}}\n",
-        "    strategy:\n      rollingUpdate:\n<        maxUnavailable: '25%' # why\n+        maxUnavailable: '34%' # why\n",
+        "+    strategy:\n+        rollingUpdate:\n+            maxUnavailable: 1\n",
+        "<    strategy: {} # mine\n+    strategy: # mine\n+        rollingUpdate:\n+            maxUnavailable: 1\n",
+        "    strategy:\n+        rollingUpdate:\n+            maxUnavailable: 1\n",
+        "<    strategy: {type: RollingUpdate}\n+    strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 1}}\n",
+        "    strategy:\n      rollingUpdate:\n<        maxUnavailable: '25%' # why\n+        maxUnavailable: 1 # why\n",
     ] {
         assert_fixes(before_and_after(&web_with(lines)));
     }
 }
 
 #[test]
+fn a_rule_is_edited_among_its_comments() {
+    assert_fixes(before_and_after(
+        "\
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 4
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      topologySpreadConstraints:
+<        - minDomains: 5
+<          maxSkew: 1 # tight
++        - maxSkew: 1 # tight
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: 'DoNotSchedule'
+          labelSelector: {matchLabels: {app: web}}
++          matchLabelKeys:
++            - pod-template-hash
+      # Last.
+      containers: [{name: web, image: web}]
+",
+    ));
+}
+
+#[test]
 fn a_json_list_stays_json() {
-    let fixed = classic().spec(json!({"strategy": {"rollingUpdate": {"maxUnavailable": "34%"}}}));
+    let fixed = classic().spec(json!({"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}));
     assert_fixes([classic(), fixed].map(|web| format!("{:#}\n", list(&[deployment("fine", 1), web]))));
 }
 
 #[test]
 fn what_cannot_be_edited_in_place_is_refused_or_printed_anew() {
-    let strategy = "{rollingUpdate: {maxUnavailable: 25%}}";
+    let strategy = "{rollingUpdate: {maxSurge: 1}}";
     let shared = format!("shared: &shared {strategy}\n");
     for (text, complaint) in [
         (
@@ -149,8 +178,6 @@ fn what_cannot_be_edited_in_place_is_refused_or_printed_anew() {
 
 #[test]
 fn fewer_replicas_are_announced_and_typos_are_left() {
-    let (output, _) = fix(deployment("web", 5).apart(HOST).to_string());
-    assert!(output.stderr.contains("fixed: "), "{output:?}");
     let (output, _) = fix(deployment("web", 5).host_port(80).to_string());
     assert!(output.succeeded().stderr.contains("FEWER REPLICAS: 2 replicas instead of 5"));
 
@@ -159,6 +186,14 @@ fn fewer_replicas_are_announced_and_typos_are_left() {
     let (output, after) = fix(&misspelt);
     assert_eq!((output.code, &after[..]), (Some(1), misspelt.as_bytes()));
     assert!(output.stderr.contains("yours to decide: use topologyKey: kubernetes.io/hostname"), "{output:?}");
+}
+
+#[test]
+fn a_softened_rule_leaves_no_empty_list() {
+    let (output, after) = fix(deployment("web", 5).apart(HOST).to_string());
+    assert!(output.succeeded().stderr.contains("replicas may then share a node"));
+    let after = String::from_utf8(after).unwrap();
+    assert!(after.contains("preferredDuring") && !after.contains("requiredDuring"), "{after}");
 }
 
 #[test]

@@ -56,7 +56,15 @@ fn patched(kind: WorkloadKind, manifest: &Value, fix: &Fix) -> Option<Value> {
     let mut patched = manifest.clone();
     json_patch::patch(&mut patched, fix.patch.as_ref()?).ok()?;
     leave_defaults_unwritten(kind, manifest, &mut patched);
+    remove_emptied_lists(manifest, &mut patched);
     Some(patched)
+}
+
+/// A patch that moves every item out of a list leaves the list behind.
+fn remove_emptied_lists(original: &Value, patched: &mut Value) {
+    let Value::Object(fields) = patched else { return };
+    fields.retain(|key, field| field.as_array().is_none_or(|items| !items.is_empty()) || *field == original[key]);
+    fields.iter_mut().for_each(|(key, field)| remove_emptied_lists(&original[key], field));
 }
 
 /// A patch spells out the whole strategy, and the file needs only what differs.

@@ -58,7 +58,7 @@ fn node(syntax: &Syntax) -> Option<Node> {
         YamlNode::Alias(_) => Shape::Alias,
         YamlNode::Mapping(map) => Shape::Map(collection(map.is_flow_style(), SyntaxKind::MAPPING_ENTRY)),
         YamlNode::Sequence(list) => Shape::List(collection(list.is_flow_style(), SyntaxKind::SEQUENCE_ENTRY)),
-        YamlNode::TaggedNode(_) => return first_value(syntax),
+        YamlNode::TaggedNode(_) => first_value(syntax)?.shape,
     };
     Some(Node { span: span(syntax)?, shape })
 }

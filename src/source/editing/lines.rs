@@ -1,7 +1,7 @@
 //! The line around an offset in a text.
 
 pub fn start(text: &str, offset: usize) -> usize {
-    text[..offset].rfind('\n').map_or(0, |newline| newline + 1)
+    text[..offset].rfind(['\r', '\n']).map_or(0, |newline| newline + 1)
 }
 
 /// Before the line break.
@@ -20,7 +20,7 @@ pub fn column(text: &str, offset: usize) -> usize {
 }
 
 pub fn is_first_on_line(text: &str, offset: usize) -> bool {
-    text[..offset].trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|before| before == '\n')
+    text[..offset].trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|before| matches!(before, '\r' | '\n'))
 }
 
 /// What puts the next line's text below the offset.
@@ -29,5 +29,14 @@ pub fn margin(text: &str, offset: usize) -> String {
 }
 
 pub fn line_break(text: &str) -> &'static str {
-    if text[end(text, 0)..].starts_with("\r\n") { "\r\n" } else { "\n" }
+    ["\r\n", "\r"].into_iter().find(|ending| text[end(text, 0)..].starts_with(ending)).unwrap_or("\n")
+}
+
+/// Each with its line break, of any kind that YAML knows.
+pub fn split(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let line;
+        (line, text) = text.split_at(text.len().min(end(text, 0) + line_break(text).len()));
+        Some(line).filter(|line| !line.is_empty())
+    })
 }

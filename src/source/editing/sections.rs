@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::lines;
+
 pub struct Section<'a> {
     /// Counted from 1.
     pub lines: Range<u64>,
@@ -12,7 +14,7 @@ pub struct Section<'a> {
 pub fn split(text: &str) -> Vec<Section<'_>> {
     let mut sections = Vec::new();
     let (mut start, mut first_line, mut offset, mut has_ended) = (0, 1, 0, false);
-    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
+    for (number, line) in (1..).zip(lines::split(text)) {
         if offset > 0 && (has_ended || is_marker(line, "---")) {
             sections.push(Section { lines: first_line..number, text: &text[start..offset] });
             (start, first_line) = (offset, number);
@@ -26,7 +28,7 @@ pub fn split(text: &str) -> Vec<Section<'_>> {
 
 /// What has to stand before a file's text, for it to start a document of its own in a longer stream.
 pub fn opening(text: &str) -> &'static str {
-    match text.lines().find(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#')) {
+    match lines::split(text).find(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#')) {
         Some(line) if line.starts_with('%') => "...\n",
         Some(line) if is_marker(line, "---") => "",
         _ => "---\n",
