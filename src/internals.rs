@@ -9,7 +9,9 @@ use crate::flags::SettingsFlags;
 use crate::placement::budget::Budget;
 use crate::policy::Context;
 use crate::policy::advice::finding::Code;
-use crate::policy::offline::check;
+use crate::policy::assessment::Assessor;
+use crate::policy::offline::landing::Landing;
+use crate::policy::offline::{Report, check};
 use crate::policy::settings::Settings;
 use crate::source::RawObject;
 use crate::webhook::review::{Route, answer};
@@ -60,13 +62,23 @@ impl Engine {
 
     /// One entry of `check -o json`.
     pub fn check(&self, manifest: &Value, stored: Option<&Value>) -> Result<Value, String> {
+        self.checked(manifest, stored, false)
+    }
+
+    /// The same with `--landing`.
+    pub fn check_landing(&self, manifest: &Value, stored: Option<&Value>) -> Result<Value, String> {
+        self.checked(manifest, stored, true)
+    }
+
+    fn checked(&self, manifest: &Value, stored: Option<&Value>, lands: bool) -> Result<Value, String> {
         let Some(RawObject { kind: Kind::Workload(kind), namespace, .. }) = RawObject::from_value(manifest, "default")
         else {
             return Err("not a workload".into());
         };
-        check::check(&self.cluster, &self.settings, kind, &namespace, manifest, stored, |_| {})
-            .map(|report| serde_json::json!(report))
-            .map_err(|invalid| invalid.why)
+        let mut landing = None;
+        let inspect = |assessor: &Assessor| landing = lands.then(|| Landing::of(assessor, &[]));
+        let report = check::check(&self.cluster, &self.settings, kind, &namespace, manifest, stored, inspect);
+        Ok(serde_json::json!(Report { landing, ..report.map_err(|invalid| invalid.why)? }))
     }
 }
 

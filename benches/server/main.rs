@@ -6,6 +6,7 @@ mod support;
 mod audit;
 mod client;
 mod feed;
+mod landing;
 mod latency;
 mod memory;
 mod plot;
@@ -23,6 +24,7 @@ fn main() {
         ("latency", latency::run as fn()),
         ("memory", memory::run),
         ("tenant", tenant::run),
+        ("landing", landing::run),
         ("audit", audit::run),
         ("real", real::run),
     ] {

@@ -4,12 +4,14 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 
-use super::drawing;
 use super::inputs::InputOptions;
+use super::landing::LandingOptions;
 use super::output::{self, Checked};
+use super::{drawing, fix};
 use crate::policy::advice::finding::Action;
 use crate::policy::assessment::Assessor;
 use crate::policy::offline::Report;
+use crate::policy::offline::landing::Landing;
 use crate::workloads::Verdict;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -63,17 +65,32 @@ pub struct CheckOptions {
     /// Draw each rollout, up to the step that sticks
     #[arg(long)]
     explain: bool,
+
+    #[command(flatten)]
+    landing: LandingOptions,
+
+    /// Write the least harmful fixes into the files, then judge the result
+    #[arg(long)]
+    fix: bool,
 }
 
 pub fn run(options: CheckOptions, out: &mut dyn Write) -> Result<bool> {
     ensure!(!options.explain || options.output == Format::Text, "--explain goes with -o text only");
-    let inputs = options.inputs.load()?;
+    let mut inputs = options.inputs.load()?;
+    let landing_by = options.landing.labels(&inputs.cluster.nodes)?;
+    if options.fix {
+        fix::run(&mut inputs)?;
+    }
     let mut results = Vec::new();
     for input in &inputs.workloads {
         let document = inputs.document(input);
         let mut drawing = String::new();
-        let draw = |assessor: &Assessor| drawing.extend(options.explain.then(|| drawing::draw(assessor)));
-        let report = inputs.check(input, &document.value, draw)?;
+        let mut landing = None;
+        let report = inputs.check(input, &document.value, |assessor: &Assessor| {
+            drawing.extend(options.explain.then(|| drawing::draw(assessor)));
+            landing = landing_by.map(|labels| Landing::of(assessor, labels));
+        })?;
+        let report = Report { landing, ..report };
         results.push(Checked { document, fails: options.fail_on.fails(&report), report, drawing });
     }
 

@@ -95,7 +95,7 @@ async fn run(options: ServeOptions) -> Result<()> {
     };
     let state = Data::new(State {
         cache: cache.clone(),
-        settings: settings,
+        settings,
         metrics: Metrics::default(),
         certificate: certificate.clone(),
         repairs,

@@ -10,6 +10,7 @@ mod differential;
 mod faults;
 mod harm;
 mod install;
+mod landings;
 mod recipes;
 mod repairs;
 mod spread;

@@ -6,6 +6,7 @@ pub mod control_plane;
 pub mod http;
 pub mod install;
 mod kubelet;
+pub mod landings;
 pub mod large;
 pub mod objects;
 pub mod pool;

@@ -4,6 +4,7 @@ pub mod audit;
 pub mod check;
 pub mod drain;
 pub mod landing;
+pub mod mending;
 mod piles;
 pub mod place;
 mod report;

@@ -1,0 +1,117 @@
+//! `elbowroom place`
+
+use serde_json::{Value, json};
+
+use crate::support::control_plane::Output;
+use crate::support::landings::{busy_and_idle, load, preferring};
+use crate::support::objects::*;
+use crate::support::yaml_documents;
+use crate::{assert_text, run};
+
+fn place_text(cluster: &[Value], manifest: &str, wishes: &str) -> Output {
+    let snapshot = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&snapshot, list(cluster).to_string()).unwrap();
+    run(&format!("place -f - --snapshot {} {wishes}", snapshot.path().display()), manifest.as_bytes())
+}
+
+fn place(cluster: &[Value], workload: &Value, wishes: &str) -> Output {
+    place_text(cluster, &format!("{workload:#}"), wishes)
+}
+
+fn placed(cluster: &[Value], workload: &Value, wishes: &str) -> Value {
+    yaml_documents(&place(cluster, workload, wishes).succeeded().stdout).remove(0)
+}
+
+const WEB: &str = "# The shop's front.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, namespace: shop}
+spec:
+  replicas: 5 # at peak
+  selector:
+    matchLabels: {app: web}
+  template:
+    metadata:
+      labels: {app: web}
+    spec:
+      containers:
+        - name: main
+          image: 'example.test/app:1'
+";
+
+#[test]
+fn one_on_demand_and_the_rest_on_spot() {
+    let wishes = "--prefer capacity=spot --at-least 1:capacity=normal";
+    let output = place_text(&busy_and_idle(), WEB, wishes).succeeded();
+    assert_text("place.txt", &format!("{}\n{}", output.stdout, output.stderr));
+    assert_eq!(place_text(&busy_and_idle(), &output.stdout, wishes).stdout, output.stdout);
+}
+
+#[test]
+fn a_second_run_changes_nothing() {
+    for wishes in
+        ["--one-per node --even-over zone", "--at-least 4:capacity=spot", "--prefer capacity=spot --prefer zone=zone-a"]
+    {
+        for workload in [preferring(deployment("web", 5), &[("normal", 10)]), stateful_set("web", 5)] {
+            let once = placed(&busy_and_idle(), &workload, wishes);
+            assert_ne!(once, workload);
+            assert_eq!(placed(&busy_and_idle(), &once, wishes), once, "{wishes}");
+        }
+    }
+}
+
+#[test]
+fn the_strategy_changes_only_where_the_wish_needs_it() {
+    assert_eq!(placed(&nodes(3, 3), &deployment("web", 3), "--one-per node")["spec"].get("strategy"), None);
+    let large = placed(&nodes(3, 3), &deployment("web", 3).cpu("3"), "--one-per node");
+    assert_eq!(large["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"], 1);
+
+    // The spot node holds both replicas, and no surge.
+    let cluster = [node(0).labelled("capacity", "spot"), node(1).labelled("capacity", "normal")];
+    let snug = placed(&cluster, &deployment("web", 2).cpu("2"), "--prefer capacity=spot");
+    assert_eq!(snug["spec"]["strategy"]["rollingUpdate"], json!({"maxSurge": 0, "maxUnavailable": 1}));
+}
+
+#[test]
+fn a_floor_holds_at_the_autoscalers_fewest_replicas() {
+    let cluster = [busy_and_idle(), vec![autoscaler("web", 9).spec(json!({"minReplicas": 3}))]].concat();
+    let spec =
+        placed(&cluster, &deployment("web", 6), "--at-least 1:capacity=normal")["spec"]["template"]["spec"].take();
+    assert_eq!(spec["topologySpreadConstraints"][0]["maxSkew"], 2);
+}
+
+#[test]
+fn an_impossible_wish_gets_its_reason_and_no_manifest() {
+    let full_zone = [nodes(3, 3), vec![load(2, "4", "1Gi")]].concat();
+    for (cluster, workload, wishes, reason) in [
+        (busy_and_idle(), deployment("web", 4), "--one-per zone", "would not finish"),
+        (full_zone, deployment("web", 4).cpu("1"), "--even-over zone", "would not finish"),
+        (busy_and_idle(), deployment("web", 2), "--at-least 3:capacity=spot", "has only 2 replicas"),
+        (busy_and_idle(), deployment("web", 2), "--prefer capacity=sport", "The nearest is spot."),
+        (nodes(3, 0), deployment("web", 2), "--even-over zone", "No node has the label topology.kubernetes.io/zone"),
+        (busy_and_idle(), deployment("web", 4), "--even-over capacity --at-least 3:capacity=spot", "would not be even"),
+        (
+            busy_and_idle(),
+            deployment("web", 4),
+            "--at-least 3:capacity=spot --at-least 3:capacity=normal",
+            "would not finish",
+        ),
+        (busy_and_idle(), workload("DaemonSet", "web"), "--one-per node", "no replicas to place"),
+    ] {
+        let output = place(&cluster, &workload, wishes);
+        assert_eq!((output.code, output.stdout.as_str()), (Some(1), ""), "{wishes}: {output:?}");
+        assert!(output.stderr.replace('\n', " ").contains(reason), "{wishes}: {}", output.stderr);
+    }
+}
+
+#[test]
+fn it_asks_which_workload_and_leaves_the_others_alone() {
+    let two = format!("{WEB}---\n{}", WEB.replace("web", "api"));
+    let unpicked = place_text(&nodes(5, 0), &two, "--one-per node");
+    assert_eq!((unpicked.code, unpicked.stderr.contains("deployment/web, deployment/api")), (Some(2), true));
+    let picked = place_text(&nodes(5, 0), &two, "--one-per node --workload api").succeeded().stdout;
+    assert!(picked.starts_with(&format!("{WEB}---\n")) && picked.contains("podAntiAffinity"), "{picked}");
+    for wishes in ["", "--at-least capacity=spot", "--at-least 0:a=b", "--prefer spot", "--one-per a=b"] {
+        assert_eq!(place_text(&nodes(5, 0), WEB, wishes).code, Some(2), "{wishes}");
+    }
+}
