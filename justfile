@@ -18,11 +18,12 @@ e2e *filter:
     RUST_TEST_THREADS="${RUST_TEST_THREADS:-4}" cargo test --locked --test e2e -- {{ filter }}
 
 # Those of them that meet what differs between versions: scheduling, defaults, field ownership, watches and the manifests
-e2e-version-dependent: (e2e "agreement:: differential:: install:: spread:: workloads:: faults::")
+e2e-version-dependent: (e2e "agreement:: differential:: install:: spread:: workloads:: faults:: landings::")
 
 # Compare the engine with a real control plane on random cases
 differential cases="300" seed="3000":
     CASES={{ cases }} SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- differential --nocapture
+    LANDINGS=$(({{ cases }} / 3)) SEED={{ seed }} cargo test --locked --test e2e -- random_landings --nocapture
 
 # The server's latency and memory. Parts: latency, memory, tenant, real, audit
 bench *parts:

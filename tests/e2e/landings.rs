@@ -6,17 +6,13 @@ use crate::support::control_plane::ControlPlane;
 use crate::support::landings::{Accuracy, busy_and_idle, by_node, draw, preferred_pods};
 use crate::support::objects::*;
 use crate::support::{items, setting, text, wait_until, yaml_documents};
+use crate::tools::elbowroom;
 
 impl ControlPlane {
     /// The pods for each value of a node label, in the order of `values`.
     fn pods_by(&self, workload: &Value, key: &str, values: &[&str]) -> Vec<usize> {
-        let nodes = self.list("v1", "Node", "");
-        let pods = self.pods_of(workload);
-        let label_of = |pod: &Value| {
-            let node = nodes.iter().find(|node| node["metadata"]["name"] == pod["spec"]["nodeName"]).unwrap();
-            text(&node["metadata"]["labels"][key])
-        };
-        values.iter().map(|value| pods.iter().filter(|pod| label_of(pod) == *value).count()).collect()
+        let places = self.places_of(workload, key);
+        values.iter().map(|value| places.iter().filter(|place| place == value).count()).collect()
     }
 
     /// Unlike kubectl, this need not wait for the next second.
@@ -50,8 +46,7 @@ fn each_wish_holds_after_the_apply_and_five_restarts() {
     for (workload, wish, key, values, holds) in wishes {
         plane.clear();
         plane.load(&busy_and_idle());
-        let arguments: Vec<_> = ["place", "-f", "-"].into_iter().chain(wish.split(' ')).collect();
-        let output = plane.run("elbowroom", &arguments, &workload.cpu("100m").to_string()).succeeded();
+        let output = elbowroom(&plane, &format!("place -f - {wish}"), &workload.cpu("100m")).succeeded();
         let placed = yaml_documents(&output.stdout).remove(0);
         plane.roll_out(&placed);
         for round in 0..=5 {
@@ -75,10 +70,10 @@ fn the_printed_evictions_even_out_a_pile_under_a_budget() {
     wait_until("the budget allows a disruption", || {
         plane.list("policy/v1", "PodDisruptionBudget", NAMESPACE)[0]["status"]["disruptionsAllowed"] == 1
     });
-    let commands = plane.run("elbowroom", &["audit", "-o", "json"], "").json()["workloads"][0]["evenOut"].take();
+    let commands = plane.shell("elbowroom audit -o json").json()["workloads"][0]["evenOut"].take();
     assert_eq!(items(&commands).count(), 2, "{commands}");
     for command in items(&commands) {
-        plane.run("sh", &["-c", text(command)], "").succeeded();
+        plane.shell(text(command)).succeeded();
     }
     assert!(plane.settles(&web));
     assert_eq!(plane.pods_by(&web, HOST, &["node-0", "node-1"]), [2, 2]);
@@ -95,7 +90,7 @@ fn random_landings_lie_within_their_forecast() {
         let (cluster, workload) = draw(seed);
         plane.clear();
         plane.load(&cluster);
-        let report = plane.run("elbowroom", &["check", "-f", "-", "--landing", "-o", "json"], &workload.to_string());
+        let report = elbowroom(&plane, "check -f - --landing -o json", &workload);
         let landing = report.json()["workloads"][0]["landing"].take();
         plane.roll_out(&workload);
         for (accuracy, phase) in phases.iter_mut().zip(["apply", "nextRollout"]) {

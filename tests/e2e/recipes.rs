@@ -41,9 +41,8 @@ fn one_on_demand_and_the_rest_on_spot() {
     let capacities = ["on-demand", "on-demand", "spot", "spot", "spot"];
     let nodes: Vec<_> = nodes(5, 3).into_iter().zip(capacities).map(|(node, it)| node.labelled(CAPACITY, it)).collect();
     let (plane, _server) = guarded(&nodes);
-    let recipe = recipe("on-demand-and-spot.yaml");
-    holds_through_rollouts(&plane, &recipe[0], CAPACITY, &["on-demand"]);
-    holds_through_rollouts(&plane, &recipe[1], CAPACITY, &["spot"; 4]);
+    let places = ["on-demand", "spot", "spot", "spot", "spot"];
+    holds_through_rollouts(&plane, &recipe("on-demand-and-spot.yaml")[0], CAPACITY, &places);
 }
 
 #[test]
