@@ -6,6 +6,7 @@ use std::fmt::Write;
 use anyhow::{Result, bail};
 
 use crate::cluster::labels::Text;
+use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
 use crate::cluster::nodes::Nodes;
 use crate::placement::scores::Plugin;
 use crate::policy::advice::finding::counted;
@@ -66,7 +67,7 @@ pub fn draw_counts(landing: &Landing) -> String {
     let next = landing.next_rollout.as_ref();
     let mut rows = vec![["", "after the apply", "mean", "after the next rollout", "mean"].map(String::from).into()];
     rows.extend(section("zone ", &landing.apply.zones, next.map(|next| &next.zones)));
-    for (key, counts) in &landing.apply.by {
+    for (key, counts) in landing.apply.by.iter().filter(|(key, _)| *key != HOST_KEY && *key != ZONE_KEY) {
         rows.extend(section(&format!("{key}="), counts, next.and_then(|next| next.by.get(key))));
     }
     rows.extend(section("", &landing.apply.nodes, next.map(|next| &next.nodes)));

@@ -92,7 +92,9 @@ impl ControlPlane {
     /// Runs a line as its user would, with kubectl and our programs on PATH.
     fn shell(&self, line: &str) -> Output {
         let programs = [support::server::program(), support::programs::find("kubectl").unwrap()];
-        let path = std::env::join_paths(programs.iter().map(|program| program.parent().unwrap()).chain(["/bin".as_ref()])).unwrap();
+        let path =
+            std::env::join_paths(programs.iter().map(|program| program.parent().unwrap()).chain(["/bin".as_ref()]))
+                .unwrap();
         Output::of(self.command("/bin/sh".as_ref()).env("PATH", path).args(["-c", line]), b"")
     }
 

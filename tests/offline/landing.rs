@@ -60,7 +60,8 @@ fn a_rule_that_the_scheduler_defeated_is_found_and_one_that_held_is_not() {
     for (name, codes) in [
         ("weights-are-not-shares", &["preference-outscored"][..]),
         ("spot-preferred-but-busy", &["preference-outscored"]),
-        ("soft-anti-affinity-counts-old-pods", &["drifts-after-rollout"]),
+        // Despite its name, it was even in every recorded run.
+        ("soft-anti-affinity-counts-old-pods", &[]),
         ("soft-zone-spread-counts-old-pods", &["drifts-after-rollout"]),
         ("hard-zone-spread-counts-old-pods", &["drifts-after-rollout"]),
         ("hard-zone-spread-per-revision", &[]),
@@ -128,6 +129,12 @@ fn there_is_no_landing_without_a_choice_or_a_way() {
     ] {
         assert_eq!(checked(&nodes(3, 3), &workload).get("landing"), Some(&Value::Null), "{workload}");
     }
+    let swollen = running(&deployment("web", 3), "one", &[0]).into_iter().map(|object| match object["kind"].as_str() {
+        Some("ReplicaSet") => object.spec(json!({"replicas": 2_000_000_000})),
+        _ => object,
+    });
+    let cluster: Vec<_> = nodes(3, 3).into_iter().chain(swollen).collect();
+    assert_eq!(checked(&cluster, &deployment("web", 3).image("2"))["landing"], Value::Null);
     let hangs_later = checked(&nodes(3, 3), &classic())["landing"].take();
     assert_eq!(
         (&hangs_later["apply"]["nodes"]["node-0"]["min"], &hangs_later["nextRollout"]),
@@ -216,7 +223,7 @@ fn audit_evens_out_a_pile_by_a_restart_or_else_by_the_fewest_evictions() {
     let audited =
         |objects: &[&[Value]]| run_on(&objects.concat(), "audit --spread off -o json").json()["workloads"][0].take();
     let idle = audited(&[&nodes(3, 0), &running(&deployment("web", 3), "one", &[0, 0, 0])]);
-    assert_eq!(idle["evenOut"], json!(["kubectl rollout restart deployment/web -n shop"]));
+    assert_eq!(idle["evenOut"], json!(["kubectl -n shop rollout restart deployment web"]));
 
     // Every new pod is placed while all the old ones still count.
     let all_at_once = json!({"strategy": {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}});
@@ -224,10 +231,7 @@ fn audit_evens_out_a_pile_by_a_restart_or_else_by_the_fewest_evictions() {
     let piled = [nodes(2, 0), running(&web, "one", &[0, 0])].concat();
     let commands = audited(&[&piled])["evenOut"].take();
     assert_eq!(items(&commands).count(), 1);
-    assert!(
-        text(&commands[0]).contains("kubectl create --raw /api/v1/namespaces/shop/pods/web-one-1/eviction"),
-        "{commands}"
-    );
+    assert!(text(&commands[0]).contains("--raw '/api/v1/namespaces/shop/pods/web-one-1/eviction'"), "{commands}");
 
     let guarded = audited(&[&piled, &[disruption_budget("web", json!({"minAvailable": 2}))]]);
     assert_eq!(guarded.get("evenOut"), None);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::control_plane::Output;
 use crate::support::landings::{busy_and_idle, load, preferring};
 use crate::support::objects::*;
-use crate::support::yaml_documents;
+use crate::support::{in_repository, yaml_documents};
 use crate::{assert_text, run};
 
 fn place_text(cluster: &[Value], manifest: &str, wishes: &str) -> Output {
@@ -65,11 +65,12 @@ fn the_strategy_changes_only_where_the_wish_needs_it() {
     assert_eq!(placed(&nodes(3, 3), &deployment("web", 3), "--one-per node")["spec"].get("strategy"), None);
     let large = placed(&nodes(3, 3), &deployment("web", 3).cpu("3"), "--one-per node");
     assert_eq!(large["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"], 1);
-
-    // The spot node holds both replicas, and no surge.
-    let cluster = [node(0).labelled("capacity", "spot"), node(1).labelled("capacity", "normal")];
-    let snug = placed(&cluster, &deployment("web", 2).cpu("2"), "--prefer capacity=spot");
-    assert_eq!(snug["spec"]["strategy"]["rollingUpdate"], json!({"maxSurge": 0, "maxUnavailable": 1}));
+    // The pods that run repel the new ones, whichever revision those are.
+    let running = [nodes(3, 3), running(&classic(), "one", &[0, 1, 2])].concat();
+    assert_eq!(
+        placed(&running, &classic(), "--one-per node")["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"],
+        1
+    );
 }
 
 #[test]
@@ -82,6 +83,10 @@ fn a_floor_holds_at_the_autoscalers_fewest_replicas() {
 
 #[test]
 fn an_impossible_wish_gets_its_reason_and_no_manifest() {
+    let on_delete = stateful_set("db", 2).spec(json!({"updateStrategy": {"type": "OnDelete"}}));
+    let owner = json!({"ownerReferences": [{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "controller": true}]});
+    let piled = ["db-0", "db-1"].map(|name| pod(name, "db", 0).with(json!({"metadata": owner})));
+    let frozen_pile = [nodes(3, 3), piled.into(), vec![on_delete.clone()]].concat();
     let full_zone = [nodes(3, 3), vec![load(2, "4", "1Gi")]].concat();
     for (cluster, workload, wishes, reason) in [
         (busy_and_idle(), deployment("web", 4), "--one-per zone", "would not finish"),
@@ -96,6 +101,7 @@ fn an_impossible_wish_gets_its_reason_and_no_manifest() {
             "--at-least 3:capacity=spot --at-least 3:capacity=normal",
             "would not finish",
         ),
+        (frozen_pile, on_delete, "--even-over zone", "keep some where they are"),
         (busy_and_idle(), workload("DaemonSet", "web"), "--one-per node", "no replicas to place"),
     ] {
         let output = place(&cluster, &workload, wishes);
@@ -114,4 +120,13 @@ fn it_asks_which_workload_and_leaves_the_others_alone() {
     for wishes in ["", "--at-least capacity=spot", "--at-least 0:a=b", "--prefer spot", "--one-per a=b"] {
         assert_eq!(place_text(&nodes(5, 0), WEB, wishes).code, Some(2), "{wishes}");
     }
+}
+
+#[test]
+fn the_spot_recipe_is_what_place_writes() {
+    let key = "karpenter.sh/capacity-type";
+    let recipe = "examples/recipes/on-demand-and-spot.yaml";
+    let wishes = format!("--prefer {key}=spot --at-least 1:{key}=on-demand");
+    let output = run(&format!("place -f {recipe} --snapshot examples/recipes/cluster.yaml {wishes}"), b"").succeeded();
+    assert_eq!(output.stdout, std::fs::read_to_string(in_repository(recipe)).unwrap());
 }

@@ -57,6 +57,15 @@ pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
         }
         drawn(drawing, out)?;
         report.landing.iter().try_for_each(|forecast| drawn(&landing::draw(forecast.as_ref()), out))?;
+        if matches!(report.landing, Some(Some(_)))
+            && report.findings.iter().any(|found| found.code == Code::SpreadInjected)
+        {
+            wrapped(
+                "This is the manifest as written. For the landing with the webhook's spread, check the output of -o yaml.",
+                "  ",
+                out,
+            )?;
+        }
         writeln!(out)?;
     }
     writeln!(

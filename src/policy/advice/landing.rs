@@ -140,7 +140,7 @@ fn to_prevail(assessor: &Assessor, preference: Preference) -> Vec<Candidate> {
 
 /// The fix, if its rollouts complete, it meets the aim, and it spoils none that is `met` now.
 fn better(assessor: &Assessor, aim: &Aim, met: &[&Aim], edits: &[Edit], advice: String) -> Option<Fix> {
-    let fix = fixes::checked(assessor, edits, advice, None)?;
+    let fix = assessor.context.budget.limited(Budget::FIXES, || fixes::checked(assessor, edits, advice, None))?;
     let effect = assessor.land_edited(&edit::apply(assessor.workload(), edits).0, |lander| {
         let courses: Vec<_> = lander.courses().collect();
         let worst = aim.misses(lander, &courses).into_iter().max_by_key(|miss| miss.missed);

@@ -193,7 +193,7 @@ impl Linter<'_, '_> {
             && !label_keys.iter().any(|held| held == key)
         {
             let what = format!(
-                "its {name} on {} counts the outgoing revision, so the spread drifts with each rollout",
+                "its {name} on {} counts the outgoing revision, so the spread can drift with each rollout",
                 rule.key
             );
             let fix = (Edit::PerRevision(rule.site), format!("add matchLabelKeys: [{key}]"));

@@ -67,8 +67,8 @@ fn kubectl_patch(workload: &Workload, patch: &Patch) -> String {
 }
 
 fn kubectl_rollout(verb: &str, workload: &Workload) -> String {
-    let object = format!("{}/{}", workload.api().name.to_lowercase(), workload.id.name);
-    format!("kubectl rollout {verb} {} -n {}", quoted(&object), quoted(&workload.namespace))
+    let kind = workload.api().name.to_lowercase();
+    format!("kubectl -n {} rollout {verb} {kind} {}", quoted(&workload.namespace), quoted(&workload.id.name))
 }
 
 pub fn kubectl_restart(workload: &Workload) -> String {

@@ -70,7 +70,7 @@ impl Controller for Deployment {
     }
 
     fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
-        Some(Box::new(player::DeploymentPlayer::new(simulation, plan)))
+        Some(Box::new(player::DeploymentPlayer::new(simulation, plan)?))
     }
 
     fn smallest_strategy(

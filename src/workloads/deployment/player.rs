@@ -25,9 +25,16 @@ struct Counts {
 }
 
 impl<'s> DeploymentPlayer<'s> {
-    pub fn new(simulation: &'s Simulation, plan: Plan) -> Self {
+    /// `None` if its ReplicaSets would make far more pods than it has or wants, as with a huge surge.
+    pub fn new(simulation: &'s Simulation, plan: Plan) -> Option<Self> {
+        let revisions = &simulation.revisions;
+        let wanted: u64 = sizes(revisions, plan).into_iter().map(u64::from).sum();
         let deletion_costs = simulation.model.own.types.iter().map(|pod| pod.shape.deletion_cost).collect();
-        Self { revisions: &simulation.revisions, deletion_costs, plan }
+        (wanted <= 2 * u64::from(plan.replicas) + revisions.pods.len() as u64).then_some(Self {
+            revisions,
+            deletion_costs,
+            plan,
+        })
     }
 
     fn count(&self, run: &Run) -> Vec<Counts> {

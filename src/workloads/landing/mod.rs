@@ -92,7 +92,8 @@ impl Lander<'_, '_> {
 
     /// The apply alone, in as many runs as these steps allow, and in none if they allow too few.
     pub fn applies(&self, steps: u64) -> impl ExactSizeIterator<Item = Option<Ending>> {
-        let each = steps_of_a_run(self.simulation, self.plan);
+        let to_explain = u64::from(self.plan.replicas) * self.simulation.question.nodes.count() as u64;
+        let each = steps_of_a_run(self.simulation, self.plan) + to_explain;
         let runs = Some(RUNS.min((steps / each) as usize)).filter(|&runs| runs >= EXPLAINED_RUNS).unwrap_or(0);
         (0..runs).map(move |seed| {
             self.simulation.question.budget.spend(each as usize).ok()?;

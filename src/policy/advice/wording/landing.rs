@@ -81,7 +81,7 @@ pub fn why(assessor: &Assessor, upset: &Upset) -> String {
     };
     format!(
         "Its {rule} gives {passed_over} a lead of {lead} over {picked}, but {winner:?} ({meaning}) gives {picked} \
-         {for_winner} more{rest}."
+         a lead of {for_winner}{rest}."
     )
 }
 

@@ -63,6 +63,10 @@ pub fn would_hang(finding: Option<&Finding>) -> String {
     format!("With the rules for it, a rollout would not finish. {}", finding.map_or("", |finding| &finding.message))
 }
 
+pub fn would_not_move() -> String {
+    "Even after a rollout its pods would not stand so: its strategy or its volumes keep some where they are.".into()
+}
+
 pub fn contradictory() -> String {
     "A spread cannot keep that many there, and holding every replica there would not be even.".into()
 }
@@ -126,6 +130,10 @@ impl Promises {
                 ));
             }
         }
+    }
+
+    pub fn add_restart(&mut self) {
+        self.breaks("The pods that run now: the apply does not move them all, and the next rollout will.".into());
     }
 
     pub fn add_keyless(&mut self, nodes: &Nodes, usable: &NodeSet, wish: &Wish) {

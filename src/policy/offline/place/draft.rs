@@ -28,7 +28,7 @@ fn as_list(value: &mut Value) -> &mut Vec<Value> {
 }
 
 impl<'w> Draft<'w> {
-    /// The manifest must have decoded to the workload, which makes sure of its shape.
+    /// The manifest must have passed the reader, which makes sure of its shape.
     pub fn new(manifest: &Value, workload: &'w Workload) -> Self {
         Self { manifest: manifest.clone(), workload }
     }

@@ -12,7 +12,7 @@ use super::check::check;
 use super::landing::{Distribution, Landing};
 use crate::cluster::Cluster;
 use crate::cluster::labels::Text;
-use crate::cluster::strategy::{Amount, Strategy};
+use crate::cluster::strategy::Strategy;
 use crate::cluster::topology::NodeSet;
 use crate::cluster::workload::{Workload, WorkloadKind};
 use crate::placement::usable::usable_nodes;
@@ -24,7 +24,7 @@ use crate::policy::assessment::autoscalers::autoscalers_of;
 use crate::policy::assessment::wishes::{Label, Wish, skew_that_keeps};
 use crate::policy::settings::Settings;
 use crate::workloads::strategy_search::StrategyLimits;
-use crate::workloads::{Forecast, Plan, Verdict, controller_of};
+use crate::workloads::{Forecast, Verdict};
 
 /// A manifest and the cluster that it would be applied to.
 pub struct Subject<'a> {
@@ -109,7 +109,16 @@ pub fn place(subject: &Subject, wishes: &[Wish]) -> Result<Placement, Invalid> {
             first_refusal.get_or_insert_with(|| wording::would_hang(trial.report.findings.first()));
             continue;
         }
+        let is_missed =
+            |phase: Option<&Distribution>| phase.is_some_and(|phase| !wishes.iter().all(|wish| holds(wish, phase)));
+        if is_missed(trial.landing.as_ref().and_then(|landing| landing.next_rollout.as_ref())) {
+            first_refusal.get_or_insert_with(wording::would_not_move);
+            continue;
+        }
         let mut promises = Promises::default();
+        if is_missed(trial.landing.as_ref().map(|landing| &landing.apply)) {
+            promises.add_restart();
+        }
         for wish in wishes {
             let share = wish.label().and_then(|label| trial.share_on(label));
             promises.add_wish(&trial.workload, wish, floor == Floor::AllThere, share, fewest);
@@ -125,6 +134,18 @@ pub fn place(subject: &Subject, wishes: &[Wish]) -> Result<Placement, Invalid> {
         return Ok(Placement::Found { manifest: trial.manifest, promises, landing: trial.landing.map(Box::new) });
     }
     Ok(Placement::Impossible(first_refusal.unwrap_or_else(wording::contradictory)))
+}
+
+/// In every run. The rules bind only the pods that are placed under them, so this is no foregone conclusion.
+fn holds(wish: &Wish, phase: &Distribution) -> bool {
+    let counts = &phase.by[wish.key()];
+    let most = counts.values().map(|count| count.max).max().unwrap_or(0);
+    match wish {
+        Wish::OnePer(_) => most <= 1,
+        Wish::EvenOver(_) => counts.values().all(|count| most <= count.min + 1),
+        Wish::AtLeast(least, label) => counts.get(&label.value).is_some_and(|count| count.min >= *least),
+        Wish::Prefer(_) => true,
+    }
 }
 
 fn bears_on_a_wish(finding: &Finding) -> bool {
@@ -143,7 +164,7 @@ fn bears_on_a_wish(finding: &Finding) -> bool {
 
 impl Subject<'_> {
     fn try_out(&self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Invalid> {
-        let keys: Vec<_> = wishes.iter().filter_map(Wish::label).map(|label| label.key.clone()).collect();
+        let keys: Vec<_> = wishes.iter().map(|wish| wish.key().clone()).collect();
         let mut seen = None;
         let report =
             check(self.cluster, self.settings, self.kind, self.namespace, &manifest, self.stored, |assessor| {
@@ -165,30 +186,13 @@ impl Subject<'_> {
         Ok(Trial { manifest, workload, usable, report, landing, better_strategy })
     }
 
-    fn try_with(&self, trial: &Trial, strategy: Strategy, wishes: &[Wish]) -> Result<Trial, Invalid> {
-        let mut manifest = trial.manifest.clone();
-        json_patch::patch(&mut manifest, &[set_strategy(self.kind, strategy)]).map_err(|error| error.to_string())?;
-        self.try_out(manifest, wishes)
-    }
-
-    /// The strategy changes only if the rollout needs it, or if old pods would crowd new ones off the preferred nodes.
+    /// The strategy changes only if a rollout needs it.
     fn with_its_strategy(&self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Invalid> {
-        let trial = self.try_out(manifest, wishes)?;
-        if let Some(strategy) = trial.better_strategy {
-            return self.try_with(&trial, strategy, wishes);
-        }
-        let Some(Wish::Prefer(label)) = wishes.iter().find(|wish| matches!(wish, Wish::Prefer(_))) else {
-            return Ok(trial);
-        };
-        let kept = |trial: &Trial| trial.share_on(label).map_or(0, |share| share.next_rollout.0);
-        let loses_some = trial.share_on(label).is_some_and(|share| share.next_rollout.0 < share.apply.0);
-        if !loses_some || !controller_of(&trial.workload).drifts(Plan::of(&trial.workload)) {
-            return Ok(trial);
-        }
-        let in_place =
-            Strategy { max_surge: Amount::Count(0), max_unavailable: Amount::Count(1), ..trial.workload.strategy };
-        let other = self.try_with(&trial, in_place, wishes)?;
-        Ok(if other.completes() && kept(&other) > kept(&trial) { other } else { trial })
+        let mut trial = self.try_out(manifest, wishes)?;
+        let Some(strategy) = trial.better_strategy else { return Ok(trial) };
+        json_patch::patch(&mut trial.manifest, &[set_strategy(self.kind, strategy)])
+            .map_err(|error| error.to_string())?;
+        self.try_out(trial.manifest, wishes)
     }
 
     /// `None` if no rules keep the floors in this way.
