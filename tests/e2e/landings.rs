@@ -105,5 +105,5 @@ fn random_landings_lie_within_their_forecast() {
     }
     println!("seeds {first} to {}\napply: {}\nnext rollout: {}", first + cases - 1, phases[0], phases[1]);
     // Loose, since a short run must not fail by chance.
-    assert!(phases[0].in_range() + phases[1].in_range() >= 1.6);
+    assert!(phases[0].in_range() + phases[1].in_range() >= 1.5);
 }

@@ -64,6 +64,7 @@ fn a_rule_that_the_scheduler_defeated_is_found_and_one_that_held_is_not() {
         ("soft-anti-affinity-counts-old-pods", &[]),
         ("soft-zone-spread-counts-old-pods", &["drifts-after-rollout"]),
         ("hard-zone-spread-counts-old-pods", &["drifts-after-rollout"]),
+        ("landing-43", &["drifts-after-rollout"; 2]),
         ("hard-zone-spread-per-revision", &[]),
         ("one-normal-rest-spot", &[]),
         ("no-rules-one-zone-busy", &[]),

@@ -4,11 +4,17 @@ use super::edit::{self, Edit, Site};
 use super::finding::{Finding, Fix};
 use super::wording::landing as wording;
 use super::{fixes, rules};
+use crate::cluster::labels::{Selector, Text};
+use crate::cluster::pod_spec::PodTerm;
+use crate::cluster::workload::Template;
 use crate::placement::budget::Budget;
 use crate::placement::scheduler::Preference;
 use crate::policy::assessment::Assessor;
 use crate::policy::assessment::aims::{Aim, EvenOver, Miss, aims_of};
-use crate::workloads::landing::{Course, EXPLAINED_RUNS, Lander};
+use crate::workloads::landing::{Course, Lander};
+
+/// A workload that misses nothing in these is not played further, since an audit has thousands.
+const FIRST_RUNS: usize = 16;
 
 fn aims(assessor: &Assessor, heeds_spread: bool) -> Vec<Aim> {
     assessor.today.simulation().map(|simulation| aims_of(simulation, heeds_spread)).unwrap_or_default()
@@ -26,8 +32,7 @@ pub fn findings(assessor: &Assessor) -> Vec<Finding> {
     }
     let misses = assessor.land(|lander| {
         let mut runs = lander.courses();
-        let mut courses: Vec<_> = runs.by_ref().take(EXPLAINED_RUNS).collect();
-        // Most workloads miss nothing, and an audit has thousands.
+        let mut courses: Vec<_> = runs.by_ref().take(FIRST_RUNS).collect();
         aims.iter().find(|aim| !aim.misses(lander, &courses).is_empty())?;
         courses.extend(runs);
         Some(aims.iter().map(|aim| common_miss(aim, lander, &courses)).collect::<Vec<_>>())
@@ -36,9 +41,10 @@ pub fn findings(assessor: &Assessor) -> Vec<Finding> {
     let met: Vec<_> = aims.iter().zip(&misses).filter(|(_, miss)| miss.is_none()).map(|(aim, _)| aim).collect();
     let finding = |(aim, miss): (&Aim, &Option<Miss>)| {
         let finding = wording::missed(assessor, aim, miss.as_ref()?);
-        let fixes = candidates(assessor, aim)
-            .into_iter()
-            .filter_map(|(edits, advice)| better(assessor, aim, &met, &edits, advice));
+        let first_better = |variants: Vec<Candidate>| {
+            variants.into_iter().find_map(|(edits, advice)| better(assessor, aim, &met, &edits, advice))
+        };
+        let fixes = candidates(assessor, aim).into_iter().filter_map(first_better);
         Some(Finding { fixes: fixes.collect(), at: path_of(aim).into(), ..finding.quiet() })
     };
     aims.iter().zip(&misses).filter_map(finding).collect()
@@ -84,15 +90,48 @@ fn path_of(aim: &Aim) -> String {
 
 type Candidate = (Vec<Edit>, String);
 
-/// Soft ones first, since they cannot keep a pod Pending.
-fn candidates(assessor: &Assessor, aim: &Aim) -> Vec<Candidate> {
-    match &aim.even {
+/// Each fix in its variants, smallest first. The soft fix comes before the hard one, which can keep a pod Pending.
+fn candidates(assessor: &Assessor, aim: &Aim) -> [Vec<Candidate>; 2] {
+    let own = match &aim.even {
         Some(even) => to_even_out(assessor, aim, even),
         None => to_prevail(assessor, aim.preference),
-    }
+    };
+    let already = site_of(aim).filter(|_| aim.even.is_some());
+    let others: Vec<_> =
+        counting_outgoing(assessor).into_iter().filter(|&site| Some(site) != already).map(Edit::PerRevision).collect();
+    let revision_key = assessor.workload().api().revision_key;
+    let with_others =
+        |(edits, advice): &Candidate| ([&others[..], edits].concat(), wording::and_to_the_others(advice, revision_key));
+    own.map(|candidate| {
+        let wider = candidate.as_ref().filter(|_| !others.is_empty()).map(with_others);
+        candidate.into_iter().chain(wider).collect()
+    })
 }
 
-fn to_even_out(assessor: &Assessor, aim: &Aim, even: &EvenOver) -> Vec<Candidate> {
+/// The author's soft rules and spreads that also count the outgoing revision's pods.
+fn counting_outgoing(assessor: &Assessor) -> Vec<Site> {
+    let workload = assessor.workload();
+    let Template { labels, spec } = &*workload.template;
+    let overlaps = assessor.controller().drifts(assessor.plan());
+    let counts = |selector: &Option<Selector>, label_keys: &[Text]| {
+        overlaps
+            && selector.as_ref().is_some_and(|selector| selector.matches(labels))
+            && label_keys.iter().all(|key| key != workload.api().revision_key)
+    };
+    let term_counts = |(_, term): &(usize, &PodTerm)| counts(&term.label_selector, &term.match_label_keys);
+    let spreads = spec.topology_spread_constraints.iter().enumerate().filter(|_| !assessor.has_injected_spread());
+    let spreads = spreads.filter(|(_, spread)| counts(&spread.label_selector, &spread.match_label_keys));
+    let apart = spec
+        .preferred_anti_affinity()
+        .enumerate()
+        .filter(term_counts)
+        .map(|(index, _)| Site::PreferredAntiAffinity(index));
+    let near =
+        spec.preferred_affinity().enumerate().filter(term_counts).map(|(index, _)| Site::PreferredAffinity(index));
+    spreads.map(|(index, _)| Site::Spread(index)).chain(apart).chain(near).collect()
+}
+
+fn to_even_out(assessor: &Assessor, aim: &Aim, even: &EvenOver) -> [Option<Candidate>; 2] {
     let workload = assessor.workload();
     let revision_key = workload.api().revision_key;
     let per_revision = site_of(aim).filter(|_| even.counts_outgoing).map(Edit::PerRevision);
@@ -111,10 +150,10 @@ fn to_even_out(assessor: &Assessor, aim: &Aim, even: &EvenOver) -> Vec<Candidate
             ))
         }
     };
-    soft.into_iter().chain(hard).collect()
+    [soft, hard]
 }
 
-fn to_prevail(assessor: &Assessor, preference: Preference) -> Vec<Candidate> {
+fn to_prevail(assessor: &Assessor, preference: Preference) -> [Option<Candidate>; 2] {
     let workload = assessor.workload();
     let spec = &workload.template.spec;
     let has_no_spread = spec.topology_spread_constraints.is_empty() || assessor.has_injected_spread();
@@ -135,7 +174,7 @@ fn to_prevail(assessor: &Assessor, preference: Preference) -> Vec<Candidate> {
         }
         _ => None,
     };
-    gentle.into_iter().chain(required.map(|edit| (vec![edit], wording::require_it()))).collect()
+    [gentle, required.map(|edit| (vec![edit], wording::require_it()))]
 }
 
 /// The fix, if its rollouts complete, it meets the aim, and it spoils none that is `met` now.

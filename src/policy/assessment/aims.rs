@@ -13,7 +13,7 @@ use crate::workloads::{Phase, Plan, Simulation, controller_of};
 /// Rules beyond this many are not looked at.
 const MOST_AIMS: usize = 8;
 /// An aim is missed when one run in this many misses it.
-const ONE_RUN_IN: usize = 4;
+const ONE_RUN_IN: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Aim {

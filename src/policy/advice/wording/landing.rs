@@ -153,6 +153,10 @@ pub fn add_label_keys(key: &str) -> String {
     format!("add matchLabelKeys: [{key}]")
 }
 
+pub fn and_to_the_others(advice: &str, key: &str) -> String {
+    format!("{advice}; and give its other rules about its own pods matchLabelKeys: [{key}]")
+}
+
 pub fn harden(revision_key: Option<&str>) -> String {
     let keys = revision_key.map(|key| format!(", matchLabelKeys: [{key}]")).unwrap_or_default();
     format!("set whenUnsatisfiable: DoNotSchedule{keys} and nodeTaintsPolicy: Honor, so that a pod waits for its place")
