@@ -77,6 +77,15 @@ fn a_rule_that_the_scheduler_defeated_is_found_and_one_that_held_is_not() {
 }
 
 #[test]
+fn a_drift_for_lack_of_room_says_so_and_its_fix_frees_the_room() {
+    let case = recorded("landing-43");
+    let report = checked(&case.cluster, &case.workload);
+    let finding = landing_findings(&report)[0];
+    assert!(text(&finding["message"]).ends_with("Some node has no room for a new pod while its old ones run."));
+    assert!(text(&finding["fixes"][0]).contains("and set maxUnavailable: "), "{finding}");
+}
+
+#[test]
 fn each_fix_of_a_landing_removes_its_finding_and_completes() {
     let mut fixes = 0;
     for (cluster, workload) in (0..40).map(draw) {

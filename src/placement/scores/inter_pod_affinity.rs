@@ -5,6 +5,7 @@ use super::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
 use crate::cluster::nodes::Nodes;
 use crate::cluster::pod_spec::PodTerm;
 use crate::cluster::topology::{NodeId, Topology};
+use crate::placement::budget::cost;
 use crate::placement::filters::inter_pod_affinity::matches;
 
 /// The weights that gather in the domains of one key.
@@ -26,7 +27,8 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>>
     let mut plugin = of_own_terms(scoring, |_| true);
     let context = &scoring.model.context;
     let labels = &scoring.pod().shape.labels;
-    for group in context.others(context.cluster.pods.possible_swayers(context.namespace)) {
+    let swayers = context.others(context.cluster.pods.possible_swayers(context.namespace));
+    for group in swayers.take_while(|group| context.can_afford(cost::TERM_MATCH * group.shape.sways.len())) {
         for (weight, term) in &group.shape.sways {
             if term.selects(labels) && term.reaches(&group.namespace, context.namespace, &context.namespace_labels) {
                 plugin.add_others(term, *weight, group.seats());

@@ -11,6 +11,7 @@ use crate::placement::budget::Budget;
 use crate::placement::scheduler::Preference;
 use crate::policy::assessment::Assessor;
 use crate::policy::assessment::aims::{Aim, EvenOver, Miss, aims_of};
+use crate::workloads::landing::run::Notes;
 use crate::workloads::landing::{Course, Lander};
 
 /// A workload that misses nothing in these is not played further, since an audit has thousands.
@@ -63,7 +64,8 @@ pub fn warnings(assessor: &Assessor, has_injected_spread: bool) -> Vec<Finding> 
     }
     let missed = assessor.land(|lander| {
         let mut last = None;
-        for ending in lander.applies(Budget::FIXES) {
+        let notes = if spec.preferred_nodes().is_empty() { Notes::None } else { Notes::Upsets };
+        for ending in lander.applies(Budget::FIXES, notes) {
             let ending = last.insert(ending?);
             aims.retain(|aim| aim.is_wholly_missed(lander, ending));
             aims.first()?;
@@ -177,16 +179,21 @@ fn to_prevail(assessor: &Assessor, preference: Preference) -> [Option<Candidate>
     [gentle, required.map(|edit| (vec![edit], wording::require_it()))]
 }
 
-/// The fix, if its rollouts complete, it meets the aim, and it spoils none that is `met` now.
+/// The fix with the strategy that it needs, if its rollouts complete, it meets the aim, and it spoils none that is `met` now.
 fn better(assessor: &Assessor, aim: &Aim, met: &[&Aim], edits: &[Edit], advice: String) -> Option<Fix> {
-    let fix = assessor.context.budget.limited(Budget::FIXES, || fixes::checked(assessor, edits, advice, None))?;
-    let effect = assessor.land_edited(&edit::apply(assessor.workload(), edits).0, |lander| {
+    let workload = assessor.workload();
+    let needed = assessor.about_edited(&edit::apply(workload, edits).0, |edited| edited.strategy_to_complete());
+    let edits: Vec<_> = edits.iter().cloned().chain(needed.map(Edit::Strategy)).collect();
+    let advice = needed.map_or(advice.clone(), |strategy| wording::and_the_strategy(&advice, workload, strategy));
+    let fix = assessor.context.budget.limited(Budget::FIXES, || fixes::checked(assessor, &edits, advice, None))?;
+    let effect_of = |lander: &Lander| {
         let courses: Vec<_> = lander.courses().collect();
         let worst = aim.misses(lander, &courses).into_iter().max_by_key(|miss| miss.missed);
         let is_better = courses.iter().all(|course| course.next_rollout.is_some())
             && !worst.as_ref().is_some_and(Miss::is_common)
             && met.iter().all(|other| common_miss(other, lander, &courses).is_none());
         is_better.then(|| wording::effect(aim, worst.as_ref()))
-    })?;
+    };
+    let effect = assessor.about_edited(&edit::apply(workload, &edits).0, |edited| edited.land(effect_of))?;
     Some(Fix { effect: Some(effect), ..fix })
 }

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use crate::cluster::labels::Text;
 use crate::cluster::pod_spec::{PodTerm, Unsatisfiable};
 use crate::cluster::topology::{DomainId, NodeId, Topology};
+use crate::placement::constraints::Resident;
 use crate::placement::filters::{inter_pod_affinity, node_affinity};
 use crate::placement::scheduler::{Preference, Upset};
 use crate::workloads::landing::{Course, EXPLAINED_RUNS, Ending, Lander};
@@ -110,6 +111,15 @@ impl<'l> Evenness<'l> {
         counts
     }
 
+    /// Whether some domain takes no pod of the next rollout while the apply's stand on these nodes.
+    fn is_filled_by(&self, simulation: &Simulation, nodes: &[NodeId]) -> bool {
+        let pod_type = simulation.incoming(Phase::Apply);
+        let mut outgoing: Vec<_> = nodes.iter().map(|&node| Resident { node, pod_type }).collect();
+        outgoing.sort_unstable();
+        let takers = simulation.model.takers(simulation.incoming(Phase::NextRollout), &outgoing, &[], None);
+        self.domains.iter().any(|&domain| !self.topology.domain(domain).meets(&takers))
+    }
+
     /// Those of a placement that the nodes allow.
     pub fn evenest(&self, lander: &Lander) -> Option<Vec<u32>> {
         Some(self.counts(&lander.evenest(self.topology)?))
@@ -129,6 +139,8 @@ pub struct Miss {
     /// For an even aim: the pods by domain in the commonest miss, and as the nodes allow.
     pub counts: Vec<u32>,
     pub evenest: Vec<u32>,
+    /// In the next rollout, the outgoing pods fill some domain.
+    pub is_crowded_out: bool,
 }
 
 impl Miss {
@@ -146,9 +158,11 @@ impl Aim {
     pub fn misses(&self, lander: &Lander, courses: &[Course]) -> Vec<Miss> {
         let in_phase = |phase| {
             let endings: Vec<_> = courses.iter().filter_map(|course| course.ending(phase)).collect();
+            let before =
+                courses.iter().find_map(|course| course.apply.as_ref()).filter(|_| phase == Phase::NextRollout);
             let miss = match &self.even {
                 _ if endings.iter().all(|ending| ending.picks.count == 0) => None,
-                Some(even) => self.uneven(even, lander, phase, &endings),
+                Some(even) => self.uneven(even, lander, phase, &endings, before),
                 None => self.outscored(phase, &endings[..endings.len().min(EXPLAINED_RUNS)]),
             };
             miss.filter(|miss| miss.missed > 0)
@@ -159,10 +173,25 @@ impl Aim {
     fn outscored(&self, phase: Phase, endings: &[&Ending]) -> Option<Miss> {
         let upsets: Vec<_> = endings.iter().filter_map(|ending| upset_of(self, ending)).collect();
         let upset = Some(*upsets.first()?);
-        Some(Miss { phase, missed: upsets.len(), runs: endings.len(), upset, counts: Vec::new(), evenest: Vec::new() })
+        Some(Miss {
+            phase,
+            missed: upsets.len(),
+            runs: endings.len(),
+            upset,
+            counts: Vec::new(),
+            evenest: Vec::new(),
+            is_crowded_out: false,
+        })
     }
 
-    fn uneven(&self, even: &EvenOver, lander: &Lander, phase: Phase, endings: &[&Ending]) -> Option<Miss> {
+    fn uneven(
+        &self,
+        even: &EvenOver,
+        lander: &Lander,
+        phase: Phase,
+        endings: &[&Ending],
+        before: Option<&Ending>,
+    ) -> Option<Miss> {
         let evenness = Evenness::over(lander.simulation, &even.key).filter(|_| !lander.is_held_by_volumes())?;
         let evenest = OnceCell::new();
         let is_uneven = |counts: &[u32]| {
@@ -177,7 +206,15 @@ impl Aim {
         let upset = missed.iter().find_map(|(_, upset)| *upset);
         missed.sort_by(|(first, _), (second, _)| first.cmp(second));
         let counts = missed.chunk_by(|a, b| a.0 == b.0).max_by_key(|alike| alike.len())?[0].0.clone();
-        Some(Miss { phase, missed: missed.len(), runs: endings.len(), upset, counts, evenest: evenest.into_inner()?? })
+        Some(Miss {
+            phase,
+            missed: missed.len(),
+            runs: endings.len(),
+            upset,
+            counts,
+            evenest: evenest.into_inner()??,
+            is_crowded_out: before.is_some_and(|before| evenness.is_filled_by(lander.simulation, &before.nodes)),
+        })
     }
 
     /// Whether an apply puts every replica in one domain, or none on the preferred nodes, though the nodes allow better.

@@ -129,10 +129,19 @@ impl<'a> Assessor<'a> {
         with_lander(simulation, self.plan(), ask)
     }
 
-    /// The same for another version of the workload, on a budget of its own.
-    pub fn land_edited<T>(&self, workload: &Workload, ask: impl FnOnce(&Lander) -> Option<T>) -> Option<T> {
+    /// Asks about another version of the workload, on a budget of its own.
+    pub fn about_edited<T>(&self, workload: &Workload, ask: impl FnOnce(&Assessor) -> T) -> T {
         let context = Context { budget: &Budget::new(Budget::FULL), ..self.context };
-        Assessor::new(context, workload, self.previous(), &GrowthCell::default()).land(ask)
+        ask(&Assessor::new(context, workload, self.previous(), &GrowthCell::default()))
+    }
+
+    /// The smallest change that makes its rollouts complete while some replica serves. `None` if they do already.
+    pub fn strategy_to_complete(&self) -> Option<Strategy> {
+        let plan = self.plan();
+        let limits = StrategyLimits { gentle: false, least_surge: Some(0), as_percentage: false };
+        let is_needed = !self.forecast(plan).all_complete();
+        let smallest = is_needed.then(|| self.smallest_strategy(plan, limits, Forecast::all_complete))?;
+        smallest.filter(|strategy| strategy.unavailable(plan.replicas) < plan.replicas)
     }
 
     /// Whether its spread constraints are those that the webhook injected into one of its revisions.

@@ -3,7 +3,7 @@
 
 pub mod run;
 
-use run::{Picks, Player, Run};
+use run::{Notes, Picks, Player, Run};
 
 use super::controller_of;
 use super::forecast::Phase;
@@ -83,7 +83,12 @@ impl Lander<'_, '_> {
     /// Each is played when it is asked for, and is the same every time.
     pub fn courses(&self) -> impl Iterator<Item = Course> {
         (0..self.runs()).map(|seed| {
-            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, seed < EXPLAINED_RUNS);
+            let notes = match seed {
+                0 => Notes::UpsetsAndFirstScores,
+                1..EXPLAINED_RUNS => Notes::Upsets,
+                _ => Notes::None,
+            };
+            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, notes);
             let apply = self.play(&mut run, Phase::Apply);
             let next_rollout = apply.as_ref().and_then(|_| self.play(&mut run, Phase::NextRollout));
             Course { apply, next_rollout }
@@ -91,13 +96,13 @@ impl Lander<'_, '_> {
     }
 
     /// The apply alone, in as many runs as these steps allow, and in none if they allow too few.
-    pub fn applies(&self, steps: u64) -> impl ExactSizeIterator<Item = Option<Ending>> {
+    pub fn applies(&self, steps: u64, notes: Notes) -> impl Iterator<Item = Option<Ending>> {
         let to_explain = u64::from(self.plan.replicas) * self.simulation.question.nodes.count() as u64;
         let each = steps_of_a_run(self.simulation, self.plan) + to_explain;
         let runs = Some(RUNS.min((steps / each) as usize)).filter(|&runs| runs >= EXPLAINED_RUNS).unwrap_or(0);
         (0..runs).map(move |seed| {
             self.simulation.question.budget.spend(each as usize).ok()?;
-            self.play(&mut Run::new(self.simulation, &self.scheduler, seed as u64, true), Phase::Apply)
+            self.play(&mut Run::new(self.simulation, &self.scheduler, seed as u64, notes), Phase::Apply)
         })
     }
 
@@ -109,7 +114,7 @@ impl Lander<'_, '_> {
     /// Where the pods end if one is evicted from each of these nodes, each after the one before it is replaced.
     pub fn after_evictions(&self, from: &[NodeId]) -> impl Iterator<Item = Option<Ending>> {
         (0..self.runs().min(2 * EXPLAINED_RUNS)).map(move |seed| {
-            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, false);
+            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, Notes::None);
             let mut ending = None;
             for &node in from {
                 run.delete(run.pods.iter().position(|pod| pod.node == Some(node))?);

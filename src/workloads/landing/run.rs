@@ -70,19 +70,26 @@ pub struct Picks {
     pub upsets: Vec<Upset>,
 }
 
+/// How much a run notes of its picks. Each step takes a look at every node.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Notes {
+    None,
+    Upsets,
+    UpsetsAndFirstScores,
+}
+
 pub struct Run<'r, 's, 'a> {
     scheduler: &'r Scheduler<'s, 'a>,
     pub pods: Vec<RunPod>,
     pub random: fastrand::Rng,
     pub now: u64,
     pub picks: Picks,
-    /// Whether to note why, which takes a look at every node.
-    explains: bool,
+    notes: Notes,
     cursor: usize,
 }
 
 impl<'r, 's, 'a> Run<'r, 's, 'a> {
-    pub fn new(simulation: &Simulation, scheduler: &'r Scheduler<'s, 'a>, seed: u64, explains: bool) -> Self {
+    pub fn new(simulation: &Simulation, scheduler: &'r Scheduler<'s, 'a>, seed: u64, notes: Notes) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let can_be_made = |pod: PodTypeId| simulation.model.own.types[pod as usize].admitted.is_some();
         let pods = simulation.revisions.pods.iter().filter_map(|pod| {
@@ -109,7 +116,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         });
         // Other workloads' pods move the start of the scheduler's search.
         let cursor = random.u32(..) as usize;
-        Self { scheduler, pods: pods.collect(), random, now: 0, picks: Picks::default(), explains, cursor }
+        Self { scheduler, pods: pods.collect(), random, now: 0, picks: Picks::default(), notes, cursor }
     }
 
     fn after(&mut self, delay: Range<u64>) -> Option<u64> {
@@ -191,8 +198,10 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         let ranking = scheduler.rank(pod, &own, scheduler.sample(&feasible, &mut self.cursor));
         let picked = ranking.pick(&mut self.random)?;
         self.picks.count += 1;
-        if self.explains {
+        if self.notes == Notes::UpsetsAndFirstScores {
             self.picks.first.get_or_insert_with(|| scheduler.rank(pod, &own, ids(&feasible).collect()));
+        }
+        if self.notes >= Notes::Upsets {
             scheduler.note_upsets(pod, &own, &feasible, &ranking, picked, &mut self.picks.upsets);
         }
         Some(ranking.nodes[picked])

@@ -3,7 +3,10 @@
 use std::cmp::Ordering;
 use std::fmt::Display;
 
+use super::strategy;
 use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
+use crate::cluster::strategy::Strategy;
+use crate::cluster::workload::Workload;
 use crate::placement::scheduler::{Margin, Preference, Upset};
 use crate::placement::scores::Plugin;
 use crate::policy::advice::finding::{Code, Finding, counted};
@@ -114,6 +117,9 @@ pub fn missed(assessor: &Assessor, aim: &Aim, miss: &Miss) -> Finding {
     } else if let Some(upset) = &miss.upset {
         finding.add_sentence(&why(assessor, upset));
     }
+    if let Some(even) = aim.even.as_ref().filter(|_| miss.is_crowded_out) {
+        finding.add_sentence(&format!("Some {} has no room for a new pod while its old ones run.", domain(&even.key)));
+    }
     if aim.preference == Preference::Nodes && workload.template.spec.preferred_nodes().len() > 1 {
         finding.add_sentence("Weights rank the nodes for each pod, and are not shares of the replicas.");
     }
@@ -155,6 +161,14 @@ pub fn add_label_keys(key: &str) -> String {
 
 pub fn and_to_the_others(advice: &str, key: &str) -> String {
     format!("{advice}; and give its other rules about its own pods matchLabelKeys: [{key}]")
+}
+
+pub fn and_the_strategy(advice: &str, workload: &Workload, changed: Strategy) -> String {
+    format!(
+        "{advice}; and set {}, with which {}",
+        strategy::differences(workload.strategy, changed),
+        strategy::serving(workload, changed)
+    )
 }
 
 pub fn harden(revision_key: Option<&str>) -> String {

@@ -23,8 +23,7 @@ use crate::policy::advice::wording::wishes::{self as wording, Promises, Share};
 use crate::policy::assessment::autoscalers::autoscalers_of;
 use crate::policy::assessment::wishes::{Label, Wish, skew_that_keeps};
 use crate::policy::settings::Settings;
-use crate::workloads::strategy_search::StrategyLimits;
-use crate::workloads::{Forecast, Verdict};
+use crate::workloads::Verdict;
 
 /// A manifest and the cluster that it would be applied to.
 pub struct Subject<'a> {
@@ -173,12 +172,7 @@ impl Subject<'_> {
                     .today
                     .simulation()
                     .map_or_else(|| nodes.all().clone(), |simulation| usable_nodes(nodes, simulation.pod()));
-                let plan = assessor.plan();
-                let limits = StrategyLimits { gentle: false, least_surge: Some(0), as_percentage: false };
-                let is_needed = !wishes.is_empty() && !assessor.forecast(plan).all_complete();
-                let better =
-                    is_needed.then(|| assessor.smallest_strategy(plan, limits, Forecast::all_complete)).flatten();
-                let better = better.filter(|strategy| strategy.unavailable(plan.replicas) < plan.replicas);
+                let better = (!wishes.is_empty()).then(|| assessor.strategy_to_complete()).flatten();
                 let landing = (!wishes.is_empty()).then(|| Landing::of(assessor, &keys)).flatten();
                 seen = Some((assessor.workload().clone(), usable, landing, better));
             })?;
