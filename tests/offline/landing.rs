@@ -229,6 +229,23 @@ fn admission_warns_only_of_the_worst_case() {
 }
 
 #[test]
+fn the_spread_that_the_webhook_injected_is_not_held_against_the_author() {
+    let shunned = node(1).spec(json!({"taints": [{"key": "retiring", "effect": "PreferNoSchedule"}]}));
+    let cluster = [node(0), shunned];
+    let web = deployment("web", 2);
+    let admission = admit(&engine(&cluster, &[]), &web, None);
+    assert_eq!(admission.codes(), ["spread-injected"]);
+
+    let constraints = &admission.stored["spec"]["template"]["spec"]["topologySpreadConstraints"];
+    let written = web.clone().pod(json!({"topologySpreadConstraints": constraints}));
+    assert_eq!(landing_codes(&checked(&cluster, &written)), ["lands-uneven"]);
+
+    let later = [cluster.to_vec(), running(&admission.stored, "one", &[0, 0])].concat();
+    assert_eq!(landing_codes(&checked(&later, &web.image("2"))), [""; 0]);
+    assert_eq!(landing_codes(&run_on(&later, "audit -o json").json()["workloads"][0]), [""; 0]);
+}
+
+#[test]
 fn audit_evens_out_a_pile_by_a_restart_or_else_by_the_fewest_evictions() {
     let audited =
         |objects: &[&[Value]]| run_on(&objects.concat(), "audit --spread off -o json").json()["workloads"][0].take();

@@ -87,15 +87,19 @@ impl Promises {
         fewest: u32,
     ) {
         let each = domain(wish.key());
-        let scale_down = "A scale-down, which deletes pods without regard to spread. The next rollout mends that.";
+        let has_volumes = workload.stateful.as_ref().is_some_and(|stateful| !stateful.claim_templates.is_empty());
+        let scale_down = format!(
+            "A scale-down, which deletes pods without regard to spread. {}",
+            if has_volumes { "Their volumes may then hold the rest in place." } else { "The next rollout mends that." }
+        );
         match wish {
             Wish::OnePer(_) => {
                 self.guaranteed.push(format!("No two replicas of a revision share a {each}."));
-                self.breaks(format!("More replicas than there is a {each} with room for: the rest stay Pending."));
+                self.breaks(format!("A replica that finds no free {each}, as after a scale-up: it stays Pending."));
             }
             Wish::EvenOver(_) => {
                 self.guaranteed.push(format!("The counts per {each} differ by at most one, after every rollout too."));
-                self.breaks(scale_down.into());
+                self.breaks(scale_down);
                 self.breaks(format!("A full {each}: pods stay Pending rather than go elsewhere."));
             }
             Wish::AtLeast(_, label) if are_all_there => {
@@ -108,7 +112,7 @@ impl Promises {
                 self.guaranteed.push(format!(
                     "At least {least} on {nodes}, after every rollout too, and as many on each other {each}."
                 ));
-                self.breaks(scale_down.into());
+                self.breaks(scale_down);
                 self.breaks(format!("Fewer than {}, or a new {each}: run place again.", counted(fewest, "replica")));
                 self.breaks(format!(
                     "No room on some {each}: pods stay Pending. With no node left, it no longer counts."
