@@ -110,12 +110,16 @@ impl Inputs {
         &self.documents[input.document]
     }
 
+    /// The error for a manifest that the API server would reject, with its file and line.
+    pub fn rejection(&self, input: &InputWorkload, Invalid { at, why }: Invalid) -> anyhow::Error {
+        anyhow!("{}: {} is invalid: {why}", self.document(input).place(at), input.object)
+    }
+
     /// What an apply would meet, were the workload's manifest `manifest`. `inspect` sees it as it was judged.
     pub fn check(&self, input: &InputWorkload, manifest: &Value, inspect: impl FnOnce(&Assessor)) -> Result<Report> {
         let InputWorkload { kind, object, stored, .. } = input;
         let report = check(&self.cluster, &self.settings, *kind, &object.namespace, manifest, stored.as_ref(), inspect);
-        let mut report = report
-            .map_err(|Invalid { at, why }| anyhow!("{}: {object} is invalid: {why}", self.document(input).place(at)))?;
+        let mut report = report.map_err(|invalid| self.rejection(input, invalid))?;
         input.decode().iter().for_each(|workload| excuse_companions(&mut report, workload, &self.newcomers));
         Ok(report)
     }

@@ -2,13 +2,12 @@
 
 use std::io::Write;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
 use super::inputs::{InputOptions, InputWorkload, Inputs};
 use super::output::text;
 use crate::cluster::labels::Text;
 use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
-use crate::policy::admission::Invalid;
 use crate::policy::assessment::wishes::{Label, Wish};
 use crate::policy::offline::place::{Placement, Subject, place};
 use crate::source::editing::{self, Change};
@@ -91,8 +90,7 @@ pub fn run(options: PlaceOptions, out: &mut dyn Write) -> Result<bool> {
         manifest: &document.value,
         stored: stored.as_ref(),
     };
-    let placement = place(&subject, &wishes)
-        .map_err(|Invalid { at, why }| anyhow!("{}: {object} is invalid: {why}", document.place(at)))?;
+    let placement = place(&subject, &wishes).map_err(|invalid| inputs.rejection(input, invalid))?;
     if let Placement::Found { manifest, .. } = &placement {
         let files = editing::edit_files(&inputs.documents, &[Change { document, wanted: manifest.clone() }])?;
         if options.in_place {

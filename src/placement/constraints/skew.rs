@@ -24,6 +24,11 @@ impl DomainCounts {
         self.total += 1;
     }
 
+    /// Adds the pods on these nodes, as far as the nodes are eligible.
+    pub fn add_eligible(&mut self, topology: &Topology, eligible: &NodeSet, nodes: impl Iterator<Item = NodeId>) {
+        nodes.filter(|&node| eligible.contains(node as usize)).for_each(|node| self.add(topology, node));
+    }
+
     pub fn get(&self, domain: DomainId) -> u64 {
         self.by_domain.get(domain as usize).copied().map_or(0, u64::from)
     }
@@ -81,7 +86,7 @@ impl<'a> SpreadDomains<'a> {
 
     /// Adds the pods on these nodes, as far as the nodes are eligible.
     pub fn tally(&self, nodes: impl Iterator<Item = NodeId>, counts: &mut DomainCounts) {
-        nodes.filter(|&node| self.eligible.contains(node as usize)).for_each(|node| counts.add(self.topology, node));
+        counts.add_eligible(self.topology, &self.eligible, nodes);
     }
 }
 

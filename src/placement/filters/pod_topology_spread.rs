@@ -81,7 +81,7 @@ fn count_others(
     let Some(selector) = written.selector_for(&pod.shape.labels) else { return counts };
     for group in context.others(context.cluster.pods.matching(context.namespace, &selector)) {
         context.note_reach(&pod.shape, group, true);
-        group.seats().filter(|&node| eligible.contains(node as usize)).for_each(|node| counts.add(topology, node));
+        counts.add_eligible(topology, eligible, group.seats());
     }
     counts
 }

@@ -59,7 +59,7 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>>
         let groups = selector.iter().flat_map(|selector| context.cluster.pods.matching(context.namespace, selector));
         let mut others = DomainCounts::default();
         let seats = context.others(groups).flat_map(|group| group.seats());
-        seats.filter(|&node| eligible.contains(node as usize)).for_each(|node| others.add(topology, node));
+        others.add_eligible(topology, &eligible, seats);
         let counted = scoring
             .model
             .own
@@ -90,9 +90,7 @@ impl Score for PodTopologySpread<'_> {
         for spread in &self.constraints {
             let mut counts = spread.others.clone();
             let counted = Resident::nodes_of(&own.staying, spread.counted);
-            counted
-                .filter(|&node| spread.eligible.contains(node as usize))
-                .for_each(|node| counts.add(spread.topology, node));
+            counts.add_eligible(spread.topology, &spread.eligible, counted);
             let weight = ((spread.domains_among(nodes.iter().copied().filter(is_scored)) + 2) as f64).ln();
             for (sum, &node) in crowding.iter_mut().zip(nodes) {
                 if let Some(domain) = spread.topology.domain_of(node) {

@@ -10,7 +10,7 @@ use crate::cluster::workload::Template;
 use crate::placement::budget::Budget;
 use crate::placement::scheduler::Preference;
 use crate::policy::assessment::Assessor;
-use crate::policy::assessment::aims::{Aim, EvenOver, Miss, aims_of};
+use crate::policy::assessment::aims::{Aim, EvenOver, Miss, aims_of, counts_outgoing};
 use crate::workloads::landing::run::Notes;
 use crate::workloads::landing::{Course, Lander};
 
@@ -114,11 +114,8 @@ fn candidates(assessor: &Assessor, aim: &Aim) -> [Vec<Candidate>; 2] {
 fn counting_outgoing(assessor: &Assessor) -> Vec<Site> {
     let workload = assessor.workload();
     let Template { labels, spec } = &*workload.template;
-    let overlaps = assessor.controller().drifts(assessor.plan());
     let counts = |selector: &Option<Selector>, label_keys: &[Text]| {
-        overlaps
-            && selector.as_ref().is_some_and(|selector| selector.matches(labels))
-            && label_keys.iter().all(|key| key != workload.api().revision_key)
+        selector.as_ref().is_some_and(|selector| selector.matches(labels)) && counts_outgoing(workload, label_keys)
     };
     let term_counts = |(_, term): &(usize, &PodTerm)| counts(&term.label_selector, &term.match_label_keys);
     let spreads = spec.topology_spread_constraints.iter().enumerate().filter(|_| !assessor.has_injected_spread());

@@ -11,6 +11,7 @@ use crate::cluster::pods::Group;
 use crate::placement::budget::cost;
 use crate::placement::filters::{inter_pod_affinity, node_affinity};
 use crate::policy::assessment::Assessor;
+use crate::policy::assessment::aims::counts_outgoing;
 use crate::workloads::Simulation;
 
 /// Rules beyond this many are not looked at, and a message lists no more.
@@ -186,12 +187,7 @@ impl Linter<'_, '_> {
             self.report(Code::SelectorTooBroad, what, fix, !rule.is_required);
         }
         let key = workload.api().revision_key;
-        let overlaps = self.assessor.controller().drifts(self.assessor.plan());
-        if thorough
-            && overlaps
-            && !matches!(rule.site, Site::AntiAffinity(_))
-            && !label_keys.iter().any(|held| held == key)
-        {
+        if thorough && !matches!(rule.site, Site::AntiAffinity(_)) && counts_outgoing(workload, label_keys) {
             let what = format!(
                 "its {name} on {} counts the outgoing revision, so the spread can drift with each rollout",
                 rule.key

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use crate::cluster::labels::Text;
 use crate::cluster::pod_spec::{PodTerm, Unsatisfiable};
 use crate::cluster::topology::{DomainId, NodeId, Topology};
+use crate::cluster::workload::Workload;
 use crate::placement::constraints::Resident;
 use crate::placement::filters::{inter_pod_affinity, node_affinity};
 use crate::placement::scheduler::{Preference, Upset};
@@ -34,6 +35,12 @@ pub struct EvenOver {
     pub counts_outgoing: bool,
 }
 
+/// Whether a rule about the workload's own pods, with these `matchLabelKeys`, counts old pods that a rollout then deletes.
+pub fn counts_outgoing(workload: &Workload, label_keys: &[Text]) -> bool {
+    controller_of(workload).drifts(Plan::of(workload))
+        && label_keys.iter().all(|key| key != workload.api().revision_key)
+}
+
 /// `heeds_spread` is false where the constraints are the webhook's and not the author's.
 pub fn aims_of(simulation: &Simulation, heeds_spread: bool) -> Vec<Aim> {
     let workload = simulation.question.workload;
@@ -45,9 +52,6 @@ pub fn aims_of(simulation: &Simulation, heeds_spread: bool) -> Vec<Aim> {
             && context.can_afford_a_scan(term)
             && context.others(inter_pod_affinity::matches(context.cluster, context.namespace, term)).next().is_none()
     };
-    let overlaps = controller_of(workload).drifts(Plan::of(workload));
-    let counts_outgoing =
-        |label_keys: &[Text]| overlaps && label_keys.iter().all(|key| key != workload.api().revision_key);
 
     let draws = |preference| Aim { preference, index: 0, even: None };
     let nodes = pod.spec.preferred_nodes().first().map(|_| draws(Preference::Nodes));
@@ -58,7 +62,7 @@ pub fn aims_of(simulation: &Simulation, heeds_spread: bool) -> Vec<Aim> {
             key: spread.topology_key.clone(),
             max_skew: spread.max_skew,
             is_soft: spread.when_unsatisfiable == Unsatisfiable::ScheduleAnyway,
-            counts_outgoing: counts_outgoing(&spread.match_label_keys),
+            counts_outgoing: counts_outgoing(workload, &spread.match_label_keys),
         };
         let term = || PodTerm { label_selector: spread.selector_for(&pod.shape.labels), ..PodTerm::default() };
         let can_miss = (even.is_soft || even.counts_outgoing) && even.max_skew < workload.replicas;
@@ -69,7 +73,7 @@ pub fn aims_of(simulation: &Simulation, heeds_spread: bool) -> Vec<Aim> {
         })
     });
     let apart = pod.spec.preferred_anti_affinity().take(MOST_AIMS).enumerate().filter_map(|(index, term)| {
-        let counts_outgoing = counts_outgoing(&term.match_label_keys);
+        let counts_outgoing = counts_outgoing(workload, &term.match_label_keys);
         let even = Some(EvenOver { key: term.topology_key.clone(), max_skew: 1, is_soft: true, counts_outgoing });
         let can_miss = workload.replicas > 1 && counts_just_itself(&term.for_pod(&pod.shape.labels));
         can_miss.then_some(Aim { preference: Preference::ApartFromPods, index, even })
@@ -160,12 +164,11 @@ impl Aim {
             let endings: Vec<_> = courses.iter().filter_map(|course| course.ending(phase)).collect();
             let before =
                 courses.iter().find_map(|course| course.apply.as_ref()).filter(|_| phase == Phase::NextRollout);
-            let miss = match &self.even {
+            match &self.even {
                 _ if endings.iter().all(|ending| ending.picks.count == 0) => None,
                 Some(even) => self.uneven(even, lander, phase, &endings, before),
                 None => self.outscored(phase, &endings[..endings.len().min(EXPLAINED_RUNS)]),
-            };
-            miss.filter(|miss| miss.missed > 0)
+            }
         };
         [Phase::Apply, Phase::NextRollout].into_iter().filter_map(in_phase).collect()
     }

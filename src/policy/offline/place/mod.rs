@@ -95,13 +95,16 @@ pub fn place(subject: &Subject, wishes: &[Wish]) -> Result<Placement, Invalid> {
     }
     let is_also_preferred =
         |wish: &Wish| matches!(wish, Wish::AtLeast(_, label) if wishes.contains(&Wish::Prefer(label.clone())));
-    let floors = if wishes.iter().any(is_also_preferred) {
-        [Floor::AllThere, Floor::BySpread]
+    let floors: &[Floor] = if wishes.iter().any(is_also_preferred) {
+        &[Floor::AllThere, Floor::BySpread]
+    } else if wishes.iter().any(|wish| matches!(wish, Wish::AtLeast(..))) {
+        &[Floor::BySpread, Floor::AllThere]
     } else {
-        [Floor::BySpread, Floor::AllThere]
+        // Without a floor, both ways give the same draft.
+        &[Floor::BySpread]
     };
     let mut first_refusal = None;
-    for floor in floors {
+    for &floor in floors {
         let Some(manifest) = subject.draft(&written, wishes, fewest, floor) else { continue };
         let trial = subject.with_its_strategy(manifest, wishes)?;
         if !trial.works() {
