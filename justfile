@@ -1,13 +1,17 @@
 # Everything that CI runs on Kubernetes 1.34, but for the demo
 ci: lint test e2e
 
-# rustfmt, clippy and cargo-deny
+# rustfmt, clippy, cargo-deny, ShellCheck and actionlint
 lint:
     cargo fmt --check
     cargo fmt --check --manifest-path fuzz/Cargo.toml
-    cargo clippy --locked --all-targets --test e2e -- -D warnings
+    cargo clippy --locked --all-targets -- -D warnings
+    @# --all-targets leaves out a target with `test = false`, even one that is named beside it.
+    cargo clippy --locked --test e2e -- -D warnings
     cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features -- -D warnings
     cargo deny --locked check licenses bans sources
+    shellcheck .ci/run .github/package-release
+    actionlint .github/workflows/release.yaml
 
 # The tests that need no control plane
 test:
@@ -23,9 +27,10 @@ e2e-version-dependent: (e2e "agreement:: differential:: install:: spread:: workl
 # Compare the engine with a real control plane on random cases
 differential cases="300" seed="3000":
     CASES={{ cases }} SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- differential --nocapture
+    CLUSTERS=$(({{ cases }} / 3)) SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- random_rehearsals --nocapture
     LANDINGS=$(({{ cases }} / 3)) SEED={{ seed }} cargo test --locked --test e2e -- random_landings --nocapture
 
-# The server's latency and memory. Parts: latency, memory, tenant, real, audit
+# The server's latency and memory. Parts: busy, latency, memory, tenant, landing, audit, watch, real
 bench *parts:
     cargo bench --locked --bench server -- {{ parts }}
 
@@ -38,7 +43,8 @@ fuzz target seconds="600":
     mkdir -p fuzz/corpus/{{ target }}
     cargo fuzz run --sanitizer none --codegen-units 16 {{ target }} fuzz/corpus/{{ target }} fuzz/seeds/{{ target }} -- -max_total_time={{ seconds }}
 
-# Render the plain manifests from the chart
+# Copy the alerts into the chart, and render the plain manifests from it
 manifests:
+    cp examples/alerts.yaml webhook-manifests/chart/files/alerts.yaml
     echo '# Generated from chart/ by `just manifests`. Change the chart, or patch this with kustomize.' > webhook-manifests/elbowroom.yaml
     helm template elbowroom webhook-manifests/chart --namespace elbowroom >> webhook-manifests/elbowroom.yaml

@@ -1,4 +1,5 @@
-# Prometheus rules. They assume that the admin port is scraped as job="elbowroom".
+# Prometheus rules. They assume that the admin port is scraped as job="elbowroom", with honor_labels.
+# `just manifests` copies examples/alerts.yaml into the chart.
 groups:
   - name: elbowroom
     rules:
@@ -29,3 +30,15 @@ groups:
         expr: increase(elbowroom_panics_total[1h]) > 0 or increase(elbowroom_undecodable_objects_total[1h]) > 0
         annotations:
           summary: A request or an object could not be handled. The log names it.
+      # The range bridges a change of leader, during which no replica serves the gauge.
+      - alert: ElbowroomWorkloadStalls
+        expr: max by (kind, namespace, name, code) (max_over_time(elbowroom_workload_trouble{code!="not-judged"}[2m]))
+        for: 15m
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is stuck, or could be ({{ $labels.code }})."
+          description: "For the cause and the fixes, run `elbowroom audit -n {{ $labels.namespace }}`."
+      - alert: ElbowroomAuditBehind
+        expr: time() - max(elbowroom_audit_current_timestamp_seconds) > 600
+        for: 10m
+        annotations:
+          summary: No replica has current verdicts, so a workload without an alert may still be in trouble.

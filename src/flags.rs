@@ -3,7 +3,8 @@
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use crate::cluster::labels::Text;
-use crate::policy::settings::{Choice, Elastic, Mode, Settings, SpreadMode};
+use crate::policy::admission::waivers::code_named;
+use crate::policy::settings::{Choice, Elastic, Mode, Settings, SpreadMode, Waiver};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct SettingsFlags {
@@ -33,8 +34,29 @@ pub struct SettingsFlags {
 impl SettingsFlags {
     pub fn settings(&self) -> Settings {
         let Self { mode, spread, spread_keys, elastic, autoscaler_namespaces } = self.clone();
-        Settings { mode, spread, spread_keys, elastic, autoscaler_namespaces }
+        Settings { mode, spread, spread_keys, elastic, autoscaler_namespaces, waivers: Vec::new() }
     }
+}
+
+/// The same for the commands, which also take waivers.
+#[derive(Clone, Debug, clap::Args)]
+pub struct CommandFlags {
+    /// Accept a finding, for all workloads or for one. Repeat it for several. The annotation elbowroom.dev/waive does the same
+    #[arg(long, value_name = "CODE[=[NAMESPACE/]NAME]", value_parser = waiver)]
+    waive: Vec<Waiver>,
+    #[command(flatten)]
+    shared: SettingsFlags,
+}
+
+impl CommandFlags {
+    pub fn settings(&self) -> Settings {
+        Settings { waivers: self.waive.clone(), ..self.shared.settings() }
+    }
+}
+
+fn waiver(text: &str) -> Result<Waiver, String> {
+    let (code, workload) = text.split_once('=').map_or((text, None), |(code, workload)| (code, Some(workload.into())));
+    Ok(Waiver { code: code_named(code)?.name(), workload })
 }
 
 fn one_of<T: Choice + Send + Sync>() -> impl TypedValueParser<Value = T> {

@@ -39,7 +39,9 @@ impl Engine {
     }
 
     pub fn put(&mut self, object: &Value) -> anyhow::Result<()> {
-        RawObject::from_value(object, "default").map_or(Ok(()), |object| object.store_in(&mut self.cluster))
+        let Some(object) = RawObject::from_value(object, "default") else { return Ok(()) };
+        self.cluster.gaps.set_listed(object.kind);
+        object.store_in(&mut self.cluster)
     }
 
     pub fn remove(&mut self, object: &Value) {

@@ -36,6 +36,16 @@ metadata:
     app.kubernetes.io/name: elbowroom
 type: Opaque
 ---
+# Source: elbowroom/templates/audit.yaml
+# What has been told, for the next leader. It ships empty, because RBAC cannot limit `create` to one name.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: elbowroom-audit
+  namespace: "elbowroom"
+  labels:
+    app.kubernetes.io/name: elbowroom
+---
 # Source: elbowroom/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -60,7 +70,16 @@ rules:
     resources: [runtimeclasses]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [csidrivers]
+    resources: [csidrivers, csinodes, storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [list, watch]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [list, watch]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects]
     verbs: [list, watch]
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
@@ -72,6 +91,12 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [policyreports]
+    verbs: [list, create, patch, delete]
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    verbs: [list, create, patch, delete]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [elbowroom]
@@ -94,6 +119,28 @@ subjects:
     namespace: "elbowroom"
 
 ---
+# Source: elbowroom/templates/audit.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: elbowroom-audit
+  namespace: "elbowroom"
+  labels:
+    app.kubernetes.io/name: elbowroom
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [elbowroom-audit]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [elbowroom-audit]
+    verbs: [get, update]
+  # The server makes the Lease, since a GitOps tool may be set to leave that kind out.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
 # Source: elbowroom/templates/secret.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -107,6 +154,24 @@ rules:
     resources: [secrets]
     resourceNames: [elbowroom-tls]
     verbs: [get, update]
+---
+# Source: elbowroom/templates/audit.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: elbowroom-audit
+  namespace: "elbowroom"
+  labels:
+    app.kubernetes.io/name: elbowroom
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: elbowroom-audit
+subjects:
+  - kind: ServiceAccount
+    name: elbowroom
+    namespace: "elbowroom"
+
 ---
 # Source: elbowroom/templates/secret.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -197,6 +262,18 @@ spec:
               value: "auto"
             - name: ELBOWROOM_AUTOSCALER_NAMESPACES
               value: "kube-system"
+            - name: ELBOWROOM_AUDIT
+              value: "on"
+            - name: ELBOWROOM_AUDIT_OUTPUTS
+              value: "metrics,events,reports"
+            - name: ELBOWROOM_AUDIT_EXCLUDED_NAMESPACES
+              value: "kube-system,elbowroom"
+            - name: ELBOWROOM_AUDIT_STATE_NAMESPACE
+              value: "elbowroom"
+            - name: ELBOWROOM_AUDIT_SETTLE_SECONDS
+              value: "20"
+            - name: ELBOWROOM_AUDIT_CPU_PERCENT
+              value: "10"
             - name: ELBOWROOM_LOG_LEVEL
               value: "info"
           ports:
@@ -295,3 +372,40 @@ webhooks:
         apiVersions: [v2]
         operations: [CREATE, UPDATE]
         resources: [horizontalpodautoscalers]
+      - apiGroups: [keda.sh]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [scaledobjects]
+      - apiGroups: [argoproj.io]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [rollouts, rollouts/scale]
+  - name: hooks.elbowroom.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: elbowroom
+        namespace: "elbowroom"
+        path: /validate
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    sideEffects: NoneOnDryRun
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","elbowroom"]
+        - key: elbowroom.dev/mode
+          operator: NotIn
+          values: ["off"]
+    rules:
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [jobs]
+    # Other Jobs are many, and nobody reads their warnings.
+    matchConditions:
+      - name: is-a-hook
+        expression: >-
+          has(object.metadata.annotations) &&
+          ("helm.sh/hook" in object.metadata.annotations || "argocd.argoproj.io/hook" in object.metadata.annotations)

@@ -15,6 +15,10 @@ use crate::support::{text, wait_until};
 
 type Lists = HashMap<String, Vec<String>>;
 
+fn resource(kind: &Value) -> String {
+    format!("{}s", text(kind).to_lowercase().replace("class", "classe"))
+}
+
 pub struct Feed {
     pub server: Server,
     pod_watch: Arc<Mutex<Option<TcpStream>>>,
@@ -28,9 +32,19 @@ impl Feed {
 
     /// With more objects of one kind, as JSON.
     pub fn with(cluster: Large, kind: &Value, more: Vec<String>) -> Self {
-        let resource = |kind: &Value| format!("{}s", text(kind).to_lowercase());
-        let mut lists = Lists::from([(resource(kind), more)]);
-        for object in cluster.objects(true) {
+        Self::serving(cluster.objects(true), Lists::from([(resource(kind), more)]), &[])
+    }
+
+    pub fn with_flags(cluster: Large, flags: &[&str]) -> Self {
+        Self::serving(cluster.objects(true), Lists::new(), flags)
+    }
+
+    pub fn of(objects: impl Iterator<Item = Value>) -> Self {
+        Self::serving(objects, Lists::new(), &[])
+    }
+
+    fn serving(objects: impl Iterator<Item = Value>, mut lists: Lists, flags: &[&str]) -> Self {
+        for object in objects {
             lists.entry(resource(&object["kind"])).or_default().push(object.to_string());
         }
         let (lists, pod_watch) = (Arc::new(lists), Arc::new(Mutex::new(None)));
@@ -49,7 +63,8 @@ impl Feed {
         });
         let kubeconfig = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&kubeconfig, config.to_string()).unwrap();
-        let server = Server::with_certificate(elbowroom().arg("serve").env("KUBECONFIG", kubeconfig.path())).ready();
+        let server =
+            Server::with_certificate(elbowroom().arg("serve").args(flags).env("KUBECONFIG", kubeconfig.path())).ready();
         wait_until("pods are watched", || pod_watch.lock().unwrap().is_some());
         Self { server, pod_watch, _lists: lists }
     }
@@ -69,6 +84,13 @@ fn answer(mut connection: TcpStream, lists: &Lists, pod_watch: &Mutex<Option<Tcp
         let target = request.split(' ').nth(1)?;
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let resource = path.rsplit('/').next()?;
+        if path.contains("/leases/") {
+            // Without a Lease the server audits by itself, and writes nothing.
+            let body = json!({"kind": "Status", "status": "Failure", "reason": "Forbidden", "code": 403}).to_string();
+            let head = format!("HTTP/1.1 403 Forbidden\r\ncontent-length: {}\r\n\r\n", body.len());
+            connection.write_all((head + &body).as_bytes()).ok()?;
+            continue;
+        }
         if query.contains("watch=true") {
             connection.write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n").ok()?;
             if query.split('&').any(|pair| pair == "timeoutSeconds=1") {

@@ -4,10 +4,11 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::client::{Client, Samples, post};
 use crate::feed::Feed;
+use crate::load::Load;
 use crate::memory::{Churn, cpu_seconds};
 use crate::support::control_plane::free_port;
 use crate::support::large::{Large, Request};
@@ -16,59 +17,10 @@ use crate::support::server::Server;
 use crate::support::{Process, in_repository, programs, setting, wait_until};
 use crate::{mark, plot};
 
-const PATHS: [&str; 2] = ["/mutate", "/validate"];
-const VARIANTS: usize = 200;
-
-/// Requests by shape and route, each in its variants.
-struct Load {
-    names: Vec<&'static str>,
-    requests: Vec<Vec<Vec<u8>>>,
-}
-
-/// A denial would wait a second for the cache to be confirmed. A warning takes the same judgement, fixes included.
-fn review_for(path: &str, request: &Request) -> Value {
-    let object = request.object.clone();
-    let would_be_denied = path == "/validate" && request.next_rollout == "stalls";
-    let object = if would_be_denied { object.annotated("elbowroom.dev/mode", "warn") } else { object };
-    review(&object, request.old.as_ref())
-}
-
-impl Load {
-    /// Checks every verdict on the way.
-    fn new(cluster: Large, server: &Server) -> Self {
-        let variants: Vec<_> = (0..VARIANTS).map(|variant| cluster.requests(variant)).collect();
-        for request in variants.iter().flat_map(|requests| &requests[1..]) {
-            let told = server.review("/validate", &review_for("/validate", request))["auditAnnotations"].take();
-            assert!(
-                told["apply"] == "completes" && told["next-rollout"] == request.next_rollout,
-                "{}: {told}",
-                request.name
-            );
-        }
-        let bodies = |shape: usize, path| {
-            variants.iter().map(|requests| post(path, &review_for(path, &requests[shape]))).collect()
-        };
-        let requests = (0..variants[0].len()).flat_map(|shape| PATHS.map(|path| bodies(shape, path))).collect();
-        Self { names: variants[0].iter().map(|request| request.name).collect(), requests }
-    }
-
-    /// Takes the shapes in turn, so that all meet the same noise.
-    fn measure(&self, server: &Server, rounds: usize) -> Vec<Samples> {
-        let (mut client, mut samples) =
-            (Client::connect(&server.address, &server.ca()), vec![Samples::default(); self.requests.len()]);
-        let mut order: Vec<_> = (0..self.requests.len()).collect();
-        for round in 0..rounds {
-            fastrand::shuffle(&mut order);
-            order.iter().for_each(|&index| samples[index].0.push(client.time(&self.requests[index][round % VARIANTS])));
-        }
-        samples
-    }
-}
-
 pub fn run() {
     let (sizes, rounds) = ([100, 500, 5000], setting("ROUNDS", 3000) as usize);
     let feeds = sizes.map(|nodes| Feed::start(Large { nodes }));
-    let loads = [0, 1, 2].map(|size| Load::new(Large { nodes: sizes[size] }, &feeds[size].server));
+    let loads = [0, 1, 2].map(|size| Load::new(|it| Large { nodes: sizes[size] }.requests(it), &feeds[size].server));
     let mut measured = [(); 3].map(|()| vec![Samples::default(); loads[0].requests.len()]);
     for size in (0..3).cycle().take(30) {
         measured[size]
@@ -82,7 +34,7 @@ pub fn run() {
     println!(
         "| Request | Median, µs | ÷ floor | 99th ÷ floor's | 5,000 ÷ 500 nodes | 1,000 events/s ÷ quiet |\n|---|---|---|---|---|---|"
     );
-    for (shape, name) in load.names.iter().enumerate() {
+    for (shape, Request { name, .. }) in load.shapes.iter().enumerate() {
         let both = |cell: &dyn Fn(usize) -> String| format!("{} / {}", cell(2 * shape), cell(2 * shape + 1));
         let most = if name.ends_with("deadlock") { 5.0 } else { 3.0 };
         println!(
@@ -95,7 +47,7 @@ pub fn run() {
         );
     }
 
-    let shape = |name: &str| load.names.iter().position(|it| *it == name).unwrap();
+    let shape = |name: &str| load.shapes.iter().position(|it| it.name == name).unwrap();
     let slower = |size: usize, name: &str| {
         measured[size][2 * shape(name)].median().max(measured[size][2 * shape(name) + 1].median())
     };
@@ -115,7 +67,6 @@ pub fn run() {
         Churn::new(Large { nodes }).run(feed, 50_000);
         println!("| {nodes} | {:.1} |", (cpu_seconds(&feed.server) - before) * 1e6 / 100_000.0);
     }
-    beside_hostile_requests(&feed.server, load);
 }
 
 fn beside_events(feed: &Feed, load: &Load, rounds: usize) -> (Vec<Samples>, Vec<Samples>) {
@@ -138,39 +89,6 @@ fn beside_events(feed: &Feed, load: &Load, rounds: usize) -> (Vec<Samples>, Vec<
     }
     churn.finish(feed);
     (quiet, busy)
-}
-
-fn beside_hostile_requests(server: &Server, load: &Load) {
-    let plain = &load.requests[3];
-    let sample = |client: &mut Client| Samples((0..VARIANTS).map(|variant| client.time(&plain[variant])).collect());
-    println!(
-        "\n| Hostile request | Time, ms | Verdict | `plain-3` meanwhile: median and 99th, µs |\n|---|---|---|---|"
-    );
-    for (name, workload) in (Large { nodes: 5000 }).hostile() {
-        // Connections go to the workers in turn, so one of the two bystanders shares the hostile one's.
-        let [mut hostile, mut first, mut second] = [(); 3].map(|()| Client::connect(&server.address, &server.ca()));
-        let (request, mut meanwhile) = (post("/validate", &review(&workload, None)), Samples::default());
-        let alone = hostile.time(&request);
-        let verdict = hostile.last_response()["auditAnnotations"]["apply"].take();
-        std::thread::scope(|scope| {
-            let started = Instant::now();
-            let attack = scope.spawn(move || {
-                while started.elapsed().as_secs() < 1 {
-                    hostile.time(&request);
-                }
-            });
-            while !attack.is_finished() {
-                meanwhile.0.extend(sample(&mut first).0.into_iter().chain(sample(&mut second).0));
-            }
-        });
-        println!(
-            "| `{name}` | {:.1} | {} | {:.0}, {:.0} |",
-            alone / 1000.0,
-            verdict.as_str().unwrap(),
-            meanwhile.median(),
-            meanwhile.percentile(99)
-        );
-    }
 }
 
 /// OPA's median for each create with host anti-affinity. It holds only the nodes.

@@ -1,17 +1,20 @@
-//! `just bench [latency] [memory] [tenant] [audit] [real]`: drives the release binary on loopback, and prints Markdown.
+//! `just bench [PART]...`: drives the release binary, and prints Markdown.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
 mod audit;
+mod busy;
 mod client;
 mod feed;
 mod landing;
 mod latency;
+mod load;
 mod memory;
 mod plot;
 mod real;
 mod tenant;
+mod watch;
 
 /// A ratio, in bold where it misses its target.
 fn mark(ratio: f64, most: f64) -> String {
@@ -21,11 +24,13 @@ fn mark(ratio: f64, most: f64) -> String {
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     for (name, run) in [
-        ("latency", latency::run as fn()),
+        ("busy", busy::run as fn()),
+        ("latency", latency::run),
         ("memory", memory::run),
         ("tenant", tenant::run),
         ("landing", landing::run),
         ("audit", audit::run),
+        ("watch", watch::run),
         ("real", real::run),
     ] {
         if chosen.is_empty() || chosen.iter().any(|it| it == name) {

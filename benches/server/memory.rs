@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Instant;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::feed::Feed;
 use crate::support::large::Large;
@@ -81,10 +81,10 @@ impl Churn {
     }
 }
 
-pub fn snapshot_file(cluster: Large, history: bool) -> tempfile::NamedTempFile {
+pub fn snapshot_file(objects: impl Iterator<Item = Value>) -> tempfile::NamedTempFile {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut writer = std::io::BufWriter::new(file.as_file());
-    for (index, object) in cluster.objects(history).enumerate() {
+    for (index, object) in objects.enumerate() {
         write!(writer, "{}{object}", if index == 0 { r#"{"apiVersion":"v1","kind":"List","items":["# } else { "," })
             .unwrap();
     }
@@ -104,7 +104,7 @@ pub fn run() {
         (after / before - 1.0) * 100.0
     );
 
-    let file = snapshot_file(cluster, false);
+    let file = snapshot_file(cluster.objects(false));
     let (megabytes, started) = (file.as_file().metadata().unwrap().len() / 1_000_000, Instant::now());
     let server = Server::on_snapshot(file.path(), &[]);
     println!(

@@ -65,6 +65,7 @@ fn dry_runs(plane: &ControlPlane, server: &Server, cluster: Large) {
     let idle = Server::on_objects(&[node(0), namespace("team-2").labelled("elbowroom.dev/mode", "off")], &[]);
     let only = |names: &[&str]| json!({"namespaceSelector": {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": names}]}, "failurePolicy": "Fail"});
     for mut configuration in configurations() {
+        configuration["webhooks"].as_array_mut().unwrap().truncate(1);
         let webhook = &mut configuration["webhooks"][0];
         let url = format!("https://{}{}", idle.address, text(&webhook["clientConfig"]["service"]["path"]));
         *webhook = webhook.take().with(only(&["team-2"])).with(

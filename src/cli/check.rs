@@ -9,7 +9,6 @@ use super::landing::LandingOptions;
 use super::output::{self, Checked};
 use super::{drawing, fix};
 use crate::policy::advice::finding::Action;
-use crate::policy::assessment::Assessor;
 use crate::policy::offline::Report;
 use crate::policy::offline::landing::Landing;
 use crate::workloads::Verdict;
@@ -39,12 +38,11 @@ enum FailOn {
 
 impl FailOn {
     fn fails(self, report: &Report) -> bool {
-        let may_stall = [Some(report.apply), report.next_rollout].contains(&Some(Verdict::MayStall));
         match self {
             Self::Never => false,
             Self::Deny => report.action == Action::Deny,
             Self::Stall => report.stalls(),
-            Self::MayStall => report.stalls() || may_stall,
+            Self::MayStall => report.stalls() || report.has(Verdict::MayStall),
             Self::Warning => report.stalls() || report.action != Action::Allow,
         }
     }
@@ -81,19 +79,16 @@ pub fn run(options: CheckOptions, out: &mut dyn Write) -> Result<bool> {
     if options.fix {
         fix::run(&mut inputs)?;
     }
-    let mut results = Vec::new();
-    for input in &inputs.workloads {
-        let document = inputs.document(input);
-        let mut drawing = String::new();
-        let mut landing = None;
-        let report = inputs.check(input, &document.value, |assessor: &Assessor| {
-            drawing.extend(options.explain.then(|| drawing::draw(assessor)));
-            landing = landing_by.map(|labels| Landing::of(assessor, labels));
-        })?;
+    let mut extras: Vec<_> = inputs.workloads.iter().map(|_| (String::new(), None)).collect();
+    let reports = inputs.check(|index, assessor| {
+        let drawing = if options.explain { drawing::draw(assessor) } else { String::new() };
+        extras[index] = (drawing, landing_by.map(|labels| Landing::of(assessor, labels)));
+    })?;
+    let checked = |((input, report), (drawing, landing))| {
         let report = Report { landing, ..report };
-        results.push(Checked { document, fails: options.fail_on.fails(&report), report, drawing });
-    }
-
+        Checked { document: inputs.document(input), fails: options.fail_on.fails(&report), report, drawing }
+    };
+    let results: Vec<_> = inputs.workloads.iter().zip(reports).zip(extras).map(checked).collect();
     match options.output {
         Format::Text => output::text::checked(&results, out)?,
         Format::Json => output::json(&results, out)?,

@@ -9,7 +9,7 @@ use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
 use crate::cluster::nodes::Node;
 use crate::cluster::quantity::{LARGEST, Quantity};
 use crate::cluster::record::{Kind, Record};
-use crate::cluster::workload::Template;
+use crate::cluster::template::Template;
 
 #[derive(clap::Args)]
 pub struct Description {
@@ -47,9 +47,10 @@ impl Description {
         let mut cluster = Cluster::default();
         let mut room = [&self.node_room[..], &[("pods".into(), 110)]].concat();
         room.extend(["cpu", "memory", "ephemeral-storage"].map(|name| (name.into(), LARGEST)));
-        for Template { spec, .. } in
-            workloads.filter_map(|workload| Template::decode(&workload["spec"]["template"].to_string()).ok())
-        {
+        for Template { spec, .. } in workloads.filter_map(|workload| {
+            let spec = workload.pointer("/spec/jobTemplate/spec").unwrap_or(&workload["spec"]);
+            Template::decode(&spec["template"].to_string()).ok()
+        }) {
             let asked = spec.all_containers().flat_map(|(_, container)| {
                 container.resources.requests.iter().chain(container.resources.limits.iter())
             });

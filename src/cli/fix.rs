@@ -15,14 +15,16 @@ pub fn run(inputs: &mut Inputs) -> Result<()> {
         inputs.documents.iter().all(|document| document.source.path.is_some()),
         "--fix cannot edit standard input; name a file with -f, or print the repairs with -o yaml"
     );
-    let mut outcomes = Vec::new();
-    let mut changes = Vec::new();
-    for input in &inputs.workloads {
-        let document = inputs.document(input);
-        let mended = mend(&document.value, |manifest| inputs.check(input, manifest, |_| {}))?;
-        changes.push(Change { document, wanted: mended.manifest.clone() });
-        outcomes.push((input.document, mended));
-    }
+    let outcomes = inputs.in_turn(|input, document, subject| {
+        let check =
+            |manifest: &_| subject.check(manifest, |_| {}).map_err(|invalid| input.rejection(document, invalid));
+        Ok((input.document, mend(&document.value, check)?))
+    })?;
+    let change = |(index, mended): &(usize, Mended)| Change {
+        document: &inputs.documents[*index],
+        wanted: mended.manifest.clone(),
+    };
+    let changes: Vec<_> = outcomes.iter().map(change).collect();
     let files = editing::edit_files(&inputs.documents, &changes)?;
 
     // The report that follows points at the lines as they are now.
@@ -44,6 +46,12 @@ fn tell_outcome(before: &Document, after: &Document, Mended { applied, report, .
         if fix.means_downtime {
             tell("warning", &format!("{report} now has DOWNTIME: no replica serves during a rollout"));
         }
+    }
+    if let Some(template) = after.template.as_ref().filter(|_| !applied.is_empty()) {
+        tell(
+            "note",
+            &format!("{report} was rendered from {template}; change the chart too, or the next render undoes the fix"),
+        );
     }
     let [had, has] = [before, after].map(|document| document.value["spec"]["replicas"].as_u64());
     if let Some(has) = has.filter(|has| had.is_none_or(|had| *has < had)) {

@@ -1,5 +1,6 @@
 //! The manifests that a command is given, and the cluster that they would be applied to.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -8,16 +9,18 @@ use serde_json::Value;
 
 use super::described::Description;
 use super::origin::Origin;
-use super::tell;
+use super::{dry_run, tell};
 use crate::cluster::Cluster;
 use crate::cluster::labels::Text;
 use crate::cluster::record::{Kind, Record};
-use crate::cluster::workload::{Manifest, Workload, WorkloadKind};
-use crate::flags::SettingsFlags;
+use crate::cluster::workload::WorkloadKind;
+use crate::flags::CommandFlags;
 use crate::policy::admission::Invalid;
 use crate::policy::assessment::Assessor;
 use crate::policy::offline::Report;
-use crate::policy::offline::check::{check, excuse_companions};
+use crate::policy::offline::check::{Candidate, check};
+use crate::policy::offline::place::Subject;
+use crate::policy::offline::release::Release;
 use crate::policy::settings::Settings;
 use crate::source::RawObject;
 use crate::source::manifests::{self, Document};
@@ -32,6 +35,9 @@ pub struct InputOptions {
     #[arg(short, long)]
     namespace: Option<String>,
 
+    /// Ask the API server what it would make of each workload's pod. It needs the right to create pods, and stores nothing
+    #[arg(long, conflicts_with_all = ["snapshot", "nodes"])]
+    server_dry_run: bool,
     #[command(flatten)]
     origin: Origin,
 
@@ -39,10 +45,10 @@ pub struct InputOptions {
     description: Description,
 
     #[command(flatten)]
-    settings: SettingsFlags,
+    settings: CommandFlags,
 }
 
-/// A Deployment, StatefulSet or DaemonSet among the documents.
+/// A workload among the documents.
 pub struct InputWorkload {
     /// Its place in [`Inputs::documents`].
     pub document: usize,
@@ -52,20 +58,11 @@ pub struct InputWorkload {
     pub stored: Option<Value>,
 }
 
-impl InputWorkload {
-    fn decode(&self) -> Option<Workload> {
-        let workload = Manifest::decode(self.kind, &self.object.json).ok()?.workload;
-        Some(Workload { namespace: self.object.namespace.clone(), ..workload })
-    }
-}
-
 pub struct Inputs {
     pub documents: Vec<Document>,
     pub workloads: Vec<InputWorkload>,
     pub cluster: Cluster,
     pub settings: Settings,
-    /// The workloads that the cluster does not have yet.
-    newcomers: Vec<Workload>,
 }
 
 impl InputOptions {
@@ -77,7 +74,10 @@ impl InputOptions {
         let is_workload = |document: &Document| {
             matches!(RawObject::from_value(&document.value, ""), Some(RawObject { kind: Kind::Workload(_), .. }))
         };
-        ensure!(documents.iter().any(is_workload), "the input has no Deployment, StatefulSet or DaemonSet to check");
+        ensure!(
+            documents.iter().any(is_workload),
+            "the input has no Deployment, StatefulSet, DaemonSet, Rollout, Job or CronJob to check"
+        );
 
         let namespace = match (&self.namespace, self.description.nodes) {
             (Some(namespace), _) => namespace.clone(),
@@ -100,8 +100,15 @@ impl InputOptions {
                 workloads.push(InputWorkload { document, kind, stored: stored[&key(&object)].clone(), object });
             }
         }
-        let newcomers = workloads.iter().filter(|input| input.stored.is_none()).filter_map(InputWorkload::decode);
-        Ok(Inputs { newcomers: newcomers.collect(), documents, workloads, cluster, settings })
+        let mut inputs = Inputs { documents, workloads, cluster, settings };
+        if self.server_dry_run {
+            dry_run::run(
+                &self.origin,
+                &mut inputs.cluster,
+                &inputs.workloads.iter().map(|it| (it.kind, &it.object)).collect::<Vec<_>>(),
+            )?;
+        }
+        Ok(inputs)
     }
 }
 
@@ -110,18 +117,82 @@ impl Inputs {
         &self.documents[input.document]
     }
 
-    /// The error for a manifest that the API server would reject, with its file and line.
-    pub fn rejection(&self, input: &InputWorkload, Invalid { at, why }: Invalid) -> anyhow::Error {
-        anyhow!("{}: {} is invalid: {why}", self.document(input).place(at), input.object)
+    /// What an apply of the whole input would meet. `inspect` sees each workload as it was judged, with its index.
+    pub fn check(&mut self, mut inspect: impl FnMut(usize, &Assessor)) -> Result<Vec<Report>> {
+        if let [only] = &self.workloads[..] {
+            let InputWorkload { kind, object, stored, .. } = only;
+            let manifest = &self.document(only).value;
+            let report =
+                check(&self.cluster, &self.settings, *kind, &object.namespace, manifest, stored.as_ref(), |it| {
+                    inspect(0, it)
+                });
+            return Ok(vec![report.map_err(|invalid| only.rejection(self.document(only), invalid))?]);
+        }
+        let candidates = self.candidates()?;
+        Ok(Release { settings: &self.settings, candidates: &candidates }.check(&mut self.cluster, inspect))
     }
 
-    /// What an apply would meet, were the workload's manifest `manifest`. `inspect` sees it as it was judged.
-    pub fn check(&self, input: &InputWorkload, manifest: &Value, inspect: impl FnOnce(&Assessor)) -> Result<Report> {
-        let InputWorkload { kind, object, stored, .. } = input;
-        let report = check(&self.cluster, &self.settings, *kind, &object.namespace, manifest, stored.as_ref(), inspect);
-        let mut report = report.map_err(|invalid| self.rejection(input, invalid))?;
-        input.decode().iter().for_each(|workload| excuse_companions(&mut report, workload, &self.newcomers));
-        Ok(report)
+    /// Shows each workload the cluster as it finds it, after those of the input that come before it.
+    pub fn in_turn<T>(
+        &mut self,
+        mut visit: impl FnMut(&InputWorkload, &Document, Subject) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let candidates = self.candidates()?;
+        let Self { documents, workloads, cluster, settings } = self;
+        let mut results = Vec::new();
+        Release { settings, candidates: &candidates }.visit_in_turn(cluster, |index, cluster| {
+            let input @ InputWorkload { kind, object, stored, .. } = &workloads[index];
+            let document = &documents[input.document];
+            let subject = Subject {
+                cluster,
+                settings,
+                kind: *kind,
+                namespace: &object.namespace,
+                manifest: &document.value,
+                stored: stored.as_ref(),
+            };
+            results.push((index, visit(input, document, subject)));
+        });
+        results.sort_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    fn candidates(&self) -> Result<Vec<Candidate>> {
+        let candidate = |input @ InputWorkload { kind, object, stored, .. }: &InputWorkload| {
+            let manifest = self.with_borrowed_template(input);
+            let candidate =
+                Candidate::new(&self.cluster, &self.settings, *kind, &object.namespace, &manifest, stored.as_ref());
+            let mut candidate = candidate.map_err(|invalid| input.rejection(self.document(input), invalid))?;
+            candidate.forget_stalls();
+            Ok(candidate)
+        };
+        self.workloads.iter().map(candidate).collect()
+    }
+
+    /// A Rollout whose `workloadRef` is in the input gets the template as it is there.
+    fn with_borrowed_template(&self, input: &InputWorkload) -> Cow<'_, Value> {
+        let mut manifest = Cow::Borrowed(&self.document(input).value);
+        let reference = &self.document(input).value["spec"]["workloadRef"];
+        let is_the_lender = |other: &&InputWorkload| {
+            reference["kind"] == other.kind.name()
+                && reference["name"] == *other.object.name
+                && other.object.namespace == input.object.namespace
+        };
+        if let Some(lender) = self.workloads.iter().find(is_the_lender) {
+            for field in ["template", "selector"] {
+                if manifest["spec"][field].is_null() {
+                    manifest.to_mut()["spec"][field] = self.document(lender).value["spec"][field].clone();
+                }
+            }
+        }
+        manifest
+    }
+}
+
+impl InputWorkload {
+    /// The error for a manifest that the API server would reject, with its file and line.
+    pub fn rejection(&self, document: &Document, Invalid { at, why }: Invalid) -> anyhow::Error {
+        anyhow!("{}: {} is invalid: {why}", document.place(at), self.object)
     }
 }
 
@@ -133,8 +204,9 @@ fn key(object: &RawObject) -> (Kind, Text, Text) {
 fn add_supporting(cluster: &mut Cluster, object: &RawObject) -> Result<()> {
     let RawObject { kind, namespace, name, .. } = object;
     match kind {
-        // A stored claim knows its volume, and a manifest does not.
+        // A stored claim and its volume know each other, and their manifests do not.
         Kind::Claim if cluster.claims.get(namespace, name).is_some() => {}
+        Kind::Volume if cluster.volumes.named(name).is_some() => {}
         Kind::Namespace => {
             let held = cluster.namespace_labels(name).into_owned();
             object.store_in(cluster)?;
@@ -145,7 +217,12 @@ fn add_supporting(cluster: &mut Cluster, object: &RawObject) -> Result<()> {
         Kind::Claim | Kind::Volume | Kind::StorageDriver | Kind::Quota | Kind::LimitRange | Kind::PodAutoscaler => {
             object.store_in(cluster)?
         }
-        Kind::PriorityClass | Kind::RuntimeClass | Kind::NodePool => object.store_in(cluster)?,
+        Kind::PriorityClass
+        | Kind::RuntimeClass
+        | Kind::StorageClass
+        | Kind::NodePool
+        | Kind::ScaledObject
+        | Kind::DisruptionBudget => object.store_in(cluster)?,
         _ => {}
     }
     Ok(())

@@ -5,12 +5,16 @@ mod certs;
 mod check;
 mod described;
 mod drawing;
+mod dry_run;
 mod fix;
 mod inputs;
 mod landing;
 mod origin;
 mod output;
 mod place;
+mod progress;
+mod rehearsals;
+mod selector;
 mod snapshot;
 
 use std::ffi::OsString;
@@ -61,8 +65,10 @@ Exit status: 0; 1 if the wish cannot be met; 2 for bad input.")]
     #[command(after_help = "Examples:
   elbowroom audit
   elbowroom audit --without-node node-7 --without-node node-8
+  elbowroom audit --each-node --each-zone
+  elbowroom audit --replace-nodes pool=blue --surge 2
 
-Exit status: 0; 1 if a workload stalls or the drain would fail; 2 for bad input.")]
+Exit status: 0; 1 if a workload stalls or a rehearsal would hang; 2 for bad input.")]
     Audit(audit::AuditOptions),
 
     /// Print what the engine needs of a cluster, without environment values, commands or images

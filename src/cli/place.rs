@@ -2,14 +2,14 @@
 
 use std::io::Write;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::inputs::{InputOptions, InputWorkload, Inputs};
 use super::output::text;
 use crate::cluster::labels::Text;
 use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
 use crate::policy::assessment::wishes::{Label, Wish};
-use crate::policy::offline::place::{Placement, Subject, place};
+use crate::policy::offline::place::{Placement, place};
 use crate::source::editing::{self, Change};
 
 #[derive(clap::Args)]
@@ -67,7 +67,8 @@ fn at_least(text: &str) -> Result<Wish, &'static str> {
 fn chosen<'i>(inputs: &'i Inputs, wanted: Option<&str>) -> Result<&'i InputWorkload> {
     let full_name = |input: &InputWorkload| format!("{}/{}", input.kind.api().name.to_lowercase(), input.object.name);
     let is_wanted = |input: &&InputWorkload| {
-        wanted.is_none_or(|name| input.object.name == name || full_name(input).eq_ignore_ascii_case(name))
+        let is_the_only_sort = !input.kind.api().runs_once || inputs.workloads.len() == 1;
+        wanted.map_or(is_the_only_sort, |name| input.object.name == name || full_name(input).eq_ignore_ascii_case(name))
     };
     let all = || inputs.workloads.iter().map(full_name).collect::<Vec<_>>().join(", ");
     match inputs.workloads.iter().filter(is_wanted).collect::<Vec<_>>()[..] {
@@ -79,18 +80,16 @@ fn chosen<'i>(inputs: &'i Inputs, wanted: Option<&str>) -> Result<&'i InputWorkl
 
 pub fn run(options: PlaceOptions, out: &mut dyn Write) -> Result<bool> {
     let wishes = [options.one_per, options.even_over, options.at_least, options.prefer].concat();
-    let inputs = options.inputs.load()?;
-    let input @ InputWorkload { kind, object, stored, .. } = chosen(&inputs, options.workload.as_deref())?;
-    let document = inputs.document(input);
-    let subject = Subject {
-        cluster: &inputs.cluster,
-        settings: &inputs.settings,
-        kind: *kind,
-        namespace: &object.namespace,
-        manifest: &document.value,
-        stored: stored.as_ref(),
-    };
-    let placement = place(&subject, &wishes).map_err(|invalid| inputs.rejection(input, invalid))?;
+    let mut inputs = options.inputs.load()?;
+    let input = chosen(&inputs, options.workload.as_deref())?;
+    let (index, name) = (input.document, input.object.to_string());
+    ensure!(!input.kind.api().runs_once, "{name} has no replicas to place");
+    let placements = inputs.in_turn(|input, document, subject| {
+        let placement = (input.document == index).then(|| place(&subject, &wishes));
+        placement.transpose().map_err(|invalid| input.rejection(document, invalid))
+    })?;
+    let placement = placements.into_iter().flatten().next().expect("the chosen workload has its turn");
+    let document = &inputs.documents[index];
     if let Placement::Found { manifest, .. } = &placement {
         let files = editing::edit_files(&inputs.documents, &[Change { document, wanted: manifest.clone() }])?;
         if options.in_place {
@@ -100,6 +99,6 @@ pub fn run(options: PlaceOptions, out: &mut dyn Write) -> Result<bool> {
         }
         out.flush()?;
     }
-    text::placed(&object.to_string(), &placement, &mut std::io::stderr())?;
+    text::placed(&name, &placement, &mut std::io::stderr())?;
     Ok(matches!(placement, Placement::Impossible(_)))
 }

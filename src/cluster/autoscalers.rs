@@ -19,8 +19,10 @@ pub struct NodePool {
     pub startup_taints: Vec<Taint>,
     /// What is left under each of its limits.
     pub headroom: Resources,
-    /// False for a pool of fixed size, and for one that is not ready or is being deleted.
-    pub launches_nodes: bool,
+    /// False for a pool of fixed size, and for one that is being deleted.
+    pub can_grow: bool,
+    /// Only a ready pool launches nodes. A manifest has no conditions yet, and is taken to become ready.
+    pub is_ready: bool,
 }
 
 impl NodePool {
@@ -58,7 +60,7 @@ impl NodePool {
         }
         let Object::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
         let NodeSpec { requirements, taints, startup_taints } = spec.template.spec;
-        let unready = condition(&status.conditions, "Ready").is_some_and(|ready| ready.status == "False");
+        let is_ready = condition(&status.conditions, "Ready").is_some_and(|ready| ready.status == "True");
         let left = |(name, limit): (Text, i64)| (name.clone(), limit - status.resources.amount(&name));
         Ok(Self {
             labels: spec.template.metadata.labels.with(NODE_POOL_KEY, metadata.name),
@@ -66,7 +68,8 @@ impl NodePool {
             taints: taints.into_iter().filter(|taint| taint.effect != Effect::PreferNoSchedule).collect(),
             startup_taints,
             headroom: spec.limits.entries().map(left).collect(),
-            launches_nodes: spec.replicas.is_none() && !unready && !metadata.deletion_timestamp.0,
+            can_grow: spec.replicas.is_none() && !metadata.deletion_timestamp.0,
+            is_ready: is_ready || status.conditions.is_empty(),
         })
     }
 }
@@ -76,8 +79,32 @@ impl NodePool {
 pub struct NodeGroup {
     /// The cloud provider's name for it.
     pub name: Text,
-    /// How many more nodes it may have than have registered.
+    /// The nodes that have registered.
+    pub size: u32,
+    /// How many more it may have.
     pub headroom: u32,
+    pub hindrance: Option<Hindrance>,
+}
+
+/// Why a group gets no new node for now.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hindrance {
+    /// A scale-up failed, and will be tried again later.
+    BackOff,
+    Unhealthy,
+    /// So many nodes are not ready that the autoscaler does nothing.
+    ClusterUnhealthy,
+}
+
+impl Hindrance {
+    fn of(cluster_health: Option<&str>, health: Option<&str>, scale_up: Option<&str>) -> Option<Self> {
+        match (cluster_health, health, scale_up) {
+            (Some("Unhealthy"), ..) => Some(Self::ClusterUnhealthy),
+            (.., Some("Backoff")) => Some(Self::BackOff),
+            (_, Some("Unhealthy"), _) | (.., Some("Unhealthy")) => Some(Self::Unhealthy),
+            _ => None,
+        }
+    }
 }
 
 /// The status ConfigMap. `None` where it lists no group that we can read, as while the autoscaler starts.
@@ -101,18 +128,28 @@ impl AutoscalerStatus {
 
     fn parse(status: &str) -> Self {
         let groups = match status.split_once("\nNodeGroups:\n") {
-            Some((_, groups)) => groups.split("  Name:").skip(1).map(group_from_text).collect(),
+            Some((cluster, groups)) => {
+                groups.split("  Name:").skip(1).map(|section| group_from_text(cluster, section)).collect()
+            }
             None => groups_from_yaml(status),
         };
         Self(groups.filter(|groups: &Vec<_>| !groups.is_empty()))
     }
 }
 
-/// The older form: a name, then a health line with `registered=N` and `(minSize=N, maxSize=N)`.
-fn group_from_text(section: &str) -> Option<NodeGroup> {
+/// The older form: a name, a health line with `registered=N` and `(minSize=N, maxSize=N)`, and a scale-up line.
+fn group_from_text(cluster: &str, section: &str) -> Option<NodeGroup> {
+    fn state<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+        text.split_once(label)?.1.split_whitespace().next()
+    }
     let number = |label| section.split_once(label)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok();
-    let headroom = number("maxSize=")?.saturating_sub(number(" registered=")?);
-    Some(NodeGroup { name: section.lines().next()?.trim().into(), headroom })
+    let size = number(" registered=")?;
+    Some(NodeGroup {
+        name: section.lines().next()?.trim().into(),
+        size,
+        headroom: number("maxSize=")?.saturating_sub(size),
+        hindrance: Hindrance::of(state(cluster, "Health:"), state(section, "Health:"), state(section, "ScaleUp:")),
+    })
 }
 
 fn groups_from_yaml(status: &str) -> Option<Vec<NodeGroup>> {
@@ -122,7 +159,12 @@ fn groups_from_yaml(status: &str) -> Option<Vec<NodeGroup>> {
         let health = &group["health"];
         let size = health["nodeCounts"]["registered"]["total"].as_u64().or(health["cloudProviderTarget"].as_u64())?;
         let headroom = health["maxSize"].as_u64()?.saturating_sub(size).try_into().ok()?;
-        Some(NodeGroup { name: group["name"].as_str()?.into(), headroom })
+        let hindrance = Hindrance::of(
+            status["clusterWide"]["health"]["status"].as_str(),
+            health["status"].as_str(),
+            group["scaleUp"]["status"].as_str(),
+        );
+        Some(NodeGroup { name: group["name"].as_str()?.into(), size: size.try_into().ok()?, headroom, hindrance })
     };
     status["nodeGroups"].as_array()?.iter().map(group).collect()
 }
@@ -132,8 +174,8 @@ mod tests {
     use super::*;
 
     fn expected() -> AutoscalerStatus {
-        let group = |name: &str, headroom| NodeGroup { name: name.into(), headroom };
-        AutoscalerStatus(Some(vec![group("general", 7), group("https://example.test/groups/full-grp", 0)]))
+        let group = |name: &str, size, headroom| NodeGroup { name: name.into(), size, headroom, hindrance: None };
+        AutoscalerStatus(Some(vec![group("general", 3, 7), group("https://example.test/groups/full-grp", 2, 0)]))
     }
 
     #[test]

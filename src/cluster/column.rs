@@ -1,13 +1,11 @@
 //! One amount for each node, searchable for the nodes that have too little.
 
+use super::shared::{CHUNK, Chunked};
 use super::topology::NodeSet;
-
-/// As many nodes as one word of a [`NodeSet`] holds.
-const BLOCK: usize = usize::BITS as usize;
 
 #[derive(Clone, Default)]
 pub struct Column {
-    amounts: Vec<i64>,
+    amounts: Chunked<i64>,
     /// The smallest amount in each block, by which a search skips most blocks.
     least: Vec<i64>,
 }
@@ -19,25 +17,32 @@ impl Column {
     }
 
     pub fn push_zero(&mut self) {
-        self.amounts.push(0);
-        self.least.resize(self.amounts.len().div_ceil(BLOCK), 0);
-        self.add(self.amounts.len() - 1, 0);
+        self.amounts.grow();
+        self.least.resize(self.amounts.chunks().len(), 0);
     }
 
     /// It wraps, so that booking a pod on and off always cancels.
     pub fn add(&mut self, node: usize, amount: i64) {
-        self.amounts[node] = self.amounts[node].wrapping_add(amount);
-        let block = self.amounts[node - node % BLOCK..].iter().take(BLOCK);
-        self.least[node / BLOCK] = block.copied().min().unwrap_or(0);
+        if amount == 0 {
+            return;
+        }
+        let before = self.amounts[node];
+        let after = before.wrapping_add(amount);
+        self.amounts[node] = after;
+        let (block, least) = (&self.amounts.chunks()[node / CHUNK], &mut self.least[node / CHUNK]);
+        if before == *least && after > before && !block.iter().rev().any(|&other| other == before) {
+            *least = block.iter().copied().min().unwrap_or(0);
+        }
+        *least = after.min(*least);
     }
 
     /// Those of `among` that have less than `need`.
     pub fn below(&self, need: i64, among: &NodeSet) -> NodeSet {
-        let short = |((amounts, &least), &wanted): ((&[i64], &i64), &usize)| match wanted != 0 && least < need {
+        let short = |((amounts, &least), &wanted): ((&[i64; CHUNK], &i64), &usize)| match wanted != 0 && least < need {
             true => wanted & amounts.iter().rev().fold(0, |bits, &amount| bits << 1 | usize::from(amount < need)),
             false => 0,
         };
-        let blocks = self.amounts.chunks(BLOCK).zip(&self.least).zip(among.as_slice()).map(short);
+        let blocks = self.amounts.chunks().iter().map(AsRef::as_ref).zip(&self.least).zip(among.as_slice()).map(short);
         NodeSet::with_capacity_and_blocks(self.amounts.len(), blocks)
     }
 }

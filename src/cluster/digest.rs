@@ -3,16 +3,17 @@
 //! The controller compares templates after defaulting, with `1000m` equal to `1` and empty equal to absent. So the
 //! digest leaves out every field that holds its default, and a manifest matches the object stored from it.
 
+use std::borrow::Cow;
 use std::fmt;
 
-use serde::Deserializer;
 use serde::de::value::SeqDeserializer;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
 
 use super::labels::Text;
-use super::meta::TEMPLATE_HASH_KEY;
+use super::meta::{ROLLOUT_HASH_KEY, TEMPLATE_HASH_KEY};
 use super::quantity::Quantity;
 
 /// In a snapshot's templates, `rest` of the template before it was cut down. Saved snapshots therefore depend on how
@@ -116,6 +117,11 @@ fn default_pull_policy(image: &str) -> &'static str {
     }
 }
 
+/// Borrowed unless it has escapes.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
 fn entry(key: &str, value: u64) -> u64 {
     hash(key.as_bytes(), value)
 }
@@ -161,7 +167,7 @@ impl<'de> Visitor<'de> for Field<'_> {
 
     fn visit_str<E: Error>(self, value: &str) -> Result<Self::Value, E> {
         if self.in_free_map() {
-            let is_revision = (self.parent, self.key) == ("labels", TEMPLATE_HASH_KEY);
+            let is_revision = self.parent == "labels" && [TEMPLATE_HASH_KEY, ROLLOUT_HASH_KEY].contains(&self.key);
             return Ok((!is_revision).then(|| hash(value.as_bytes(), 3)));
         }
         if self.holds_quantity()
@@ -189,9 +195,9 @@ impl<'de> Visitor<'de> for Field<'_> {
         let mut pull_policy = Text::default();
         let mut account = None;
         let mut recorded = None;
-        while let Some(key) = map.next_key::<Text>()? {
+        while let Some(Key(key)) = map.next_key()? {
             let field = Field { parent: self.key, key: &key, spread: self.spread };
-            match (self.key, key.as_str()) {
+            match (self.key, &*key) {
                 (_, "image") if is_container => image = map.next_value::<Option<Text>>()?.unwrap_or_default(),
                 (_, "imagePullPolicy") if is_container => {
                     pull_policy = map.next_value::<Option<Text>>()?.unwrap_or_default();

@@ -1,6 +1,7 @@
 //! What Kubernetes itself says of workloads and pods that are stuck.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::labels::Text;
 use super::meta::{Condition, Quote, condition};
@@ -15,13 +16,19 @@ pub enum Distress {
         existing: u32,
         wanted: u32,
     },
+    /// A Job has no pod, which is also so while it backs off. Only an Event tells whether one was refused.
+    BetweenPods,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadStatus {
+    #[serde(alias = "currentPodHash")]
     pub update_revision: Text,
-    observed_generation: Option<u64>,
+    /// Argo Rollouts writes a string.
+    observed_generation: Value,
+    /// A CronJob writes a list.
+    active: Value,
     conditions: Vec<Condition>,
     replicas: u32,
     available_replicas: u32,
@@ -31,7 +38,7 @@ pub struct WorkloadStatus {
 
 impl WorkloadStatus {
     fn describes(&self, generation: u64) -> bool {
-        self.observed_generation.is_some_and(|observed| observed >= generation)
+        self.observed_generation.as_u64().is_some_and(|observed| observed >= generation)
     }
 
     pub fn of_deployment(&self) -> Option<Distress> {
@@ -47,6 +54,15 @@ impl WorkloadStatus {
     pub fn of_stateful_set(&self, generation: u64, wanted: u32) -> Option<Distress> {
         (self.describes(generation) && self.replicas < wanted && self.available_replicas == self.replicas)
             .then_some(Distress::PodsMissing { existing: self.replicas, wanted })
+    }
+
+    pub fn has_finished(&self) -> bool {
+        let ends = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
+        self.conditions.iter().any(|end| end.status == "True" && ends.contains(&end.kind.as_str()))
+    }
+
+    pub fn of_job(&self, wanted: u32) -> Option<Distress> {
+        (self.active.as_u64().unwrap_or(0) < wanted.into()).then_some(Distress::BetweenPods)
     }
 
     pub fn of_daemon_set(&self, generation: u64) -> Option<Distress> {

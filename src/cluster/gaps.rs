@@ -11,6 +11,7 @@ pub struct Gaps {
     /// Objects that did not decode, or were too large to keep whole.
     unread: HashMap<Kind, Table<()>>,
     forbidden: Vec<Kind>,
+    listed: Vec<Kind>,
 }
 
 impl Gaps {
@@ -40,6 +41,17 @@ impl Gaps {
     /// Whether objects of this kind may exist that we may not list, or cannot decode.
     pub fn is_forbidden(&self, kind: Kind) -> bool {
         self.forbidden.contains(&kind) || self.keys(kind).next().is_some()
+    }
+
+    /// Whether an object of this kind that the cluster lacks does not exist.
+    pub fn has_all(&self, kind: Kind) -> bool {
+        self.listed.contains(&kind) && !self.is_forbidden(kind)
+    }
+
+    pub fn set_listed(&mut self, kind: Kind) {
+        if !self.listed.contains(&kind) {
+            self.listed.push(kind);
+        }
     }
 
     pub fn set_forbidden(&mut self, kind: Kind, forbidden: bool) {

@@ -1,5 +1,8 @@
 //! Container images, known only by a hash of their name. They bear on scores and never on a verdict.
 
+use std::sync::Arc;
+
+use foldhash::HashMap;
 use serde::{Deserialize, Deserializer};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -8,7 +11,7 @@ use super::labels::Text;
 /// No image's name starts with it.
 const HASH_MARK: char = '#';
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ImageId(u64);
 
 impl ImageId {
@@ -57,5 +60,35 @@ impl From<Option<Vec<Listed>>> for PulledImages {
 impl PulledImages {
     pub fn size_of(&self, image: ImageId) -> Option<i64> {
         self.0.binary_search_by_key(&image, |&(held, _)| held).ok().map(|index| self.0[index].1)
+    }
+
+    fn distinct(&self) -> impl Iterator<Item = ImageId> {
+        self.0.chunk_by(|a, b| a.0 == b.0).map(|alike| alike[0].0)
+    }
+}
+
+/// How many nodes have each image. Copies share it until one of them changes it.
+#[derive(Clone, Default)]
+pub struct ImageHolders(Arc<HashMap<ImageId, u32>>);
+
+impl ImageHolders {
+    pub fn of(&self, image: ImageId) -> u32 {
+        self.0.get(&image).copied().unwrap_or(0)
+    }
+
+    pub fn add(&mut self, pulled: &PulledImages) {
+        for image in pulled.distinct() {
+            *Arc::make_mut(&mut self.0).entry(image).or_default() += 1;
+        }
+    }
+
+    pub fn remove(&mut self, pulled: &PulledImages) {
+        for image in pulled.distinct() {
+            let holders = Arc::make_mut(&mut self.0);
+            match holders.get_mut(&image) {
+                Some(count @ 2..) => *count -= 1,
+                _ => _ = holders.remove(&image),
+            }
+        }
     }
 }

@@ -38,7 +38,8 @@ impl Hosts {
 
 #[derive(Default)]
 pub struct LabelIndex {
-    groups: BTreeSet<(u64, GroupId)>,
+    /// The hash is in halves, which spares a quarter in padding.
+    groups: BTreeSet<([u32; 2], GroupId)>,
     common: HashMap<u64, Hosts>,
 }
 
@@ -46,9 +47,13 @@ fn pairs(labels: &Labels) -> impl Iterator<Item = u64> {
     labels.iter().map(|(key, value)| hash_of_pair(key, value))
 }
 
+fn halves(pair: u64) -> [u32; 2] {
+    [(pair >> 32) as u32, pair as u32]
+}
+
 impl LabelIndex {
     pub fn carriers(&self, pair: u64) -> impl Iterator<Item = GroupId> + Clone {
-        self.groups.range((pair, 0)..=(pair, GroupId::MAX)).map(|&(_, group)| group)
+        self.groups.range((halves(pair), 0)..=(halves(pair), GroupId::MAX)).map(|&(_, group)| group)
     }
 
     /// `None` unless the pair is common.
@@ -64,7 +69,7 @@ impl LabelIndex {
         seats_of: impl Fn(GroupId) -> Seats,
     ) {
         for pair in pairs(labels) {
-            self.groups.insert((pair, id));
+            self.groups.insert((halves(pair), id));
             if !self.common.contains_key(&pair) && self.carriers(pair).nth(COMMON_FROM - 1).is_some() {
                 let mut hosts = Hosts::default();
                 self.carriers(pair).flat_map(&seats_of).for_each(|node| hosts.seat(node));
@@ -76,7 +81,7 @@ impl LabelIndex {
     /// For a group that has no pod left.
     pub fn remove_group(&mut self, id: GroupId, labels: &Labels) {
         for pair in pairs(labels) {
-            self.groups.remove(&(pair, id));
+            self.groups.remove(&(halves(pair), id));
             if self.common.contains_key(&pair) && self.carriers(pair).nth(COMMON_FROM / 2).is_none() {
                 self.common.remove(&pair);
             }

@@ -7,8 +7,36 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::recent::Recent;
+
 /// Short strings are stored inline and long ones are shared, so there is no intern table to sweep.
 pub type Text = smol_str::SmolStr;
+
+/// Text that many objects have, and that is often too long to be inline.
+struct Key(Text);
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        thread_local!(static KEYS: Recent<Text> = const { Recent::new() });
+        const WORTH_SHARING: std::ops::RangeInclusive<usize> = 24..=317;
+        struct Sharing;
+        impl Visitor<'_> for Sharing {
+            type Value = Key;
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a string")
+            }
+            fn visit_str<E>(self, text: &str) -> Result<Key, E> {
+                let shared = || KEYS.with(|keys| keys.share(text, |held| held == text, || text.into()));
+                Ok(Key(if WORTH_SHARING.contains(&text.len()) { shared() } else { text.into() }))
+            }
+        }
+        deserializer.deserialize_str(Sharing)
+    }
+}
+
+pub(super) fn shared_key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
+    Key::deserialize(deserializer).map(|key| key.0)
+}
 
 /// A small map kept as one sorted allocation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +66,11 @@ impl<V> SortedMap<V> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    /// To swap keys and values for equal ones that are held elsewhere.
+    pub(super) fn shared_mut(&mut self) -> &mut [(Text, V)] {
+        &mut self.0
+    }
 }
 
 impl<V: Clone> SortedMap<V> {
@@ -46,11 +79,17 @@ impl<V: Clone> SortedMap<V> {
     }
 
     pub fn with(&self, key: &str, value: V) -> Self {
-        std::iter::once((key.into(), value)).chain(self.entries()).collect()
+        let mut entries = Vec::with_capacity(self.0.len() + 1);
+        entries.extend_from_slice(&self.0);
+        match self.0.binary_search_by(|(held, _)| held.as_str().cmp(key)) {
+            Ok(index) => entries[index].1 = value,
+            Err(index) => entries.insert(index, (key.into(), value)),
+        }
+        Self(entries.into())
     }
 
     pub fn without(&self, keys: &[&str]) -> Self {
-        self.entries().filter(|(key, _)| !keys.contains(&key.as_str())).collect()
+        Self(self.0.iter().filter(|(key, _)| !keys.contains(&key.as_str())).cloned().collect())
     }
 
     /// This map, with the keys that it lacks taken from `fallback`.
@@ -78,7 +117,9 @@ impl<'de, V: Deserialize<'de>> Deserialize<'de> for SortedMap<V> {
                 f.write_str("a map")
             }
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect()
+                std::iter::from_fn(|| map.next_entry().transpose())
+                    .map(|entry| entry.map(|(Key(key), value)| (key, value)))
+                    .collect()
             }
         }
         deserializer.deserialize_map(Entries(PhantomData))
@@ -134,6 +175,7 @@ pub enum Operator {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 pub struct Requirement {
+    #[serde(deserialize_with = "shared_key")]
     pub key: Text,
     pub operator: Operator,
     #[serde(default)]
@@ -215,6 +257,10 @@ impl FromIterator<Requirement> for Selector {
 }
 
 impl Selector {
+    pub fn of_pairs(labels: &Labels) -> Self {
+        labels.iter().map(|(key, value)| Requirement::new(key, Operator::In, value)).collect()
+    }
+
     pub fn requirements(&self) -> &[Requirement] {
         &self.0
     }
@@ -225,6 +271,10 @@ impl Selector {
 
     pub fn mentions(&self, key: &str) -> bool {
         self.0.iter().any(|requirement| requirement.key == key)
+    }
+
+    pub fn without(&self, is_dropped: impl Fn(&Text) -> bool) -> Self {
+        Self(self.0.iter().filter(|requirement| !is_dropped(&requirement.key)).cloned().collect())
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {

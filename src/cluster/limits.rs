@@ -6,6 +6,7 @@ use super::labels::{Labels, Operator, Requirement, SortedMap, Text};
 use super::pod_spec::Toleration;
 use super::quantity::Quantity;
 use super::resources::Resources;
+use super::workload::{WorkloadId, WorkloadKind};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -117,8 +118,20 @@ impl PodAutoscaler {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ScaleTarget {
+    pub api_version: Text,
     pub kind: Text,
     pub name: Text,
+}
+
+impl ScaleTarget {
+    /// `None` for a kind that is not judged. Custom resources reuse names such as StatefulSet, in groups with a dot.
+    pub fn workload(&self) -> Option<WorkloadId> {
+        let kind = match self.api_version.split_once('/') {
+            Some((group, _)) if group.contains('.') => WorkloadKind::in_group(group, &self.kind),
+            _ => WorkloadKind::named(&self.kind),
+        };
+        Some(WorkloadId { kind: kind.filter(|kind| kind.api().has_replicas)?, name: self.name.clone() })
+    }
 }

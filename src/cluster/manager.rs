@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::labels::Text;
-use super::meta::Meta;
+use super::meta::{Meta, managed_fields};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
@@ -67,10 +67,9 @@ impl Manager {
     }
 
     /// Also from the records of its applies, which take too long to read for each request.
-    pub fn recorded_on(meta: &Meta) -> Option<Self> {
-        let may_tell = |raw: &&str| raw.contains("\"Apply\"") || raw.contains("argocd");
-        let field_sets = meta.managed_fields.map(|raw| raw.get()).filter(may_tell);
-        let field_sets: Vec<FieldSet> = field_sets.and_then(|raw| serde_json::from_str(raw).ok()).unwrap_or_default();
+    pub fn recorded_on(meta: &Meta, object: &str) -> Option<Self> {
+        let may_tell = object.contains("\"Apply\"") || object.contains("argocd");
+        let field_sets: Vec<FieldSet> = if may_tell { managed_fields(object) } else { Vec::new() };
         let applies = || field_sets.iter().filter(|set| set.operation == "Apply" && set.fields_v1.spec.is_some());
 
         let unnamed = |tool, name: &str| Self { tool, name: name.into(), leaves_strategy: false };

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::labels::{Labels, Text};
-use super::pod_spec::Present;
+use super::presence::Present;
 
 pub const MODE_KEY: &str = "elbowroom.dev/mode";
 pub const SPREAD_KEY: &str = "elbowroom.dev/spread";
@@ -16,6 +17,8 @@ pub const LAST_APPLIED_KEY: &str = "kubectl.kubernetes.io/last-applied-configura
 pub const HOST_KEY: &str = "kubernetes.io/hostname";
 pub const ZONE_KEY: &str = "topology.kubernetes.io/zone";
 pub const TEMPLATE_HASH_KEY: &str = "pod-template-hash";
+pub const ROLLOUT_HASH_KEY: &str = "rollouts-pod-template-hash";
+pub const WAIVED_KEY: &str = "elbowroom.dev/waive";
 pub const REVISION_HASH_KEY: &str = "controller-revision-hash";
 
 #[derive(Debug, Default, Deserialize)]
@@ -32,8 +35,6 @@ pub struct Meta<'a> {
     pub owner_references: Vec<OwnerReference>,
     pub creation_timestamp: Option<Text>,
     pub deletion_timestamp: Present,
-    #[serde(borrow)]
-    pub managed_fields: Option<&'a RawValue>,
 }
 
 impl<'a> Meta<'a> {
@@ -50,6 +51,20 @@ impl<'a> Meta<'a> {
         let text = self.annotation(|all| serde_json::from_str::<String>(all.last_applied?.get()).ok())?;
         serde_json::from_str(&text).ok()
     }
+}
+
+/// The entries of an object's `managedFields`. They are half its text and seldom needed, so [`Meta`] passes over them.
+pub fn managed_fields<Entry: DeserializeOwned>(object: &str) -> Vec<Entry> {
+    #[derive(Deserialize)]
+    struct Outline<Entry> {
+        metadata: Managed<Entry>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Managed<Entry> {
+        managed_fields: Vec<Entry>,
+    }
+    serde_json::from_str::<Outline<Entry>>(object).map(|outline| outline.metadata.managed_fields).unwrap_or_default()
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -74,6 +89,8 @@ pub struct Annotations<'a> {
     pub revision: Option<Text>,
     #[serde(rename = "controller.kubernetes.io/pod-deletion-cost")]
     pub deletion_cost: Option<Text>,
+    #[serde(rename = "cluster.x-k8s.io/owner-name")]
+    pub machine_owner: Option<Text>,
     #[serde(rename = "scheduler.alpha.kubernetes.io/node-selector")]
     pub node_selector: Option<Text>,
     #[serde(rename = "scheduler.alpha.kubernetes.io/defaultTolerations")]
@@ -82,6 +99,20 @@ pub struct Annotations<'a> {
     pub helm_release: Option<Text>,
     #[serde(rename = "argocd.argoproj.io/tracking-id")]
     pub argo_tracking_id: Option<Text>,
+    #[serde(rename = "elbowroom.dev/waive")]
+    pub waived: Option<Text>,
+    #[serde(rename = "helm.sh/hook")]
+    pub helm_hook: Option<Text>,
+    #[serde(rename = "argocd.argoproj.io/hook")]
+    pub argo_hook: Option<Text>,
+    #[serde(rename = "volume.kubernetes.io/selected-node")]
+    pub selected_node: Option<Text>,
+    #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
+    pub retired_storage_class: Option<Text>,
+    #[serde(rename = "storageclass.kubernetes.io/is-default-class")]
+    pub is_default_class: Option<Text>,
+    #[serde(rename = "storageclass.beta.kubernetes.io/is-default-class")]
+    pub retired_is_default_class: Option<Text>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -1,37 +1,54 @@
 //! Compact records of a cluster, and their indexes. Watches and files fill the same [`Cluster`].
 
+pub mod additions;
+pub mod argo;
 pub mod autoscalers;
+pub mod claim;
 mod column;
 pub mod digest;
 pub mod disruption;
 pub mod evidence;
 pub mod gaps;
+pub mod hook;
 pub mod image;
 mod label_index;
 pub mod labels;
 pub mod limits;
 pub mod manager;
+pub mod manifest;
 pub mod meta;
+mod node;
 pub mod nodes;
 pub mod oversize;
 pub mod pod;
+mod pod_name;
 pub mod pod_shape;
 pub mod pod_spec;
 pub mod pods;
+pub mod presence;
 pub mod quantity;
+mod recent;
 pub mod record;
 pub mod resources;
 pub mod revisions;
+pub mod scaled_object;
+mod shared;
+pub mod staging;
 pub mod storage;
 pub mod strategy;
 mod table;
+mod taint_index;
+pub mod template;
 pub mod topology;
 pub mod workload;
 pub mod workload_kind;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use additions::{Additions, DryRun};
 use autoscalers::{AutoscalerStatus, NodePool, STATUS_CONFIG_MAP};
+use claim::Claim;
 use disruption::DisruptionBudget;
 use evidence::CreateFailure;
 use foldhash::HashMap;
@@ -41,11 +58,13 @@ use limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
 use meta::Quote;
 use nodes::Nodes;
 use oversize::Remains;
-use pods::Pods;
+use pods::{Group, GroupId, Pods};
 use record::{Kind, NAME_KEY, Namespace, Record};
 use revisions::{OwnedRevision, Revision, RevisionIndex};
-use storage::{Claim, StorageDriver, Volume};
-use table::{Keyed, Table};
+use scaled_object::ScaledObject;
+use storage::{StorageClass, StorageDriver, StorageNodes, Volume, Volumes};
+use table::{Keyed, NO_NAMESPACE, Table};
+use template::Template;
 use workload::{Workload, WorkloadId, WorkloadKind};
 use workload_kind::History;
 
@@ -59,7 +78,10 @@ pub struct Cluster {
     pub pod_autoscalers: Table<PodAutoscaler>,
     pub disruption_budgets: Table<DisruptionBudget>,
     pub claims: Table<Claim>,
-    pub volumes: Table<Volume>,
+    pub volumes: Volumes,
+    pub storage_classes: Table<StorageClass>,
+    pub storage_nodes: StorageNodes,
+    pub scaled_objects: Table<ScaledObject>,
     pub storage_drivers: Table<StorageDriver>,
     pub priority_classes: Table<PriorityClass>,
     pub runtime_classes: Table<RuntimeClass>,
@@ -69,6 +91,8 @@ pub struct Cluster {
     /// By pod.
     pub unschedulable: Table<Quote>,
     pub gaps: Gaps,
+    /// By namespace and workload. Only `check` asks for these.
+    pub dry_runs: HashMap<(Text, WorkloadId), DryRun>,
     workloads: [Table<Box<Workload>>; WorkloadKind::ALL.len()],
     replica_sets: RevisionsByNamespace,
     controller_revisions: RevisionsByNamespace,
@@ -90,6 +114,9 @@ macro_rules! table_of {
             Kind::CreateFailure => Some($($borrow)+ $cluster.create_failures),
             Kind::Claim => Some($($borrow)+ $cluster.claims),
             Kind::Volume => Some($($borrow)+ $cluster.volumes),
+            Kind::StorageClass => Some($($borrow)+ $cluster.storage_classes),
+            Kind::StorageNode => Some($($borrow)+ $cluster.storage_nodes),
+            Kind::ScaledObject => Some($($borrow)+ $cluster.scaled_objects),
             Kind::StorageDriver => Some($($borrow)+ $cluster.storage_drivers),
             Kind::PriorityClass => Some($($borrow)+ $cluster.priority_classes),
             Kind::RuntimeClass => Some($($borrow)+ $cluster.runtime_classes),
@@ -125,8 +152,41 @@ impl Cluster {
         let history = match kind.api().history {
             History::ReplicaSets => &self.replica_sets,
             History::ControllerRevisions => &self.controller_revisions,
+            History::None => return None,
         };
         history.0.get(namespace)
+    }
+
+    /// The revision that made these pods, and its template.
+    pub fn template_of(&self, group: &Group) -> Option<(&Revision, &Arc<Template>)> {
+        let owner = group.owner.workload.as_ref()?;
+        let hash = group.shape.labels.get(owner.kind.api().revision_key)?;
+        let revision = self.revisions(&group.namespace, owner).iter().find(|revision| revision.hash == *hash)?;
+        Some((revision, &revision.active.as_ref()?.template))
+    }
+
+    /// Most pods are as their template says, and need no copy of it.
+    fn share_template(&mut self, id: GroupId) {
+        let group = self.pods.group(id);
+        let Some((_, template)) = self.template_of(group) else { return };
+        let spec = group.made_from.spec();
+        // A DaemonSet's waiting pod must keep the name of its node.
+        let names_its_node = group.owner.is_a(WorkloadKind::DaemonSet) && spec.required_nodes().is_some();
+        if !names_its_node && Additions::between(&template.spec, spec, &group.shape.labels).is_empty() {
+            let template = template.clone();
+            self.pods.made_from_mut(id).share(&template);
+        }
+    }
+
+    /// The class of a claim that names this one, or none.
+    pub fn storage_class<'c>(&'c self, named: Option<&'c Text>) -> Option<(&'c Text, &'c StorageClass)> {
+        match named {
+            Some(name) => Some((name, self.storage_classes.named(name)?)),
+            None => {
+                let defaults = self.storage_classes.within("").filter(|(_, class)| class.default_since.is_some());
+                defaults.max_by_key(|(name, class)| (&class.default_since, std::cmp::Reverse(*name)))
+            }
+        }
     }
 
     pub fn bound_volume(&self, namespace: &str, claim: &str) -> Option<&Volume> {
@@ -152,7 +212,10 @@ impl Cluster {
                     Some(why) => self.unschedulable.put(namespace, name, why),
                     None => self.unschedulable.remove(namespace, name),
                 }
-                self.pods.put(&mut self.nodes, namespace, name, pod);
+                let group = self.pods.put(&mut self.nodes, namespace, name, pod);
+                if self.pods.group(group).members.len() == 1 {
+                    self.share_template(group);
+                }
             }
             Record::CreateFailure(event) => self.create_failures.put(namespace, name, event),
             Record::Revision(mut record) => {
@@ -164,7 +227,14 @@ impl Cluster {
                 }
                 let history =
                     if kind == Kind::ReplicaSet { &mut self.replica_sets } else { &mut self.controller_revisions };
+                let owner = record.owner.clone();
                 history.0.entry(namespace.clone()).or_default().put(record);
+                let groups = self.pods.of_workload(namespace, &owner).filter(|group| !group.made_from.is_as_written);
+                groups
+                    .map(|group| group.id)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|group| self.share_template(group));
             }
             Record::Workload(mut record) => {
                 let shared =
@@ -178,7 +248,10 @@ impl Cluster {
             Record::PodAutoscaler(record) => self.pod_autoscalers.put(namespace, name, record),
             Record::DisruptionBudget(record) => self.disruption_budgets.put(namespace, name, record),
             Record::Claim(record) => self.claims.put(namespace, name, record),
-            Record::Volume(record) => self.volumes.put(namespace, name, record),
+            Record::Volume(record) => self.volumes.put(name, record),
+            Record::StorageClass(record) => self.storage_classes.put(namespace, name, record),
+            Record::StorageNode(record) => self.storage_nodes.put(name, record),
+            Record::ScaledObject(record) => self.scaled_objects.put(namespace, name, record),
             Record::StorageDriver(record) => self.storage_drivers.put(namespace, name, record),
             Record::PriorityClass(record) => self.priority_classes.put(namespace, name, record),
             Record::RuntimeClass(record) => self.runtime_classes.put(namespace, name, record),
@@ -217,12 +290,11 @@ impl Cluster {
     }
 
     /// The namespace and name of every object of a kind.
-    pub fn keys(&self, kind: Kind) -> Box<dyn Iterator<Item = (&Text, &Text)> + '_> {
-        static NO_NAMESPACE: Text = Text::new_static("");
+    pub fn keys(&self, kind: Kind) -> Box<dyn Iterator<Item = (&Text, Text)> + '_> {
         match self.table(kind) {
-            Some(table) => table.keys(),
+            Some(table) => Box::new(table.keys().map(|(namespace, name)| (namespace, name.clone()))),
             None if kind == Kind::Node => {
-                Box::new(self.nodes.iter().map(|(id, _)| (&NO_NAMESPACE, self.nodes.name(id))))
+                Box::new(self.nodes.iter().map(|(id, _)| (&NO_NAMESPACE, self.nodes.name(id).clone())))
             }
             None => Box::new(self.pods.keys()),
         }

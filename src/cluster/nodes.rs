@@ -1,65 +1,19 @@
 //! The nodes, indexed by label and taint, with what their pods use.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
-use serde::Deserialize;
 
 use super::column::Column;
-use super::image::PulledImages;
-use super::labels::{Labels, Text};
-use super::meta::{Condition, Object, condition};
+use super::image::{ImageHolders, ImageId};
+use super::labels::Text;
+use super::meta::{HOST_KEY, ZONE_KEY};
+pub use super::node::Node;
 use super::pod_shape::PodShape;
-use super::pod_spec::{Effect, Taint};
-use super::resources::Resources;
+use super::pod_spec::Taint;
+use super::shared::{Chunked, Directory};
+use super::taint_index::TaintIndex;
 use super::topology::{NodeId, NodeSet, Topology, ids};
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Node {
-    pub labels: Labels,
-    /// Those that keep pods out.
-    pub taints: Box<[Taint]>,
-    /// Those with the effect `PreferNoSchedule`, which only score.
-    pub soft_taints: Box<[Taint]>,
-    pub images: PulledImages,
-    pub allocatable: Resources,
-    pub cordoned: bool,
-    /// Its kubelet does not report Ready, so pods on it neither start nor stop.
-    pub dead: bool,
-}
-
-impl Node {
-    pub(super) fn decode(json: &str) -> serde_json::Result<Self> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Spec {
-            taints: Vec<Taint>,
-            unschedulable: bool,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Status {
-            allocatable: Option<Resources>,
-            capacity: Resources,
-            conditions: Vec<Condition>,
-            #[serde(alias = "elbowroomImages")]
-            images: PulledImages,
-        }
-        let Object::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
-        let (soft_taints, taints): (Vec<_>, Vec<_>) =
-            spec.taints.into_iter().partition(|taint| taint.effect == Effect::PreferNoSchedule);
-        Ok(Self {
-            labels: metadata.labels,
-            taints: taints.into(),
-            soft_taints: soft_taints.into(),
-            images: status.images,
-            allocatable: status.allocatable.unwrap_or(status.capacity),
-            cordoned: spec.unschedulable,
-            dead: condition(&status.conditions, "Ready").is_some_and(|ready| ready.status != "True"),
-        })
-    }
-}
 
 const COMMON_RESOURCES: [&str; 3] = ["pods", "cpu", "memory"];
 
@@ -111,6 +65,14 @@ struct Stock {
     free: Column,
 }
 
+impl Stock {
+    #[inline]
+    fn on(&self, id: NodeId) -> (i64, i64) {
+        let allocatable = self.allocatable.get(id as usize);
+        (allocatable, allocatable.saturating_sub(self.free.get(id as usize)))
+    }
+}
+
 #[derive(Clone, Debug)]
 struct Use {
     priority: i32,
@@ -131,19 +93,25 @@ struct Slot {
     node: Option<Arc<Node>>,
     /// Sorted by resource, then priority.
     uses: Arc<Vec<Use>>,
-    /// The sum of its pods' [`PodShape::assumed`].
-    assumed: [i64; 2],
     references: u32,
 }
 
 #[derive(Clone, Default)]
 pub struct Nodes {
-    slots: Vec<Slot>,
+    slots: Chunked<Slot>,
     stocks: [Stock; 3],
+    /// Minus the claims that its pods mount.
+    mounts: Column,
+    /// The sum of its pods' [`PodShape::assumed`].
+    assumed: Chunked<[i64; 2]>,
     vacant: Vec<NodeId>,
-    by_name: HashMap<Text, NodeId>,
-    by_label: HashMap<Text, Topology>,
-    by_taint: BTreeMap<Taint, NodeSet>,
+    by_name: Directory,
+    by_label: HashMap<Text, Arc<Topology>>,
+    by_taint: TaintIndex,
+    by_soft_taint: TaintIndex,
+    image_holders: ImageHolders,
+    /// Worked out when it is first asked for after a change.
+    zone_by_zone: OnceLock<Arc<[NodeId]>>,
     present: NodeSet,
     cordoned: NodeSet,
     dead: NodeSet,
@@ -181,16 +149,33 @@ impl Nodes {
         self.by_taint.iter()
     }
 
+    pub fn soft_taints(&self) -> impl Iterator<Item = (&Taint, &NodeSet)> {
+        self.by_soft_taint.iter()
+    }
+
+    /// How many have pulled the image.
+    pub fn holding(&self, image: ImageId) -> u32 {
+        self.image_holders.of(image)
+    }
+
+    /// One node of each zone in turn, as the scheduler's node tree lists them.
+    pub fn zone_by_zone(&self) -> &[NodeId] {
+        self.zone_by_zone.get_or_init(|| match self.topology(ZONE_KEY) {
+            Some(zones) => zones.in_turn(&self.present).into(),
+            None => ids(&self.present).collect(),
+        })
+    }
+
     pub fn topology(&self, key: &str) -> Option<&Topology> {
-        self.by_label.get(key)
+        self.by_label.get(key).map(Arc::as_ref)
     }
 
     pub fn topologies(&self) -> impl Iterator<Item = &Topology> {
-        self.by_label.values()
+        self.by_label.values().map(Arc::as_ref)
     }
 
     pub fn id_of(&self, name: &str) -> Option<NodeId> {
-        self.by_name.get(name).copied().filter(|&id| self.present.contains(id as usize))
+        self.by_name.get(name).filter(|&id| self.present.contains(id as usize))
     }
 
     pub fn name(&self, id: NodeId) -> &Text {
@@ -201,13 +186,25 @@ impl Nodes {
         self.slots[id as usize].node.as_deref()
     }
 
+    pub fn named(&self, name: &str) -> Option<&Node> {
+        self.get(self.id_of(name)?)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> {
         ids(&self.present).filter_map(|id| Some((id, self.get(id)?)))
     }
 
     /// The CPU and memory that scoring assumes of its pods beyond their requests.
+    #[inline]
     pub fn assumed(&self, id: NodeId) -> [i64; 2] {
-        self.slots[id as usize].assumed
+        self.assumed[id as usize]
+    }
+
+    /// Its allocatable CPU and memory, each with what its pods request.
+    #[inline]
+    pub fn cpu_and_memory(&self, id: NodeId) -> [(i64, i64); 2] {
+        let [_, cpu, memory] = &self.stocks;
+        [cpu.on(id), memory.on(id)]
     }
 
     /// What is left of a resource. It is negative on an overcommitted node.
@@ -237,6 +234,11 @@ impl Nodes {
         }
     }
 
+    /// Those of `among` whose pods mount more than so many claims, counting a shared one for each pod.
+    pub fn mounting_more_than(&self, claims: i64, among: &NodeSet) -> NodeSet {
+        self.mounts.below(claims.saturating_neg(), among)
+    }
+
     fn free_by_ledger(&self, id: NodeId, resource: &Text, staying: Staying) -> i64 {
         let allocatable = self.get(id).map_or(0, |node| node.allocatable.amount(resource));
         let uses = &self.slots[id as usize].uses;
@@ -257,15 +259,54 @@ impl Nodes {
         if self.unindex(id) {
             self.release(id);
         }
-        let index = id as usize;
-        let shared = node.labels.iter().map(|(key, value)| {
-            let topology = self.by_label.entry(key.clone()).or_insert_with(|| Topology::new(key.clone()));
-            (topology.key.clone(), topology.insert(id, value))
-        });
-        node.labels = shared.collect();
-        for taint in &node.taints {
-            self.by_taint.entry(taint.clone()).or_default().grow_and_insert(index);
+        for (key, value) in node.labels.shared_mut() {
+            let topology = self.topology_mut(key);
+            (*key, *value) = (topology.key.clone(), topology.insert(&[id], value));
         }
+        self.settle(id, node);
+        id
+    }
+
+    /// Adds nodes of new names in this order, each a copy of one of the sorts with its name for a host label.
+    pub fn add_copies(&mut self, sorts: &[Node], copies: &[(Text, usize)]) {
+        let mut by_sort = vec![Vec::new(); sorts.len()];
+        let mut hosts = Vec::with_capacity(copies.len());
+        self.by_name.reserve(copies.len());
+        for (name, sort) in copies {
+            let id = self.hold(name);
+            let Node { labels, taints, allocatable, .. } = &sorts[*sort];
+            let labels = labels.with(HOST_KEY, name.clone());
+            self.settle(
+                id,
+                Node { labels, taints: taints.clone(), allocatable: allocatable.clone(), ..Node::default() },
+            );
+            by_sort[*sort].push(id);
+            hosts.push((id, name));
+        }
+        // A label at a time, since the copies share all but one.
+        for (sort, ids) in sorts.iter().zip(by_sort).filter(|(_, ids)| !ids.is_empty()) {
+            for (key, value) in sort.labels.iter().filter(|(key, _)| *key != HOST_KEY) {
+                self.topology_mut(key).insert(&ids, value);
+            }
+        }
+        if !hosts.is_empty() {
+            let topology = self.topology_mut(&Text::new_static(HOST_KEY));
+            topology.reserve(hosts.len());
+            hosts.into_iter().for_each(|(id, name)| _ = topology.insert(&[id], name));
+        }
+    }
+
+    fn topology_mut(&mut self, key: &Text) -> &mut Topology {
+        Arc::make_mut(self.by_label.entry(key.clone()).or_insert_with(|| Topology::new(key.clone()).into()))
+    }
+
+    /// Indexes all but its labels.
+    fn settle(&mut self, id: NodeId, node: Node) {
+        let index = id as usize;
+        self.by_taint.insert(id, &node.taints);
+        self.by_soft_taint.insert(id, &node.soft_taints);
+        self.image_holders.add(&node.images);
+        self.zone_by_zone.take();
         self.present.insert(index);
         self.cordoned.set(index, node.cordoned);
         self.dead.set(index, node.dead);
@@ -275,7 +316,6 @@ impl Nodes {
             stock.free.add(index, gain);
         }
         self.slots[index].node = Some(Arc::new(node));
-        id
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -289,21 +329,17 @@ impl Nodes {
         let index = id as usize;
         let Some(node) = self.slots[index].node.take() else { return false };
         for (key, _) in node.labels.iter() {
-            if let Some(topology) = self.by_label.get_mut(key) {
+            if let Some(topology) = self.by_label.get_mut(key).map(Arc::make_mut) {
                 topology.remove(id);
                 if topology.domain_count() == 0 {
                     self.by_label.remove(key);
                 }
             }
         }
-        for taint in &node.taints {
-            if let Some(tainted) = self.by_taint.get_mut(taint) {
-                tainted.remove(index);
-                if tainted.is_clear() {
-                    self.by_taint.remove(taint);
-                }
-            }
-        }
+        self.by_taint.remove(id, &node.taints);
+        self.by_soft_taint.remove(id, &node.soft_taints);
+        self.image_holders.remove(&node.images);
+        self.zone_by_zone.take();
         for set in [&mut self.present, &mut self.cordoned, &mut self.dead] {
             set.remove(index);
         }
@@ -312,9 +348,11 @@ impl Nodes {
 
     /// The id for a name, kept until a matching [`Self::release`].
     pub(super) fn hold(&mut self, name: &Text) -> NodeId {
-        let id = *self.by_name.entry(name.clone()).or_insert_with(|| {
+        let id = self.by_name.get(name).unwrap_or_else(|| {
             let id = self.vacant.pop().unwrap_or_else(|| {
-                self.slots.push(Slot::default());
+                self.slots.grow();
+                self.mounts.push_zero();
+                self.assumed.grow();
                 for stock in &mut self.stocks {
                     stock.allocatable.push_zero();
                     stock.free.push_zero();
@@ -324,10 +362,14 @@ impl Nodes {
                 }
                 self.slots.len() as NodeId - 1
             });
-            self.slots[id as usize].name = name.clone();
+            self.by_name.add(name.clone(), id);
             id
         });
-        self.slots[id as usize].references += 1;
+        let slot = &mut self.slots[id as usize];
+        if slot.references == 0 {
+            slot.name = name.clone();
+        }
+        slot.references += 1;
         id
     }
 
@@ -336,13 +378,17 @@ impl Nodes {
         slot.references -= 1;
         if slot.references == 0 {
             self.by_name.remove(&std::mem::take(slot).name);
+            self.assumed[id as usize] = [0; 2];
             self.vacant.push(id);
         }
     }
 
     /// Books a pod on a node (`sign` 1) or off it (`sign` -1).
-    pub(super) fn charge(&mut self, id: NodeId, pod: &PodShape, sign: i64) {
-        for (held, amount) in self.slots[id as usize].assumed.iter_mut().zip(pod.assumed) {
+    pub fn charge(&mut self, id: NodeId, pod: &PodShape, sign: i64) {
+        if !pod.claims.is_empty() {
+            self.mounts.add(id as usize, -sign * pod.claims.len() as i64);
+        }
+        for (held, amount) in self.assumed[id as usize].iter_mut().zip(pod.assumed) {
             *held = held.wrapping_add(sign * amount);
         }
         let uses = Arc::make_mut(&mut self.slots[id as usize].uses);
@@ -364,5 +410,61 @@ impl Nodes {
             uses.sort_by(|first, second| first.key().cmp(&second.key()));
         }
         uses.retain(|held| held.amount != 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn node(zone: Option<&str>, has_extras: bool) -> Node {
+        let labels = zone.map_or(json!({}), |zone| json!({ZONE_KEY: zone}));
+        let extras = usize::from(has_extras);
+        let spec = json!({"taints": vec![json!({"key": "spare", "effect": "PreferNoSchedule"}); extras]});
+        let images = vec![json!({"names": ["web", "web:latest"], "sizeBytes": 1}); extras];
+        let status = json!({"allocatable": {"cpu": "2"}, "images": images});
+        Node::decode(&json!({"metadata": {"labels": labels}, "spec": spec, "status": status}).to_string()).unwrap()
+    }
+
+    #[test]
+    fn what_scores_read_follows_each_change() {
+        let summary = |nodes: &Nodes| {
+            let tainted: Vec<_> = nodes.soft_taints().flat_map(|(_, tainted)| ids(tainted)).collect();
+            (nodes.zone_by_zone().to_vec(), tainted, nodes.holding(ImageId::of("web")))
+        };
+        let mut nodes = Nodes::default();
+        for (index, zone) in [Some("a"), Some("a"), None, Some("b")].into_iter().enumerate() {
+            nodes.put(&format!("n{index}").into(), node(zone, index < 2));
+        }
+        let before = nodes.clone();
+        assert_eq!(summary(&nodes), (vec![0, 3, 2, 1], vec![0, 1], 2));
+        nodes.put(&"n1".into(), node(Some("c"), false));
+        assert_eq!(summary(&nodes), (vec![0, 3, 1, 2], vec![0], 1));
+        nodes.remove("n0");
+        assert_eq!(summary(&nodes), (vec![3, 1, 2], vec![], 0));
+        assert_eq!(summary(&before), (vec![0, 3, 2, 1], vec![0, 1], 2));
+    }
+
+    #[test]
+    fn copies_are_indexed_as_if_each_were_put() {
+        let sorts = [node(Some("a"), false), node(Some("b"), false), node(Some("unused"), false)];
+        let copies: Vec<_> = (0..70).map(|index| (Text::from(format!("new-{index}")), index % 3 % 2)).collect();
+        let mut together = Nodes::default();
+        together.put(&"old".into(), node(Some("b"), false));
+        let mut singly = together.clone();
+        together.add_copies(&sorts, &copies);
+        for (name, sort) in &copies {
+            singly.put(name, Node { labels: sorts[*sort].labels.with(HOST_KEY, name.clone()), ..sorts[*sort].clone() });
+        }
+        let indexed = |nodes: &Nodes| {
+            let domains = [ZONE_KEY, HOST_KEY].map(|key| nodes.topology(key).unwrap()).map(|topology| {
+                let members = topology.domains().map(|(_, domain)| (domain.value.clone(), domain.members().to_vec()));
+                (topology.is_per_node(), members.collect::<Vec<_>>())
+            });
+            (domains, nodes.iter().map(|(id, node)| (node.clone(), nodes.cpu_and_memory(id))).collect::<Vec<_>>())
+        };
+        assert_eq!(indexed(&together), indexed(&singly));
     }
 }

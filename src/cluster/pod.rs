@@ -3,11 +3,12 @@
 use foldhash::HashMap;
 use serde::Deserialize;
 
-use super::labels::{Labels, Text};
-use super::meta::{Condition, Meta, Object, Quote, TEMPLATE_HASH_KEY, condition};
+use super::labels::Text;
+use super::meta::{Condition, Meta, Object, Quote, condition};
 use super::pod_shape::{PodShape, container_resources};
 use super::pod_spec::PodSpec;
 use super::resources::{Requirements, Resources};
+use super::template::MadeFrom;
 use super::workload::{WorkloadId, WorkloadKind};
 use super::workload_kind::History;
 
@@ -34,23 +35,27 @@ impl Owner {
         let Some(controller) = pod.controller() else { return Self::default() };
         let workload = match (controller.group(), controller.kind.as_str()) {
             ("apps", "ReplicaSet") => {
-                Some(Self::namesake_of(&controller.name, &pod.labels, pod.labels.get(TEMPLATE_HASH_KEY)))
+                let kind = WorkloadKind::behind_revision(History::ReplicaSets, |key| pod.labels.contains(key));
+                Some(Self::namesake_of(&controller.name, kind, pod.labels.get(kind.api().revision_key)))
             }
             (group, kind) => {
                 WorkloadKind::in_group(group, kind).map(|kind| WorkloadId { kind, name: controller.name.clone() })
             }
         };
         let lacks_scale = match &workload {
-            Some(workload) => !workload.kind.api().has_replicas,
-            None => matches!((controller.group(), controller.kind.as_str()), ("batch", "Job") | ("", "Node")),
+            Some(workload) => !workload.kind.api().has_scale(),
+            None => (controller.group(), controller.kind.as_str()) == ("", "Node"),
         };
         Self { name: controller.name.clone(), workload, lacks_scale }
     }
 
-    /// The workload that a ReplicaSet is named after. `labels` are its pods'.
-    pub fn namesake_of(replica_set: &str, labels: &Labels, hash: Option<&Text>) -> WorkloadId {
+    pub fn is_a(&self, kind: WorkloadKind) -> bool {
+        self.workload.as_ref().is_some_and(|workload| workload.kind == kind)
+    }
+
+    /// The workload that a ReplicaSet is named after.
+    pub fn namesake_of(replica_set: &str, kind: WorkloadKind, hash: Option<&Text>) -> WorkloadId {
         let name = hash.and_then(|hash| replica_set.strip_suffix(hash.as_str())?.strip_suffix('-'));
-        let kind = WorkloadKind::behind_revision(History::ReplicaSets, |key| labels.contains(key));
         WorkloadId { kind, name: name.unwrap_or(replica_set).into() }
     }
 }
@@ -58,6 +63,7 @@ impl Owner {
 #[derive(Clone, Debug)]
 pub struct Pod {
     pub shape: PodShape,
+    pub made_from: MadeFrom,
     pub owner: Owner,
     pub node: Text,
     pub state: PodState,
@@ -128,6 +134,8 @@ impl Pod {
         let refusal = condition(&status.conditions, "PodScheduled").filter(is_refused);
         let unschedulable = refusal.map(|refusal| refusal.message.clone());
         let has_started = status.phase != "Pending";
-        Ok(Some(Self { shape, owner, node: spec.node_name, state, has_started, unschedulable }))
+        let node = spec.node_name.clone();
+        let made_from = MadeFrom::pod(spec, &metadata.name, owner.is_a(WorkloadKind::DaemonSet));
+        Ok(Some(Self { shape, made_from, owner, node, state, has_started, unschedulable }))
     }
 }

@@ -1,23 +1,14 @@
 //! The parts of a pod spec that placement depends on. Commands and environment values are never read.
 
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
+use super::claim::ClaimTemplate;
 use super::image::ImageId;
-use super::labels::{Labels, Requirement, Selector, Text};
+use super::labels::{Labels, Requirement, Selector, Text, shared_key};
+use super::presence::{Present, UnknownFields};
 use super::resources::{Requirements, Resources, Role};
 
-/// Whether a field was written, without its value.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Present(pub bool);
-
-impl<'de> Deserialize<'de> for Present {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Option::<IgnoredAny>::deserialize(deserializer)?.is_some()))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     pub containers: Box<[Container]>,
@@ -38,6 +29,9 @@ pub struct PodSpec {
     pub resource_claims: Box<[Present]>,
     pub volumes: Volumes,
     pub active_deadline_seconds: Present,
+    /// It is scheduled together with other pods. Kubernetes 1.35 called this `workloadRef`.
+    #[serde(alias = "workloadRef")]
+    pub scheduling_group: Present,
 }
 
 impl PodSpec {
@@ -98,6 +92,15 @@ impl PodSpec {
         required.chain(self.preferred_affinity()).chain(self.preferred_anti_affinity())
     }
 
+    /// Whether a rule that can keep a pod out has a field of a newer Kubernetes.
+    pub fn has_unknown_rules(&self) -> bool {
+        let in_affinity = self.affinity.iter().flat_map(|rules| {
+            [rules.unknown, rules.node_affinity.unknown, rules.pod_affinity.unknown, rules.pod_anti_affinity.unknown]
+        });
+        let in_terms = self.required_affinity().iter().chain(self.required_anti_affinity()).map(|term| term.unknown);
+        in_affinity.chain(in_terms).chain(self.hard_spread().map(|spread| spread.unknown)).any(|unknown| unknown.0)
+    }
+
     pub fn hard_spread(&self) -> impl Iterator<Item = &SpreadConstraint> {
         self.topology_spread_constraints
             .iter()
@@ -105,7 +108,7 @@ impl PodSpec {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: Text,
@@ -113,10 +116,10 @@ pub struct Container {
     pub image: ImageId,
     pub resources: Requirements,
     pub ports: Box<[ContainerPort]>,
-    restart_policy: Text,
+    pub(super) restart_policy: Text,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerPort {
     pub container_port: u16,
@@ -136,53 +139,66 @@ pub enum Protocol {
     Sctp,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Affinity {
     pub node_affinity: NodeAffinity,
     pub pod_affinity: PodAffinity,
     pub pod_anti_affinity: PodAffinity,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 pub struct NodeAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     pub required: Option<NodeSelector>,
     #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
     pub preferred: Box<[PreferredNodes]>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeSelector {
     pub node_selector_terms: Box<[NodeTerm]>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+impl NodeSelector {
+    /// How many label values and keys it names.
+    pub fn values(&self) -> usize {
+        self.node_selector_terms.iter().flat_map(|term| &term.match_expressions).map(|it| 1 + it.values.len()).sum()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeTerm {
     pub match_expressions: Box<[Requirement]>,
     pub match_fields: Box<[Requirement]>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 pub struct PreferredNodes {
     pub weight: i32,
     pub preference: NodeTerm,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 pub struct PodAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     pub required: Box<[PodTerm]>,
     #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
     pub preferred: Box<[PreferredPods]>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PreferredPods {
     pub weight: i32,
@@ -194,11 +210,14 @@ pub struct PreferredPods {
 pub struct PodTerm {
     /// `None` matches no pod.
     pub label_selector: Option<Selector>,
+    #[serde(deserialize_with = "shared_key")]
     pub topology_key: Text,
     pub namespaces: Box<[Text]>,
     pub namespace_selector: Option<Selector>,
     pub match_label_keys: Box<[Text]>,
     pub mismatch_label_keys: Box<[Text]>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 impl PodTerm {
@@ -237,10 +256,11 @@ impl PodTerm {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SpreadConstraint {
     pub max_skew: u32,
+    #[serde(deserialize_with = "shared_key")]
     pub topology_key: Text,
     pub when_unsatisfiable: Unsatisfiable,
     pub label_selector: Option<Selector>,
@@ -249,6 +269,8 @@ pub struct SpreadConstraint {
     pub node_taints_policy: Option<Inclusion>,
     #[serde(default)]
     pub match_label_keys: Box<[Text]>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 impl SpreadConstraint {
@@ -265,7 +287,7 @@ pub enum Unsatisfiable {
     ScheduleAnyway,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Deserialize)]
 pub enum Inclusion {
     Honor,
     Ignore,
@@ -290,9 +312,10 @@ pub struct Taint {
     pub effect: Effect,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Toleration {
+    #[serde(deserialize_with = "shared_key")]
     pub key: Text,
     pub operator: Text,
     pub value: Text,
@@ -312,12 +335,14 @@ impl Toleration {
 }
 
 /// The volumes that bear on placement.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(from = "Vec<WrittenVolume>")]
 pub struct Volumes {
     pub claims: Box<[Text]>,
     /// A disk named in the pod itself, for which the scheduler has rules that the engine lacks.
     pub has_inline_disk: bool,
+    /// Generic ephemeral volumes.
+    pub ephemeral: Box<[ClaimTemplate]>,
 }
 
 #[derive(Default, Deserialize)]
@@ -326,6 +351,13 @@ struct WrittenVolume {
     persistent_volume_claim: Option<ClaimReference>,
     #[serde(alias = "awsElasticBlockStore", alias = "azureDisk", alias = "iscsi", alias = "rbd")]
     gce_persistent_disk: Present,
+    ephemeral: Option<Ephemeral>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Ephemeral {
+    volume_claim_template: ClaimTemplate,
 }
 
 #[derive(Deserialize)]
@@ -338,6 +370,11 @@ impl From<Vec<WrittenVolume>> for Volumes {
     fn from(volumes: Vec<WrittenVolume>) -> Self {
         Self {
             has_inline_disk: volumes.iter().any(|volume| volume.gce_persistent_disk.0),
+            ephemeral: volumes
+                .iter()
+                .flat_map(|volume| &volume.ephemeral)
+                .map(|it| it.volume_claim_template.clone())
+                .collect(),
             claims: volumes.into_iter().filter_map(|volume| Some(volume.persistent_volume_claim?.claim_name)).collect(),
         }
     }

@@ -1,6 +1,6 @@
 //! The pods, grouped by namespace, owner and shape. An event costs the same in any size of cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -15,10 +15,12 @@ use super::label_index::{COMMON_FROM, LabelIndex};
 use super::labels::{Fingerprint, Labels, Selector, Text, hash_of_pair};
 use super::nodes::Nodes;
 use super::pod::{Owner, Pod, PodState};
+use super::pod_name::PodName;
 use super::pod_shape::PodShape;
 use super::pod_spec::PodTerm;
+use super::template::MadeFrom;
 use super::topology::{NodeId, NodeSet};
-use super::workload::WorkloadId;
+use super::workload::{WorkloadId, WorkloadKind};
 
 type PodId = u32;
 
@@ -49,6 +51,7 @@ pub struct Group {
     pub namespace: Text,
     pub owner: Owner,
     pub shape: Arc<PodShape>,
+    pub made_from: MadeFrom,
     pub members: Vec<Member>,
     /// Its place in the namespace's `summaries`.
     position: u32,
@@ -61,10 +64,20 @@ impl Group {
 }
 
 struct Entry {
-    name: Text,
+    name: PodName,
     group: GroupId,
     /// Its place in the group's `members`.
     position: u32,
+}
+
+impl Entry {
+    fn name(&self, groups: &Slab<Group>) -> Text {
+        self.name.whole(&groups[self.group as usize].owner.name)
+    }
+
+    fn is_named(&self, name: &str, groups: &Slab<Group>) -> bool {
+        self.name.is(name, &groups[self.group as usize].owner.name)
+    }
 }
 
 /// Enough of a group to skip it in a scan.
@@ -72,6 +85,8 @@ struct Summary {
     labels: Fingerprint,
     /// What the group's anti-affinity terms all require of a pod.
     repels: Fingerprint,
+    sways: bool,
+    is_bare: bool,
     group: GroupId,
 }
 
@@ -95,12 +110,22 @@ pub struct Pods {
     /// Likewise for the terms that sway scores.
     far_swayers: HashSet<GroupId>,
     groups_by_priority: BTreeMap<i32, u32>,
+    /// How many pods of each group have no node.
+    unbound: BTreeMap<GroupId, u32>,
+    of_jobs: BTreeSet<GroupId>,
+    /// A group for each pod that has claims.
+    claim_users: HashMap<NodeId, SmallVec<[GroupId; 4]>>,
     hasher: RandomState,
 }
 
 impl Pods {
     pub fn count(&self) -> usize {
         self.entries.len()
+    }
+
+    /// In one namespace, or in all.
+    pub fn group_count(&self, namespace: Option<&str>) -> usize {
+        namespace.map_or(self.groups.len(), |name| self.summaries(name).len())
     }
 
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
@@ -111,8 +136,46 @@ impl Pods {
         &self.groups[id as usize]
     }
 
-    pub fn name_of(&self, member: &Member) -> &Text {
-        &self.entries[member.pod as usize].name
+    pub fn name_of(&self, member: &Member) -> Text {
+        self.entries[member.pod as usize].name(&self.groups)
+    }
+
+    /// The record that would put this pod back.
+    pub fn record_of(&self, nodes: &Nodes, group: &Group, member: &Member) -> Pod {
+        Pod {
+            shape: PodShape::clone(&group.shape),
+            made_from: group.made_from.clone(),
+            owner: group.owner.clone(),
+            node: member.node().map(|node| nodes.name(node).clone()).unwrap_or_default(),
+            state: member.state,
+            has_started: member.has_started,
+            unschedulable: None,
+        }
+    }
+
+    pub fn named(&self, namespace: &str, name: &str) -> Option<(&Group, &Member)> {
+        let pods = &self.by_namespace.get(namespace)?.by_name;
+        let &id =
+            pods.find(self.hasher.hash_one(name), |&id| self.entries[id as usize].is_named(name, &self.groups))?;
+        let Entry { group, position, .. } = self.entries[id as usize];
+        Some((self.group(group), &self.group(group).members[position as usize]))
+    }
+
+    /// The groups that have pods without a node, each with how many.
+    pub fn waiting(&self) -> impl Iterator<Item = (&Group, u32)> {
+        self.unbound.iter().map(|(&group, &count)| (self.group(group), count))
+    }
+
+    pub fn of_jobs(&self) -> impl Iterator<Item = &Group> {
+        self.of_jobs.iter().map(|&group| self.group(group))
+    }
+
+    pub fn claim_users_on(&self, node: NodeId) -> impl Iterator<Item = &Group> {
+        self.claim_users.get(&node).into_iter().flatten().map(|&group| self.group(group))
+    }
+
+    pub(super) fn made_from_mut(&mut self, id: GroupId) -> &mut MadeFrom {
+        &mut self.groups[id as usize].made_from
     }
 
     pub fn lowest_priority(&self) -> Option<i32> {
@@ -128,9 +191,22 @@ impl Pods {
     }
 
     pub fn matching<'a>(&'a self, namespace: &str, selector: &Selector) -> impl Iterator<Item = &'a Group> {
+        self.matching_among(self.summaries(namespace).iter(), selector)
+    }
+
+    /// Those of them that have no controller.
+    pub fn bare_matching<'a>(&'a self, namespace: &str, selector: &Selector) -> impl Iterator<Item = &'a Group> {
+        self.matching_among(self.summaries(namespace).iter().filter(|summary| summary.is_bare), selector)
+    }
+
+    fn matching_among<'a>(
+        &'a self,
+        summaries: impl Iterator<Item = &'a Summary>,
+        selector: &Selector,
+    ) -> impl Iterator<Item = &'a Group> {
         let required = selector.fingerprint();
-        let likely = self.summaries(namespace).iter().filter(move |summary| summary.labels.covers(required));
-        likely.map(|summary| &self.groups[summary.group as usize]).filter(|group| selector.matches(&group.shape.labels))
+        let likely = summaries.filter(move |summary| summary.labels.covers(required));
+        likely.map(|summary| self.group(summary.group)).filter(|group| selector.matches(&group.shape.labels))
     }
 
     /// In every namespace.
@@ -163,7 +239,11 @@ impl Pods {
     pub fn possible_swayers<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Group> {
         let far =
             self.far_swayers.iter().map(|&group| self.group(group)).filter(move |group| group.namespace != namespace);
-        self.in_namespace(namespace).filter(|group| !group.shape.sways.is_empty()).chain(far)
+        self.summaries(namespace)
+            .iter()
+            .filter(|summary| summary.sways)
+            .map(|summary| self.group(summary.group))
+            .chain(far)
     }
 
     pub fn on_host_port(&self, port: u16) -> impl Iterator<Item = &Group> {
@@ -175,32 +255,52 @@ impl Pods {
         groups.into_iter().flatten().map(|&group| &self.groups[group as usize])
     }
 
-    pub(super) fn keys(&self) -> impl Iterator<Item = (&Text, &Text)> {
-        self.entries.iter().map(|(_, entry)| (&self.groups[entry.group as usize].namespace, &entry.name))
+    pub(super) fn keys(&self) -> impl Iterator<Item = (&Text, Text)> {
+        self.entries.iter().map(|(_, entry)| (&self.groups[entry.group as usize].namespace, entry.name(&self.groups)))
     }
 
-    pub(super) fn put(&mut self, nodes: &mut Nodes, namespace: &Text, name: &Text, pod: Pod) {
+    pub(super) fn put(&mut self, nodes: &mut Nodes, namespace: &Text, name: &Text, pod: Pod) -> GroupId {
         self.remove(nodes, namespace, name);
-        let group_id = self.group_for(namespace, pod.owner, pod.shape);
+        let group_id = self.group_for(namespace, pod.owner, pod.shape, pod.made_from);
         let group = &mut self.groups[group_id as usize];
-        let id =
-            self.entries.insert(Entry { name: name.clone(), group: group_id, position: group.members.len() as u32 })
-                as PodId;
+        let id = self.entries.insert(Entry {
+            name: PodName::new(name, &group.owner.name),
+            group: group_id,
+            position: group.members.len() as u32,
+        }) as PodId;
         let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
         let member = Member { pod: id, node, state: pod.state, has_started: pod.has_started };
         if let Some(node) = member.seat() {
             nodes.charge(node, &group.shape, 1);
             self.by_label.seat(&group.shape.labels, node);
+            if !group.shape.claims.is_empty() {
+                self.claim_users.entry(node).or_default().push(group_id);
+            }
         }
+        if member.state == PodState::Unbound {
+            *self.unbound.entry(group_id).or_default() += 1;
+        }
+        // Doubling would leave most of a small group's list empty.
+        group.members.reserve_exact(if group.members.len() == group.members.capacity() {
+            1 + group.members.len() / 3
+        } else {
+            0
+        });
         group.members.push(member);
-        let hash_of = |id: &PodId| self.hasher.hash_one(self.entries[*id as usize].name.as_str());
-        self.by_namespace.entry(namespace.clone()).or_default().by_name.insert_unique(hash_of(&id), id, hash_of);
+        let hash_of = |id: &PodId| self.hasher.hash_one(self.entries[*id as usize].name(&self.groups).as_str());
+        self.by_namespace.entry(namespace.clone()).or_default().by_name.insert_unique(
+            self.hasher.hash_one(name.as_str()),
+            id,
+            hash_of,
+        );
+        group_id
     }
 
     pub(super) fn remove(&mut self, nodes: &mut Nodes, namespace: &str, name: &str) {
         let Some(pods) = self.by_namespace.get_mut(namespace) else { return };
-        let Ok(found) =
-            pods.by_name.find_entry(self.hasher.hash_one(name), |&id| self.entries[id as usize].name == name)
+        let Ok(found) = pods
+            .by_name
+            .find_entry(self.hasher.hash_one(name), |&id| self.entries[id as usize].is_named(name, &self.groups))
         else {
             return;
         };
@@ -213,6 +313,13 @@ impl Pods {
         if let Some(node) = member.seat() {
             nodes.charge(node, &group.shape, -1);
             self.by_label.unseat(&group.shape.labels, node);
+            if let Some(users) = self.claim_users.get_mut(&node) {
+                users.iter().position(|&user| user == entry.group).map(|index| users.swap_remove(index));
+            }
+        }
+        if member.state == PodState::Unbound {
+            let left = self.unbound.remove(&entry.group).filter(|&count| count > 1);
+            self.unbound.extend(left.map(|count| (entry.group, count - 1)));
         }
         if let Some(node) = member.node() {
             nodes.release(node);
@@ -222,8 +329,8 @@ impl Pods {
         }
     }
 
-    fn group_for(&mut self, namespace: &Text, owner: Owner, shape: PodShape) -> GroupId {
-        let hash = self.hasher.hash_one((namespace, &owner, &shape));
+    fn group_for(&mut self, namespace: &Text, owner: Owner, shape: PodShape, made_from: MadeFrom) -> GroupId {
+        let hash = self.hasher.hash_one((namespace, &owner, &shape, made_from.fingerprint));
         let same = |group: &Group| group.namespace == *namespace && group.owner == owner && *group.shape == shape;
         if let Some(&(_, id)) =
             self.by_identity.find(hash, |&(held, id)| held == hash && same(&self.groups[id as usize]))
@@ -233,7 +340,8 @@ impl Pods {
         let pods = self.by_namespace.entry(namespace.clone()).or_default();
         let shape = Arc::new(shape);
         let position = pods.summaries.len() as u32;
-        let group = Group { id: 0, namespace: namespace.clone(), owner, shape, members: Vec::new(), position };
+        let group =
+            Group { id: 0, namespace: namespace.clone(), owner, shape, made_from, members: Vec::new(), position };
         let id = self.groups.insert(group) as GroupId;
         self.groups[id as usize].id = id;
         let Group { shape, owner, .. } = &self.groups[id as usize];
@@ -246,10 +354,17 @@ impl Pods {
         if shape.sways.iter().any(|(_, term)| term.names_namespaces()) {
             self.far_swayers.insert(id);
         }
-        pods.summaries.push(Summary { labels: shape.labels.fingerprint(), repels, group: id });
+        pods.summaries.push(Summary {
+            labels: shape.labels.fingerprint(),
+            repels,
+            sways: !shape.sways.is_empty(),
+            is_bare: owner.name.is_empty(),
+            group: id,
+        });
         if let Some(workload) = &owner.workload {
             pods.by_workload.entry(workload.clone()).or_default().push(id);
         }
+        self.of_jobs.extend(owner.is_a(WorkloadKind::Job).then_some(id));
         self.by_label.add_group(id, &shape.labels, |group| self.groups[group as usize].seats());
         for port in &shape.ports {
             self.by_host_port.entry(port.port).or_default().insert(id);
@@ -260,13 +375,14 @@ impl Pods {
     }
 
     fn drop_group(&mut self, id: GroupId) {
-        let Group { namespace, owner, shape, position, .. } = self.groups.remove(id as usize);
-        let hash = self.hasher.hash_one((&namespace, &owner, &*shape));
+        let Group { namespace, owner, shape, made_from, position, .. } = self.groups.remove(id as usize);
+        let hash = self.hasher.hash_one((&namespace, &owner, &*shape, made_from.fingerprint));
         if let Ok(found) = self.by_identity.find_entry(hash, |&(_, held)| held == id) {
             found.remove();
         }
         self.far_repellers.remove(&id);
         self.far_swayers.remove(&id);
+        self.of_jobs.remove(&id);
         self.by_label.remove_group(id, &shape.labels);
         for port in &shape.ports {
             if self.by_host_port.get_mut(&port.port).is_some_and(|users| users.remove(&id) && users.is_empty()) {

@@ -4,17 +4,21 @@ use k8s_openapi::api::{apps, autoscaling, core, node, policy, scheduling, storag
 use serde::Deserialize;
 
 use super::autoscalers::{AutoscalerStatus, NodePool};
+use super::claim::Claim;
 use super::disruption::DisruptionBudget;
 use super::evidence::CreateFailure;
 use super::labels::Labels;
 use super::limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
+use super::manifest::Manifest;
 use super::meta::Object;
 use super::nodes::Node;
 use super::pod::Pod;
-use super::pod_spec::{Present, Toleration};
+use super::pod_spec::Toleration;
+use super::presence::Present;
 use super::revisions::OwnedRevision;
-use super::storage::{Claim, StorageDriver, Volume};
-use super::workload::{Manifest, Workload, WorkloadKind};
+use super::scaled_object::ScaledObject;
+use super::storage::{StorageClass, StorageDriver, StorageNode, Volume};
+use super::workload::{Workload, WorkloadKind};
 use super::workload_kind::KindApi;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,6 +35,9 @@ pub enum Kind {
     Claim,
     Volume,
     StorageDriver,
+    StorageClass,
+    StorageNode,
+    ScaledObject,
     PriorityClass,
     RuntimeClass,
     NodePool,
@@ -54,7 +61,7 @@ impl Endpoint {
 }
 
 impl Kind {
-    const SUPPORTING: [Self; 17] = [
+    const SUPPORTING: [Self; 20] = [
         Self::Namespace,
         Self::Node,
         Self::Pod,
@@ -66,6 +73,9 @@ impl Kind {
         Self::Claim,
         Self::Volume,
         Self::StorageDriver,
+        Self::StorageClass,
+        Self::StorageNode,
+        Self::ScaledObject,
         Self::PriorityClass,
         Self::RuntimeClass,
         Self::NodePool,
@@ -109,6 +119,11 @@ impl Kind {
             Self::Claim => Endpoint::of::<core::v1::PersistentVolumeClaim>(),
             Self::Volume => Endpoint::of::<core::v1::PersistentVolume>(),
             Self::StorageDriver => Endpoint::of::<storage::v1::CSIDriver>(),
+            Self::StorageClass => Endpoint::of::<storage::v1::StorageClass>(),
+            Self::StorageNode => Endpoint::of::<storage::v1::CSINode>(),
+            Self::ScaledObject => {
+                Endpoint { group: "keda.sh", version: "v1alpha1", kind: "ScaledObject", plural: "scaledobjects" }
+            }
             Self::PriorityClass => Endpoint::of::<scheduling::v1::PriorityClass>(),
             Self::RuntimeClass => Endpoint::of::<node::v1::RuntimeClass>(),
             Self::NodePool => Endpoint { group: "karpenter.sh", version: "v1", kind: "NodePool", plural: "nodepools" },
@@ -125,7 +140,18 @@ impl Kind {
 
     pub fn is_namespaced(self) -> bool {
         use Kind::*;
-        !matches!(self, Namespace | Node | Volume | StorageDriver | PriorityClass | RuntimeClass | NodePool)
+        !matches!(
+            self,
+            Namespace
+                | Node
+                | Volume
+                | StorageDriver
+                | StorageClass
+                | StorageNode
+                | PriorityClass
+                | RuntimeClass
+                | NodePool
+        )
     }
 
     /// `None` for an object that means nothing to the engine, such as a finished pod.
@@ -151,13 +177,16 @@ impl Kind {
             Self::ReplicaSet | Self::ControllerRevision => {
                 return Ok(OwnedRevision::decode(json)?.map(Record::Revision));
             }
-            Self::Workload(kind) => Record::Workload(Manifest::decode(kind, json)?.into_record()),
+            Self::Workload(kind) => return Ok(Manifest::decode(kind, json)?.into_record().map(Record::Workload)),
             Self::DisruptionBudget => Record::DisruptionBudget(DisruptionBudget::decode(json)?),
             Self::CreateFailure => return Ok(CreateFailure::decode(json)?.map(Record::CreateFailure)),
             Self::LimitRange => Record::LimitRange(spec(json)?),
             Self::Quota => Record::Quota(serde_json::from_str(json)?),
             Self::PodAutoscaler => Record::PodAutoscaler(spec(json)?),
-            Self::Claim => Record::Claim(spec(json)?),
+            Self::Claim => Record::Claim(Claim::decode(json)?),
+            Self::StorageClass => Record::StorageClass(StorageClass::decode(json)?),
+            Self::StorageNode => Record::StorageNode(spec(json)?),
+            Self::ScaledObject => Record::ScaledObject(ScaledObject::decode(json)?),
             Self::Volume => Record::Volume(Volume::decode(json)?),
             Self::StorageDriver => Record::StorageDriver(spec(json)?),
             Self::PriorityClass => Record::PriorityClass(serde_json::from_str(json)?),
@@ -195,6 +224,9 @@ pub enum Record {
     Claim(Claim),
     Volume(Volume),
     StorageDriver(StorageDriver),
+    StorageClass(StorageClass),
+    StorageNode(StorageNode),
+    ScaledObject(ScaledObject),
     PriorityClass(PriorityClass),
     RuntimeClass(RuntimeClass),
     NodePool(NodePool),

@@ -1,26 +1,36 @@
 //! Amounts of CPU, memory and the rest, and how a pod's containers add up.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Deserializer};
 
 use super::labels::{SortedMap, Text};
 use super::quantity::{LARGEST, Quantity};
+use super::recent::Recent;
 
 /// Amounts by resource name: millicores for CPU, else whole units.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Resources(SortedMap<i64>);
+pub struct Resources(Option<Arc<SortedMap<i64>>>);
 
 impl std::ops::Deref for Resources {
     type Target = SortedMap<i64>;
     fn deref(&self) -> &Self::Target {
-        &self.0
+        static NONE: LazyLock<SortedMap<i64>> = LazyLock::new(SortedMap::default);
+        self.0.as_deref().unwrap_or_else(|| &NONE)
     }
 }
 
+/// A cluster has few distinct requests, so the usual ones are shared.
 impl FromIterator<(Text, i64)> for Resources {
     fn from_iter<I: IntoIterator<Item = (Text, i64)>>(entries: I) -> Self {
-        Self(entries.into_iter().collect())
+        thread_local!(static AMOUNTS: Recent<Arc<SortedMap<i64>>> = const { Recent::new() });
+        let amounts: SortedMap<_> = entries.into_iter().collect();
+        let is_usual = amounts.iter().count() <= 8 && amounts.iter().all(|(name, _)| name.len() <= 64);
+        Self((!amounts.is_empty()).then(|| match is_usual {
+            true => AMOUNTS.with(|all| all.share(&amounts, |held| **held == amounts, || amounts.clone().into())),
+            false => amounts.into(),
+        }))
     }
 }
 
@@ -37,7 +47,11 @@ impl Resources {
     }
 
     pub fn or(&self, fallback: &Self) -> Self {
-        Self(self.0.or(fallback))
+        match (self.is_empty(), fallback.iter().all(|(name, _)| self.contains(name))) {
+            (true, _) => fallback.clone(),
+            (_, true) => self.clone(),
+            _ => self.entries().chain(fallback.entries()).collect(),
+        }
     }
 
     pub fn plus(&self, other: &Self) -> Self {
@@ -57,7 +71,7 @@ impl Resources {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Requirements {
     pub requests: Resources,

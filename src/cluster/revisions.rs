@@ -11,7 +11,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::digest::Digest;
 use super::labels::Text;
 use super::meta::Meta;
-use super::workload::{Template, WorkloadId, WorkloadKind};
+use super::template::Template;
+use super::workload::{WorkloadId, WorkloadKind};
 use super::workload_kind::History;
 
 /// Most revisions are history without pods, so the record is small and the rest is boxed.

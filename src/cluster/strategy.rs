@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::presence::UnknownFields;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Value", into = "Value")]
 pub enum Amount {
@@ -70,6 +72,9 @@ pub enum StrategyType {
     RollingUpdate,
     Recreate,
     OnDelete,
+    /// One of a newer Kubernetes, or with a field of one.
+    #[serde(other)]
+    Unknown,
 }
 
 /// A strategy with its defaults applied.
@@ -115,13 +120,15 @@ pub struct RollingUpdate {
     pub max_surge: Option<Amount>,
     pub max_unavailable: Option<Amount>,
     pub partition: u32,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 impl WrittenStrategy {
     pub fn or(&self, defaults: Strategy) -> Strategy {
         let written = self.rolling_update.unwrap_or_default();
         Strategy {
-            kind: self.kind,
+            kind: if written.unknown.0 { StrategyType::Unknown } else { self.kind },
             max_surge: written.max_surge.unwrap_or(defaults.max_surge),
             max_unavailable: written.max_unavailable.unwrap_or(defaults.max_unavailable),
             partition: written.partition,

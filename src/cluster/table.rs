@@ -1,10 +1,13 @@
 //! Records by namespace and name.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Included, Unbounded};
 
 use foldhash::HashMap;
 
 use super::labels::Text;
+
+pub(super) static NO_NAMESPACE: Text = Text::new_static("");
 
 /// Cluster-scoped kinds use the empty namespace. Names are ordered, so that answers repeat.
 pub struct Table<T>(HashMap<Text, BTreeMap<Text, T>>);
@@ -26,6 +29,11 @@ impl<T> Table<T> {
 
     pub fn within(&self, namespace: &str) -> impl Iterator<Item = (&Text, &T)> + use<'_, T> {
         self.0.get(namespace).into_iter().flatten()
+    }
+
+    pub fn starting_with<'a>(&'a self, namespace: &str, start: &'a str) -> impl Iterator<Item = (&'a Text, &'a T)> {
+        let from_there = self.0.get(namespace).map(|names| names.range::<str, _>((Included(start), Unbounded)));
+        from_there.into_iter().flatten().take_while(move |(name, _)| name.starts_with(start))
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {
@@ -61,5 +69,38 @@ impl<T> Keyed for Table<T> {
         if self.0.get_mut(namespace).is_some_and(|names| names.remove(name).is_some() && names.is_empty()) {
             self.0.remove(namespace);
         }
+    }
+}
+
+/// Cluster-scoped records that are only ever looked up by name. With thousands of long names that is far quicker.
+pub struct Lookup<T>(HashMap<Text, Box<T>>);
+
+impl<T> Default for Lookup<T> {
+    fn default() -> Self {
+        Self(HashMap::default())
+    }
+}
+
+impl<T> Lookup<T> {
+    pub fn named(&self, name: &str) -> Option<&T> {
+        self.0.get(name).map(Box::as_ref)
+    }
+
+    pub(super) fn put(&mut self, name: &Text, record: T) {
+        self.0.insert(name.clone(), Box::new(record));
+    }
+}
+
+impl<T> Keyed for Lookup<T> {
+    fn keys(&self) -> Box<dyn Iterator<Item = (&Text, &Text)> + '_> {
+        Box::new(self.0.keys().map(|name| (&NO_NAMESPACE, name)))
+    }
+
+    fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    fn remove(&mut self, _: &str, name: &str) {
+        self.0.remove(name);
     }
 }

@@ -1,10 +1,10 @@
 //! The nodes by the value of one label.
 
 use fixedbitset::FixedBitSet;
-use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::labels::Text;
+use super::shared::{Chunked, Directory};
 
 pub type NodeId = u32;
 pub type DomainId = u32;
@@ -43,6 +43,17 @@ impl Domain {
             None => self.members.iter().any(|&node| set.contains(node as usize)),
         }
     }
+
+    fn insert(&mut self, node: NodeId) {
+        self.members.insert(self.members.partition_point(|&member| member < node), node);
+        match &mut self.bits {
+            Some(bits) => bits.grow_and_insert(node as usize),
+            None if self.members.len() >= BITSET_FROM => {
+                self.bits = Some(Box::new(self.members.iter().map(|&member| member as usize).collect()));
+            }
+            None => {}
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -51,9 +62,9 @@ pub struct Topology {
     carriers: NodeSet,
     carrier_count: usize,
     domain_of: Vec<DomainId>,
-    domains: Vec<Domain>,
+    domains: Chunked<Domain>,
     vacant: Vec<DomainId>,
-    by_value: HashMap<Text, DomainId>,
+    by_value: Directory,
 }
 
 impl Topology {
@@ -75,11 +86,11 @@ impl Topology {
     }
 
     pub fn with_value(&self, value: &str) -> Option<&Domain> {
-        self.by_value.get(value).map(|&id| self.domain(id))
+        self.by_value.get(value).map(|id| self.domain(id))
     }
 
     pub fn domains(&self) -> impl Iterator<Item = (DomainId, &Domain)> {
-        (0..).zip(&self.domains).filter(|(_, domain)| !domain.members.is_empty())
+        (0..).zip(self.domains.iter()).filter(|(_, domain)| !domain.members.is_empty())
     }
 
     pub fn domain_count(&self) -> usize {
@@ -126,32 +137,43 @@ impl Topology {
             .all(|(_, domain)| domain.members.windows(2).all(|two| wider.domain_of(two[0]) == wider.domain_of(two[1])))
     }
 
-    /// Adds the node, and returns the value as it is shared between nodes.
-    pub(super) fn insert(&mut self, node: NodeId, value: &Text) -> Text {
-        let id = *self.by_value.entry(value.clone()).or_insert_with(|| {
-            let id = self.vacant.pop().unwrap_or_else(|| {
-                self.domains.push(Domain::default());
-                self.domains.len() as DomainId - 1
-            });
-            self.domains[id as usize].value = value.clone();
+    /// All of `nodes`, one of each domain in turn. Those without the key count as one more domain.
+    pub(super) fn in_turn(&self, nodes: &NodeSet) -> Vec<NodeId> {
+        let keyless: Vec<_> = nodes.difference(&self.carriers).map(|node| node as NodeId).collect();
+        let mut domains: Vec<_> = self.domains().map(|(_, domain)| domain.members()).chain([&*keyless]).collect();
+        let mut order = Vec::new();
+        while !domains.is_empty() {
+            domains.retain_mut(|rest| rest.split_off_first().map(|&node| order.push(node)).is_some());
+        }
+        order
+    }
+
+    /// Makes room for so many more values.
+    pub(super) fn reserve(&mut self, values: usize) {
+        self.by_value.reserve(values);
+    }
+
+    /// Adds the nodes, and returns the value as it is shared between them.
+    pub(super) fn insert(&mut self, nodes: &[NodeId], value: &Text) -> Text {
+        let id = self.by_value.get(value).unwrap_or_else(|| {
+            let id = self.vacant.pop().unwrap_or_else(|| self.domains.grow() as DomainId);
+            self.by_value.add(value.clone(), id);
             id
         });
-        let index = node as usize;
         let domain = &mut self.domains[id as usize];
-        domain.members.insert(domain.members.partition_point(|&member| member < node), node);
-        match &mut domain.bits {
-            Some(bits) => bits.grow_and_insert(index),
-            None if domain.members.len() >= BITSET_FROM => {
-                domain.bits = Some(Box::new(domain.members.iter().map(|&member| member as usize).collect()));
+        if domain.members.is_empty() {
+            domain.value = value.clone();
+        }
+        for &node in nodes {
+            let index = node as usize;
+            domain.insert(node);
+            if self.domain_of.len() <= index {
+                self.domain_of.resize(index + 1, NO_DOMAIN);
             }
-            None => {}
+            self.domain_of[index] = id;
+            self.carriers.grow_and_insert(index);
         }
-        if self.domain_of.len() <= index {
-            self.domain_of.resize(index + 1, NO_DOMAIN);
-        }
-        self.domain_of[index] = id;
-        self.carriers.grow_and_insert(index);
-        self.carrier_count += 1;
+        self.carrier_count += nodes.len();
         domain.value.clone()
     }
 

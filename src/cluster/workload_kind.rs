@@ -3,13 +3,14 @@
 use std::fmt;
 
 use k8s_openapi::api::apps::v1 as apps;
+use k8s_openapi::api::batch::v1 as batch;
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::evidence::{Distress, WorkloadStatus};
 use super::labels::Text;
-use super::meta::{Meta, REVISION_HASH_KEY, TEMPLATE_HASH_KEY};
+use super::meta::{Meta, REVISION_HASH_KEY, ROLLOUT_HASH_KEY, TEMPLATE_HASH_KEY};
 use super::strategy::{Amount, Strategy, StrategyType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -17,6 +18,9 @@ pub enum WorkloadKind {
     Deployment,
     StatefulSet,
     DaemonSet,
+    Rollout,
+    Job,
+    CronJob,
 }
 
 /// Where a kind keeps its earlier templates.
@@ -24,6 +28,7 @@ pub enum WorkloadKind {
 pub enum History {
     ReplicaSets,
     ControllerRevisions,
+    None,
 }
 
 pub type TypeError = serde_path_to_error::Error<serde_json::Error>;
@@ -33,8 +38,14 @@ pub struct KindApi {
     pub group: &'static str,
     pub version: &'static str,
     pub plural: &'static str,
-    /// Otherwise it runs a pod on each node, and has no `scale` subresource.
+    /// Otherwise it runs a pod on each node.
     pub has_replicas: bool,
+    /// Its pods finish, and it never rolls.
+    pub runs_once: bool,
+    /// Otherwise it is only ever warned of.
+    pub may_be_patched_or_denied: bool,
+    /// A JSON pointer to the object that has the template in its `spec`.
+    pub template_holder: &'static str,
     pub has_ordinals: bool,
     pub strategy_field: &'static str,
     pub default_strategy: Strategy,
@@ -46,6 +57,12 @@ pub struct KindApi {
     /// From its status, its generation and its replicas.
     pub distress: fn(&WorkloadStatus, u64, u32) -> Option<Distress>,
     pub check_types: fn(&Value) -> Result<(), TypeError>,
+}
+
+impl KindApi {
+    pub fn has_scale(&self) -> bool {
+        self.has_replicas && !self.runs_once
+    }
 }
 
 const fn rolling(max_surge: Amount, max_unavailable: Amount) -> Strategy {
@@ -62,6 +79,9 @@ const DEPLOYMENT: KindApi = KindApi {
     version: "v1",
     plural: "deployments",
     has_replicas: true,
+    runs_once: false,
+    may_be_patched_or_denied: true,
+    template_holder: "",
     has_ordinals: false,
     strategy_field: "strategy",
     default_strategy: rolling(Amount::Percent(25), Amount::Percent(25)),
@@ -97,14 +117,54 @@ const DAEMON_SET: KindApi = KindApi {
     ..STATEFUL_SET
 };
 
+const ROLLOUT: KindApi = KindApi {
+    name: "Rollout",
+    group: "argoproj.io",
+    version: "v1alpha1",
+    plural: "rollouts",
+    may_be_patched_or_denied: false,
+    revision_key: ROLLOUT_HASH_KEY,
+    revision_hash: |revision| revision.labels.get(ROLLOUT_HASH_KEY),
+    check_types: |_| Ok(()),
+    ..DEPLOYMENT
+};
+
+const JOB: KindApi = KindApi {
+    name: "Job",
+    group: "batch",
+    plural: "jobs",
+    runs_once: true,
+    may_be_patched_or_denied: false,
+    strategy_field: "",
+    default_strategy: Strategy { kind: StrategyType::Recreate, ..DEPLOYMENT.default_strategy },
+    history: History::None,
+    revision_key: "batch.kubernetes.io/controller-uid",
+    distress: |status, _, wanted| status.of_job(wanted),
+    check_types: decodes_as::<batch::Job>,
+    ..DEPLOYMENT
+};
+
+const CRON_JOB: KindApi = KindApi {
+    name: "CronJob",
+    plural: "cronjobs",
+    template_holder: "/spec/jobTemplate",
+    distress: |_, _, _| None,
+    check_types: decodes_as::<batch::CronJob>,
+    ..JOB
+};
+
 impl WorkloadKind {
-    pub const ALL: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet];
+    pub const ALL: [Self; 6] =
+        [Self::Deployment, Self::StatefulSet, Self::DaemonSet, Self::Rollout, Self::Job, Self::CronJob];
 
     pub fn api(self) -> &'static KindApi {
         match self {
             Self::Deployment => &DEPLOYMENT,
             Self::StatefulSet => &STATEFUL_SET,
             Self::DaemonSet => &DAEMON_SET,
+            Self::Rollout => &ROLLOUT,
+            Self::Job => &JOB,
+            Self::CronJob => &CRON_JOB,
         }
     }
 
@@ -119,7 +179,8 @@ impl WorkloadKind {
     /// The kind that a ReplicaSet or a ControllerRevision with these labels was made by.
     pub fn behind_revision(history: History, has_label: impl Fn(&str) -> bool) -> Self {
         match history {
-            History::ReplicaSets => Self::Deployment,
+            History::ReplicaSets if has_label(ROLLOUT_HASH_KEY) => Self::Rollout,
+            History::ReplicaSets | History::None => Self::Deployment,
             History::ControllerRevisions if has_label(REVISION_HASH_KEY) => Self::DaemonSet,
             History::ControllerRevisions => Self::StatefulSet,
         }

@@ -6,6 +6,7 @@ use std::cell::Cell;
 pub struct Budget {
     left: Cell<u64>,
     exhausted: Cell<bool>,
+    for_counting_only: Cell<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,7 +14,7 @@ pub struct OverBudget;
 
 impl Budget {
     /// For a whole request, fixes included.
-    pub const FULL: u64 = 20_000_000;
+    pub const FULL: u64 = 12_000_000;
     /// For one search, so that one hard question leaves steps for the others.
     pub const ONE_SEARCH: u64 = 8_000_000;
     /// For all the fixes of one finding. One that is hard to check is not worth a slow answer.
@@ -22,7 +23,7 @@ impl Budget {
     pub const QUICK: u64 = 250_000;
 
     pub fn new(steps: u64) -> Self {
-        Self { left: Cell::new(steps), exhausted: Cell::new(false) }
+        Self { left: Cell::new(steps), exhausted: Cell::new(false), for_counting_only: Cell::new(false) }
     }
 
     pub fn spend(&self, steps: usize) -> Result<(), OverBudget> {
@@ -35,6 +36,18 @@ impl Budget {
     /// Whether any question went unanswered for lack of steps.
     pub fn is_exhausted(&self) -> bool {
         self.exhausted.get()
+    }
+
+    /// Runs `work` without any search of a Deployment's rollout. What counting leaves open is then `unknown`.
+    pub fn counting_only<T>(&self, work: impl FnOnce() -> T) -> T {
+        let before = self.for_counting_only.replace(true);
+        let result = work();
+        self.for_counting_only.set(before);
+        result
+    }
+
+    pub fn is_for_counting_only(&self) -> bool {
+        self.for_counting_only.get()
     }
 
     /// Runs `work` on at most `steps` of what is left.
@@ -51,6 +64,8 @@ impl Budget {
 pub mod cost {
     /// Looking at a group of pods, besides one step for each member.
     pub const POD_GROUP: usize = 8;
+    /// Matching a selector that no index serves against a group, which is seldom in the processor's cache.
+    pub const GROUP_SCANNED: usize = 32;
     /// Matching an affinity term against one set of labels.
     pub const TERM_MATCH: usize = 8;
     /// Describing a node, besides one step for each thing that can set it apart.
@@ -63,6 +78,10 @@ pub mod cost {
     pub const ORDINAL_SEARCHED: usize = 64;
     /// Copying a node with its share of the indexes.
     pub const NODE_COPIED: usize = 20;
+    /// Asking whether a node is in an autoscaler's group.
+    pub const NODE_GROUPED: usize = 8;
+    /// Adding a node that an autoscaler may bring.
+    pub const NODE_IMAGINED: usize = 100;
     /// Measuring the edit distance between two names.
     pub const NAME_COMPARED: usize = 50;
 
@@ -76,13 +95,13 @@ pub mod cost {
         nodes / 16
     }
 
+    /// Working out what a NodePool would launch, for a pod whose node affinity names so many values.
+    pub fn node_pool(values: usize) -> usize {
+        400 + 100 * values
+    }
+
     /// Finding the nodes that reach one volume.
     pub fn volume(nodes: usize) -> usize {
         50 + node_set(nodes)
-    }
-
-    /// Matching a selector that no index serves.
-    pub fn pod_scan(pods: usize) -> usize {
-        pods / 2
     }
 }

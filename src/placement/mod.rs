@@ -8,12 +8,14 @@
 pub mod budget;
 pub mod constraints;
 pub mod filters;
+pub mod lone_pod;
 mod model;
 pub mod pod_admission;
 pub mod quota;
 pub mod scheduler;
 pub mod scores;
 pub mod solve;
+pub mod supply;
 #[cfg(test)]
 pub mod testing;
 pub mod usable;

@@ -15,6 +15,7 @@ pub struct PlacementModel<'a> {
     /// By type of pod, each worked out when it is first needed.
     constraints: Vec<OnceCell<Constraints<'a>>>,
     tight_nodes: Vec<OnceCell<NodeSet>>,
+    full_nodes: Vec<OnceCell<NodeSet>>,
 }
 
 impl<'a> PlacementModel<'a> {
@@ -22,7 +23,7 @@ impl<'a> PlacementModel<'a> {
         let quota = if context.assumptions.heed(Rule::Quota) { quota::limits(&context, &own) } else { Vec::new() };
         let constraints = own.types.iter().map(|_| OnceCell::new()).collect();
         let tight_nodes = vec![OnceCell::new(); own.types.len()];
-        Self { context, own, quota, constraints, tight_nodes }
+        Self { context, own, quota, constraints, full_nodes: tight_nodes.clone(), tight_nodes }
     }
 
     /// The type must be one of which more pods can be made.
@@ -43,6 +44,19 @@ impl<'a> PlacementModel<'a> {
     pub(super) fn exclude(&self, pod: PodTypeId, mut exclusions: Exclusions) -> Exclusions {
         FILTERS.iter().for_each(|filter| filter.exclude(&self.context, self.own.admitted(pod), &mut exclusions));
         exclusions
+    }
+
+    /// The open nodes that lack room for the pod even without the workload's others.
+    pub(super) fn full_nodes(&self, pod: PodTypeId) -> &NodeSet {
+        let pod = self.own.types[pod as usize].like.unwrap_or(pod);
+        self.full_nodes[pod as usize].get_or_init(|| {
+            let constraints = self.constraints(pod);
+            let mut full = self.context.nodes.none();
+            constraints
+                .capacities()
+                .for_each(|it| full.union_with(&it.too_full(&self.own, &[], &constraints.exclusions.open)));
+            full
+        })
     }
 
     /// The open nodes that may lack room for two more of the workload's pods, of whichever types.

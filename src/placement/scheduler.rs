@@ -8,8 +8,6 @@ use super::scores::{
     OwnPlacement, PLUGINS, Plugin, Score, ScoreContext, inter_pod_affinity, node_affinity, pod_topology_spread,
 };
 use crate::cluster::labels::Selector;
-use crate::cluster::meta::ZONE_KEY;
-use crate::cluster::nodes::Nodes;
 use crate::cluster::topology::{NodeId, NodeSet, ids};
 
 /// A sort of soft rule that an author can write.
@@ -70,7 +68,6 @@ pub struct Scheduler<'s, 'a> {
     /// By type of pod.
     owner_selectors: &'s [Selector],
     profiles: Vec<OnceCell<Profile<'s>>>,
-    order: Vec<NodeId>,
 }
 
 /// `numFeasibleNodesToFind`
@@ -79,26 +76,10 @@ pub fn sample_size(nodes: usize) -> usize {
     (nodes * percent / 100).max(100).min(nodes)
 }
 
-/// The node tree's order: one node of each zone in turn.
-fn search_order(nodes: &Nodes) -> Vec<NodeId> {
-    let zones = nodes.topology(ZONE_KEY);
-    let keyless = zones.map_or(0, |zones| zones.id_bound());
-    let mut by_zone = vec![Vec::new(); keyless + 1];
-    for node in ids(nodes.all()) {
-        by_zone[zones.and_then(|zones| zones.domain_of(node)).map_or(keyless, |zone| zone as usize)].push(node);
-    }
-    let mut order = Vec::with_capacity(nodes.count());
-    for turn in 0..nodes.count() {
-        by_zone.retain(|zone| zone.len() > turn);
-        order.extend(by_zone.iter().map(|zone| zone[turn]));
-    }
-    order
-}
-
 impl<'s, 'a> Scheduler<'s, 'a> {
     pub fn new(model: &'s PlacementModel<'a>, owner_selectors: &'s [Selector]) -> Self {
         let profiles = owner_selectors.iter().map(|_| OnceCell::new()).collect();
-        Self { model, owner_selectors, profiles, order: search_order(model.context.nodes) }
+        Self { model, owner_selectors, profiles }
     }
 
     fn scoring(&self, pod_type: PodTypeId) -> ScoreContext<'s, 'a> {
@@ -116,8 +97,9 @@ impl<'s, 'a> Scheduler<'s, 'a> {
 
     /// The feasible nodes that one cycle finds. It starts at `cursor`, and leaves that where the next one starts.
     pub fn sample(&self, feasible: &NodeSet, cursor: &mut usize) -> Vec<NodeId> {
-        let enough = sample_size(self.order.len());
-        let (behind, ahead) = self.order.split_at(*cursor % self.order.len().max(1));
+        let order = self.model.context.nodes.zone_by_zone();
+        let enough = sample_size(order.len());
+        let (behind, ahead) = order.split_at(*cursor % order.len().max(1));
         let mut found = Vec::with_capacity(enough);
         for &node in ahead.iter().chain(behind) {
             if found.len() == enough {

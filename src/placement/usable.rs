@@ -1,9 +1,9 @@
 //! The nodes that a pod could use, whatever runs on them.
 
-use super::constraints::FilterContext;
-use super::filters::{node_affinity, taint_toleration, volume_binding, volume_zone};
+use super::filters::{node_affinity, taint_toleration, volume_zone};
 use super::pod_admission::AdmittedPod;
 use crate::cluster::nodes::Nodes;
+use crate::cluster::storage::Volume;
 use crate::cluster::topology::NodeSet;
 
 /// By its selector, its affinity and its `nodeName`.
@@ -22,9 +22,10 @@ pub fn usable_nodes(nodes: &Nodes, pod: &AdmittedPod) -> NodeSet {
     usable
 }
 
-/// The nodes that can mount a claim's volume. `None` if all can.
-pub fn volume_reach(context: &FilterContext, claim: &str) -> Option<NodeSet> {
-    let reaches = [volume_binding::reach_of(context, claim), volume_zone::reach_of(context, claim)];
+/// The nodes that can mount a volume. `None` if all can.
+pub fn mounting_nodes(nodes: &Nodes, volume: &Volume) -> Option<NodeSet> {
+    let by_affinity = volume.required_nodes.as_ref().map(|required| node_affinity::matching_any(nodes, required));
+    let reaches = [by_affinity, volume_zone::located_at(nodes, &volume.location)];
     reaches.into_iter().flatten().reduce(|mut both, next| {
         both.intersect_with(&next);
         both

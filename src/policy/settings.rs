@@ -2,6 +2,7 @@
 
 use crate::cluster::labels::Text;
 use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
+use crate::cluster::workload::Workload;
 pub use crate::workloads::growth::Elastic;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,6 +59,24 @@ impl Choice for Elastic {
     ];
 }
 
+/// A finding that the commands are told to accept.
+#[derive(Clone, Debug)]
+pub struct Waiver {
+    pub code: &'static str,
+    /// A name, or namespace/name. `None` for every workload.
+    pub workload: Option<String>,
+}
+
+impl Waiver {
+    pub fn covers(&self, workload: &Workload, code: &str) -> bool {
+        let names_it = |written: &str| match written.split_once('/') {
+            Some((namespace, name)) => workload.namespace == namespace && workload.id.name == name,
+            None => workload.id.name == written,
+        };
+        self.code == code && self.workload.as_deref().is_none_or(names_it)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub mode: Mode,
@@ -66,6 +85,7 @@ pub struct Settings {
     pub elastic: Elastic,
     /// Where a ConfigMap named `cluster-autoscaler-status` is trusted.
     pub autoscaler_namespaces: Vec<Text>,
+    pub waivers: Vec<Waiver>,
 }
 
 impl Default for Settings {
@@ -76,6 +96,7 @@ impl Default for Settings {
             spread_keys: vec![HOST_KEY.into(), ZONE_KEY.into()],
             elastic: Elastic::default(),
             autoscaler_namespaces: vec!["kube-system".into()],
+            waivers: Vec::new(),
         }
     }
 }

@@ -1,12 +1,8 @@
 //! Reads objects of any kind from the API server, leaving their JSON untouched so that one bad object spoils no page.
 
-use std::path::Path;
-
-use anyhow::{Context, Result};
 use kube::api::{ListParams, WatchParams};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{Request, Status};
-use kube::{Client, Config, Error};
+use kube::{Client, Error};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -18,19 +14,6 @@ use crate::cluster::labels::Text;
 use crate::cluster::record::{Endpoint, Kind};
 
 const PAGE_SIZE: u32 = 500;
-
-/// As kubectl finds it, or else from the pod's service account.
-pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config> {
-    let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
-    let config = match (kubeconfig, context) {
-        (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options)
-            .await
-            .map_err(|error| error.to_string()),
-        (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(|error| error.to_string()),
-        (None, None) => Config::infer().await.map_err(|error| error.to_string()),
-    };
-    config.map_err(anyhow::Error::msg).context("found no cluster; set KUBECONFIG, or give --snapshot")
-}
 
 fn field_selector(kind: Kind) -> Option<String> {
     match kind {
@@ -68,9 +51,15 @@ pub async fn why_unreadable(client: &Client, kind: Kind, error: &Error) -> Optio
     Some(if is_absent { Unreadable::Absent } else { Unreadable::Forbidden })
 }
 
-/// Most clusters have no autoscaler of either make.
+/// A kind that many clusters lack, or that an earlier release's role may not read.
 pub fn is_optional(kind: Kind) -> bool {
-    matches!(kind, Kind::NodePool | Kind::AutoscalerStatus)
+    match kind {
+        Kind::Workload(kind) => !kind.api().may_be_patched_or_denied,
+        _ => matches!(
+            kind,
+            Kind::NodePool | Kind::AutoscalerStatus | Kind::ScaledObject | Kind::StorageClass | Kind::StorageNode
+        ),
+    }
 }
 
 fn collection(kind: Kind) -> Request {

@@ -1,6 +1,6 @@
 //! The cluster as the server knows it, and how far that knowledge can be trusted.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
@@ -8,9 +8,9 @@ use foldhash::HashSet;
 use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard, RwLockWriteGuard};
 use tokio::sync::{Notify, watch};
 
-use super::RawObject;
+use super::{RawObject, relevance};
 use crate::cluster::labels::{Text, hash_of_pair};
-use crate::cluster::record::Kind;
+use crate::cluster::record::{Kind, Record};
 use crate::cluster::{Cluster, oversize};
 
 pub struct Cache {
@@ -26,6 +26,8 @@ pub struct Cache {
     /// The cache is proven to have all that happened before this.
     current_at: watch::Sender<Option<Instant>>,
     confirmation_wanted: Notify,
+    /// Something that bears on verdicts has changed since [`Self::take_change`].
+    changed: AtomicBool,
     pub undecodable: AtomicU64,
     pub oversized: AtomicU64,
 }
@@ -46,6 +48,7 @@ impl Cache {
             stale_since: None.into(),
             current_at: watch::Sender::new(None),
             confirmation_wanted: Notify::new(),
+            changed: true.into(),
             undecodable: 0.into(),
             oversized: 0.into(),
         }
@@ -70,7 +73,23 @@ impl Cache {
     }
 
     fn write(&self) -> RwLockWriteGuard<'_, Cluster> {
+        let cluster = self.write_unnoticed();
+        self.changed.store(true, Release);
+        cluster
+    }
+
+    fn write_unnoticed(&self) -> RwLockWriteGuard<'_, Cluster> {
         RwLockUpgradableReadGuard::upgrade(self.cluster.upgradable_read())
+    }
+
+    /// Whether a verdict may have moved since the last call.
+    pub fn take_change(&self) -> bool {
+        self.changed.swap(false, AcqRel)
+    }
+
+    /// With a change waiting anyway, as on a busy cluster, nothing is compared.
+    fn is_no_news(&self, object: &RawObject, record: &Record) -> bool {
+        !self.changed.load(Acquire) && self.read_briefly(|cluster| relevance::is_known(cluster, object, record))
     }
 
     pub fn is_fresh(&self) -> bool {
@@ -127,7 +146,15 @@ impl Cache {
     }
 
     pub(super) fn set_forbidden(&self, kind: Kind, forbidden: bool) {
-        self.write().gaps.set_forbidden(kind, forbidden);
+        // An optional kind is tried again and again, mostly with the same result.
+        let mut cluster = self.write_unnoticed();
+        let before = cluster.gaps.is_forbidden(kind);
+        cluster.gaps.set_forbidden(kind, forbidden);
+        self.changed.fetch_or(cluster.gaps.is_forbidden(kind) != before, Release);
+    }
+
+    pub(super) fn set_listed(&self, kind: Kind) {
+        self.write().gaps.set_listed(kind);
     }
 
     /// An object that does not decode is left out, and an oversized one is cut down. Both are counted.
@@ -139,6 +166,9 @@ impl Cache {
                 tracing::warn!(%object, "cut down an object that is too large to keep");
                 let remains = oversize::cut_down(record);
                 self.write().set_remains(*kind, namespace, name, remains);
+            }
+            Ok(Some(record)) if self.is_no_news(object, &record) => {
+                self.write_unnoticed().set(*kind, namespace, name, Some(record));
             }
             Ok(record) => self.write().set(*kind, namespace, name, record),
             Err(error) => {
@@ -155,10 +185,11 @@ impl Cache {
 
     /// A list brings no deletions, so whatever it did not name has gone.
     pub(super) fn keep_only(&self, kind: Kind, listed: &Listed) {
-        let is_ghost = |&(namespace, name): &(&Text, &Text)| !listed.0.contains(&hash_of_pair(namespace, name));
+        let is_ghost = |(namespace, name): &(&Text, Text)| !listed.0.contains(&hash_of_pair(namespace, name));
         let ghosts: Vec<_> = self.read_briefly(|cluster| {
-            let known = cluster.keys(kind).chain(cluster.gaps.keys(kind));
-            known.filter(is_ghost).map(|(namespace, name)| (namespace.clone(), name.clone())).collect()
+            let known =
+                cluster.keys(kind).chain(cluster.gaps.keys(kind).map(|(namespace, name)| (namespace, name.clone())));
+            known.filter(is_ghost).map(|(namespace, name)| (namespace.clone(), name)).collect()
         });
         ghosts.iter().for_each(|(namespace, name)| self.write().remove(kind, namespace, name));
     }
@@ -176,6 +207,8 @@ impl Listed {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn odd_node() -> RawObject {
@@ -194,6 +227,37 @@ mod tests {
         assert!(has_gap());
         cache.keep_only(Kind::Node, &Listed::default());
         assert!(!has_gap());
+    }
+
+    #[test]
+    fn only_what_bears_on_a_verdict_is_a_change() {
+        let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "main"}]}});
+        let workload = json!({"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": template});
+        let beat = json!({"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": "now"}]});
+        let scaled = json!({"replicas": 3});
+        for (api_version, kind, spec, status, change) in [
+            ("v1", "Node", json!({}), beat, json!({"unschedulable": true})),
+            ("v1", "Pod", template["spec"].clone(), json!({"podIP": "10.0.0.1"}), json!({"nodeName": "node-0"})),
+            ("apps/v1", "Deployment", workload.clone(), json!({"readyReplicas": 1}), scaled.clone()),
+            ("apps/v1", "ReplicaSet", workload, json!({"readyReplicas": 1}), scaled),
+            (
+                "autoscaling/v2",
+                "HorizontalPodAutoscaler",
+                json!({}),
+                json!({"desiredReplicas": 2}),
+                json!({"maxReplicas": 9}),
+            ),
+        ] {
+            let cache = Cache::awaiting_lists();
+            let mut object =
+                json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "web", "namespace": "shop"}});
+            let changes = [json!({"spec": spec}), json!({"status": status}), json!({"spec": change})].map(|patch| {
+                json_patch::merge(&mut object, &patch);
+                cache.put(&RawObject::from_value(&object, "shop").unwrap());
+                cache.take_change()
+            });
+            assert_eq!(changes, [true, false, true], "{kind}");
+        }
     }
 
     #[test]

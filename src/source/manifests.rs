@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::located::{Lines, Located};
 use super::proofread::{Slip, proofread};
+use super::templates::Templates;
 use super::yaml;
 
 const LARGEST_FILE: u64 = 64 << 20;
@@ -32,11 +33,22 @@ impl Source {
         ensure!(bytes.len() as u64 <= LARGEST_FILE, "{name} is larger than {} MiB", LARGEST_FILE >> 20);
         Ok(Self { name, path: path.map(Path::to_owned), is_named, bytes })
     }
+
+    /// A rendered line is not the template's line, so it never follows the template's name as if it were.
+    fn place(&self, line: u64, template: Option<&str>) -> String {
+        match (template, &self.path) {
+            (Some(template), None) => format!("{template} (rendered line {line})"),
+            (Some(template), Some(_)) => format!("{}:{line} (from {template})", self.name),
+            (None, _) => format!("{}:{line}", self.name),
+        }
+    }
 }
 
 pub struct Document {
     pub file: Arc<str>,
     pub source: Arc<Source>,
+    /// The path in Helm's `# Source:` comment.
+    pub template: Option<Arc<str>>,
     /// For an item of a List, its JSON pointer there.
     pub within: String,
     /// Without its null fields.
@@ -45,9 +57,14 @@ pub struct Document {
 }
 
 impl Document {
-    /// "file:line", for the field at a JSON pointer.
+    /// "file:line" or its Helm template, for the field at a JSON pointer.
     pub fn place(&self, pointer: &str) -> String {
-        format!("{}:{}", self.file, self.lines.of(pointer))
+        self.source.place(self.lines.of(pointer), self.template.as_deref())
+    }
+
+    /// The template, where there is no rendered file to point at.
+    pub fn piped_template(&self) -> Option<&str> {
+        self.template.as_deref().filter(|_| self.source.path.is_none())
     }
 }
 
@@ -92,11 +109,12 @@ fn files_at(path: &Path) -> std::io::Result<Vec<PathBuf>> {
 pub fn parse(source: Source, notes: &mut Vec<String>) -> Result<Vec<Document>> {
     let source = Arc::new(source);
     let Source { name: file, bytes, .. } = &*source;
-    let fail = |line: u64, why: &dyn std::fmt::Display| match template_line(bytes, line) {
-        Some(line) => anyhow!(
+    let templates = Templates::of(bytes);
+    let fail = |line: u64, why: &dyn std::fmt::Display| match (templates.at(line), template_line(bytes, line)) {
+        (None, Some(line)) => anyhow!(
             "{file}:{line}: this is an unrendered Helm template; try `helm template ... | elbowroom check -f -`"
         ),
-        None => anyhow!("{file}:{line}: {why}"),
+        (template, _) => anyhow!("{}: {why}", source.place(line, template.as_deref())),
     };
     let parsed = parse_stream(bytes)
         .map_err(|error| fail(error.location().map_or(1, |location| location.line()), &yaml::describe(&error)))?;
@@ -113,7 +131,8 @@ pub fn parse(source: Source, notes: &mut Vec<String>) -> Result<Vec<Document>> {
         } else if kind.is_some() || source.is_named || located.value["spec"].get("template").is_some() {
             let Located { mut value, lines } = located;
             yaml::drop_nulls(&mut value);
-            let document = Document { file: file.clone(), source: source.clone(), within, value, lines };
+            let template = templates.at(lines.of(""));
+            let document = Document { file: file.clone(), source: source.clone(), template, within, value, lines };
             for Slip { at, what, is_fatal } in proofread(&document.value) {
                 ensure!(!is_fatal, fail(document.lines.of(&at), &what));
                 notes.push(format!("{}: {what}", document.place(&at)));

@@ -2,6 +2,8 @@
 
 pub mod api;
 pub mod cache;
+pub mod connection;
+pub mod dry_run;
 pub mod editing;
 mod framing;
 pub mod live;
@@ -9,8 +11,11 @@ mod located;
 pub mod manifests;
 mod probe;
 mod proofread;
+mod proxy;
 pub mod redact;
+mod relevance;
 pub mod snapshot;
+mod templates;
 mod watch;
 mod yaml;
 
@@ -18,6 +23,26 @@ use crate::cluster::Cluster;
 use crate::cluster::labels::Text;
 use crate::cluster::meta::describe;
 use crate::cluster::record::Kind;
+
+/// Which kinds a source is known to have in full, and which it may not list.
+#[derive(Default)]
+pub struct Coverage {
+    pub listed: Vec<Kind>,
+    pub forbidden: Vec<Kind>,
+}
+
+impl Coverage {
+    pub fn note_listed(&mut self, kind: Kind) {
+        if !self.listed.contains(&kind) {
+            self.listed.push(kind);
+        }
+    }
+
+    pub fn store_in(&self, cluster: &mut Cluster) {
+        self.listed.iter().for_each(|&kind| cluster.gaps.set_listed(kind));
+        self.forbidden.iter().for_each(|&kind| cluster.gaps.set_forbidden(kind, true));
+    }
+}
 
 /// An API object that has yet to be decoded.
 pub struct RawObject {
@@ -29,7 +54,14 @@ pub struct RawObject {
 
 impl RawObject {
     pub fn store_in(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
-        let record = self.kind.decode(&self.json).map_err(|error| anyhow::anyhow!("{self}: {}", describe(&error)))?;
+        // The API server takes a null field for an absent one, and the last of two. Only a hand-edited file has either.
+        let tidied = |_| {
+            let mut object = serde_json::from_str(&self.json)?;
+            yaml::drop_nulls(&mut object);
+            self.kind.decode(&object.to_string())
+        };
+        let record = self.kind.decode(&self.json).or_else(tidied);
+        let record = record.map_err(|error| anyhow::anyhow!("{self}: {}", describe(&error)))?;
         cluster.set(self.kind, &self.namespace, &self.name, record);
         Ok(())
     }
@@ -37,14 +69,13 @@ impl RawObject {
     /// `None` for a kind that the engine does not read.
     pub fn from_value(object: &serde_json::Value, default_namespace: &str) -> Option<Self> {
         let kind = Kind::of(object["apiVersion"].as_str()?, object["kind"].as_str()?)?;
-        let namespace =
-            object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(default_namespace);
-        Some(Self {
-            kind,
-            namespace: if kind.is_namespaced() { namespace.into() } else { Text::default() },
-            name: object["metadata"]["name"].as_str().unwrap_or_default().into(),
-            json: object.to_string(),
-        })
+        let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default());
+        Some(Self::new(kind, namespace, default_namespace, name.into(), object.to_string()))
+    }
+
+    fn new(kind: Kind, namespace: &str, default_namespace: &str, name: Text, json: String) -> Self {
+        let namespace = if namespace.is_empty() { default_namespace } else { namespace };
+        Self { kind, namespace: if kind.is_namespaced() { namespace.into() } else { Text::default() }, name, json }
     }
 }
 

@@ -4,6 +4,7 @@ use json_patch::jsonptr::Token;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
+use crate::cluster::argo::ArgoStrategy;
 use crate::cluster::labels::Selector;
 use crate::cluster::pod_spec::PodSpec;
 use crate::cluster::strategy::WrittenStrategy;
@@ -11,7 +12,6 @@ use crate::cluster::workload::WorkloadKind;
 use crate::cluster::workload_kind::{TypeError, decodes_as};
 use crate::policy::advice::nearest::closest;
 
-const POD: &str = "/spec/template/spec";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
@@ -81,6 +81,9 @@ const OF_THE_POD: Fields = Fields(&[
 const OF_THE_WORKLOAD: Fields =
     Fields(&[("strategy", Some(&STRATEGY)), ("updateStrategy", Some(&STRATEGY)), leaf("replicas"), leaf("template")]);
 
+const OF_A_ROLLOUT: Fields =
+    Fields(&[("strategy", Some(&Fields(&[leaf("canary"), leaf("blueGreen")]))), leaf("replicas"), leaf("template")]);
+
 impl Fields {
     fn names(&self) -> impl Iterator<Item = &'static str> {
         self.0.iter().map(|(name, _)| *name)
@@ -129,7 +132,11 @@ fn check_fields(value: &Value, at: &str, fields: &Fields, is_complete: bool, sli
 fn unknown(at: &str, name: &str, fields: &Fields) -> Slip {
     match fields.names().find(|known| known.to_lowercase().contains(&name.to_lowercase())) {
         Some(nearest) => fatal(at, format!("unknown field `{name}`; the nearest valid name is `{nearest}`")),
-        None => Slip { at: at.into(), what: format!("ignored the unknown field `{name}`"), is_fatal: false },
+        None => Slip {
+            at: at.into(),
+            what: format!("`{name}` is a field that this release does not know"),
+            is_fatal: false,
+        },
     }
 }
 
@@ -157,7 +164,10 @@ fn identify(document: &Value) -> Result<Option<WorkloadKind>, Slip> {
             "/apiVersion",
             format!("Kubernetes does not serve a {kind} in {api_version}; use {}", kind.api_version()),
         )),
-        _ => match closest(written, WorkloadKind::ALL.into_iter().map(WorkloadKind::name)).filter(|_| is_built_in) {
+        _ => match closest(written, WorkloadKind::ALL.into_iter().map(WorkloadKind::name))
+            .filter(|nearest| *nearest != "Job" || written.eq_ignore_ascii_case(nearest))
+            .filter(|_| is_built_in)
+        {
             Some(nearest) => {
                 Err(fatal("/kind", format!("unknown kind `{written}`; the nearest valid name is `{nearest}`")))
             }
@@ -171,30 +181,51 @@ pub fn proofread(document: &Value) -> Vec<Slip> {
         Ok(Some(kind)) => kind,
         other => return other.err().into_iter().collect(),
     };
+    let api = kind.api();
     let mut slips = Vec::new();
-    let strategy = format!("/spec/{}", kind.api().strategy_field);
     if document["metadata"]["name"].as_str().is_some_and(|name| name.contains("{{")) {
         slips.push(fatal("/metadata/name", "this is an unrendered template".into()));
     }
-    let other_strategy = if kind.api().strategy_field == "strategy" { "updateStrategy" } else { "strategy" };
-    if document["spec"].get(other_strategy).is_some() {
-        let what =
-            format!("a {kind} has no `{other_strategy}`; the nearest valid name is `{}`", kind.api().strategy_field);
+    let spec = format!("{}/spec", api.template_holder);
+    let pod = format!("{spec}/template/spec");
+    let has_plain_strategy = api.may_be_patched_or_denied;
+    let other_strategy = if api.strategy_field == "strategy" { "updateStrategy" } else { "strategy" };
+    if document["spec"].get(other_strategy).is_some() && !api.runs_once {
+        let what = format!("a {kind} has no `{other_strategy}`; the nearest valid name is `{}`", api.strategy_field);
         slips.push(fatal(&format!("/spec/{other_strategy}"), what));
     }
-    let containers = format!("{POD}/containers");
+    let of_the_workload = match kind {
+        WorkloadKind::Rollout => &OF_A_ROLLOUT,
+        _ if api.runs_once => &Fields(&[("template", None)]),
+        _ => &OF_THE_WORKLOAD,
+    };
     for (at, fields) in [
         ("", &Fields(&[])),
-        ("/spec", &OF_THE_WORKLOAD),
-        ("/spec/template", &Fields(&[])),
-        (POD, &OF_THE_POD),
-        (&containers, &Fields(&[])),
+        (&spec, of_the_workload),
+        (&format!("{spec}/template"), &Fields(&[])),
+        (&pod, &OF_THE_POD),
+        (&format!("{pod}/containers"), &Fields(&[])),
     ] {
         check_fields(document.pointer(at).unwrap_or(&Value::Null), at, fields, false, &mut slips);
     }
-    slips.extend(check_types(document, POD, decodes_as::<PodSpec>));
-    slips.extend(check_types(document, &strategy, decodes_as::<WrittenStrategy>));
+    slips.extend(check_types(document, &pod, decodes_as::<PodSpec>));
+    if has_plain_strategy {
+        let strategy = format!("/spec/{}", api.strategy_field);
+        slips.extend(check_types(document, &strategy, decodes_as::<WrittenStrategy>));
+        slips.extend(misspelt_strategy(document, &format!("{strategy}/type")));
+    } else {
+        slips.extend(check_types(document, "/spec/strategy", decodes_as::<ArgoStrategy>));
+    }
     slips.extend(check_types(document, "/spec/selector", decodes_as::<Selector>));
-    slips.extend(check_types(document, "", kind.api().check_types));
+    slips.extend(check_types(document, "", api.check_types));
     slips
+}
+
+/// A type that is near none of these may come from a newer Kubernetes.
+fn misspelt_strategy(document: &Value, at: &str) -> Option<Slip> {
+    const TYPES: [&str; 3] = ["RollingUpdate", "Recreate", "OnDelete"];
+    let written = document.pointer(at)?.as_str().filter(|name| !name.is_empty() && !TYPES.contains(name))?;
+    let shortened = TYPES.into_iter().find(|known| known.to_lowercase().starts_with(&written.to_lowercase()));
+    let nearest = closest(written, TYPES.into_iter()).or(shortened)?;
+    Some(fatal(at, format!("unknown strategy `{written}`; the nearest valid name is `{nearest}`")))
 }

@@ -7,6 +7,7 @@ use crate::cluster::digest::{DIGEST_FIELD, Digest};
 use crate::cluster::image::ImageId;
 use crate::cluster::meta::{INJECTED_KEY, LAST_APPLIED_KEY};
 use crate::cluster::record::Kind;
+use crate::cluster::workload::WorkloadKind;
 
 // Paths are separated by spaces and their steps by `>`. Lists are looked through. A last step `-` keeps an empty object.
 const METADATA: &str = "name namespace labels deletionTimestamp ownerReferences>apiVersion ownerReferences>kind \
@@ -15,12 +16,22 @@ const METADATA: &str = "name namespace labels deletionTimestamp ownerReferences>
     annotations>deployment.kubernetes.io/desired-replicas annotations>deployment.kubernetes.io/max-replicas \
     annotations>deployment.kubernetes.io/revision annotations>controller.kubernetes.io/pod-deletion-cost \
     annotations>scheduler.alpha.kubernetes.io/node-selector annotations>scheduler.alpha.kubernetes.io/defaultTolerations \
-    annotations>meta.helm.sh/release-name annotations>argocd.argoproj.io/tracking-id";
+    annotations>meta.helm.sh/release-name annotations>argocd.argoproj.io/tracking-id \
+    annotations>elbowroom.dev/waive annotations>helm.sh/hook annotations>argocd.argoproj.io/hook \
+    annotations>volume.kubernetes.io/selected-node annotations>volume.beta.kubernetes.io/storage-class \
+    annotations>storageclass.kubernetes.io/is-default-class annotations>storageclass.beta.kubernetes.io/is-default-class";
 const CONTAINER: &str = "name resources ports restartPolicy";
 const POD: &str = "resources overhead nodeName nodeSelector affinity tolerations topologySpreadConstraints hostNetwork \
     priority priorityClassName runtimeClassName schedulerName schedulingGates resourceClaims>- activeDeadlineSeconds \
     volumes>persistentVolumeClaim>claimName volumes>gcePersistentDisk>- volumes>awsElasticBlockStore>- \
-    volumes>azureDisk>- volumes>iscsi>- volumes>rbd>-";
+    volumes>azureDisk>- volumes>iscsi>- volumes>rbd>- schedulingGroup>- workloadRef>-";
+const CLAIM: &str = "metadata>name metadata>annotations>volume.beta.kubernetes.io/storage-class spec>accessModes \
+    spec>volumeName spec>storageClassName spec>resources>requests spec>selector spec>volumeMode";
+const JOB: &str = "suspend parallelism managedBy scheduling>-";
+/// Its steps and its traffic routing may hold arguments and addresses.
+const ARGO_STRATEGY: &str = "blueGreen>antiAffinity canary>antiAffinity canary>maxSurge canary>maxUnavailable \
+    canary>dynamicStableScale canary>minPodsPerReplicaSet canary>trafficRouting>maxTrafficWeight canary>steps>setWeight \
+    canary>steps>setCanaryScale canary>steps>experiment>-";
 const TEMPLATE: &str = "metadata>labels metadata>annotations>kubectl.kubernetes.io/restartedAt";
 const LAST_APPLIED: &str = "metadata>annotations>elbowroom.dev/injected spec>strategy spec>updateStrategy \
     spec>template>spec>topologySpreadConstraints";
@@ -31,7 +42,8 @@ fn fields(kind: Kind) -> &'static str {
     match kind {
         Kind::Namespace => "",
         Kind::Node => {
-            "spec>taints spec>unschedulable status>allocatable status>capacity status>conditions>type status>conditions>status"
+            "spec>taints spec>unschedulable status>allocatable status>capacity status>conditions>type status>conditions>status \
+             metadata>annotations>cluster.x-k8s.io/owner-name"
         }
         Kind::Pod => {
             "status>phase status>nominatedNodeName status>conditions>type status>conditions>status status>conditions>reason \
@@ -41,8 +53,8 @@ fn fields(kind: Kind) -> &'static str {
         }
         Kind::ReplicaSet | Kind::ControllerRevision => "metadata>creationTimestamp spec>replicas revision data>spec>-",
         Kind::Workload(_) => {
-            "spec>replicas spec>paused spec>selector spec>strategy spec>updateStrategy spec>podManagementPolicy \
-             spec>ordinals spec>volumeClaimTemplates>metadata>name metadata>generation status>updateRevision \
+            "spec>replicas spec>paused spec>selector spec>workloadRef spec>updateStrategy spec>podManagementPolicy \
+             spec>ordinals status>currentPodHash status>active metadata>generation status>updateRevision \
              status>observedGeneration status>replicas status>availableReplicas status>desiredNumberScheduled \
              status>currentNumberScheduled status>conditions>type status>conditions>status status>conditions>reason"
         }
@@ -50,10 +62,19 @@ fn fields(kind: Kind) -> &'static str {
         Kind::DisruptionBudget => "spec status>expectedPods status>conditions>type status>conditions>reason",
         Kind::Quota => "spec status>used",
         Kind::PodAutoscaler => "spec>scaleTargetRef spec>minReplicas spec>maxReplicas",
-        Kind::Claim => "spec>accessModes spec>volumeName",
+        Kind::Claim => CLAIM,
+        Kind::ScaledObject => {
+            "spec>scaleTargetRef>apiVersion spec>scaleTargetRef>kind spec>scaleTargetRef>name spec>minReplicaCount \
+             spec>maxReplicaCount spec>idleReplicaCount spec>fallback>replicas \
+             spec>advanced>horizontalPodAutoscalerConfig>name metadata>annotations>autoscaling.keda.sh/paused \
+             metadata>annotations>autoscaling.keda.sh/paused-replicas"
+        }
+        Kind::StorageClass => "metadata>creationTimestamp provisioner volumeBindingMode allowedTopologies",
+        Kind::StorageNode => "spec>drivers>name spec>drivers>topologyKeys spec>drivers>allocatable",
         Kind::Volume => {
             "spec>accessModes spec>nodeAffinity spec>csi>driver spec>nfs>- spec>hostPath>- spec>local>- spec>cephfs>- \
-             spec>azureFile>- spec>glusterfs>-"
+             spec>azureFile>- spec>glusterfs>- spec>storageClassName spec>capacity spec>volumeMode \
+             spec>claimRef>namespace spec>claimRef>name status>phase"
         }
         Kind::StorageDriver => "spec>attachRequired",
         Kind::PriorityClass => "value globalDefault preemptionPolicy",
@@ -95,6 +116,7 @@ fn keep(from: &Value, to: &mut Value, within: &str, paths: &str) {
 
 fn keep_pod(from: &Value, to: &mut Value) {
     keep(from, to, "spec>", POD);
+    keep(from, to, "spec>volumes>ephemeral>volumeClaimTemplate>", CLAIM);
     ["spec>containers>", "spec>initContainers>"].iter().for_each(|within| keep(from, to, within, CONTAINER));
 }
 
@@ -145,6 +167,24 @@ fn keep_authorship(from: &Value, to: &mut Value) {
     }
 }
 
+fn keep_workload(kind: WorkloadKind, from: &Value, to: &mut Value) -> serde_json::Result<()> {
+    keep(from, to, "spec>volumeClaimTemplates>", CLAIM);
+    ["spec>", "spec>jobTemplate>spec>"].iter().for_each(|within| keep(from, to, within, JOB));
+    if kind == WorkloadKind::Rollout {
+        keep(from, to, "spec>strategy>", ARGO_STRATEGY);
+    } else {
+        keep(from, to, "", "spec>strategy");
+    }
+    if kind.api().may_be_patched_or_denied {
+        keep_authorship(from, to);
+    }
+    let spec = format!("{}/spec", kind.api().template_holder);
+    if let (Some(written), Some(kept)) = (from.pointer(&format!("{spec}/template")), to.pointer_mut(&spec)) {
+        kept["template"] = template(written)?;
+    }
+    Ok(())
+}
+
 /// Of all the conditions' messages, only those that `audit` may quote.
 fn keep_complaints(from: &Value, to: &mut Value) {
     const COMPLAINTS: [&str; 3] = ["Unschedulable", "ProgressDeadlineExceeded", "SyncFailed"];
@@ -171,13 +211,11 @@ pub fn redact(object: &RawObject) -> serde_json::Result<Value> {
         Kind::ControllerRevision if from["data"]["spec"]["template"].is_object() => {
             to["data"]["spec"]["template"] = template(&from["data"]["spec"]["template"])?;
         }
-        Kind::ReplicaSet | Kind::Workload(_) if from["spec"]["template"].is_object() => {
+        Kind::ReplicaSet if from["spec"]["template"].is_object() => {
             to["spec"]["template"] = template(&from["spec"]["template"])?;
         }
+        Kind::Workload(kind) => keep_workload(kind, &from, &mut to)?,
         _ => {}
-    }
-    if matches!(object.kind, Kind::Workload(_)) {
-        keep_authorship(&from, &mut to);
     }
     Ok(to)
 }

@@ -19,7 +19,7 @@ use crate::cluster::record::Kind;
 pub const PATIENCE: Duration = Duration::from_secs(4);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(8);
-/// How often to look again for an autoscaler that is not installed, or may not be read.
+/// How often to look again for an optional kind that is not installed, or may not be read.
 const UNREADABLE_RETRY: Duration = Duration::from_secs(30);
 /// The bookmark that comes before each renewal keeps a quiet kind's version from expiring.
 const WATCH_SECONDS: u32 = 30;
@@ -128,6 +128,7 @@ impl<'a> Follower<'a> {
         .await?;
         self.cache.keep_only(self.kind, &listed);
         self.cache.set_forbidden(self.kind, false);
+        self.cache.set_listed(self.kind);
         self.position.send_replace(Position::At(version.clone()));
         // A list shows the cluster as it was when the list began.
         if started.elapsed() > PATIENCE {

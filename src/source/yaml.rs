@@ -5,6 +5,8 @@ use serde_json::Value;
 /// kubectl prints a list's `kind` after its items, and YAML that stops early is still YAML.
 pub const CUT_SHORT: &str = "it has `items` and no `kind: List`, so it was probably cut short; save it again";
 
+pub const MOST_DEPTH: usize = 100;
+
 /// Reads scalars as kubectl does. Size is left unlimited, but not nesting or the expansion of aliases.
 pub fn options() -> serde_saphyr::Options {
     serde_saphyr::options! {
@@ -17,7 +19,7 @@ pub fn options() -> serde_saphyr::Options {
             max_nodes: usize::MAX,
             max_documents: usize::MAX,
             max_total_scalar_bytes: usize::MAX,
-            max_depth: 100,
+            max_depth: MOST_DEPTH,
             enforce_alias_anchor_ratio: false,
         },
     }

@@ -25,6 +25,6 @@ async fn ready(state: Data<State>) -> HttpResponse {
 }
 
 async fn metrics(state: Data<State>) -> HttpResponse {
-    let text = state.metrics.render(&state.cache, state.certificate.expiry());
+    let text = state.metrics.render(&state.cache, state.certificate.expiry(), state.audit.as_ref());
     HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(text)
 }

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Every label takes its values from a fixed list.
+//! Prometheus metrics. Every label takes its values from a fixed list, but for the audit's.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -11,6 +11,8 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::review::{Outcome, Route};
+use super::watching::board::Board;
+use super::watching::gauges;
 use crate::cluster::record::Kind;
 use crate::policy::advice::finding::Code;
 use crate::source::cache::Cache;
@@ -66,7 +68,7 @@ impl Metrics {
         self.requests.get_or_create(&[("route", route.name()), ("action", "refuse")]).inc();
     }
 
-    pub fn render(&self, cache: &Cache, certificate_expiry: Option<i64>) -> String {
+    pub fn render(&self, cache: &Cache, certificate_expiry: Option<i64>, audit: Option<&Board>) -> String {
         let objects = Family::<Labels<1>, Gauge>::default();
         for kind in Kind::watched() {
             let count = cache.read_briefly(|cluster| cluster.count(kind));
@@ -116,6 +118,9 @@ impl Metrics {
                 "When the serving certificate expires",
                 gauge(expiry),
             );
+        }
+        if let Some(board) = audit {
+            gauges::register(board, &mut registry);
         }
         let mut text = String::new();
         _ = encode(&mut text, &registry);

@@ -9,4 +9,5 @@ mod routes;
 pub mod server;
 mod state;
 pub mod tls;
+mod watching;
 pub mod wire;

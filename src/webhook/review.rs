@@ -9,6 +9,7 @@ use super::wire::{Request, Response};
 use crate::cluster::labels::Text;
 use crate::cluster::limits::PodAutoscaler;
 use crate::cluster::meta::Object;
+use crate::cluster::scaled_object::ScaledObject;
 use crate::cluster::workload::{WorkloadId, WorkloadKind};
 use crate::policy::Context;
 use crate::policy::admission::modes::is_opted_out;
@@ -19,6 +20,7 @@ use crate::policy::admission::{repair, scale};
 use crate::policy::advice::finding::Action;
 use crate::policy::advice::finding::{Code, Finding};
 use crate::policy::advice::wording::notices;
+use crate::policy::assessment::autoscalers::Autoscaler;
 use crate::workloads::Verdict;
 
 /// The API server passes on 4,096 characters of warnings from all webhooks together.
@@ -106,7 +108,14 @@ fn answer_validate(context: Context, request: &Request, response: &mut Response)
         ("autoscaling", "HorizontalPodAutoscaler") => {
             let new = spec_of::<PodAutoscaler>(request.object)?;
             let old = spec_of(request.old_object);
-            scale::validate_autoscaler(context, &request.namespace, &request.name, &new, old.as_ref())
+            let (new, old) = (Autoscaler::Horizontal(&new), old.as_ref().map(Autoscaler::Horizontal));
+            scale::validate_autoscaler(context, &request.namespace, &request.name, new, old)
+        }
+        ("keda.sh", "ScaledObject") => {
+            let decode = |object: Option<&RawValue>| ScaledObject::decode(object?.get()).ok();
+            let (new, old) = (decode(request.object)?, decode(request.old_object));
+            let (new, old) = (Autoscaler::Keda(&new), old.as_ref().map(Autoscaler::Keda));
+            scale::validate_autoscaler(context, &request.namespace, &request.name, new, old)
         }
         _ => {
             let submission = submission(request)?;

@@ -9,18 +9,21 @@ use std::time::Duration;
 use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 use anyhow::{Context, Result};
-use kube::Client;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OnceCell, Semaphore, mpsc};
 
 use super::bodies::Bodies;
 use super::metrics::Metrics;
 use super::state::State;
 use super::tls::{self, ServingCertificate, TlsOptions};
-use super::{admin, events, routes};
+use super::watching::board::Board;
+use super::watching::options::{AuditOptions, Output};
+use super::watching::passes::Auditor;
+use super::{admin, events, routes, watching};
 use crate::flags::SettingsFlags;
 use crate::source::cache::Cache;
-use crate::source::{api, live, snapshot};
+use crate::source::connection::{self, Connection};
+use crate::source::{live, snapshot};
 
 /// Longer than the API server's 90 s, so that it is always the one to close an idle connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(120);
@@ -47,6 +50,9 @@ pub struct ServeOptions {
 
     #[command(flatten)]
     tls: TlsOptions,
+
+    #[command(flatten)]
+    audit: AuditOptions,
 
     /// How long to keep answering after SIGTERM, while the Service stops sending requests
     #[arg(long, env = "ELBOWROOM_DRAIN_SECONDS", value_name = "SECONDS", default_value_t = 5)]
@@ -79,7 +85,10 @@ async fn run(options: ServeOptions) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let settings = options.settings.settings();
-    let connect = async || anyhow::Ok(Client::try_from(api::config(None, None).await?)?);
+    // One login serves the certificate and the cache, since a refresh token may work only once.
+    let shared = OnceCell::new();
+    let open = || async { Connection::open(connection::config(None, None).await?) };
+    let connect = async || anyhow::Ok(shared.get_or_try_init(open).await?.client.clone());
     let certificate = Arc::new(ServingCertificate::default());
     let keep_certificate = tls::keeper(options.tls, &certificate, connect).await?;
     let (repairs, repaired) = mpsc::channel(256);
@@ -89,7 +98,7 @@ async fn run(options: ServeOptions) -> Result<()> {
     };
     let autoscaler_namespaces = settings.autoscaler_namespaces.clone();
     let follow_cluster = async {
-        let Some(client) = client else { return std::future::pending().await };
+        let Some(client) = client.clone() else { return std::future::pending().await };
         let watches = live::keep_in_step(client.clone(), cache.clone(), &autoscaler_namespaces);
         futures::join!(watches, events::publish(client, repaired));
     };
@@ -97,6 +106,10 @@ async fn run(options: ServeOptions) -> Result<()> {
         cache: cache.clone(),
         settings,
         metrics: Metrics::default(),
+        audit: options
+            .audit
+            .is_on()
+            .then(|| Board { has_gauges: options.audit.tells(Output::Metrics), ..Board::default() }),
         certificate: certificate.clone(),
         repairs,
         hard_requests: Semaphore::new(1).into(),
@@ -104,6 +117,13 @@ async fn run(options: ServeOptions) -> Result<()> {
         bodies: Bodies::default(),
         draining: false.into(),
     });
+
+    let keep_watch = async {
+        let Some(board) = &state.audit else { return std::future::pending().await };
+        let auditor =
+            Auditor { cache: cache.clone(), settings: state.settings.clone().into(), options: &options.audit, board };
+        watching::keep_watch(auditor, client.clone()).await;
+    };
 
     let for_webhook = state.clone();
     let for_admin = state.clone();
@@ -143,6 +163,7 @@ async fn run(options: ServeOptions) -> Result<()> {
         stopped = webhook => Ok(stopped?),
         stopped = admin.run() => Ok(stopped?),
         () = follow_cluster => Ok(()),
+        () = keep_watch => Ok(()),
         () = keep_certificate => Ok(()),
         () = shut_down => Ok(()),
     }

@@ -9,6 +9,7 @@ use super::bodies::Bodies;
 use super::metrics::Metrics;
 use super::review::Repaired;
 use super::tls::ServingCertificate;
+use super::watching::board::Board;
 use crate::policy::settings::Settings;
 use crate::source::cache::Cache;
 
@@ -16,6 +17,8 @@ pub struct State {
     pub cache: Arc<Cache>,
     pub settings: Settings,
     pub metrics: Metrics,
+    /// `None` with `--audit off`.
+    pub audit: Option<Board>,
     pub certificate: Arc<ServingCertificate>,
     pub repairs: mpsc::Sender<Repaired>,
     /// One at a time, so that they take one core at most.

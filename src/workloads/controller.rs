@@ -7,16 +7,37 @@ use super::question::{Plan, Question};
 use super::simulation::Simulation;
 use super::strategy_search::StrategyLimits;
 use super::trace::{Trace, TraceGoal};
+use crate::cluster::Cluster;
 use crate::cluster::strategy::Strategy;
 use crate::cluster::topology::NodeSet;
+use crate::cluster::workload::Workload;
 use crate::placement::budget::OverBudget;
+use crate::placement::supply::Pool;
 
 /// The defaults suit a kind that is judged and never changed.
 pub trait Controller {
     fn conventions(&self) -> &'static Conventions;
 
     /// What the API server refuses of this kind's strategy. `has_rolling_update` is whether that field is written.
-    fn check_strategy(&self, strategy: Strategy, has_rolling_update: bool) -> Result<(), InvalidStrategy>;
+    fn check_strategy(&self, _: Strategy, _has_rolling_update: bool) -> Result<(), InvalidStrategy> {
+        Ok(())
+    }
+
+    /// The workload with the template that its pods are really made from, if that is not its own.
+    fn with_real_template(&self, _: &Cluster, _: &Workload) -> Option<Workload> {
+        None
+    }
+
+    /// The most pods that must run at once for a rollout to finish.
+    fn peak(&self, _: &Workload, plan: Plan) -> u32 {
+        plan.replicas.saturating_add(u32::from(plan.unavailable() == 0))
+    }
+
+    /// The pods that the apply has yet to place, as far as [`MOST_OPENINGS`].
+    fn openings(&self, simulation: &Simulation, plan: Plan) -> Openings {
+        let missing = plan.replicas.saturating_sub(simulation.revisions.submitted().placed) as usize;
+        Openings { pods: vec![Opening::default(); missing.min(MOST_OPENINGS)], ..Openings::default() }
+    }
 
     /// A reason of this kind's own that rules out any verdict.
     fn unmodelled(&self, question: Question) -> Option<Unmodelled>;
@@ -54,7 +75,7 @@ pub trait Controller {
     }
 
     /// What must happen before an old pod may stop, if none may stop first.
-    fn surge_wait(&self, _: Plan) -> Option<SurgeWait> {
+    fn surge_wait(&self, _: &Workload, _: Plan) -> Option<SurgeWait> {
         None
     }
 
@@ -89,4 +110,25 @@ pub enum SurgeWait {
     OneMore,
     /// Each new pod must start on the node of the old one.
     BesideEach,
+    /// So many new pods must run beside so many stable ones.
+    BesideStable { new: u32, stable: u32 },
+}
+
+pub const MOST_OPENINGS: usize = 5000;
+
+#[derive(Clone, Default)]
+pub struct Opening {
+    pub ordinal: Option<u32>,
+    /// The nodes that its volumes allow.
+    pub pin: Option<NodeSet>,
+    pub needs_a_volume: bool,
+}
+
+#[derive(Default)]
+pub struct Openings {
+    pub pods: Vec<Opening>,
+    /// Where those that need a volume can get it.
+    pub pools: Vec<Pool>,
+    /// None is made after one that finds no node.
+    pub are_ordered: bool,
 }

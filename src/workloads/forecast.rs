@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::cluster::labels::Text;
 use crate::placement::pod_admission::Rejection;
+use crate::placement::pod_admission::claim_quota::ClaimShortage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -16,6 +17,15 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// Where either may come about.
+    pub fn or(self, other: Self) -> Self {
+        match (self, other) {
+            _ if self == other => self,
+            (Self::Unknown, _) | (_, Self::Unknown) => Self::Unknown,
+            _ => Self::MayStall,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Completes => "completes",
@@ -56,6 +66,15 @@ pub enum Unmodelled {
     PreemptsCountedPods,
     DaemonPodsAcrossNodes,
     SeveralOrdinalsAtATime,
+    SeveralScarceVolumes,
+    ScarceEphemeralVolumes,
+    NewerStrategy,
+    NewerRule,
+    PodGroup,
+    BorrowedTemplate,
+    Migration,
+    ExtraCanaries,
+    InterruptedRollout,
 }
 
 /// What decided a verdict, where it was not the pods' search for room.
@@ -67,6 +86,9 @@ pub enum Note {
     DeadNodes(usize),
     /// An ordered StatefulSet waits for an old pod that is not ready.
     UnreadyPod,
+    ClaimQuota(ClaimShortage),
+    /// Another workload's pod, as namespace/name, is ahead in the scheduler's queue.
+    WaitingPod(Text),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -105,6 +127,16 @@ impl Forecast {
         let in_each_phase = |verdict| [(Phase::Apply, verdict), (Phase::NextRollout, verdict)];
         let mut worst_first = [Verdict::Stalls, Verdict::MayStall].into_iter().flat_map(in_each_phase);
         worst_first.find(|&(phase, verdict)| self.of(phase) == Some(verdict))
+    }
+
+    /// Where either may come about.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            apply: self.apply.or(other.apply),
+            next_rollout: [self.next_rollout, other.next_rollout].into_iter().flatten().reduce(Verdict::or),
+            turnover: self.turnover.or(other.turnover),
+            note: self.note.or(other.note),
+        }
     }
 
     /// Makes one verdict at least this bad.

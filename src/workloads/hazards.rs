@@ -5,9 +5,9 @@ use super::question::Plan;
 use super::revisions::OwnPod;
 use super::simulation::Simulation;
 use crate::cluster::Cluster;
+use crate::cluster::claim::Access;
 use crate::cluster::pod::PodState;
 use crate::cluster::pods::Group;
-use crate::cluster::storage::Access;
 use crate::cluster::topology::{NodeSet, ids};
 use crate::placement::constraints::PodTypeSet;
 use crate::placement::filters::{Rule, volume_restrictions};
@@ -25,16 +25,17 @@ enum Attachment {
 
 fn attachment(cluster: &Cluster, namespace: &str, claim: &str) -> Attachment {
     let Some(volume) = cluster.bound_volume(namespace, claim) else {
-        let once = cluster.claims.get(namespace, claim).is_some_and(|claim| claim.access_modes == Access::OneNode);
+        let once = cluster.claims.get(namespace, claim).is_some_and(|claim| claim.modes.access() == Access::OneNode);
         return if once { Attachment::PerhapsOneNode } else { Attachment::Anywhere };
     };
     let driver = volume.csi_driver.as_ref().and_then(|name| cluster.storage_drivers.named(name));
     let attaches = !volume.never_attached && driver.is_none_or(|driver| driver.attach_required != Some(false));
-    if attaches && volume.access == Access::OneNode { Attachment::OneNode } else { Attachment::Anywhere }
+    if attaches && volume.modes.access() == Access::OneNode { Attachment::OneNode } else { Attachment::Anywhere }
 }
 
 /// The scheduler ignores ReadWriteOnce. A pod that it binds to a second node never starts.
-pub fn single_node_volume(simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
+/// With `overlaps`, a new pod must start before any old one stops.
+pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, forecast: &mut Forecast) {
     let Simulation { question, model, revisions } = simulation;
     let claims =
         question.workload.template.spec.volumes.claims.iter().filter(|_| model.context.assumptions.heed(Rule::Volume));
@@ -46,7 +47,6 @@ pub fn single_node_volume(simulation: &Simulation, plan: Plan, forecast: &mut Fo
 
     let note = Note::SingleNodeVolume(claim.clone());
     let replicas = u64::from(plan.replicas);
-    let overlaps = plan.unavailable() == 0;
     let mounts = |pod: &&OwnPod| pod.state == PodState::Ready && model.own.shape(pod.pod_type).claims.contains(claim);
     let old_holders = revisions.pods.iter().filter(|pod| overlaps && revisions.is_old(pod)).filter(mounts);
     let old_holders: NodeSet = old_holders.filter_map(|pod| Some(pod.node? as usize)).collect();

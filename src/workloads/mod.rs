@@ -4,6 +4,8 @@
 
 mod daemon_set;
 mod deployment;
+mod job;
+mod rollout;
 mod stateful_set;
 
 mod controller;
@@ -14,9 +16,12 @@ pub mod landing;
 mod ownership;
 mod question;
 mod revisions;
+mod rivals;
 mod search;
+pub mod seating;
 mod simulation;
 mod simulator;
+pub mod storage;
 pub mod strategy_search;
 pub mod trace;
 mod unmodelled;
@@ -26,7 +31,7 @@ pub use forecast::{Forecast, Note, Phase, Unmodelled, Verdict};
 pub use question::{Plan, Question};
 pub use simulation::Simulation;
 pub use simulator::Simulator;
-pub use unmodelled::fargate_nodes;
+pub use unmodelled::{fargate_nodes, in_pod as unmodelled_in_pod};
 
 use crate::cluster::workload::{Workload, WorkloadKind};
 
@@ -35,5 +40,7 @@ pub fn controller_of(workload: &Workload) -> &'static dyn Controller {
         WorkloadKind::Deployment => &deployment::Deployment,
         WorkloadKind::StatefulSet => &stateful_set::StatefulSet,
         WorkloadKind::DaemonSet => &daemon_set::DaemonSet,
+        WorkloadKind::Rollout => &rollout::Rollout,
+        WorkloadKind::Job | WorkloadKind::CronJob => &job::Job,
     }
 }

@@ -27,7 +27,7 @@ pub struct Owned<'a> {
     /// Oldest first.
     pub revisions: Vec<&'a Revision>,
     pub groups: Vec<&'a Group>,
-    /// The pods of a deleted workload of the same name, which are about to go.
+    /// Pods that are about to go, such as those of a deleted workload of the same name.
     pub departing: Vec<&'a Group>,
 }
 
@@ -54,8 +54,7 @@ impl<'a> Owned<'a> {
         Question { cluster, workload, .. }: Question<'a>,
         will_do: impl Fn(&Text) -> bool,
     ) {
-        let matching = cluster.pods.matching(&workload.namespace, &workload.selector);
-        let bare = matching.filter(|group| group.owner.name.is_empty());
-        self.groups.extend(bare.filter(|group| group.members.iter().all(|pod| will_do(cluster.pods.name_of(pod)))));
+        let bare = cluster.pods.bare_matching(&workload.namespace, &workload.selector);
+        self.groups.extend(bare.filter(|group| group.members.iter().all(|pod| will_do(&cluster.pods.name_of(pod)))));
     }
 }

@@ -3,21 +3,23 @@
 use super::forecast::{Note, Unmodelled};
 use super::ownership::{Conventions, Owned};
 use super::question::Question;
-use crate::cluster::labels::Text;
+use crate::cluster::additions::DryRun;
+use crate::cluster::labels::{Labels, Text};
+use crate::cluster::meta::Quote;
 use crate::cluster::pod::PodState;
 use crate::cluster::pod_spec::{PodSpec, PodTerm};
 use crate::cluster::pods::Group;
 use crate::cluster::revisions::Revision;
 use crate::cluster::topology::NodeId;
-use crate::cluster::workload::Template;
 use crate::cluster::workload_kind::History;
 use crate::placement::PlacementModel;
 use crate::placement::constraints::{Assumptions, FilterContext, OwnPods, PodType, PodTypeId, PodTypeSet, Resident};
 use crate::placement::filters::Rule;
-use crate::placement::pod_admission::{AdmittedPod, Rejection};
+use crate::placement::lone_pod::add_departing;
+use crate::placement::pod_admission::{AdmittedPod, Rejection, learned};
 
 // No real label has these values, so they stand for hashes that the controller has yet to compute.
-const NEW_HASH: Text = Text::new_static("<new>");
+pub const NEW_HASH: Text = Text::new_static("<new>");
 const NEXT_HASH: Text = Text::new_static("<next>");
 
 /// One revision's pods.
@@ -94,22 +96,33 @@ impl Revisions {
         for old in &old {
             let template = old.record.and_then(|record| Some(&record.active.as_ref()?.template));
             let template = template.or(question.previous.map(|previous| &previous.template));
-            let pod = template.and_then(|template| builder.admit(template, &old.hash).ok());
+            // Its next pods will be changed as its others were.
+            let changed =
+                old.groups.first().filter(|it| !it.made_from.is_as_written && cluster.template_of(it).is_some());
+            let pod = template.and_then(|template| {
+                builder
+                    .admit(&template.labels, changed.map_or(&template.spec, |it| it.made_from.spec()), &old.hash)
+                    .ok()
+            });
             builder.add(old, pod, None, deletes_pending)?;
         }
-        let pod = builder.admit(&workload.template, &submitted.hash).map_err(Note::Rejected)?;
+        if let Some(DryRun::Refused(Quote(why))) = learned::dry_run(cluster, workload) {
+            return Err(Note::Rejected(Rejection::InADryRun(why.clone())));
+        }
+        let pod = builder
+            .admit(&workload.template.labels, &workload.template.spec, &submitted.hash)
+            .map_err(Note::Rejected)?;
         let restarted = pod.revised(workload.api().revision_key, &NEXT_HASH);
         let new = builder.add(&submitted, Some(pod), None, false)?;
         // Another workload's pod could share a real hash, but never an imagined one.
         let like = (submitted.hash == NEW_HASH || !selects_by_own_labels(&workload.template.spec)).then_some(new);
         let next = builder.add(&Stored::imagined(NEXT_HASH), Some(restarted), like, false)?;
-        for group in owned.departing {
-            let pod_type = builder.add_type(PodType { shape: group.shape.clone(), admitted: None, like: None })?;
-            builder.residents.extend(group.seats().map(|node| Resident { node, pod_type }));
-        }
+        let departing = add_departing(&owned.departing, &mut builder.types);
+        builder.residents.extend(departing.ok_or(Note::Unmodelled(Unmodelled::TooManyPodTypes))?);
 
         let Builder { types, residents, pods, all, .. } = builder;
-        let context = FilterContext::new(cluster, nodes, &workload.namespace, own_groups, assumptions, budget);
+        let mut context = FilterContext::new(cluster, nodes, &workload.namespace, own_groups, assumptions, budget);
+        context.claim_templates = workload.claim_templates();
         let model = PlacementModel::new(context, OwnPods::new(types, residents, nodes.all().len()));
         Ok((Self { all, pods, new, next }, model))
     }
@@ -156,11 +169,12 @@ fn by_revision<'a>(question: Question<'a>, owned: &Owned<'a>) -> Vec<Stored<'a>>
 fn current(Question { workload, previous, .. }: Question, revisions: &[Stored]) -> Option<usize> {
     let has_the_template = |revision: &Stored| revision.record.is_some_and(|record| record.digest == workload.digest);
     revisions.iter().position(has_the_template).or_else(|| {
-        // A snapshot may hold pods without their revisions.
-        let stateful = previous.filter(|previous| previous.digest == workload.digest)?.stateful.as_ref();
-        match stateful.map(|stateful| &stateful.update_revision).filter(|hash| !hash.is_empty()) {
-            Some(hash) => revisions.iter().position(|revision| revision.hash == *hash),
-            None => matches!(revisions, [Stored { record: None, .. }]).then_some(0),
+        // A snapshot may hold pods without their revisions, and Argo Rollouts edits the template of its own.
+        let previous = previous.filter(|previous| previous.digest == workload.digest)?;
+        match previous.update_revision.as_str() {
+            "" if workload.argo.is_some() => revisions.len().checked_sub(1),
+            "" => matches!(revisions, [Stored { record: None, .. }]).then_some(0),
+            hash => revisions.iter().position(|revision| revision.hash == hash),
         }
     })
 }
@@ -175,16 +189,10 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn admit(&self, template: &'a Template, hash: &Text) -> Result<AdmittedPod<'a>, Rejection> {
+    fn admit(&self, labels: &Labels, spec: &'a PodSpec, hash: &Text) -> Result<AdmittedPod<'a>, Rejection> {
         let Question { cluster, workload, .. } = self.question;
-        let labels = template.labels.with(workload.api().revision_key, hash.clone());
-        AdmittedPod::new(
-            cluster,
-            &workload.namespace,
-            &template.spec,
-            labels,
-            (self.conventions.tolerations)(&template.spec),
-        )
+        let labels = labels.with(workload.api().revision_key, hash.clone());
+        AdmittedPod::new(cluster, &workload.namespace, spec, labels, (self.conventions.tolerations)(spec))
     }
 
     fn add_type(&mut self, pod_type: PodType<'a>) -> Result<PodTypeId, Note> {

@@ -4,8 +4,10 @@ use super::forecast::{Note, Phase};
 use super::ownership::Conventions;
 use super::question::{Plan, Question};
 use super::revisions::Revisions;
+use crate::cluster::labels::Selector;
 use crate::cluster::pod::PodState;
 use crate::cluster::topology::NodeSet;
+use crate::cluster::workload_kind::History;
 use crate::placement::PlacementModel;
 use crate::placement::budget::OverBudget;
 use crate::placement::constraints::{Assumptions, Constraints, PodTypeId};
@@ -46,6 +48,19 @@ impl<'a> Simulation<'a> {
 
     pub fn constraints(&self, phase: Phase) -> &Constraints<'a> {
         self.model.constraints(self.incoming(phase))
+    }
+
+    /// By type of pod, what the scheduler's default spread counts.
+    pub(super) fn owner_selectors(&self) -> Vec<Selector> {
+        let workload = self.question.workload;
+        let api = workload.api();
+        let own_keys = if api.history == History::ReplicaSets { vec![api.revision_key.into()] } else { Vec::new() };
+        self.model
+            .own
+            .types
+            .iter()
+            .map(|pod| workload.selector.with_label_keys(&pod.shape.labels, &own_keys, &[]))
+            .collect()
     }
 
     pub fn one_pod_fits(&self) -> bool {

@@ -1,14 +1,17 @@
-//! Runs a workload's controller, then allows for preemption and for what the engine cannot see.
+//! Runs a workload's controller, then allows for preemption, unbound claims, waiting pods and for what the engine cannot see.
 
 use std::cell::OnceCell;
 
 use super::controller_of;
-use super::forecast::{Forecast, Note, PartialForecast, Unmodelled, Verdict};
+use super::forecast::{Forecast, Note, PartialForecast, Phase, Unmodelled, Verdict};
 use super::question::{Plan, Question};
+use super::rivals::Crowding;
 use super::simulation::Simulation;
+use super::storage::{self, Wanted};
 use super::unmodelled;
 use crate::cluster::nodes::Staying;
 use crate::placement::constraints::Assumptions;
+use crate::placement::filters::Rule;
 
 /// It compiles the filters once, and then forecasts any number of plans.
 pub struct Simulator<'a> {
@@ -40,6 +43,56 @@ impl<'a> Simulator<'a> {
     }
 
     pub fn forecast(&self, plan: Plan) -> Forecast {
+        let forecast = self.as_things_stand(plan);
+        match self.simulation().filter(|_| plan.replicas > 0 && forecast.apply != Verdict::Unknown) {
+            Some(simulation) => {
+                self.with_rivals(simulation, plan, self.with_unbound_claims(simulation, plan, forecast))
+            }
+            None => forecast,
+        }
+    }
+
+    /// Every pod must run where a shared claim gets its volume, which could be any of several places.
+    fn with_unbound_claims(&self, simulation: &Simulation, plan: Plan, anywhere: Forecast) -> Forecast {
+        let supplies = if self.assumptions.heed(Rule::Storage) { storage::supplies(simulation) } else { Vec::new() };
+        if supplies.iter().any(|(wanted, supply)| {
+            matches!(wanted, Wanted::Ephemeral) && supply.pools.iter().any(|it| it.volumes.is_some())
+        }) {
+            return Forecast::unknown(Unmodelled::ScarceEphemeralVolumes);
+        }
+        let waits_for_a_pod = supplies.iter().all(|(_, supply)| supply.waits_for_a_pod);
+        let pools = (0..storage::bindings(&supplies)).filter(|_| storage::bindings(&supplies) > 1);
+        let bound = pools.map(|pool| self.assuming(self.assumptions.binding(pool)));
+        let possible =
+            bound.filter(|bound| !waits_for_a_pod || bound.simulation().is_some_and(Simulation::one_pod_fits));
+        let forecast = possible.map(|bound| bound.as_things_stand(plan)).reduce(Forecast::or).unwrap_or(anywhere);
+        if forecast.trouble().is_some()
+            && supplies.iter().any(|(_, supply)| storage::may_have_unseen_volumes(simulation, supply))
+        {
+            return forecast.or(self.assuming(self.assumptions.ignoring(Rule::Storage)).as_things_stand(plan));
+        }
+        forecast
+    }
+
+    fn with_rivals(&self, simulation: &Simulation, plan: Plan, mut forecast: Forecast) -> Forecast {
+        let workload = self.question.workload;
+        let are_in_the_way =
+            self.assumptions.staying == Staying::All && forecast.apply != Verdict::Stalls && !workload.api().runs_once;
+        let crowding = are_in_the_way.then(|| Crowding::of(simulation, controller_of(workload).peak(workload, plan)));
+        let Some(Crowding { nodes, rival, comes_later }) = crowding.flatten() else { return forecast };
+        let behind_them =
+            Simulator::new(Question { nodes: &nodes, ..self.question }, self.assumptions).as_things_stand(plan);
+        if let Some((phase, _)) = behind_them.trouble() {
+            forecast.worsen(
+                if comes_later { Phase::NextRollout } else { phase },
+                Verdict::MayStall,
+                &Note::WaitingPod(rival),
+            );
+        }
+        forecast
+    }
+
+    fn as_things_stand(&self, plan: Plan) -> Forecast {
         let workload = self.question.workload;
         if plan.replicas == 0 && workload.api().has_replicas {
             return Forecast::COMPLETE;

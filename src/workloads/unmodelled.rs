@@ -4,10 +4,12 @@ use super::forecast::Unmodelled;
 use super::ownership::PER_POD_LABELS;
 use super::question::Question;
 use super::simulation::Simulation;
+use crate::cluster::Cluster;
 use crate::cluster::labels::{Operator, Selector, Text};
 use crate::cluster::nodes::Nodes;
 use crate::cluster::pod_spec::{Container, PodSpec, Taint};
 use crate::cluster::pods::Group;
+use crate::cluster::strategy::StrategyType;
 use crate::cluster::topology::Domain;
 use crate::placement::filters::taint_toleration::untolerated;
 use crate::placement::usable::usable_nodes;
@@ -26,7 +28,10 @@ pub fn is_oversized(spec: &PodSpec) -> bool {
     let terms = terms.chain(spec.preferred_nodes().iter().map(|preferred| &preferred.preference));
     let demands = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
     let node_rules = demands.clone().count() + spec.node_selector.iter().count() + spec.tolerations.len();
-    let pod_rules = spec.all_pod_terms().count() + spec.topology_spread_constraints.len() + spec.volumes.claims.len();
+    let pod_rules = spec.all_pod_terms().count()
+        + spec.topology_spread_constraints.len()
+        + spec.volumes.claims.len()
+        + spec.volumes.ephemeral.len();
     resource_entries.max(node_rules).max(pod_rules) > MOST_OF_A_SORT
         || sum(|container| container.ports.len()) > MOST_PORTS
         || demands.filter(|demand| matches!(demand.operator, Operator::Gt | Operator::Lt)).count() > MOST_COMPARISONS
@@ -34,9 +39,17 @@ pub fn is_oversized(spec: &PodSpec) -> bool {
 
 /// Reasons that rule out any verdict.
 pub fn in_template(Question { cluster, workload, .. }: Question) -> Option<Unmodelled> {
-    let spec = &workload.template.spec;
+    let is_newer = workload.strategy.kind == StrategyType::Unknown;
+    in_pod(cluster, &workload.namespace, &workload.template.spec).or(is_newer.then_some(Unmodelled::NewerStrategy))
+}
+
+pub fn in_pod(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<Unmodelled> {
     if !matches!(spec.scheduler_name.as_str(), "" | "default-scheduler") {
         Some(Unmodelled::OtherScheduler)
+    } else if spec.scheduling_group.0 {
+        Some(Unmodelled::PodGroup)
+    } else if spec.has_unknown_rules() {
+        Some(Unmodelled::NewerRule)
     } else if !spec.scheduling_gates.is_empty() {
         Some(Unmodelled::SchedulingGates)
     } else if !spec.resource_claims.is_empty() {
@@ -46,7 +59,7 @@ pub fn in_template(Question { cluster, workload, .. }: Question) -> Option<Unmod
     } else if spec.tolerations.iter().any(|toleration| !matches!(toleration.operator.as_str(), "" | "Equal" | "Exists"))
     {
         Some(Unmodelled::NumericToleration)
-    } else if cluster.namespaces.named(&workload.namespace).is_some_and(|namespace| namespace.selects_nodes) {
+    } else if cluster.namespaces.named(namespace).is_some_and(|namespace| namespace.selects_nodes) {
         Some(Unmodelled::NamespaceNodeSelector)
     } else {
         None

@@ -1,9 +1,9 @@
 //! Random cases, run on the real control plane and compared with the engine. Each repair and fix is run too.
 //!
-//! `just differential` sets `CASES` and `SEED`. A disagreement is saved under `target/`, as a line for
+//! `just differential` sets `CASES` and `SEED`. A disagreement or an undecided case is saved under `target/`, as a line for
 //! `tests/cases/regressions.jsonl`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,7 +15,11 @@ use crate::support::cases::{Case, Grade, grade};
 use crate::support::control_plane::ControlPlane;
 use crate::support::objects::list;
 use crate::support::random::Dice;
+use crate::support::real_life::RealDraw;
 use crate::support::{in_repository, items, setting, text};
+use crate::tools::elbowroom;
+
+const MOST_RUNS: usize = 3;
 
 #[derive(Default)]
 struct Tally {
@@ -29,19 +33,22 @@ impl Tally {
     }
 
     fn disagree(&mut self, plane: &ControlPlane, case: &Case, report: &Value) {
-        let line = json!({"name": case.name, "observed": case.observed, "workload": case.workload, "cluster": list(&case.cluster)});
-        let file =
-            std::fs::OpenOptions::new().create(true).append(true).open(in_repository("target/disagreements.jsonl"));
-        writeln!(file.unwrap(), "{line}").unwrap();
+        save(case, "target/disagreements.jsonl");
         let disagreement = format!(
-            "{}: observed {}, but judged {} and {}",
-            case.name, case.observed, report["apply"], report["nextRollout"]
+            "{}, {}: observed {}, but judged {} and {}",
+            case.name, report["name"], case.observed, report["apply"], report["nextRollout"]
         );
         let columns = "NAME:.metadata.name,NODE:.spec.nodeName,SIZE:.spec.replicas,WHY:.status.conditions[*].message";
         let state = plane.kubectl(&format!("get pods,rs,deploy,sts,ds -o custom-columns={columns}")).stdout;
         println!("{disagreement}\n{state}");
         self.disagreements.push(disagreement);
     }
+}
+
+fn save(case: &Case, file: &str) {
+    let line = json!({"name": case.name, "observed": case.observed, "workload": case.workload, "cluster": list(&case.cluster)});
+    let file = std::fs::OpenOptions::new().create(true).append(true).open(in_repository(file));
+    writeln!(file.unwrap(), "{line}").unwrap();
 }
 
 fn report(case: &Case, flags: &[&str]) -> Value {
@@ -77,8 +84,40 @@ fn serving(case: &Case) -> u64 {
     left.unwrap_or(u64::MAX).min(asked.unwrap_or(u64::MAX))
 }
 
+/// As its user would ask, just before the apply. Pods show their sidecar, and else a dry run must.
+fn judge_live(plane: &ControlPlane, sort: &str, input: &[Value]) -> Vec<Value> {
+    let needs_a_dry_run = sort == "sidecar" && plane.pods_of(&input[0]).is_empty();
+    let arguments = format!("check -f - -o json{}", if needs_a_dry_run { " --server-dry-run" } else { "" });
+    items(&elbowroom(plane, &arguments, &list(input)).json()["workloads"]).cloned().collect()
+}
+
+/// Applies each once the one before it has come to rest, and then restarts the first.
+fn observe_release(plane: &ControlPlane, input: &[Value]) -> Vec<Value> {
+    let apply = |workload| {
+        plane.put(workload);
+        plane.settles(workload)
+    };
+    let at_once: Vec<_> = input.iter().map(apply).collect();
+    // One may have waited for a later one's pods.
+    let at_last =
+        |(index, workload): (usize, &Value)| at_once[index] || (index + 1 < input.len() && plane.settles(workload));
+    let outcome =
+        |has_finished| json!({"apply": [if has_finished { "completes" } else { "stalls" }], "nextRollout": []});
+    let mut observed: Vec<_> = input.iter().enumerate().map(at_last).map(outcome).collect();
+    if observed[0]["apply"][0] == "completes" {
+        observed[0]["nextRollout"] = plane.observe_a_restart(&input[0]);
+    }
+    observed
+}
+
+fn add_outcomes(so_far: &mut Value, again: &Value) {
+    for phase in ["apply", "nextRollout"] {
+        so_far[phase] = json!(items(&so_far[phase]).chain(items(&again[phase])).map(text).collect::<BTreeSet<_>>());
+    }
+}
+
 fn run_case(plane: &ControlPlane, seed: u64, tally: &Mutex<Tally>) {
-    let draw = Dice::new(seed, 6, 5).anything();
+    let RealDraw { sort, draw, followers } = Dice::new(seed, 6, 5).real_life(seed);
     plane.clear();
     plane.load(&draw.cluster);
     if let Some(earlier) = &draw.earlier {
@@ -87,28 +126,53 @@ fn run_case(plane: &ControlPlane, seed: u64, tally: &Mutex<Tally>) {
     }
     draw.later.iter().for_each(|object| plane.put(object));
     let cluster = plane.dump();
-    let case = Case {
-        name: format!("seed-{seed}"),
-        cluster,
-        observed: plane.observe(&draw.workload),
-        workload: draw.workload,
+    let input = [vec![draw.workload], followers].concat();
+    let judged = judge_live(plane, sort, &input);
+    let observe = || if input.len() == 1 { vec![plane.observe(&input[0])] } else { observe_release(plane, &input) };
+    let worst_of = |observed: &[Value]| {
+        let graded = judged.iter().zip(observed).map(|(judged, observed)| grade(judged, observed));
+        graded.enumerate().max_by_key(|&(_, grade)| grade).unwrap()
     };
-
-    let judged = report(&case, &[]);
-    let outcome = if case.observed["nextRollout"] == json!(["completes"]) { "completes" } else { "stalls" };
-    let change = if case.stored().is_some() { "update" } else { "create" };
+    let mut observed = observe();
+    // One run cannot show two outcomes, so an open case gets as many as the recorded ones had.
+    for _ in 1..MOST_RUNS {
+        if worst_of(&observed).1 == Grade::Undecided && ["plain", "release"].contains(&sort) {
+            plane.clear();
+            plane.load(&cluster);
+            observed.iter_mut().zip(observe()).for_each(|(so_far, again)| add_outcomes(so_far, &again));
+        }
+    }
+    let (worst, grade) = worst_of(&observed);
+    let stalled = observed.iter().any(|observed| observed.to_string().contains("stalls"));
+    let workload = if input.len() == 1 { input[0].clone() } else { list(&input) };
+    let case = Case { name: format!("seed-{seed}"), cluster, observed: observed[worst].clone(), workload };
     {
-        let (mut tally, grade) = (tally.lock().unwrap(), grade(&judged, &case.observed));
-        [text(&case.workload["kind"]), change, outcome].iter().for_each(|what| tally.count(format!("case: {what}")));
+        let (mut tally, judged) = (tally.lock().unwrap(), &judged[worst]);
+        [text(&input[0]["kind"]), if stalled { "stalls" } else { "completes" }]
+            .iter()
+            .for_each(|what| tally.count(format!("case: {what}")));
         tally.count(format!("verdict: {grade:?}"));
+        tally.count(format!("{sort}: {grade:?}"));
         match grade {
-            Grade::Wrong => tally.disagree(plane, &case, &judged),
-            Grade::Undecided => println!("{}: {} and {}", case.name, judged["apply"], judged["nextRollout"]),
+            Grade::Wrong => tally.disagree(plane, &case, judged),
+            Grade::Undecided => {
+                save(&case, "target/undecided.jsonl");
+                println!("{}, {}: {} and {}", case.name, judged["name"], judged["apply"], judged["nextRollout"]);
+            }
             Grade::Right => {}
         }
     }
+    let has_pods = case
+        .cluster
+        .iter()
+        .any(|object| object["kind"] == "Pod" && object["metadata"]["labels"]["sidecar"].is_string());
+    if sort == "plain" || has_pods {
+        run_remedies(plane, &case, tally);
+    }
+}
 
-    for (index, (sort, workload)) in remedies(&case).into_iter().enumerate() {
+fn run_remedies(plane: &ControlPlane, case: &Case, tally: &Mutex<Tally>) {
+    for (index, (sort, workload)) in remedies(case).into_iter().enumerate() {
         plane.clear();
         plane.load(&case.cluster);
         let observed = plane.observe(&workload);
@@ -127,7 +191,7 @@ fn run_case(plane: &ControlPlane, seed: u64, tally: &Mutex<Tally>) {
         };
         let mut tally = tally.lock().unwrap();
         if sort == "repair" && case.stored().is_some() {
-            let costs_replicas = serving(&remedied) < serving(&case);
+            let costs_replicas = serving(&remedied) < serving(case);
             tally.count(format!(
                 "repaired update: {} serving than without",
                 if costs_replicas { "fewer" } else { "no fewer" }
@@ -161,6 +225,7 @@ fn random_cases_agree_with_the_control_plane() {
         for _ in 0..setting("PLANES", 2) {
             scope.spawn(|| {
                 let plane = ControlPlane::from_pool(&[]);
+                plane.install_mesh();
                 let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
                 seeds.take_while(|&seed| seed < first + cases).for_each(|seed| run_case(&plane, seed, &tally));
             });
@@ -169,5 +234,5 @@ fn random_cases_agree_with_the_control_plane() {
     let Tally { counts, disagreements } = tally.into_inner().unwrap();
     println!("seeds {first} to {}: {counts:#?}", first + cases - 1);
     assert_eq!(disagreements, [""; 0]);
-    assert!(counts["verdict: Right"] * 10 >= cases as u32 * 8);
+    assert!(counts.get("verdict: Right").unwrap_or(&0) * 10 >= cases as u32 * 8);
 }

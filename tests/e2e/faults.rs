@@ -8,7 +8,7 @@ use crate::support::objects::*;
 use crate::support::proxy::{Link, Proxy};
 use crate::support::server::Server;
 use crate::support::{http, items, text, wait_until};
-use crate::{assert_denied, guarded};
+use crate::{assert_denied, first_checked, guarded};
 
 /// A server that the test can call too.
 fn callable(plane: &ControlPlane) -> Server {
@@ -43,9 +43,12 @@ fn is_never_denied_until_it_sees_the_fourth_node(server: &Server) {
     assert_eq!(server.metric("cache_fresh"), Some(1.0));
 }
 
-fn is_allowed_as_stale(server: &Server) -> bool {
-    let response = strict_answer(server);
+fn is_stale(response: &Value) -> bool {
     response["allowed"] == true && items(&response["warnings"]).any(|it| text(it).ends_with("[cache-stale]"))
+}
+
+fn is_allowed_as_stale(server: &Server) -> bool {
+    is_stale(&strict_answer(server))
 }
 
 #[test]
@@ -156,8 +159,9 @@ fn only_an_autoscaler_that_may_exist_unseen_ends_denials() {
             plane.kubectl(&format!("auth can-i list {name} -A --as {account}")).stdout.starts_with("no")
         });
         let server = callable_as_shipped(&plane, &plane.url);
-        assert_eq!(strict_answer(&server)["allowed"], is_allowed, "without {resource}");
-        assert!(!is_allowed_as_stale(&server) && !server.log().contains("WARN"), "{}", server.log());
+        let response = first_checked(|| strict_answer(&server), is_stale);
+        assert!(response["allowed"] == is_allowed && !is_stale(&response), "without {resource}: {response}");
+        assert!(!server.log().contains("WARN"), "{}", server.log());
     }
 }
 
@@ -221,9 +225,10 @@ fn denials_stand_on_a_busy_cluster_and_beside_huge_pods() {
     wait_until("it is cut down", || server.metric("oversized_objects_total") >= Some(1.0));
     let busy = gated("busy");
     plane.put(&busy);
-    let dry_run = || plane.kubectl_on("apply --dry-run=server", &classic().unavailable(0));
+    let strict = classic().unavailable(0);
+    let is_denied = || assert_denied(&plane.dry_run("apply", &strict), "rollout-deadlock", &[]);
     std::thread::scope(|scope| {
-        let denials = scope.spawn(|| (0..3).for_each(|_| assert_denied(&dry_run(), "rollout-deadlock", &[])));
+        let denials = scope.spawn(|| (0..3).for_each(|_| is_denied()));
         for beat in (0..).take_while(|_| !denials.is_finished()) {
             plane.patch(&busy, json!({}).labelled("beat", &format!("{beat}")));
             std::thread::sleep(std::time::Duration::from_millis(20));
@@ -234,6 +239,7 @@ fn denials_stand_on_a_busy_cluster_and_beside_huge_pods() {
     let running = pod("repeller", "repeller", 0);
     let running = running.spec(json!({"affinity": {"podAntiAffinity": {REQUIRED: vec![term("other", HOST); 500]}}}));
     plane.put(&running);
+    let dry_run = || plane.kubectl_on("apply --dry-run=server", &strict);
     assert_eq!(dry_run().succeeded().codes(), ["cache-stale"]);
     plane.delete(&running);
     wait_until("it is denied again", || dry_run().code == Some(1));

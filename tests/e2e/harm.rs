@@ -14,7 +14,8 @@ fn a_mistyped_request_takes_no_replica_down_by_our_doing() {
     plane.roll_out(&web);
     plane.let_it_catch_up(&server);
     for mode in ["auto", "patch"] {
-        let output = plane.apply(&web.clone().cpu("2500m").annotated("elbowroom.dev/mode", mode));
+        let mistyped = web.clone().cpu("2500m").annotated("elbowroom.dev/mode", mode);
+        let output = plane.attempt_change(&web, |tag| plane.apply(&mistyped.clone().image(tag)), || plane.apply(&web));
         assert_denied(&output, "rollout-deadlock", &["requests 2500m cpu, and the nodes have room for 3"]);
     }
     assert_eq!(plane.serving(&web), 10);
@@ -58,18 +59,18 @@ fn helm_users_get_a_way_out_that_survives_the_next_upgrade() {
     assert!(plane.settles(&injector));
     plane.let_it_catch_up(&server);
 
-    let update = injector.clone().image("2");
-    let denied = plane.helm("upgrade vault CHART", &update);
+    let upgrade = |tag: &str| plane.helm("upgrade vault CHART", &injector.clone().image(tag));
+    let denied = plane.attempt_change(&injector, upgrade, || plane.helm("rollback vault", &injector));
     assert_denied(&denied, "rollout-deadlock", &["Helm release vault manages it"]);
     let command = denied.stderr.rsplit_once("label: ").and_then(|(_, rest)| rest.split(" [").next()).unwrap();
     plane.shell(command).succeeded();
-    wait_until("the label counts", || plane.helm("upgrade vault CHART", &update).code == Some(0));
+    wait_until("the label counts", || upgrade("2").code == Some(0));
     assert!(!plane.settles(&injector));
 
     // The chart states no strategy, so a patch of it lasts.
     let audited = || plane.shell("elbowroom audit -o json").json()["workloads"][0].take();
     plane.shell(text(&audited()["kubectlPatch"])).succeeded();
-    plane.helm("upgrade vault CHART", &injector.clone().image("3")).succeeded();
+    upgrade("3").succeeded();
     assert!(plane.settles(&injector));
 
     plane.helm("upgrade vault CHART --force-conflicts", &injector.clone().image("4").unavailable(0)).succeeded();

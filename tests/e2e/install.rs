@@ -1,12 +1,14 @@
 //! The two ways to install, and what they grant.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
-use crate::support::control_plane::ControlPlane;
+use crate::support::control_plane::{ControlPlane, Output, free_port};
 use crate::support::install::shipped;
 use crate::support::objects::*;
 use crate::support::server::Server;
-use crate::support::{in_repository, wait_until, yaml_documents};
+use crate::support::{Process, http, in_repository, items, programs, read_yaml, text, wait_until, yaml_documents};
 
 fn path(within: &str) -> String {
     in_repository("webhook-manifests").join(within).to_string_lossy().into()
@@ -26,6 +28,76 @@ fn the_plain_manifests_are_the_chart_with_its_defaults() {
     assert_eq!(yaml_documents(&template(&[]).succeeded().stdout), shipped()[1..], "run `just manifests`");
     for wrong in ["mode=wran", "timeoutSeconds=31", "replicaCount=2"] {
         assert!(template(&["--set", wrong]).stderr.contains("schema"), "{wrong}");
+    }
+}
+
+fn rendered(values: &str) -> Vec<Value> {
+    let mut helm = Command::new(programs::find("helm").unwrap());
+    helm.env_clear().env("HOME", "/nonexistent").env("KUBECONFIG", "/nonexistent/kubeconfig");
+    helm.args(["template", "elbowroom", &path("chart"), "-n", "elbowroom", "--set", values]);
+    yaml_documents(&Output::of(&mut helm, b"").succeeded().stdout)
+}
+
+/// A Prometheus that scrapes the server, and its address. It exits at a rule that `promtool check rules` would reject.
+fn prometheus(server: &Server, rules: &Value) -> (Process, String) {
+    let (folder, address) = (server.folder.path(), format!("127.0.0.1:{}", free_port()));
+    let scrape =
+        json!({"job_name": "elbowroom", "honor_labels": true, "static_configs": [{"targets": [server.admin]}]});
+    let often = json!({"scrape_interval": "1s", "evaluation_interval": "1s"});
+    let config = json!({"global": often, "rule_files": ["rules.yaml"], "scrape_configs": [scrape]});
+    std::fs::write(folder.join("prometheus.yml"), config.to_string()).unwrap();
+    std::fs::write(folder.join("rules.yaml"), rules.to_string()).unwrap();
+    let mut command = Command::new(programs::find("prometheus").unwrap());
+    command.env_clear().current_dir(folder).args(["--log.level=error", "--web.listen-address", &address]);
+    (Process(command.spawn().unwrap()), address)
+}
+
+#[test]
+fn the_audit_gets_only_the_rights_that_its_outputs_need() {
+    let granted = |values: &str| {
+        let objects = rendered(values);
+        let resources = objects.iter().flat_map(|it| items(&it["rules"])).flat_map(|rule| items(&rule["resources"]));
+        ["leases", "policyreports", "reports"].map(|resource| resources.clone().any(|it| it == resource))
+    };
+    assert_eq!(granted("audit=null"), [true; 3]);
+    assert_eq!(granted("audit.outputs={metrics,events}"), [true, false, false]);
+    assert_eq!(granted("audit.enabled=false"), [false; 3]);
+}
+
+#[test]
+fn prometheus_accepts_the_rules_and_the_dashboard_and_each_of_their_metrics_is_served() {
+    let objects = rendered("serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true");
+    let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+    let (monitor, service) = (&of_kind("ServiceMonitor")["spec"], of_kind("Service"));
+    assert_eq!(monitor["selector"]["matchLabels"], service["metadata"]["labels"]);
+    assert!(items(&service["spec"]["ports"]).any(|port| port["name"] == monitor["endpoints"][0]["port"]));
+    let mut rules = of_kind("PrometheusRule")["spec"].clone();
+    assert_eq!(rules, read_yaml(in_repository("examples/alerts.yaml"))[0], "run `just manifests`");
+
+    let dashboard = objects.iter().find_map(|object| object["data"]["elbowroom.json"].as_str()).unwrap();
+    let dashboard: Value = serde_json::from_str(&dashboard.replace("$__rate_interval", "5m")).unwrap();
+    let queries = items(&dashboard["panels"]).flat_map(|panel| items(&panel["targets"])).enumerate();
+    let queries: Vec<_> =
+        queries.map(|(index, it)| json!({"record": format!("panel{index}"), "expr": it["expr"]})).collect();
+    rules["groups"].as_array_mut().unwrap().push(json!({"name": "dashboard", "rules": queries}));
+
+    let server = Server::on_objects(&[nodes(3, 0), vec![classic()]].concat(), &["--audit=on"]);
+    server.review("/validate", &review(&classic(), None));
+    let (mut process, address) = prometheus(&server, &rules);
+    let get =
+        |path: &str| http::send(&http::agent(""), "GET", &format!("http://{address}/api/v1/{path}"), &[], b"").json();
+    let summary = "Deployment shop/web is stuck, or could be (rollout-deadlock).";
+    wait_until("an alert names the workload", || {
+        assert_eq!(process.0.try_wait().unwrap(), None, "Prometheus has exited");
+        items(&get("alerts")["data"]["alerts"]).any(|alert| alert["annotations"]["summary"] == summary)
+    });
+    let served = get("label/__name__/values");
+    let expressions = items(&rules["groups"]).flat_map(|group| items(&group["rules"])).map(|rule| text(&rule["expr"]));
+    let words = expressions.flat_map(|expression| expression.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    let named: Vec<_> = words.filter(|word| word.starts_with("elbowroom_")).collect();
+    assert!(named.len() > 15, "{named:?}");
+    for metric in named {
+        assert!(items(&served["data"]).any(|name| name == metric), "{metric} is not served");
     }
 }
 
@@ -51,6 +123,8 @@ fn kustomize_installs_it_and_it_rolls_on_one_node_with_every_replica_dead() {
         "-A list secrets",
         "-A list configmaps",
         "patch deployments",
+        "-n elbowroom create configmaps",
+        "-n elbowroom update leases/other",
         "update mutatingwebhookconfigurations/other",
     ] {
         assert!(!can(what), "{what}");

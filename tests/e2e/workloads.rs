@@ -70,7 +70,7 @@ fn scaling_and_autoscalers_are_only_warned_of() {
     assert_eq!(plane.apply(&autoscaler("web", 2)).succeeded().stderr, "");
     let warned = plane.apply(&autoscaler("web", 5)).succeeded();
     assert_eq!(warned.codes(), ["hpa-exceeds-room"]);
-    assert!(warned.stderr.contains("At the 5 replicas"), "{warned:?}");
+    assert!(warned.stderr.contains("at 3 a rollout would hang; at 4 to 5 not all would run"), "{warned:?}");
     assert_eq!(plane.roll_out(&web.clone().image("2")).codes(), ["hpa-exceeds-room"]);
 
     for (replicas, codes) in [(3, &["rollout-deadlock"][..]), (0, &[]), (1, &[])] {

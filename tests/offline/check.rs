@@ -114,7 +114,7 @@ fn other_objects_in_the_input_count() {
     );
     assert_eq!(first(&[classic(), namespace(NAMESPACE).labelled("elbowroom.dev/mode", "deny")])["action"], "deny");
     let beside_db = deployment("web", 1).pod(json!({"affinity": {"podAffinity": {REQUIRED: [term("db", HOST)]}}}));
-    assert_eq!(first(&[beside_db.clone(), deployment("db", 1)])["apply"], "unknown");
+    assert_eq!(first(&[beside_db.clone(), deployment("db", 1)])["apply"], "completes");
     assert_eq!(first(&[beside_db])["apply"], "stalls");
 }
 
@@ -152,7 +152,7 @@ fn files_as_people_have_them_give_the_same_result() {
                 .replace("  replicas", "  strategy: ~\n  replicas")
                 .into(),
         ),
-        ("a newer field", clean.replace("- topologyKey:", "- quorumPolicy: Lax\n              topologyKey:").into()),
+        ("a newer field", clean.replace("  replicas:", "  quorumPolicy: Lax\n  replicas:").into()),
     ] {
         assert_eq!(result(&variant), result(clean.as_bytes()), "{name}");
     }
@@ -215,7 +215,7 @@ fn bad_input_names_the_file_the_line_and_the_cause() {
         (clean.replace("metadata:\n  name: web\n", ""), "is invalid: missing field `metadata`\n"),
         ("replicas: 3\n".into(), "<stdin>:1: this is no Kubernetes object"),
         (format!("a0: &a0 [x]\n{levels}"), "too large or too complex"),
-        ("# nothing\n".into(), "no Deployment, StatefulSet or DaemonSet"),
+        ("# nothing\n".into(), "no Deployment, StatefulSet, DaemonSet"),
     ] {
         let output = check("", &input);
         assert!(

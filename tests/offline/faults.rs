@@ -5,13 +5,14 @@ use serde_json::Value;
 use crate::run;
 use crate::support::{in_repository, items, read_yaml, text};
 
-/// The cases' patterns have only `(?i)`, `|` and `.*`.
+/// The cases' patterns have only `(?i)`, `|`, `.*` and ` ?`.
 fn matches(pattern: &str, said: &str) -> bool {
     let (pattern, said) = match pattern.strip_prefix("(?i)") {
         Some(rest) => (rest.to_lowercase(), said.to_lowercase()),
         None => (pattern.to_owned(), said.to_owned()),
     };
-    pattern
+    [pattern.replace(" ?", " "), pattern.replace(" ?", "")]
+        .join("|")
         .split('|')
         .any(|choice| choice.split(".*").try_fold(said.as_str(), |rest, word| Some(rest.split_once(word)?.1)).is_some())
 }
@@ -56,4 +57,9 @@ fn assert_all_hold(group: &str, count: usize) {
 #[test]
 fn no_harm_is_done_and_no_false_comfort_given() {
     assert_all_hold("tests/cases/harm", 16);
+}
+
+#[test]
+fn what_people_really_deploy_is_judged() {
+    assert_all_hold("tests/cases/unseen", 10);
 }

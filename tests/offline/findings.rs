@@ -2,42 +2,10 @@
 
 use serde_json::{Value, json};
 
+use crate::reports::{HEALTHY, report};
+use crate::support::in_repository;
 use crate::support::objects::*;
-use crate::support::{in_repository, items, text};
 use crate::{classic, engine};
-
-struct Report(Value);
-
-fn report(cluster: &[&[Value]], workload: &Value) -> Report {
-    let cluster = cluster.concat();
-    let stored = cluster
-        .iter()
-        .find(|it| it["kind"] == workload["kind"] && it["metadata"]["name"] == workload["metadata"]["name"]);
-    Report(engine(&cluster, &["--spread", "off"]).check(workload, stored).unwrap())
-}
-
-impl Report {
-    /// "apply next-rollout action".
-    #[track_caller]
-    fn is(self, expected: &str) -> Self {
-        let told = ["apply", "nextRollout", "action"].map(|field| self.0[field].as_str().unwrap_or("-")).join(" ");
-        assert_eq!(told, expected, "{}", self.0);
-        self
-    }
-
-    /// Each phrase is in the finding's message or among its fixes.
-    #[track_caller]
-    fn finds(self, code: &str, phrases: &[&str]) -> Self {
-        let finding = items(&self.0["findings"])
-            .find(|it| it["code"] == code)
-            .unwrap_or_else(|| panic!("no {code} in {}", self.0));
-        let said: Vec<_> = items(&finding["fixes"]).chain([&finding["message"]]).map(text).collect();
-        phrases.iter().for_each(|phrase| assert!(said.join("\n").contains(phrase), "no {phrase:?} in {said:?}"));
-        self
-    }
-}
-
-const HEALTHY: &str = "completes completes allow";
 
 #[test]
 fn every_code_has_an_entry_in_the_docs() {
@@ -263,8 +231,8 @@ fn karpenter_cures_what_its_pools_can_cure_within_their_limits() {
     let open = node_pool(json!({"limits": {"cpu": "100"}}));
     report(&[&nodes(3, 3), &open], &strict).is("completes may-stall allow").finds("needs-new-nodes", &[]);
     report(&[&nodes(3, 3), &open], &deployment("web", 9).cpu("6")).is("may-stall may-stall allow");
-    report(&[&nodes(3, 3), &open], &by_zone).is("completes stalls patch");
-    report(&[&nodes(3, 3), &open], &by_zone.clone().unavailable(0)).is("completes stalls warn");
+    report(&[&nodes(3, 3), &open], &by_zone).is("completes may-stall patch");
+    report(&[&nodes(3, 3), &open], &by_zone.clone().unavailable(0)).is("completes may-stall warn");
     report(&[&nodes(3, 3), &node_pool(offering(ZONE, &["zone-a", "zone-d"]))], &by_zone)
         .is("completes may-stall allow");
 

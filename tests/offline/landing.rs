@@ -17,6 +17,10 @@ fn recorded(name: &str) -> Case {
     cases::lines("landing.jsonl").into_iter().find(|case| case.name == name).unwrap()
 }
 
+fn loose_spread() -> Value {
+    json!({"topologySpreadConstraints": [soft_spread("web", HOST).with(json!({"maxSkew": 100}))]})
+}
+
 fn landing_findings(report: &Value) -> Vec<&Value> {
     let codes = ["preference-outscored", "lands-uneven", "drifts-after-rollout"];
     items(&report["findings"]).filter(|finding| codes.contains(&text(&finding["code"]))).collect()
@@ -209,15 +213,13 @@ fn a_stateful_set_lands_where_its_volumes_are() {
 
 #[test]
 fn admission_warns_only_of_the_worst_case() {
-    let shunned = |node: Value| node.spec(json!({"taints": [{"key": "retiring", "effect": "PreferNoSchedule"}]}));
     let spot = |index| node(index).labelled("capacity", "spot");
     let prefers_spot = preferring(deployment("web", 3), &[("spot", 100)]);
     let apart = deployment("web", 2).pod(preferred_pods("podAntiAffinity", "web", HOST));
-    let calm = json!({"topologySpreadConstraints": [soft_spread("web", HOST).with(json!({"maxSkew": 100}))]});
     let busy = recorded("spot-preferred-but-busy");
     for (cluster, workload, codes) in [
-        (vec![node(0), shunned(spot(1))], prefers_spot.clone().pod(calm.clone()), &["preference-outscored"][..]),
-        (vec![node(0), shunned(node(1))], apart.clone().pod(calm), &["lands-uneven"]),
+        (vec![node(0), shunned(spot(1))], prefers_spot.clone().pod(loose_spread()), &["preference-outscored"][..]),
+        (vec![node(0), shunned(node(1))], apart.clone().pod(loose_spread()), &["lands-uneven"]),
         (vec![node(0), spot(1).cordoned()], prefers_spot, &[]),
         (vec![node(0)], apart, &[]),
         (busy.cluster, busy.workload, &[]),
@@ -229,9 +231,21 @@ fn admission_warns_only_of_the_worst_case() {
 }
 
 #[test]
+fn neither_outgoing_pods_nor_a_rule_that_is_met_hide_the_worst_case() {
+    let nodes = vec![node(0).labelled("capacity", "spot"), shunned(node(1))];
+    let apart = deployment("web", 2).pod(preferred_pods("podAntiAffinity", "web", HOST)).pod(loose_spread());
+    let codes = |cluster: &[Value], workload: &Value, old| {
+        admit(&engine(cluster, &["--spread", "off"]), workload, old).codes().join(",")
+    };
+
+    assert_eq!(codes(&nodes, &preferring(apart.clone(), &[("spot", 100)]), None), "lands-uneven");
+    let spread_today = [nodes.clone(), running(&apart, "one", &[0, 1])].concat();
+    assert_eq!(codes(&spread_today, &apart.clone().image("2"), Some(&apart)), "lands-uneven");
+}
+
+#[test]
 fn the_spread_that_the_webhook_injected_is_not_held_against_the_author() {
-    let shunned = node(1).spec(json!({"taints": [{"key": "retiring", "effect": "PreferNoSchedule"}]}));
-    let cluster = [node(0), shunned];
+    let cluster = [node(0), shunned(node(1))];
     let web = deployment("web", 2);
     let admission = admit(&engine(&cluster, &[]), &web, None);
     assert_eq!(admission.codes(), ["spread-injected"]);

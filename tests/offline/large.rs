@@ -2,24 +2,34 @@
 
 use std::collections::BTreeSet;
 
+use elbowroom::internals::Engine;
 use serde_json::{Value, json};
 
-use crate::support::large::Large;
+use crate::support::busy::Busy;
+use crate::support::large::{Large, Request};
 use crate::support::objects::*;
-use crate::support::text;
 use crate::{engine, respond};
+
+fn assert_quick_verdicts(engine: &mut Engine, requests: &[Request]) {
+    engine.must_be_quick = true;
+    for request in &requests[1..] {
+        println!("{}", request.name);
+        respond(engine, "/mutate", &request.object, request.old.as_ref());
+        request.assert_told(&respond(engine, "/validate", &request.object, request.old.as_ref()));
+    }
+}
+
+#[test]
+fn a_busy_cluster_gets_its_verdicts_in_few_steps() {
+    let cluster = Busy { nodes: 200 };
+    assert_quick_verdicts(&mut engine(&cluster.objects().collect::<Vec<_>>(), &[]), &cluster.requests(7));
+}
 
 #[test]
 fn a_large_cluster_gets_definite_verdicts_in_few_steps_and_survives_hostile_shapes() {
     let cluster = Large { nodes: 1000 };
     let mut engine = engine(&cluster.objects(false).collect::<Vec<_>>(), &[]);
-    engine.must_be_quick = true;
-    for request in &cluster.requests(7)[1..] {
-        println!("{}", request.name);
-        respond(&engine, "/mutate", &request.object, request.old.as_ref());
-        let told = respond(&engine, "/validate", &request.object, request.old.as_ref())["auditAnnotations"].take();
-        assert_eq!((text(&told["apply"]), text(&told["next-rollout"])), ("completes", request.next_rollout));
-    }
+    assert_quick_verdicts(&mut engine, &cluster.requests(7));
     engine.must_be_quick = false;
     for (name, workload) in cluster.hostile() {
         let response = respond(&engine, "/validate", &workload, None);

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod additions;
+mod argo;
 mod audit;
 mod causes;
 mod check;
@@ -10,19 +12,30 @@ mod editing;
 mod evidence;
 mod faults;
 mod findings;
+mod gate;
 mod harm;
 mod injection;
+mod jobs;
 mod landing;
 mod large;
 mod naive_rollout;
 mod naive_scheduler;
+mod packaging;
 mod place;
 mod policy;
 mod properties;
 mod recorded;
+mod rehearsals;
+mod release;
 mod released;
+mod reports;
+mod scalers;
 mod server;
+mod snapshots;
+mod storage;
 mod structure;
+mod two_spreads;
+mod waivers;
 
 use elbowroom::internals::Engine;
 use serde_json::Value;

@@ -1,20 +1,20 @@
 //! Upstream etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback. Nodes are API objects only.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::http::{self, Reply};
 use super::objects::{Edit, NAMESPACE, is_cluster_scoped, namespace};
-use super::{Process, items, kubelet, programs, text, wait_until, wait_up_to};
+use super::{Process, items, kubelet, programs, provisioner, text, wait_until, wait_up_to};
 
 const CONTROLLERS: &str =
-    "deployment,replicaset,statefulset,daemonset,resourcequota,persistentvolume-binder,disruption";
+    "deployment,replicaset,statefulset,daemonset,job,resourcequota,persistentvolume-binder,disruption";
 pub const PROGRAMS: [&str; 5] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
 pub fn collection(api_version: &str, kind: &str, namespace: &str) -> String {
@@ -47,6 +47,19 @@ impl Api {
         let body = if body.is_null() { String::new() } else { body.to_string() };
         let headers = [("authorization", self.authorization.as_str()), ("content-type", kind)];
         http::send(&self.agent, method, &format!("{}{path}", self.url), &headers, body.as_bytes())
+    }
+
+    /// Hands each object that is added or changed to `react`, until the control plane is dropped.
+    pub fn follow(api: Weak<Self>, watch: &str, react: fn(&Self, &Value)) {
+        while let Some(events) = api.upgrade().map(|api| api.stream(watch)) {
+            for line in events.into_iter().flat_map(|events| BufReader::new(events).lines().map_while(Result::ok)) {
+                let (Some(api), Ok(event)) = (api.upgrade(), serde_json::from_str::<Value>(&line)) else { break };
+                if matches!(text(&event["type"]), "ADDED" | "MODIFIED") {
+                    react(&api, &event["object"]);
+                }
+            }
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
     }
 
     pub fn stream(&self, path: &str) -> Option<impl Read + use<>> {
@@ -86,7 +99,7 @@ impl Api {
         assert!(reply.is_ok(), "{}: {reply:?}", path_of(object));
         match text(&object["kind"]) {
             "ResourceQuota" => wait_until("the quota has a status", || self.get(object)["status"]["used"].is_object()),
-            "PersistentVolumeClaim" => {
+            "PersistentVolumeClaim" if object["spec"]["volumeName"].is_string() => {
                 wait_until("the claim is bound", || self.get(object)["status"]["phase"] == "Bound")
             }
             _ => {}
@@ -193,7 +206,9 @@ impl ControlPlane {
             plane.spawn("kube-controller-manager", &manager),
         ];
         let api = Arc::downgrade(&plane.api);
+        let for_claims = api.clone();
         std::thread::spawn(move || kubelet::run(api));
+        std::thread::spawn(move || provisioner::run(for_claims));
         [namespace(NAMESPACE)].iter().chain(objects).for_each(|object| plane.put(object));
         plane
     }

@@ -30,7 +30,9 @@ impl ControlPlane {
 
     /// All that the server needs, without the pods that would take room on the nodes.
     pub fn install_accounts(&self) {
-        let is_needed = |kind: &str| kind.contains("Role") || ["Namespace", "ServiceAccount", "Secret"].contains(&kind);
+        let is_needed = |kind: &str| {
+            kind.contains("Role") || ["Namespace", "ServiceAccount", "Secret", "ConfigMap"].contains(&kind)
+        };
         shipped().iter().filter(|object| is_needed(text(&object["kind"]))).for_each(|object| self.put(object));
     }
 
@@ -64,10 +66,11 @@ impl ControlPlane {
 
     pub fn point_webhooks_at(&self, address: &str, overrides: Value) {
         for mut configuration in configurations() {
-            let webhook = &mut configuration["webhooks"][0];
-            let url = format!("https://{address}{}", text(&webhook["clientConfig"]["service"]["path"]));
-            *webhook =
-                webhook.take().with(json!({"clientConfig": {"service": null, "url": url}})).with(overrides.clone());
+            for webhook in configuration["webhooks"].as_array_mut().unwrap() {
+                let url = format!("https://{address}{}", text(&webhook["clientConfig"]["service"]["path"]));
+                *webhook =
+                    webhook.take().with(json!({"clientConfig": {"service": null, "url": url}})).with(overrides.clone());
+            }
             self.delete(&configuration);
             self.put(&configuration);
         }

@@ -1,6 +1,5 @@
-//! The one simulated part. On a live node a bound pod turns Ready at once, and a deleted pod goes at once.
+//! Stands in for the kubelets. On a live node a bound pod turns Ready at once, and a deleted pod goes at once.
 
-use std::io::{BufRead, BufReader};
 use std::sync::Weak;
 
 use serde_json::{Value, json};
@@ -10,17 +9,7 @@ use super::{items, text};
 
 /// Runs until the control plane is dropped.
 pub fn run(api: Weak<Api>) {
-    while let Some(events) =
-        api.upgrade().map(|api| api.stream("/api/v1/pods?watch=1&resourceVersion=0&fieldSelector=spec.nodeName!%3D"))
-    {
-        for line in events.into_iter().flat_map(|events| BufReader::new(events).lines().map_while(Result::ok)) {
-            let (Some(api), Ok(event)) = (api.upgrade(), serde_json::from_str::<Value>(&line)) else { break };
-            if matches!(text(&event["type"]), "ADDED" | "MODIFIED") {
-                advance(&api, &event["object"]);
-            }
-        }
-        std::thread::sleep(std::time::Duration::from_millis(100));
-    }
+    Api::follow(api, "/api/v1/pods?watch=1&resourceVersion=0&fieldSelector=spec.nodeName!%3D", advance);
 }
 
 fn advance(api: &Api, pod: &Value) {

@@ -8,6 +8,10 @@ use super::objects::*;
 use super::random::Dice;
 use super::{items, text};
 
+pub fn shunned(node: Value) -> Value {
+    node.spec(json!({"taints": [{"key": "retiring", "effect": "PreferNoSchedule"}]}))
+}
+
 pub fn soft_spread(app: &str, key: &str) -> Value {
     hard_spread(app, key).with(json!({"whenUnsatisfiable": "ScheduleAnyway"}))
 }
@@ -40,7 +44,7 @@ pub fn draw(seed: u64) -> (Vec<Value>, Value) {
     let mut cluster = Vec::new();
     for (index, mut node) in nodes(dice.rng.usize(3..8), dice.pick(&[0, 2, 3, 3])).into_iter().enumerate() {
         if dice.chance(10) {
-            node = node.spec(json!({"taints": [{"key": "retiring", "effect": "PreferNoSchedule"}]}));
+            node = shunned(node);
         }
         if dice.chance(25) {
             node =

@@ -1,4 +1,4 @@
-//! The benchmark cluster and its requests: 3 zones, 20 pools of which 3 are tainted, and 30 pods a node.
+//! The roomy benchmark cluster and its requests: 3 zones, 20 pools of which 3 are tainted, and 30 pods a node.
 
 use serde_json::{Value, json};
 
@@ -18,8 +18,20 @@ pub struct Request {
     pub name: &'static str,
     pub object: Value,
     pub old: Option<Value>,
-    /// The verdict on the next rollout. The apply always completes.
-    pub next_rollout: &'static str,
+    /// On the apply and on the next rollout, which is empty if there is none.
+    pub verdicts: [&'static str; 2],
+}
+
+impl Request {
+    pub fn assert_told(&self, response: &Value) {
+        let told = ["apply", "next-rollout"].map(|key| response["auditAnnotations"][key].as_str().unwrap_or_default());
+        assert_eq!(told, self.verdicts, "{}: {response}", self.name);
+    }
+
+    /// It has no fixes to check, and no nodes to add.
+    pub fn is_sound(&self) -> bool {
+        self.verdicts == ["completes"; 2]
+    }
 }
 
 fn app(name: &str, namespace: &str, replicas: usize, cpu: &str) -> Value {
@@ -115,7 +127,7 @@ impl Large {
             name,
             object,
             old: None,
-            next_rollout: if name.ends_with("deadlock") { "stalls" } else { "completes" },
+            verdicts: ["completes", if name.ends_with("deadlock") { "stalls" } else { "completes" }],
         };
         let update = |name, index| {
             let old = self.deployment(index).0;
@@ -178,6 +190,7 @@ impl Large {
                 "4-crossing-spreads",
                 web(self.nodes / 2).unavailable(0).pod(json!({"topologySpreadConstraints": crossing})),
             ),
+            ("1000-too-large-for-any-node", web(1000).cpu("20").pod(json!({"topologySpreadConstraints": crossing}))),
             ("5000-node-terms", web(3).pod(json!({"affinity": {"nodeAffinity": {REQUIRED: node_terms}}}))),
             ("3000-resources", web(3).pod(json!({"containers": containers}))),
             ("20000-host-ports", web(3).container(json!({"ports": ports}))),

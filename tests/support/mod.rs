@@ -1,6 +1,7 @@
 //! What the tests, the demo and the benchmarks share.
 #![allow(dead_code, reason = "each target uses a part")]
 
+pub mod busy;
 pub mod cases;
 pub mod control_plane;
 pub mod http;
@@ -8,11 +9,15 @@ pub mod install;
 mod kubelet;
 pub mod landings;
 pub mod large;
+pub mod lifelike;
+pub mod mesh;
 pub mod objects;
 pub mod pool;
 pub mod programs;
+mod provisioner;
 pub mod proxy;
 pub mod random;
+pub mod real_life;
 pub mod rollouts;
 pub mod server;
 

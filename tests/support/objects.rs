@@ -102,7 +102,8 @@ pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
 }
 
 pub fn is_cluster_scoped(kind: &str) -> bool {
-    ["Node", "Namespace", "PersistentVolume", "CSIDriver", "NodePool", "CustomResourceDefinition"].contains(&kind)
+    ["Node", "Namespace", "PersistentVolume", "CSIDriver", "CSINode", "NodePool", "CustomResourceDefinition"]
+        .contains(&kind)
         || kind.ends_with("Class")
         || kind.ends_with("WebhookConfiguration")
         || kind.starts_with("ClusterRole")
@@ -161,6 +162,53 @@ pub fn stateful_set(name: &str, replicas: u32) -> Value {
     workload("StatefulSet", name).spec(json!({"replicas": replicas, "serviceName": name}))
 }
 
+pub fn job(name: &str) -> Value {
+    let template =
+        json!({"metadata": {"labels": {"app": name}}, "spec": {"restartPolicy": "Never", "containers": containers()}});
+    object("batch/v1", "Job", name).spec(json!({"template": template}))
+}
+
+pub fn argo_rollout(deployment: Value, strategy: Value) -> Value {
+    deployment.with(json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "spec": {"strategy": strategy}}))
+}
+
+pub const DRIVER: &str = "disk.example.test";
+pub const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
+
+/// It waits for a pod.
+pub fn storage_class(name: &str, provisioner: &str) -> Value {
+    object("storage.k8s.io/v1", "StorageClass", name)
+        .with(json!({"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"}))
+}
+
+pub fn allowed_zones(zones: &[&str]) -> Value {
+    json!({"allowedTopologies": [{"matchLabelExpressions": [{"key": ZONE, "values": zones}]}]})
+}
+
+pub fn unbound_claim(name: &str, class: Option<&str>) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "storageClassName": class});
+    object("v1", "PersistentVolumeClaim", name).spec(spec)
+}
+
+/// Gives a StatefulSet the claim template `data`.
+pub fn with_claims(set: Value, class: Option<&str>) -> Value {
+    set.spec(
+        json!({"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": unbound_claim("data", class)["spec"]}]}),
+    )
+}
+
+pub fn free_volume(name: &str, class: &str, held_to: (&str, &str)) -> Value {
+    let [volume, _] = bound_claim(name, "ReadWriteOnce", Some(held_to));
+    volume.spec(json!({"storageClassName": class, "accessModes": ["ReadWriteOnce", "ReadWriteMany"]}))
+}
+
+/// A node's [`DRIVER`], whose volumes lie in zones.
+pub fn storage_node(index: usize, limit: Option<u32>) -> Value {
+    let name = format!("node-{index}");
+    let driver = json!({"name": DRIVER, "nodeID": name, "topologyKeys": [ZONE], "allocatable": {"count": limit}});
+    object("storage.k8s.io/v1", "CSINode", &name).spec(json!({"drivers": [driver]}))
+}
+
 pub fn quota(hard: Value) -> Value {
     object("v1", "ResourceQuota", "budget").spec(json!({"hard": hard}))
 }
@@ -173,7 +221,7 @@ pub fn autoscaler(target: &str, most: u32) -> Value {
 
 /// A volume and the claim that is bound to it, perhaps held to the nodes with one label.
 pub fn bound_claim(name: &str, access: &str, held_to: Option<(&str, &str)>) -> [Value; 2] {
-    let (size, csi) = (json!({"storage": "1Gi"}), json!({"driver": "disk.example.test", "volumeHandle": name}));
+    let (size, csi) = (json!({"storage": "1Gi"}), json!({"driver": DRIVER, "volumeHandle": name}));
     let affinity = held_to.map(|(key, value)| {
         json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]}})
     });
@@ -232,6 +280,18 @@ pub fn running(deployment: &Value, hash: &str, on: &[usize]) -> Vec<Value> {
     [deployment.clone(), set].into_iter().chain(pods).collect()
 }
 
+/// Changes the pods among these objects, as a mutating webhook would have.
+pub fn with_pods_changed(objects: Vec<Value>, change: impl Fn(Value) -> Value) -> Vec<Value> {
+    objects.into_iter().map(|object| if object["kind"] == "Pod" { change(object) } else { object }).collect()
+}
+
 pub fn disruption_budget(app: &str, spec: Value) -> Value {
     object("policy/v1", "PodDisruptionBudget", app).spec(spec).spec(json!({"selector": {"matchLabels": {"app": app}}}))
+}
+
+/// Hard spreads of `web` over zones and over nodes, each with its `maxSkew` and with these further fields.
+pub fn spread_twice(workload: Value, skews: [usize; 2], more: Value) -> Value {
+    let spread = |(key, skew)| hard_spread("web", key).with(json!({"maxSkew": skew})).with(more.clone());
+    let spreads = [(ZONE, skews[0]), (HOST, skews[1])].map(spread);
+    workload.pod(json!({"topologySpreadConstraints": spreads}))
 }

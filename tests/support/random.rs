@@ -48,7 +48,7 @@ impl Dice {
         draw
     }
 
-    fn draw(&mut self, kind: &str) -> Draw {
+    pub fn draw(&mut self, kind: &str) -> Draw {
         let (count, zones) = (self.rng.usize(1..=self.most_nodes), self.pick(&[1, 2, 2, 3, 3]));
         let mut cluster: Vec<_> = nodes(count, zones).into_iter().map(|node| self.node(node)).collect();
         let mut later = Vec::new();
@@ -109,7 +109,7 @@ impl Dice {
         if workload["kind"] == "DaemonSet" { workload } else { workload.spec(json!({"replicas": replicas})) }
     }
 
-    fn workload(&mut self, kind: &str, nodes: usize) -> Value {
+    pub fn workload(&mut self, kind: &str, nodes: usize) -> Value {
         let workload = self
             .resized(workload(kind, "web"), nodes)
             .spec(json!({"template": {"metadata": {"labels": {"tier": "front"}}}}));

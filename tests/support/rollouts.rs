@@ -11,11 +11,13 @@ use super::{items, text, wait_until};
 const QUIET: Duration = Duration::from_millis(1500);
 
 /// In the order in which they can be loaded. Pods precede their owners, which adopt them.
-const KINDS: [(&str, &str); 15] = [
+const KINDS: [(&str, &str); 18] = [
     ("v1", "Namespace"),
     ("scheduling.k8s.io/v1", "PriorityClass"),
     ("node.k8s.io/v1", "RuntimeClass"),
     ("v1", "Node"),
+    ("storage.k8s.io/v1", "CSINode"),
+    ("storage.k8s.io/v1", "StorageClass"),
     ("v1", "PersistentVolume"),
     ("v1", "PersistentVolumeClaim"),
     ("v1", "Pod"),
@@ -24,6 +26,7 @@ const KINDS: [(&str, &str); 15] = [
     ("apps/v1", "Deployment"),
     ("apps/v1", "StatefulSet"),
     ("apps/v1", "DaemonSet"),
+    ("batch/v1", "Job"),
     ("v1", "LimitRange"),
     ("v1", "ResourceQuota"),
     ("autoscaling/v2", "HorizontalPodAutoscaler"),
@@ -32,6 +35,9 @@ const KINDS: [(&str, &str); 15] = [
 fn is_finished(live: &Value) -> bool {
     let count = |name: &str| live["status"][name].as_u64().unwrap_or(0);
     let strategy = &live["spec"]["updateStrategy"];
+    if live["kind"] == "Job" {
+        return count("ready") > 0;
+    }
     if live["kind"] == "DaemonSet" {
         return ["updatedNumberScheduled", "numberAvailable"]
             .iter()
@@ -64,7 +70,8 @@ impl ControlPlane {
         wait_until("the rollout finishes or comes to rest", || {
             let (live, pods) = (self.get(workload), self.pods_of(workload));
             let (bound, waiting): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod["spec"]["nodeName"].is_string());
-            let is_observed = live["status"]["observedGeneration"].as_u64() >= live["metadata"]["generation"].as_u64();
+            let is_observed = live["status"]["startTime"].is_string()
+                || live["status"]["observedGeneration"].as_u64() >= live["metadata"]["generation"].as_u64();
             let is_passing =
                 |pod: &&Value| pod["status"]["phase"] == "Pending" || pod["metadata"]["deletionTimestamp"].is_string();
             let is_on_a_live_node = |pod: &&Value| {
@@ -77,7 +84,7 @@ impl ControlPlane {
                 || bound.iter().any(|pod| is_passing(pod) && is_on_a_live_node(pod));
             let state =
                 Some((bound.iter().map(|pod| pod["metadata"]["uid"].clone()).collect::<Vec<_>>(), waiting.len()));
-            if is_finished(&live) && !is_moving && waiting.is_empty() {
+            if is_finished(&live) && !is_moving && (waiting.is_empty() || live["kind"] == "Job") {
                 outcome = Some(true);
             } else if is_moving || state != last {
                 (last, since) = (state, Instant::now());
@@ -125,9 +132,16 @@ impl ControlPlane {
         if !self.settles(workload) {
             return json!({"apply": ["stalls"], "nextRollout": [], "serving": self.serving(workload)});
         }
+        json!({"apply": ["completes"], "nextRollout": self.observe_a_restart(workload)})
+    }
+
+    pub fn observe_a_restart(&self, workload: &Value) -> Value {
+        if workload["kind"] == "Job" {
+            return json!([]);
+        }
         let stamp = json!({"kubectl.kubernetes.io/restartedAt": fastrand::u64(..).to_string()});
         self.patch(workload, json!({"spec": {"template": {"metadata": {"annotations": stamp}}}}));
-        json!({"apply": ["completes"], "nextRollout": [if self.settles(workload) { "completes" } else { "stalls" }]})
+        json!([if self.settles(workload) { "completes" } else { "stalls" }])
     }
 
     /// Everything that the engine reads and a test has made.

@@ -25,12 +25,27 @@ pub fn elbowroom() -> Command {
     command
 }
 
+/// Shows its warnings when a test fails, since they tell why a request was not checked.
+#[derive(Default)]
+struct Log(Arc<Mutex<String>>);
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        if let (true, Ok(log)) = (std::thread::panicking(), self.0.lock()) {
+            log.lines()
+                .filter(|line| !line.contains(r#""level":"INFO""#))
+                .take(40)
+                .for_each(|line| eprintln!("{line}"));
+        }
+    }
+}
+
 pub struct Server {
     pub process: Process,
     pub address: String,
-    admin: String,
+    pub admin: String,
     agent: ureq::Agent,
-    log: Arc<Mutex<String>>,
+    log: Log,
     /// With the files of `elbowroom certs`, unless the server keeps its own.
     pub folder: TempDir,
 }
@@ -58,16 +73,16 @@ impl Server {
 
     pub fn start(serve: &mut Command) -> Self {
         serve.env("ELBOWROOM_LISTEN", "127.0.0.1:0").env("ELBOWROOM_ADMIN_LISTEN", "127.0.0.1:0");
+        // Its Events and its work would cross tests of other things. The flag `--audit=on` overrides this.
+        serve.env("ELBOWROOM_AUDIT", "off");
         let mut process = Process(serve.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
-        let (mut lines, log) = (
-            BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok),
-            Arc::new(Mutex::default()),
-        );
-        let shared: Arc<Mutex<String>> = log.clone();
+        let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let log = Log::default();
+        let shared = log.0.clone();
         let keep = move |line: &String| shared.lock().unwrap().extend([line, "\n"]);
         let mut entries = lines.by_ref().inspect(&keep).filter_map(|line| serde_json::from_str::<Value>(&line).ok());
         let listening = entries.find(|entry| entry["message"] == "listening");
-        let listening = listening.unwrap_or_else(|| panic!("the server did not start: {}", log.lock().unwrap()));
+        let listening = listening.expect("the server did not start");
         std::thread::spawn(move || lines.for_each(|line| keep(&line)));
         let (address, admin) = (text(&listening["listen"]).into(), text(&listening["admin_listen"]).into());
         Self { process, address, admin, agent: http::agent(""), log, folder: tempfile::tempdir().unwrap() }
@@ -83,7 +98,7 @@ impl Server {
     }
 
     pub fn log(&self) -> String {
-        self.log.lock().unwrap().clone()
+        self.log.0.lock().unwrap().clone()
     }
 
     pub fn admin(&self, path: &str) -> Reply {

@@ -17,7 +17,30 @@ elastic: auto
 autoscalerNamespaces: [kube-system]
 logLevel: info
 
-# The release's own namespace is always left out too.
+# The server keeps judging the workloads that run.
+audit:
+  enabled: true
+  # Where it tells of trouble. The role may write policy reports only if reports is listed.
+  outputs: [metrics, events, reports]
+  # How long a new verdict must hold before it is told.
+  settleSeconds: 20
+  # The share of one core that it may take on a cluster that never rests, up to 25.
+  cpuPercent: 10
+
+# The first two need the Prometheus Operator's CRDs. The labels are for whatever selects each object.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+# Neither admitted nor audited. The release's own namespace is always left out too.
 excludedNamespaces: [kube-system]
 # With Fail, no workload can be changed while every replica is down.
 failurePolicy: Ignore

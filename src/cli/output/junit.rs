@@ -23,12 +23,12 @@ pub fn write(results: &[Checked], out: &mut dyn Write) -> std::io::Result<()> {
     )?;
     for Checked { document, report, fails, .. } in results {
         let name = escaped(&report.to_string());
-        let file = escaped(&document.file);
-        writeln!(
-            out,
-            r#"    <testcase name="{name}" classname="{file}" file="{file}" line="{}">"#,
-            document.lines.of("")
-        )?;
+        let class = escaped(document.template.as_ref().unwrap_or(&document.file));
+        let place = match document.piped_template() {
+            Some(template) => format!(r#"file="{}""#, escaped(template)),
+            None => format!(r#"file="{}" line="{}""#, escaped(&document.file), document.lines.of("")),
+        };
+        writeln!(out, r#"    <testcase name="{name}" classname="{class}" {place}>"#)?;
         let lines = report.findings.iter().flat_map(|finding| {
             [finding.message.clone()].into_iter().chain(finding.fixes.iter().map(|fix| format!("- {fix}")))
         });

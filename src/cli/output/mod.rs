@@ -1,6 +1,8 @@
 //! The forms in which results are printed.
 
 pub mod junit;
+pub mod rehearsals;
+mod routine;
 pub mod sarif;
 pub mod text;
 
@@ -10,7 +12,6 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::cluster::meta::{INJECTED_KEY, REPAIRED_KEY};
-use crate::policy::advice::finding::Finding;
 use crate::policy::offline::Report;
 use crate::source::editing::{self, Change};
 use crate::source::manifests::Document;
@@ -22,12 +23,6 @@ pub struct Checked<'a> {
     pub drawing: String,
 }
 
-impl Checked<'_> {
-    fn line_of(&self, finding: &Finding) -> u64 {
-        self.document.lines.of(&finding.at)
-    }
-}
-
 pub fn pretty(value: &Value, out: &mut dyn Write) -> Result<()> {
     Ok(writeln!(out, "{value:#}")?)
 }
@@ -36,6 +31,7 @@ pub fn json(results: &[Checked], out: &mut dyn Write) -> Result<()> {
     let entry = |result: &Checked| {
         let mut entry = json!(result.report);
         (entry["file"], entry["line"]) = (json!(result.document.file), result.document.lines.of("").into());
+        entry["template"] = json!(result.document.template);
         entry
     };
     pretty(&json!({"workloads": results.iter().map(entry).collect::<Vec<_>>()}), out)

@@ -1,29 +1,30 @@
 //! Results for a person.
 
-use std::collections::BTreeSet;
 use std::io::{IsTerminal, Result, Write};
 
 use super::Checked;
+use super::routine::Routine;
 use crate::cli::landing;
+use crate::cluster::workload::WorkloadKind;
 use crate::policy::advice::finding::{Code, Finding, counted, printable};
-use crate::policy::offline::audit::{Audited, Severity};
-use crate::policy::offline::drain::Drain;
+use crate::policy::offline::Report;
+use crate::policy::offline::audit::{Audited, BlockingBudget, Severity};
 use crate::policy::offline::place::Placement;
+use crate::workloads::Verdict;
 
 const WIDTH: usize = 100;
-const MOST_PODS: usize = 50;
-const RED: &str = "1;31";
-const YELLOW: &str = "33";
-const GREEN: &str = "32";
-const BOLD: &str = "1";
+pub(super) const RED: &str = "1;31";
+pub(super) const YELLOW: &str = "33";
+pub(super) const GREEN: &str = "32";
+pub(super) const BOLD: &str = "1";
 
-fn painted(colour: &str, text: &str) -> String {
+pub(super) fn painted(colour: &str, text: &str) -> String {
     let is_wanted =
         std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     if is_wanted { format!("\x1b[{colour}m{}\x1b[0m", printable(text)) } else { printable(text) }
 }
 
-fn wrapped(text: &str, first_indent: &str, out: &mut dyn Write) -> Result<()> {
+pub(super) fn wrapped(text: &str, first_indent: &str, out: &mut dyn Write) -> Result<()> {
     let options = textwrap::Options::new(WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
     let indent = " ".repeat(first_indent.len());
     writeln!(
@@ -33,7 +34,7 @@ fn wrapped(text: &str, first_indent: &str, out: &mut dyn Write) -> Result<()> {
     )
 }
 
-fn finding(heading: &str, finding: &Finding, out: &mut dyn Write) -> Result<()> {
+pub(super) fn finding(heading: &str, finding: &Finding, out: &mut dyn Write) -> Result<()> {
     let code = painted(if finding.is_a_concern() { YELLOW } else { BOLD }, finding.code.name());
     writeln!(out, "  {}{code}", printable(heading))?;
     wrapped(&finding.message, "    ", out)?;
@@ -45,15 +46,28 @@ fn drawn(drawing: &str, out: &mut dyn Write) -> Result<()> {
     lines.try_for_each(|line| writeln!(out, "{}", format!("  {}", printable(line)).trim_end()))
 }
 
+fn headline(report: &Report, fails: bool) -> String {
+    let runs_once = report.kind.api().runs_once;
+    let occasion = match report.kind {
+        // Helm makes a hook anew for each upgrade.
+        WorkloadKind::Job => "upgrade",
+        _ if runs_once => "run",
+        _ => "rollout",
+    };
+    let next = report.next_rollout.filter(|verdict| !runs_once || *verdict != Verdict::Completes);
+    let next = next.map(|verdict| format!(", next {occasion} {}", verdict.name())).unwrap_or_default();
+    let verdicts = painted(if fails { RED } else { GREEN }, &format!("apply {}{next}", report.apply.name()));
+    // Of Jobs, the webhook sees only hooks.
+    let action = if runs_once { String::new() } else { format!(" (webhook: {})", report.action.name()) };
+    format!("{}: {verdicts}{action}", painted(BOLD, &report.to_string()))
+}
+
 pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
-    for result @ Checked { document, report, fails, drawing } in results {
-        let next_rollout =
-            report.next_rollout.map(|verdict| format!(", next rollout {}", verdict.name())).unwrap_or_default();
-        let verdicts =
-            painted(if *fails { RED } else { GREEN }, &format!("apply {}{next_rollout}", report.apply.name()));
-        writeln!(out, "{}: {verdicts} (webhook: {})", painted(BOLD, &report.to_string()), report.action.name())?;
-        for found in &report.findings {
-            finding(&format!("{}:{}: ", document.file, result.line_of(found)), found, out)?;
+    let routine = Routine::spread_injected(results.iter().map(|result| &result.report));
+    for Checked { document, report, fails, drawing } in results {
+        writeln!(out, "{}", headline(report, *fails))?;
+        for found in routine.others(report) {
+            finding(&format!("{}: ", document.place(&found.at)), found, out)?;
         }
         drawn(drawing, out)?;
         report.landing.iter().try_for_each(|forecast| drawn(&landing::draw(forecast.as_ref()), out))?;
@@ -68,6 +82,7 @@ pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
         }
         writeln!(out)?;
     }
+    routine.summary.iter().try_for_each(|summary| writeln!(out, "{}\n", printable(summary)))?;
     writeln!(
         out,
         "{} checked, {} failed.",
@@ -94,7 +109,7 @@ pub fn placed(workload: &str, placement: &Placement, out: &mut dyn Write) -> Res
     forecast.iter().try_for_each(|forecast| drawn(&landing::draw_counts(forecast), out))
 }
 
-pub fn audited(entries: &[Audited], drain: Option<&Drain>, out: &mut dyn Write) -> Result<()> {
+pub fn audited(entries: &[Audited], budgets: &[BlockingBudget], out: &mut dyn Write) -> Result<()> {
     for section in entries.chunk_by(|a, b| a.severity == b.severity) {
         let (colour, title) = match section[0].severity {
             Severity::StuckNow => (RED, "Stuck now"),
@@ -106,9 +121,11 @@ pub fn audited(entries: &[Audited], drain: Option<&Drain>, out: &mut dyn Write) 
             Severity::Healthy => continue,
         };
         writeln!(out, "{}", painted(colour, &format!("{title} ({})", section.len())))?;
+        let routine = Routine::no_spare_node(section.iter().map(|entry| &entry.report));
+        routine.summary.iter().try_for_each(|summary| writeln!(out, "  {}", printable(summary)))?;
         for entry in section {
             let mut command = entry.kubectl_patch.as_ref();
-            for told in &entry.report.findings {
+            for told in routine.others(&entry.report) {
                 finding(&format!("{}: ", entry.report), told, out)?;
                 if let Some(command) = command.take_if(|_| !told.fixes.is_empty()) {
                     writeln!(out, "    $ {}", printable(command))?;
@@ -120,6 +137,11 @@ pub fn audited(entries: &[Audited], drain: Option<&Drain>, out: &mut dyn Write) 
         }
         writeln!(out)?;
     }
+    if !budgets.is_empty() {
+        writeln!(out, "{}", painted(BOLD, &format!("Budgets over other pods ({})", budgets.len())))?;
+        budgets.iter().try_for_each(|budget| finding("", &budget.finding, out))?;
+        writeln!(out)?;
+    }
     for Audited { report, .. } in entries {
         if let Some(Some(forecast)) = &report.landing {
             writeln!(out, "{}", painted(BOLD, &report.to_string()))?;
@@ -128,32 +150,5 @@ pub fn audited(entries: &[Audited], drain: Option<&Drain>, out: &mut dyn Write) 
         }
     }
     let healthy = entries.iter().filter(|entry| entry.severity == Severity::Healthy).count();
-    writeln!(out, "{} audited, {healthy} with no finding.", counted(entries.len(), "workload"))?;
-    drain.map_or(Ok(()), |drain| drained(drain, out))
-}
-
-fn pods(title: &str, pods: &BTreeSet<String>, out: &mut dyn Write) -> Result<()> {
-    let mut shown: Vec<_> = pods.iter().take(MOST_PODS).cloned().collect();
-    shown.extend((pods.len() > MOST_PODS).then(|| format!("and {} more (see -o json)", pods.len() - MOST_PODS)));
-    if pods.is_empty() {
-        Ok(())
-    } else {
-        writeln!(out, "  {title} ({})", pods.len()).and_then(|()| wrapped(&shown.join(", "), "    ", out))
-    }
-}
-
-fn drained(drain: &Drain, out: &mut dyn Write) -> Result<()> {
-    let nodes = if drain.nodes.len() > 4 { counted(drain.nodes.len(), "node") } else { drain.nodes.join(", ") };
-    writeln!(out, "\n{}", painted(BOLD, &format!("Without {nodes}")))?;
-    drain.blocking_budgets.iter().try_for_each(|budget| finding("", &budget.finding, out))?;
-    pods("Pods with nowhere to go", &drain.stranded_pods, out)?;
-    for report in drain.workloads.iter().chain(&drain.unjudged_workloads) {
-        report.findings.iter().try_for_each(|found| finding(&format!("{report}: "), found, out))?;
-    }
-    pods("Pods of other controllers or of none, which are not judged", &drain.unjudged_pods, out)?;
-    if !drain.fails() && drain.workloads.is_empty() {
-        let whose = if drain.unjudged_pods.is_empty() { "Every pod finds" } else { "Every other pod finds" };
-        writeln!(out, "  {whose} a node, no rollout is newly blocked, and no budget holds up the drain.")?;
-    }
-    Ok(())
+    writeln!(out, "{} audited, {healthy} with no finding.", counted(entries.len(), "workload"))
 }

@@ -11,6 +11,8 @@ pub struct Assumptions {
     pub lifted: bool,
     /// CPU, memory and pod counts are unlimited.
     pub roomy: bool,
+    /// Which pool of its supply an unbound claim gets. `None` leaves that open.
+    pub binding: Option<u8>,
     ignored_rules: u16,
 }
 
@@ -20,11 +22,20 @@ const fn bit(rule: Rule) -> u16 {
 
 impl Assumptions {
     /// Without anything that may pass by itself.
-    pub const LIFTED: Self =
-        Self { staying: Staying::None, lifted: true, roomy: false, ignored_rules: bit(Rule::Quota) };
+    pub const LIFTED: Self = Self {
+        staying: Staying::None,
+        lifted: true,
+        roomy: false,
+        binding: None,
+        ignored_rules: bit(Rule::Quota) | bit(Rule::Storage),
+    };
 
     pub fn staying(self, staying: Staying) -> Self {
         Self { staying, ..self }
+    }
+
+    pub fn binding(self, pool: u8) -> Self {
+        Self { binding: Some(pool), ..self }
     }
 
     pub fn roomy(self, roomy: bool) -> Self {

@@ -1,5 +1,7 @@
 //! Something of which each node has only so much, and each pod takes some.
 
+use std::rc::Rc;
+
 use smallvec::SmallVec;
 
 use super::context::FilterContext;
@@ -12,6 +14,14 @@ pub fn slots_in(left: i64, need: i64, largest: i64) -> u64 {
     if left < need { 0 } else { (left - need).checked_div(largest).map_or(u64::MAX, |more| more as u64 + 1) }
 }
 
+/// What is left on each node of something that no pod requests by name. It counts the pods that stay.
+pub trait Stock {
+    fn free(&self, node: NodeId) -> i64;
+
+    /// Those of `among` that have less left.
+    fn short_of(&self, amount: i64, among: &NodeSet) -> NodeSet;
+}
+
 pub struct Capacity<'a> {
     pub resource: Resource,
     /// What the pod takes. It is above 0, since a pod that takes none fits even on an overcommitted node.
@@ -22,6 +32,8 @@ pub struct Capacity<'a> {
     booked: PodTypeSet,
     nodes: &'a Nodes,
     staying: Staying,
+    /// `None` for one of the nodes' resources.
+    stock: Option<Rc<dyn Stock + 'a>>,
 }
 
 impl<'a> Capacity<'a> {
@@ -34,7 +46,20 @@ impl<'a> Capacity<'a> {
             need,
             nodes: context.nodes,
             staying,
+            stock: None,
         }
+    }
+
+    /// Every pod of the workload takes the same.
+    pub fn of_stock(
+        context: &FilterContext<'a>,
+        own: &OwnPods,
+        name: &str,
+        need: i64,
+        stock: Rc<dyn Stock + 'a>,
+    ) -> Self {
+        let demands = SmallVec::from_elem(need, own.types.len());
+        Self { demands, stock: Some(stock), ..Self::new(context, own, Resource::named(name), need) }
     }
 
     pub fn demand(&self, pod: PodTypeId) -> i64 {
@@ -52,7 +77,10 @@ impl<'a> Capacity<'a> {
     /// What the node has left as it reports it, before any of the workload's own pods is put on or taken off.
     #[inline]
     pub fn reported_free(&self, node: NodeId) -> i64 {
-        self.nodes.free(node, &self.resource, self.staying)
+        match &self.stock {
+            None => self.nodes.free(node, &self.resource, self.staying),
+            Some(stock) => stock.free(node),
+        }
     }
 
     /// What the node has left when, of the workload's own pods, only residents of the `present` types remain.
@@ -73,7 +101,10 @@ impl<'a> Capacity<'a> {
 
     /// Those of `among` that report less than `amount` left.
     pub fn reporting_less_than(&self, amount: i64, among: &NodeSet) -> NodeSet {
-        let mut short = self.nodes.short_of(&self.resource, amount, self.staying, among);
+        let mut short = match &self.stock {
+            None => self.nodes.short_of(&self.resource, amount, self.staying, among),
+            Some(stock) => stock.short_of(amount, among),
+        };
         short.grow(self.nodes.all().len());
         short
     }

@@ -5,6 +5,7 @@ use std::cell::Cell;
 
 use super::assumptions::Assumptions;
 use crate::cluster::Cluster;
+use crate::cluster::claim::ClaimTemplate;
 use crate::cluster::labels::Labels;
 use crate::cluster::nodes::{Nodes, Staying};
 use crate::cluster::pod_shape::PodShape;
@@ -20,6 +21,8 @@ pub struct FilterContext<'a> {
     pub namespace_labels: Cow<'a, Labels>,
     pub assumptions: Assumptions,
     pub budget: &'a Budget,
+    /// Each of the workload's pods gets a claim from each.
+    pub claim_templates: &'a [ClaimTemplate],
     /// Sorted.
     own_groups: Vec<GroupId>,
     preemption_reaches_far: Cell<bool>,
@@ -43,6 +46,7 @@ impl<'a> FilterContext<'a> {
             namespace_labels: cluster.namespace_labels(namespace),
             assumptions,
             budget,
+            claim_templates: &[],
             own_groups,
             preemption_reaches_far: false.into(),
             incomplete: false.into(),
@@ -80,7 +84,8 @@ impl<'a> FilterContext<'a> {
     /// Looking for a term's matches takes steps even where there are none.
     pub fn can_afford_a_scan(&self, term: &PodTerm) -> bool {
         let is_indexed = term.label_selector.as_ref().is_none_or(|selector| selector.required_pairs().next().is_some());
-        is_indexed || self.can_afford(cost::pod_scan(self.cluster.pods.count()))
+        let groups = || self.cluster.pods.group_count((!term.names_namespaces()).then_some(self.namespace));
+        is_indexed || self.can_afford(cost::GROUP_SCANNED * groups())
     }
 
     /// Of these groups, other workloads' that stay.

@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 pub use affinity::{Affinity, Anchors};
 pub use assumptions::Assumptions;
-pub use capacity::{Capacity, slots_in};
+pub use capacity::{Capacity, Stock, slots_in};
 pub use conflict::{Conflict, Scope};
 pub use context::FilterContext;
 pub use exclusions::{Exclusions, Refusals};

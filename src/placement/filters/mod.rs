@@ -6,9 +6,10 @@ pub mod node_name;
 mod node_ports;
 mod node_resources_fit;
 pub mod node_unschedulable;
+mod node_volume_limits;
 pub mod pod_topology_spread;
 pub mod taint_toleration;
-pub mod volume_binding;
+mod volume_binding;
 pub mod volume_restrictions;
 pub mod volume_zone;
 
@@ -19,7 +20,7 @@ use crate::cluster::pod_shape::PodShape;
 use crate::cluster::topology::NodeSet;
 
 /// A node is blamed on the first that excludes it, so what the author chose comes before what is in the way.
-pub const FILTERS: [&dyn Filter; 11] = [
+pub const FILTERS: [&dyn Filter; 12] = [
     &node_affinity::NodeAffinity,
     &node_name::NodeName,
     &node_unschedulable::NodeUnschedulable,
@@ -27,6 +28,7 @@ pub const FILTERS: [&dyn Filter; 11] = [
     &volume_binding::VolumeBinding,
     &volume_zone::VolumeZone,
     &volume_restrictions::VolumeRestrictions,
+    &node_volume_limits::NodeVolumeLimits,
     &node_ports::NodePorts,
     &pod_topology_spread::PodTopologySpread,
     &inter_pod_affinity::InterPodAffinity,
@@ -66,6 +68,8 @@ pub enum Refusal {
     OutOfVolumeReach(Text),
     OutOfOrdinalVolumeReach,
     ClaimInUse(Text),
+    /// For this claim, or for an ephemeral one.
+    NoVolume(Option<Text>),
     LacksKey(Text),
     PortTaken(u16),
     /// By the pod's own anti-affinity on this key.
@@ -109,6 +113,8 @@ pub enum Rule {
     Affinity,
     Resources,
     Quota,
+    /// Volumes that are yet to be bound or attached.
+    Storage,
     /// Each pod of a StatefulSet must run where its own volumes are.
     OrdinalVolumes,
     /// An ordered StatefulSet waits for a Pending pod of an earlier template.

@@ -24,11 +24,14 @@ fn cordon_taint() -> Taint {
 }
 
 /// As `kubectl cordon` and the node controller do between them.
+pub fn with_cordon(node: &Node, cordoned: bool) -> Node {
+    let others = node.taints.iter().filter(|taint| **taint != cordon_taint()).cloned();
+    Node { cordoned, taints: others.chain(cordoned.then(cordon_taint)).collect(), ..node.clone() }
+}
+
 pub fn set_cordon(nodes: &mut Nodes, id: NodeId, cordoned: bool) {
-    if let Some(node) = nodes.get(id).cloned() {
-        let others = node.taints.iter().filter(|taint| **taint != cordon_taint()).cloned();
-        let taints = others.chain(cordoned.then(cordon_taint)).collect();
-        nodes.put(&nodes.name(id).clone(), Node { cordoned, taints, ..node });
+    if let Some(node) = nodes.get(id).map(|node| with_cordon(node, cordoned)) {
+        nodes.put(&nodes.name(id).clone(), node);
     }
 }
 

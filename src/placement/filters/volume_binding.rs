@@ -1,12 +1,12 @@
-//! VolumeBinding: `pkg/scheduler/framework/plugins/volumebinding`. A bound volume's node affinity must hold.
-//!
-//! A claim that is missing or unbound may be settled by the rest of the same apply, so it restricts nothing.
+//! VolumeBinding: `pkg/scheduler/framework/plugins/volumebinding`. A bound volume's node affinity must hold, and an
+//! unbound claim must be able to get a volume there.
 
 use super::node_affinity::matching_any;
-use super::{Filter, Refusal};
+use super::{Filter, Refusal, Rule};
 use crate::cluster::topology::NodeSet;
 use crate::placement::constraints::{Exclusions, FilterContext};
 use crate::placement::pod_admission::AdmittedPod;
+use crate::placement::supply::Supply;
 
 pub struct VolumeBinding;
 
@@ -17,11 +17,27 @@ impl Filter for VolumeBinding {
                 exclusions.keep_only(&reach, Refusal::OutOfVolumeReach(claim.clone()));
             }
         }
+        if !context.assumptions.heed(Rule::Storage) {
+            return;
+        }
+        for claim in context.affordable(&pod.shape.claims) {
+            if let Some(supply) = Supply::of_claim(context, claim) {
+                let chosen =
+                    context.assumptions.binding.and_then(|pool| usize::from(pool).checked_rem(supply.pools.len()));
+                let reach = chosen.map_or_else(|| supply.reach(), |pool| supply.pools[pool].nodes.clone());
+                exclusions.keep_only(&reach, Refusal::NoVolume(Some(claim.clone())));
+            }
+        }
+        for template in context.affordable(&pod.spec.volumes.ephemeral) {
+            if let Some(supply) = Supply::of_template(context, &template.claim) {
+                exclusions.keep_only(&supply.reach(), Refusal::NoVolume(None));
+            }
+        }
     }
 }
 
 /// `None` if every node passes.
-pub fn reach_of(context: &FilterContext, claim: &str) -> Option<NodeSet> {
+fn reach_of(context: &FilterContext, claim: &str) -> Option<NodeSet> {
     let required = context.cluster.bound_volume(context.namespace, claim)?.required_nodes.as_ref()?;
     Some(matching_any(context.nodes, required))
 }

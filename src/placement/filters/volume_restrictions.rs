@@ -2,9 +2,9 @@
 //! closes every node. ReadWriteOnce is not the scheduler's concern.
 
 use super::{Contested, Filter, Incoming, Refusal, Rule};
+use crate::cluster::claim::Access;
 use crate::cluster::labels::Text;
 use crate::cluster::pods::Group;
-use crate::cluster::storage::Access;
 use crate::placement::constraints::{Conflict, Constraint, Exclusions, FilterContext, Scope};
 use crate::placement::pod_admission::AdmittedPod;
 
@@ -34,7 +34,7 @@ impl Filter for VolumeRestrictions {
 
 fn for_one_pod<'p>(context: &FilterContext, pod: &'p AdmittedPod) -> impl Iterator<Item = &'p Text> {
     let claims = pod.shape.claims.iter().filter(|name| {
-        context.cluster.claims.get(context.namespace, name).is_some_and(|claim| claim.access_modes == Access::OnePod)
+        context.cluster.claims.get(context.namespace, name).is_some_and(|claim| claim.modes.access() == Access::OnePod)
     });
     context.affordable(claims)
 }

@@ -2,7 +2,7 @@
 
 use super::node_affinity::meeting;
 use super::{Filter, Refusal};
-use crate::cluster::labels::{Operator, Requirement, Text};
+use crate::cluster::labels::{Labels, Operator, Requirement, Text};
 use crate::cluster::nodes::Nodes;
 use crate::cluster::storage::LOCATION_KEYS;
 use crate::cluster::topology::NodeSet;
@@ -22,9 +22,12 @@ impl Filter for VolumeZone {
 }
 
 /// `None` if every node passes.
-pub fn reach_of(context: &FilterContext, claim: &str) -> Option<NodeSet> {
-    let location = &context.cluster.bound_volume(context.namespace, claim)?.location;
-    location.iter().map(|(key, places)| located(context.nodes, key, places)).reduce(|both, next| &both & &next)
+fn reach_of(context: &FilterContext, claim: &str) -> Option<NodeSet> {
+    located_at(context.nodes, &context.cluster.bound_volume(context.namespace, claim)?.location)
+}
+
+pub fn located_at(nodes: &Nodes, location: &Labels) -> Option<NodeSet> {
+    location.iter().map(|(key, places)| located(nodes, key, places)).reduce(|both, next| &both & &next)
 }
 
 /// A node with no location label at all passes.

@@ -1,5 +1,7 @@
 //! What happens between a template and its pod: API defaults, then the built-in plugins of `plugin/pkg/admission/`.
 
+pub mod claim_quota;
+pub mod learned;
 mod limit_ranger;
 mod rejection;
 pub mod resource_quota;

@@ -13,6 +13,8 @@ pub enum Rejection {
         class: Text,
     },
     NoPriorityClass(Text),
+    /// What it said to a dry run.
+    InADryRun(Text),
     OutsideLimitRange {
         range: Text,
         of_the_pod: bool,

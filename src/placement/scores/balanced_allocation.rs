@@ -4,18 +4,18 @@ use super::usage::{Fill, Usage};
 use super::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
 use crate::cluster::topology::NodeId;
 
-struct BalancedAllocation(Usage);
+struct BalancedAllocation<'s>(Usage<'s>);
 
 pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>> {
     let usage = Usage::new(scoring, false);
-    if usage.is_nothing_for(scoring.pod_type) { None } else { Some(Box::new(BalancedAllocation(usage))) }
+    if usage.is_nothing() { None } else { Some(Box::new(BalancedAllocation(usage))) }
 }
 
 fn share_taken(fill: Fill) -> f64 {
     (fill.requested as f64 / fill.allocatable as f64).min(1.0)
 }
 
-impl Score for BalancedAllocation {
+impl Score for BalancedAllocation<'_> {
     fn score(&self, own: &OwnPlacement, nodes: &[NodeId]) -> Option<Vec<i64>> {
         let score_of = |&node: &NodeId| match self.0.on(node, own) {
             [Some(cpu), Some(memory)] => {

@@ -13,7 +13,6 @@ use super::PlacementModel;
 use super::constraints::{PodTypeId, Resident};
 use super::pod_admission::AdmittedPod;
 use crate::cluster::labels::Selector;
-use crate::cluster::nodes::Node;
 use crate::cluster::topology::{NodeId, NodeSet};
 
 const MAX_SCORE: i64 = 100;
@@ -61,13 +60,6 @@ impl<'s, 'a> ScoreContext<'s, 'a> {
     pub fn pod(&self) -> &'s AdmittedPod<'a> {
         self.model.own.admitted(self.pod_type)
     }
-
-    fn table_by_node(&self, value_of: impl Fn(&Node) -> i64) -> Vec<i64> {
-        let nodes = self.model.context.nodes;
-        let mut table = vec![0; nodes.all().len()];
-        nodes.iter().for_each(|(id, node)| table[id as usize] = value_of(node));
-        table
-    }
 }
 
 /// Where the workload's own pods stand at one moment.
@@ -100,11 +92,17 @@ impl OwnPlacement {
 /// `DefaultNormalizeScore`: as a share of the largest.
 fn shares_of_largest(mut raw: Vec<i64>) -> Vec<i64> {
     let largest = raw.iter().copied().max().unwrap_or(0).max(1);
-    raw.iter_mut().for_each(|score| *score = MAX_SCORE * *score / largest);
+    raw.iter_mut().filter(|score| **score != 0).for_each(|score| *score = MAX_SCORE * *score / largest);
     raw
 }
 
-/// Each node's entry in a table by node.
+/// Adds a weight to the entries of these nodes, in a table by node that stays empty while there is none.
+fn add_weight(by_node: &mut Vec<i64>, nodes: &NodeSet, weight: i64) {
+    by_node.resize(by_node.len().max(nodes.len()), 0);
+    nodes.ones().for_each(|node| by_node[node] += weight);
+}
+
+/// Each node's entry in such a table.
 fn looked_up(by_node: &[i64], nodes: &[NodeId]) -> Vec<i64> {
-    nodes.iter().map(|&node| by_node[node as usize]).collect()
+    nodes.iter().map(|&node| by_node.get(node as usize).copied().unwrap_or(0)).collect()
 }

@@ -1,6 +1,6 @@
 //! NodeAffinity: `pkg/scheduler/framework/plugins/nodeaffinity`. Only the ratio of the preferred terms' weights matters.
 
-use super::{OwnPlacement, Score, ScoreContext, looked_up, shares_of_largest};
+use super::{OwnPlacement, Score, ScoreContext, add_weight, looked_up, shares_of_largest};
 use crate::cluster::topology::NodeId;
 use crate::placement::filters::node_affinity::matching;
 
@@ -14,9 +14,9 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>>
     if terms.is_empty() {
         return None;
     }
-    let mut weights = vec![0; context.nodes.all().len()];
+    let mut weights = Vec::new();
     for term in context.affordable(terms) {
-        matching(context.nodes, &term.preference).ones().for_each(|node| weights[node] += i64::from(term.weight));
+        add_weight(&mut weights, &matching(context.nodes, &term.preference), term.weight.into());
     }
     Some(Box::new(NodeAffinity { weights }))
 }

@@ -4,7 +4,7 @@ use super::usage::{Fill, Usage};
 use super::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
 use crate::cluster::topology::NodeId;
 
-struct LeastAllocated(Usage);
+struct LeastAllocated<'s>(Usage<'s>);
 
 pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>> {
     Some(Box::new(LeastAllocated(Usage::new(scoring, true))))
@@ -14,7 +14,7 @@ fn share_free(Fill { requested, allocatable }: Fill) -> i64 {
     allocatable.saturating_sub(requested).max(0).saturating_mul(MAX_SCORE) / allocatable
 }
 
-impl Score for LeastAllocated {
+impl Score for LeastAllocated<'_> {
     fn score(&self, own: &OwnPlacement, nodes: &[NodeId]) -> Option<Vec<i64>> {
         let score_of = |&node: &NodeId| match self.0.on(node, own) {
             [Some(cpu), Some(memory)] => i64::midpoint(share_free(cpu), share_free(memory)),

@@ -33,6 +33,7 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>>
     let pod = scoring.pod();
     let is_defaulted = pod.spec.topology_spread_constraints.is_empty();
     let default = |(key, max_skew): (&str, u32)| SpreadConstraint {
+        unknown: Default::default(),
         max_skew,
         topology_key: key.into(),
         when_unsatisfiable: Unsatisfiable::ScheduleAnyway,

@@ -1,6 +1,6 @@
 //! TaintToleration: `pkg/scheduler/framework/plugins/tainttoleration`. Fewer untolerated `PreferNoSchedule` taints win.
 
-use super::{MAX_SCORE, OwnPlacement, Score, ScoreContext, looked_up, shares_of_largest};
+use super::{MAX_SCORE, OwnPlacement, Score, ScoreContext, add_weight, looked_up, shares_of_largest};
 use crate::cluster::topology::NodeId;
 use crate::placement::filters::taint_toleration::tolerates;
 
@@ -10,8 +10,10 @@ struct TaintToleration {
 
 pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>> {
     let pod = scoring.pod();
-    let untolerated =
-        scoring.table_by_node(|node| node.soft_taints.iter().filter(|taint| !tolerates(pod, taint)).count() as i64);
+    let mut untolerated = Vec::new();
+    for (_, tainted) in scoring.model.context.nodes.soft_taints().filter(|(taint, _)| !tolerates(pod, taint)) {
+        add_weight(&mut untolerated, tainted, 1);
+    }
     Some(Box::new(TaintToleration { untolerated }))
 }
 

@@ -40,12 +40,16 @@ pub fn fewest_blockers(
     if let Some(within) = within {
         bound.open.to_mut().intersect_with(within);
     }
+    bound.pass_over_full_nodes()?;
     if !bound.is_a_tree()? {
         return Ok(0);
     }
     let enough = enough.min(bound.cluster_cap);
     match required_affinity {
-        None => bound.lower_bound(enough),
+        None => match bound.lower_bound(enough)? {
+            fewest if fewest < enough && bound.skip_sure_rounds(enough)? => bound.lower_bound(enough),
+            fewest => Ok(fewest),
+        },
         Some(affinity) if affinity.has_anchors() => {
             affinity.keep_anchored(bound.open.to_mut());
             bound.lower_bound(enough)
@@ -68,6 +72,7 @@ pub fn most_pods(model: &PlacementModel, contenders: Contenders, enough: u64) ->
             affinity.keep_anchored(bound.open.to_mut());
         }
     }
+    bound.pass_over_full_nodes()?;
     let mut most = bound.total(enough.min(bound.cluster_cap))?;
     for skew in constraints.skews() {
         if skew.counted.itself && contenders.movers.is_subset(skew.counted.types) && contenders.strangers == 0 {

@@ -5,67 +5,14 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use super::contenders::Contenders;
+use super::levels::{CountedSkew, Level};
 use crate::cluster::nodes::Staying;
 use crate::cluster::topology::{DomainId, NodeId, NodeSet, Topology, ids};
 use crate::placement::PlacementModel;
 use crate::placement::budget::{OverBudget, cost};
 use crate::placement::constraints::{
-    Affinity, Capacity, Conflict, DomainCounts, Matched, PodTypeSet, Resident, Scope, Skew, SpreadDomains, slots_in,
+    Affinity, Capacity, Conflict, DomainCounts, PodTypeSet, Resident, Scope, Skew, slots_in,
 };
-
-/// A skew, with the workload's residents that it counts.
-struct CountedSkew<'s> {
-    domains: &'s SpreadDomains<'s>,
-    counted: Matched,
-    staying: DomainCounts,
-    leaving: DomainCounts,
-}
-
-impl<'s> CountedSkew<'s> {
-    fn new(model: &PlacementModel, contenders: Contenders, Skew { domains, counted }: &'s Skew<'s>) -> Self {
-        let count = |types: PodTypeSet| {
-            let mut counts = DomainCounts::default();
-            if types.meets(counted.types) {
-                domains.tally(Resident::nodes_of(&model.own.residents, types & counted.types), &mut counts);
-            }
-            counts
-        };
-        Self { domains, counted: *counted, staying: count(contenders.staying), leaving: count(contenders.leaving) }
-    }
-
-    fn surely_in(&self, domain: DomainId) -> u64 {
-        self.domains.others.get(domain) + self.staying.get(domain)
-    }
-
-    fn perhaps_in(&self, domain: DomainId) -> u64 {
-        self.surely_in(domain) + self.leaving.get(domain)
-    }
-
-    /// The smallest of these counts, as the scheduler takes it.
-    fn least(&self, counts: impl Iterator<Item = u64>) -> u64 {
-        if self.domains.are_too_few { 0 } else { counts.min().unwrap_or(0) }
-    }
-
-    /// How many movers close a domain while the smallest count is `least`.
-    fn cap(&self, domain: DomainId, least: u64) -> u64 {
-        (least + self.domains.max_skew()).saturating_sub(self.perhaps_in(domain))
-    }
-}
-
-/// The caps that one topology puts on its domains.
-struct Level<'s> {
-    topology: &'s Topology,
-    exclusive: bool,
-    skew: Option<CountedSkew<'s>>,
-}
-
-impl Level<'_> {
-    fn cap(&self, domain: Option<DomainId>) -> u64 {
-        let Some(domain) = domain else { return u64::MAX };
-        let by_skew = self.skew.as_ref().map_or(u64::MAX, |skew| skew.cap(domain, skew.domains.least));
-        if self.exclusive { by_skew.min(1) } else { by_skew }
-    }
-}
 
 /// A capacity, with what the contenders take of it.
 struct Demand<'s> {
@@ -141,6 +88,17 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
             let closed = conflict.closed_by(self.model.context.nodes, &self.model.own.residents, self.present);
             self.open.to_mut().difference_with(&closed);
         }
+    }
+
+    /// Where the first nodes have no room, most have none, and are left out a word at a time.
+    pub fn pass_over_full_nodes(&mut self) -> Result<(), OverBudget> {
+        const TRIED: usize = 12;
+        let is_full = |&node: &NodeId| self.demands.iter().any(|it| it.capacity.reported_free(node) < it.capacity.need);
+        if ids(&self.open).take(TRIED).take_while(is_full).count() == TRIED {
+            self.spend(cost::node_set(self.open.len()) * self.demands.len())?;
+            self.open.to_mut().difference_with(self.model.full_nodes(self.contenders.pod));
+        }
+        Ok(())
     }
 
     pub fn add_skew(&mut self, skew: &'s Skew<'s>) {
@@ -277,6 +235,36 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
         let to_fill_one = rooms.iter().map(|&(domain, room)| room - closing(domain, room)).min().unwrap_or(0);
         let to_close_each = rooms.iter().map(|&(domain, room)| closing(domain, room));
         Ok(to_close_each.fold(to_fill_one, u64::saturating_add).min(enough))
+    }
+
+    /// For a spread over nodes within one over zones, which fill up in rounds. Says whether the nodes' floor rose.
+    ///
+    /// Where the pod is blocked, the emptiest zone is full, and the emptiest node's zone is closed by skew although that
+    /// node is not full. While the zones' sizes rule that out, the round ends and every node has one more.
+    pub fn skip_sure_rounds(&mut self, enough: u64) -> Result<bool, OverBudget> {
+        let ([Level { skew: Some(zones), exclusive: false, .. }], [Level { skew: Some(hosts), .. }]) =
+            (&self.wide[..], &self.per_node[..])
+        else {
+            return Ok(false);
+        };
+        let nodes = &hosts.domains.eligible;
+        let is_fresh = |skew: &CountedSkew| skew.starts_from_nothing(self.model, self.contenders);
+        let are_all_open =
+            nodes.is_subset(&self.open) && self.model.constraints(self.contenders.pod).exclusions.open.is_subset(nodes);
+        if !is_fresh(zones) || !is_fresh(hosts) || !are_all_open || self.per_node[0].exclusive {
+            return Ok(false);
+        }
+        self.spend(nodes.len() * (2 + self.demands.len()))?;
+        let (host_skew, uncounted) = (hosts.domains.max_skew(), self.uncounted_in_a_domain(hosts));
+        let rounds = enough.div_ceil(hosts.domains.count.max(1) as u64);
+        let room = ids(nodes).map(|node| self.on_node(node, &[], rounds + host_skew + uncounted)).min().unwrap_or(0);
+        let sizes = || zones.domains.ids().map(|zone| self.open_in(zones.domains.topology, zone).count() as u64);
+        let lead = sizes().max().unwrap_or(0) - sizes().min().unwrap_or(0);
+        // The most pods on a node in a round that surely ends.
+        let by_zones = (host_skew + zones.domains.max_skew() - 1).checked_div(lead).unwrap_or(u64::MAX);
+        let floor = (by_zones.min(room.saturating_sub(uncounted)) + 1).saturating_sub(host_skew);
+        self.per_node[0].skew.iter_mut().for_each(|hosts| hosts.floor = floor);
+        Ok(floor > 0)
     }
 
     /// Under one skew alone. The smallest count cannot pass what the poorest domain holds.

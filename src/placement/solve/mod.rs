@@ -7,6 +7,7 @@ pub mod bounds;
 mod capacity_bound;
 mod contenders;
 pub mod explanation;
+mod levels;
 pub mod node_classes;
 mod node_signature;
 pub mod placed;

@@ -4,9 +4,9 @@
 
 use serde_json::{Map, Value};
 
-use crate::cluster::meta::INJECTED_KEY;
+use crate::cluster::manifest::Manifest;
+use crate::cluster::meta::{INJECTED_KEY, managed_fields};
 use crate::cluster::strategy::Amount;
-use crate::cluster::workload::Manifest;
 
 const SPREAD: &str = "/spec/template/spec/topologySpreadConstraints";
 const OWNED_SPREAD: &str = "/f:spec/f:template/f:spec/f:topologySpreadConstraints";
@@ -21,8 +21,8 @@ pub struct Authorship {
 
 impl Authorship {
     pub fn of(manifest: &Manifest) -> Self {
-        let managers = manifest.meta.managed_fields.filter(|raw| raw.get().contains("\"Apply\""));
-        let managers: Vec<Value> = managers.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
+        let may_be_applied = manifest.json.contains("\"Apply\"");
+        let managers: Vec<Value> = if may_be_applied { managed_fields(manifest.json) } else { Vec::new() };
         let appliers = managers.into_iter().filter(|manager| manager["operation"] == "Apply");
         Self {
             last_applied: manifest.meta.last_applied().unwrap_or_default(),

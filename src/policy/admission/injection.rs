@@ -9,11 +9,12 @@ use super::authorship::Authorship;
 use super::submission::Submission;
 use crate::cluster::Cluster;
 use crate::cluster::autoscalers::NODE_POOL_KEY;
+use crate::cluster::claim::Access;
 use crate::cluster::digest::Digest;
+use crate::cluster::manifest::Manifest;
 use crate::cluster::meta::{HOST_KEY, TEMPLATE_HASH_KEY};
-use crate::cluster::storage::Access;
 use crate::cluster::topology::Topology;
-use crate::cluster::workload::{Manifest, Workload};
+use crate::cluster::workload::Workload;
 use crate::placement::usable::usable_nodes;
 use crate::policy::advice::finding::Finding;
 use crate::policy::advice::wording::notices;
@@ -206,7 +207,7 @@ pub fn afresh(assessor: &Assessor, selector_json: &str, mode: SpreadMode, plan: 
 fn would_hurt(cluster: &Cluster, workload: &Workload) -> bool {
     let spec = &workload.template.spec;
     let is_shared = |claim: &str| {
-        cluster.claims.get(&workload.namespace, claim).is_some_and(|claim| claim.access_modes == Access::ManyNodes)
+        cluster.claims.get(&workload.namespace, claim).is_some_and(|claim| claim.modes.access() == Access::ManyNodes)
     };
     workload.operator_owned
         || !spec.node_name.is_empty()

@@ -10,5 +10,6 @@ pub mod scale;
 pub mod submission;
 pub mod validate;
 mod validity;
+pub mod waivers;
 
 pub use validity::Invalid;

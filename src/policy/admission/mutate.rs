@@ -8,9 +8,10 @@ use super::injection::{self, SpreadList};
 use super::modes;
 use super::repair::{self, Repair};
 use super::submission::{Change, Submission};
+use crate::cluster::manifest::Manifest;
 use crate::cluster::meta::{INJECTED_KEY, REPAIRED_KEY};
 use crate::cluster::strategy::Strategy;
-use crate::cluster::workload::{Manifest, Workload};
+use crate::cluster::workload::Workload;
 use crate::policy::Context;
 use crate::policy::advice::edit::{add, remove, set_strategy};
 use crate::policy::advice::finding::Finding;
@@ -51,7 +52,7 @@ pub fn mutate(context: Context, submission: &Submission) -> Mutation {
     let manifest = &submission.new;
     let previous = submission.previous();
     let mode = modes::mode(context, &manifest.workload);
-    if mode == Mode::Off || manifest.meta.deletion_timestamp.0 {
+    if mode == Mode::Off || !manifest.workload.api().may_be_patched_or_denied || manifest.meta.deletion_timestamp.0 {
         return Mutation::default();
     }
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::authorship::Authorship;
 use super::submission::Submission;
+use crate::cluster::manifest::Manifest;
 use crate::cluster::strategy::{Amount, Strategy};
-use crate::cluster::workload::Manifest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Replacement {

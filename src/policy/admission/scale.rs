@@ -1,12 +1,11 @@
-//! The `scale` subresource and HorizontalPodAutoscalers. They are only ever warned of.
+//! The `scale` subresource, HorizontalPodAutoscalers and ScaledObjects. They are only ever warned of.
 
 use super::modes;
 use super::validate::{Ruling, without_rollout};
-use crate::cluster::labels::Text;
-use crate::cluster::limits::PodAutoscaler;
-use crate::cluster::workload::{Workload, WorkloadId, WorkloadKind};
+use crate::cluster::workload::{Workload, WorkloadId};
 use crate::policy::Context;
-use crate::policy::advice::scaling::at_its_largest;
+use crate::policy::advice::scaling::over_its_range;
+use crate::policy::assessment::autoscalers::{Autoscaler, is_made_by_keda};
 use crate::policy::settings::Mode;
 
 fn watched<'a>(context: Context<'a>, namespace: &str, id: &WorkloadId) -> Option<&'a Workload> {
@@ -26,15 +25,15 @@ pub fn validate_scale(context: Context, namespace: &str, id: &WorkloadId, from: 
 pub fn validate_autoscaler(
     context: Context,
     namespace: &str,
-    name: &Text,
-    new: &PodAutoscaler,
-    old: Option<&PodAutoscaler>,
+    name: &str,
+    new: Autoscaler,
+    old: Option<Autoscaler>,
 ) -> Ruling {
-    let target = WorkloadKind::named(&new.scale_target_ref.kind)
-        .map(|kind| WorkloadId { kind, name: new.scale_target_ref.name.clone() });
-    let workload = target.and_then(|id| watched(context, namespace, &id)).filter(|_| context.fresh && old != Some(new));
-    Ruling {
-        findings: workload.and_then(|workload| at_its_largest(context, workload, name, new)).into_iter().collect(),
-        ..Ruling::default()
-    }
+    // Its ScaledObject was judged already, and only KEDA would read the warning.
+    let is_a_copy =
+        matches!(new, Autoscaler::Horizontal(hpa) if is_made_by_keda(context.cluster, namespace, name, hpa));
+    let is_news = context.fresh && old != Some(new) && new.runs_replicas() && !is_a_copy;
+    let workload = new.target().workload().filter(|_| is_news).and_then(|id| watched(context, namespace, &id));
+    let finding = workload.and_then(|workload| over_its_range(context, workload, new.named(name), new));
+    Ruling { findings: finding.into_iter().collect(), ..Ruling::default() }
 }

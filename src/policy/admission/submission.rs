@@ -3,9 +3,10 @@
 use super::validity::{self, Invalid};
 use crate::cluster::Cluster;
 use crate::cluster::labels::Text;
+use crate::cluster::manifest::Manifest;
 use crate::cluster::meta::describe;
 use crate::cluster::strategy::StrategyType;
-use crate::cluster::workload::{Manifest, Workload, WorkloadKind};
+use crate::cluster::workload::{Workload, WorkloadKind};
 
 pub struct Submission<'a> {
     pub new: Manifest<'a>,

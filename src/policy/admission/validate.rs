@@ -2,8 +2,9 @@
 
 use super::authorship::Authorship;
 use super::submission::{Change, Submission};
-use super::{injection, modes};
-use crate::cluster::workload::{Manifest, Workload};
+use super::{injection, modes, waivers};
+use crate::cluster::manifest::Manifest;
+use crate::cluster::workload::Workload;
 use crate::placement::filters::Rule;
 use crate::policy::Context;
 use crate::policy::advice::finding::Finding;
@@ -42,6 +43,8 @@ pub fn validate(context: Context, submission: &Submission) -> Ruling {
     };
     ruling.findings.extend(modes::misspellings(context, workload));
     ruling.findings.extend(injection::announcement(submission));
+    ruling.findings.extend(waivers::misspellings(workload));
+    ruling.findings.retain(|finding| !waivers::is_waived(workload, finding.code));
     ruling
 }
 
@@ -100,6 +103,7 @@ fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mo
             && !Authorship::of(manifest).states("maxUnavailable")
     };
     let deserves_it = match change {
+        _ if !workload.api().may_be_patched_or_denied => false,
         _ if !stall.self_inflicted || mode == Mode::Warn || workload.operator_owned || workload.paused => false,
         Change::Create if !adopts_running_pods() => {
             mode == Mode::Deny || (causes.main.contains(&Rule::AntiAffinity) && !is_a_lone_default_replica())

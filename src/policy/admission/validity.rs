@@ -4,9 +4,10 @@
 use foldhash::HashSet;
 
 use crate::cluster::labels::{Requirement, Selector};
+use crate::cluster::manifest::Manifest;
 use crate::cluster::pod_spec::{PodSpec, Unsatisfiable};
 use crate::cluster::strategy::Amount;
-use crate::cluster::workload::{Manifest, Workload};
+use crate::cluster::workload::Workload;
 use crate::workloads::{InvalidStrategy, controller_of};
 
 /// Why the API server would reject a workload.
@@ -30,6 +31,11 @@ fn require(holds: bool, complaint: &str) -> Result<(), String> {
 pub fn check(manifest: &Manifest, previous: Option<&Workload>) -> Result<(), Invalid> {
     let Workload { id, selector, template, .. } = &manifest.workload;
     require(!id.name.is_empty(), "metadata.name is missing").map_err(|why| Invalid { at: "/metadata/name", why })?;
+    if manifest.workload.argo.as_ref().is_some_and(|argo| argo.workload_ref.is_some())
+        && template.spec.containers.is_empty()
+    {
+        return Ok(());
+    }
     require(!selector.is_empty() && selector.is_well_formed(), "spec.selector is empty or malformed")
         .and(require(selector.matches(&template.labels), "spec.selector does not match spec.template.metadata.labels"))
         .and(require(previous.is_none_or(|previous| previous.selector == *selector), "spec.selector cannot be changed"))

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, CopyOperation, Patch, PatchOperation, RemoveOperation};
+use json_patch::jsonptr::{PointerBuf, Token};
+use json_patch::{AddOperation, CopyOperation, MoveOperation, Patch, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
 use super::rules::{self, PREFERRED, REQUIRED};
@@ -83,6 +83,8 @@ pub enum Edit {
     /// Turns every required anti-affinity term into a preferred one.
     SoftenAntiAffinity,
     Tolerate(Text),
+    /// Takes a label off the pods.
+    DropLabel(Text),
     /// Replaces a node label's key, or its value, wherever the template asks for it.
     NodeLabel {
         key: Text,
@@ -117,6 +119,11 @@ pub fn apply(workload: &Workload, edits: &[Edit]) -> (Workload, Patch) {
                 edited.replicas = *replicas;
                 operations.push(add("/spec/replicas", *replicas));
             }
+            Edit::DropLabel(key) => {
+                Arc::make_mut(&mut edited.template).labels = edited.template.labels.without(&[key]);
+                operations
+                    .push(remove(&format!("/spec/template/metadata/labels/{}", Token::new(key.as_str()).encoded())));
+            }
             _ => {
                 edit_pod(workload, edit, &mut Arc::make_mut(&mut edited.template).spec, &mut operations);
                 // Any other digest will do: the template now matches no revision.
@@ -124,7 +131,21 @@ pub fn apply(workload: &Workload, edits: &[Edit]) -> (Workload, Patch) {
             }
         }
     }
+    operations.iter_mut().for_each(|operation| move_below(workload.api().template_holder, operation));
     (edited, Patch(operations))
+}
+
+fn move_below(root: &str, operation: &mut PatchOperation) {
+    let paths = match operation {
+        PatchOperation::Add(AddOperation { path, .. }) | PatchOperation::Remove(RemoveOperation { path }) => vec![path],
+        PatchOperation::Copy(CopyOperation { from, path }) | PatchOperation::Move(MoveOperation { from, path }) => {
+            vec![from, path]
+        }
+        PatchOperation::Replace(_) | PatchOperation::Test(_) => Vec::new(),
+    };
+    for path in paths.into_iter().filter(|_| !root.is_empty()) {
+        *path = PointerBuf::parse(format!("{root}{path}")).unwrap_or_default();
+    }
 }
 
 pub fn set_strategy(kind: WorkloadKind, strategy: Strategy) -> PatchOperation {
@@ -138,7 +159,7 @@ pub fn set_strategy(kind: WorkloadKind, strategy: Strategy) -> PatchOperation {
 fn edit_pod(workload: &Workload, edit: &Edit, spec: &mut PodSpec, patch: &mut Vec<PatchOperation>) -> Option<()> {
     let field = |site: Site, name: &str| format!("{}/{name}", site.path());
     match edit {
-        Edit::Strategy(_) | Edit::Replicas(_) => {}
+        Edit::Strategy(_) | Edit::Replicas(_) | Edit::DropLabel(_) => {}
         Edit::PerRevision(site) => {
             let (_, _, keys) = site.parts(spec)?;
             *keys = [keys, &[workload.api().revision_key.into()][..]].concat().into();
@@ -217,7 +238,7 @@ fn soften_anti_affinity(spec: &mut PodSpec, patch: &mut Vec<PatchOperation>) -> 
     patch.extend(preferred.is_empty().then(|| add(&format!("{root}/{PREFERRED}"), json!([]))));
     for term in std::mem::take(&mut rules.required) {
         patch.push(add(&format!("{root}/{PREFERRED}/-"), json!({"weight": 100})));
-        patch.push(PatchOperation::Move(json_patch::MoveOperation {
+        patch.push(PatchOperation::Move(MoveOperation {
             from: PointerBuf::parse(Site::AntiAffinity(0).path()).ok()?,
             path: PointerBuf::parse(Site::PreferredAntiAffinity(preferred.len()).path()).ok()?,
         }));

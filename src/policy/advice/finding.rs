@@ -22,6 +22,7 @@ macro_rules! codes {
     };
 }
 
+// Stalls come first, up to `stuck-reported`.
 codes! {
     RolloutDeadlock = "rollout-deadlock",
     ReplicasUnplaceable = "replicas-unplaceable",
@@ -30,6 +31,7 @@ codes! {
     RolloutMayStall = "rollout-may-stall",
     QuotaExhausted = "quota-exhausted",
     PodRejected = "pod-rejected",
+    VolumeUnavailable = "volume-unavailable",
     SingleNodeVolume = "single-node-volume",
     DeadNodes = "dead-nodes",
     StuckReported = "stuck-reported",
@@ -46,6 +48,8 @@ codes! {
     NoSpareNode = "no-spare-node",
     ReplicasPiledUp = "replicas-piled-up",
     DrainBlocked = "drain-blocked",
+    PodStranded = "pod-stranded",
+    BudgetNeverAllows = "budget-never-allows",
     NeedsNewNodes = "needs-new-nodes",
     NotJudged = "not-judged",
     CacheStale = "cache-stale",
@@ -55,6 +59,16 @@ codes! {
     SpreadInjected = "spread-injected",
     SpreadKeptSoft = "spread-kept-soft",
     SpreadMerged = "spread-merged",
+}
+
+impl Code {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|code| code.name() == name)
+    }
+
+    pub fn is_a_stall(self) -> bool {
+        self <= Self::StuckReported
+    }
 }
 
 impl Serialize for Code {

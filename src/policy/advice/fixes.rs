@@ -2,7 +2,7 @@
 
 use super::edit::{self, Edit, Site};
 use super::finding::{Fix, counted};
-use super::wording::{stall::pod_names, strategy};
+use super::wording::{stall::pod_names, storage, strategy};
 use crate::cluster::labels::Text;
 use crate::cluster::meta::HOST_KEY;
 use crate::cluster::pod_spec::{Inclusion, NodeTerm, PodTerm, SpreadConstraint, Unsatisfiable};
@@ -14,8 +14,9 @@ use crate::placement::filters::node_unschedulable::set_cordon;
 use crate::placement::filters::{Refusal, Rule, taint_toleration};
 use crate::policy::assessment::autoscalers::autoscalers_of;
 use crate::policy::assessment::{Assessor, Diagnosis};
+use crate::workloads::storage::supplies;
 use crate::workloads::strategy_search::{StrategyLimits, least_that_works};
-use crate::workloads::{Forecast, Phase, Plan};
+use crate::workloads::{Forecast, Note, Phase, Plan};
 
 pub fn for_stall(assessor: &Assessor, Diagnosis { stall, causes, .. }: &Diagnosis) -> Vec<Fix> {
     let causes = &causes.main[..];
@@ -23,7 +24,15 @@ pub fn for_stall(assessor: &Assessor, Diagnosis { stall, causes, .. }: &Diagnosi
     if causes.contains(&Rule::OutdatedPod) {
         fixes.extend(delete_outdated_pods(assessor, stall.plan));
     }
+    if let Some(Note::ClaimQuota(shortage)) = &stall.forecast.note {
+        let helps = completes_without(assessor, stall.plan, Rule::Quota);
+        fixes.extend(helps.then(|| Fix::elsewhere(storage::raise_quota(shortage))));
+    }
+    if causes.contains(&Rule::Storage) {
+        fixes.extend(provide_volumes(assessor, stall.plan));
+    }
     if !stall.self_inflicted {
+        fixes.extend(drop_repelled_label(assessor));
         fixes.extend(uncordon(assessor, stall.plan));
         fixes.extend(raise_quota(assessor, stall.plan).filter(|_| causes.contains(&Rule::Quota)));
         fixes.extend(narrow_selector(assessor));
@@ -103,6 +112,30 @@ fn completes_without(assessor: &Assessor, plan: Plan, rule: Rule) -> bool {
 fn delete_outdated_pods(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     let names = pod_names(assessor.workload(), &assessor.deciding().simulation()?.outdated_pending_ordinals());
     completes_without(assessor, plan, Rule::OutdatedPod).then(|| Fix::elsewhere(format!("delete pod {names}")))
+}
+
+fn provide_volumes(assessor: &Assessor, plan: Plan) -> Option<Fix> {
+    let supplies = supplies(assessor.today.simulation()?);
+    let (wanted, supply) = supplies.iter().min_by_key(|(_, supply)| (supply.is_provisioned(), supply.pools.len()))?;
+    let classes = assessor.context.cluster.storage_classes.within("");
+    let unbounded =
+        classes.filter(|(_, it)| it.provisioner.is_some() && it.waits_for_a_pod && it.allowed_nodes.is_none());
+    let is_limited = supply.is_provisioned()
+        && supply.waits_for_a_pod
+        && assessor.today.question.nodes.all().is_subset(&supply.reach());
+    let advice =
+        storage::way_out(wanted, supply, &unbounded.take(3).map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
+    (!is_limited && completes_without(assessor, plan, Rule::Storage)).then(|| Fix::elsewhere(advice))
+}
+
+/// A chart often gives a Job the labels of its main workload, whose pods then keep it away.
+fn drop_repelled_label(assessor: &Assessor) -> Option<Fix> {
+    let workload = Some(assessor.workload()).filter(|workload| workload.api().runs_once)?;
+    let refusals = &assessor.today.simulation()?.constraints(Phase::Apply).exclusions.refusals;
+    refusals.iter().find(|(why, _)| *why == Refusal::Repelled)?;
+    workload.template.labels.iter().filter(|(key, _)| !key.ends_with("job-name")).take(16).find_map(|(key, _)| {
+        checked(assessor, &[Edit::DropLabel(key.clone())], format!("take the label {key} off its pods"), None)
+    })
 }
 
 /// The edit for each of the workload's required anti-affinity terms that match its own pods, where it applies.
@@ -187,14 +220,15 @@ fn soften_spread(assessor: &Assessor) -> Option<Fix> {
 }
 
 fn fewer_replicas(assessor: &Assessor, plan: Plan) -> Option<Fix> {
-    let workload = Some(assessor.workload()).filter(|workload| workload.api().has_replicas)?;
+    let workload = Some(assessor.workload()).filter(|workload| workload.api().has_scale())?;
     // An autoscaler would undo anything below its minimum.
     let least = autoscalers_of(assessor.context.cluster, workload).map(|(_, autoscaler)| autoscaler.range().0).max();
     let replicas = least_that_works(1, plan.replicas.saturating_sub(least.unwrap_or(1)), |dropped| {
         let replicas = plan.replicas - dropped;
         assessor.forecast(Plan { replicas, ..plan }).all_complete().then_some(replicas)
     })?;
-    Some(passed(workload, Edit::Replicas(replicas), format!("run {}", counted(replicas, "replica")), None))
+    let quorum = workload.api().has_ordinals.then(|| strategy::quorum(plan.replicas, replicas));
+    Some(passed(workload, Edit::Replicas(replicas), format!("run {}", counted(replicas, "replica")), quorum))
 }
 
 fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
@@ -216,7 +250,9 @@ fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
         && simulation.one_pod_fits();
     let works =
         |spare_nodes| assessor.today.forecast(Plan { spare_nodes, ..plan }).all_complete().then_some(spare_nodes);
-    let count = helps.then(|| least_that_works(1, plan.replicas.saturating_add(1), works))??;
+    let count = helps.then(|| {
+        least_that_works(1, assessor.controller().peak(assessor.workload(), plan).saturating_add(1), works)
+    })??;
     Some(Fix::elsewhere(match causes {
         [Rule::Resources] => format!("add room for {}", counted(count, "more pod")),
         _ => format!("add {}", counted(count, "node")),
@@ -236,9 +272,9 @@ fn uncordon(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     assessor.forecast_on(&nodes, plan).all_complete().then(|| Fix::elsewhere(format!("uncordon {which}")))
 }
 
-/// Room for one pod more than the replicas, each at its largest revision's cost, is room for any rollout.
+/// Room for its peak, each pod at its largest revision's cost, is room for any rollout.
 fn raise_quota(assessor: &Assessor, plan: Plan) -> Option<Fix> {
-    let at_once = i64::from(plan.replicas) + i64::from(plan.unavailable() == 0);
+    let at_once = i64::from(assessor.controller().peak(assessor.workload(), plan));
     let short = assessor.deciding().simulation()?.model.quota.iter().filter_map(|limit| {
         let missing =
             limit.largest_cost().checked_mul(at_once)?.checked_sub(limit.room).filter(|&missing| missing > 0)?;

@@ -2,10 +2,13 @@
 
 use super::finding::Finding;
 use super::fixes;
-use super::wording::{notes, stall};
+use super::wording::{autoscalers, notes, stall};
 use crate::placement::budget::Budget;
 use crate::policy::assessment::{Assessor, Diagnosis, Stall};
-use crate::workloads::{Forecast, Verdict};
+use crate::workloads::growth::WayOut;
+use crate::workloads::{Forecast, Simulation, Verdict};
+
+const MOST_REPLICAS_SEARCHED: u32 = 12;
 
 pub struct Judgement {
     /// As it is reported: a stall that only new nodes would cure is a possible one.
@@ -21,18 +24,54 @@ impl Judgement {
         let plan = assessor.plan();
         let today = assessor.today.forecast(plan);
         let grown = assessor.with_growth(plan, today.clone());
-        let diagnosis = Stall::in_forecast(assessor, plan, &grown).map(|stall| Diagnosis::of(assessor, stall));
-        let finding = match &diagnosis {
-            Some(diagnosis) => Some(stall::finding(assessor, diagnosis)),
-            None if today.trouble().is_some() => Some(notes::needs_new_nodes(assessor.workload())),
+        if let Some(stall) = Stall::in_forecast(assessor, plan, &grown) {
+            return Self::of_a_stall(assessor, &today, stall);
+        }
+        let finding = match today.trouble() {
+            Some(_) => Some(notes::needs_new_nodes(assessor.workload())),
             None => notes::not_judged(assessor.workload(), &grown),
         };
-        Self { forecast: reported(&today, grown), diagnosis, finding }
+        Self { forecast: reported(&today, grown), diagnosis: None, finding }
+    }
+
+    fn of_a_stall(assessor: &Assessor, today: &Forecast, stall: Stall) -> Self {
+        let growth = assessor.growth();
+        let way_out = growth.way_out(assessor.today.question, stall.plan, &stall.forecast);
+        let mut diagnosis = Diagnosis::of(assessor, stall);
+        let mut finding = None;
+        if let Some(WayOut { forecast, .. }) = &way_out {
+            // Only the wording of a certain stall tells why no node takes even one pod.
+            let fits_nowhere = !assessor.today.after_preemption().is_some_and(Simulation::one_pod_fits);
+            finding = fits_nowhere.then(|| stall::finding(assessor, &diagnosis));
+            let stall = Stall { certain: false, self_inflicted: false, forecast: forecast.clone(), ..diagnosis.stall };
+            diagnosis.stall = stall;
+        }
+        let mut finding = finding.unwrap_or_else(|| stall::finding(assessor, &diagnosis));
+        if let Some(sentence) = way_out.map(|way_out| autoscalers::obstacle(way_out.obstacle)) {
+            finding.add_sentence(&sentence);
+            finding.summary.extend([" ", &sentence]);
+        }
+        growth.misfits.iter().take(3).for_each(|misfit| finding.add_sentence(&autoscalers::misfit(misfit)));
+        let forecast = reported(today, diagnosis.stall.forecast.clone());
+        Self { forecast, diagnosis: Some(diagnosis), finding: Some(finding) }
+    }
+
+    /// Only the verdicts.
+    pub fn forecast_of(assessor: &Assessor) -> Forecast {
+        let today = assessor.today.forecast(assessor.plan());
+        let grown = assessor.with_growth(assessor.plan(), today.clone());
+        let way_out =
+            grown.trouble().and_then(|_| assessor.growth().way_out(assessor.today.question, assessor.plan(), &grown));
+        reported(&today, way_out.map_or(grown, |way_out| way_out.forecast))
     }
 
     pub fn with_fixes(mut self, assessor: &Assessor) -> Self {
         if let (Some(diagnosis), Some(finding)) = (&self.diagnosis, &mut self.finding) {
-            finding.fixes = assessor.context.budget.limited(Budget::FIXES, || fixes::for_stall(assessor, diagnosis));
+            let budget = assessor.context.budget;
+            let fixes = || budget.limited(Budget::FIXES, || fixes::for_stall(assessor, diagnosis));
+            // A rollout that can end both ways has too many courses to try them all again for each fix.
+            let is_vast = !diagnosis.stall.certain && diagnosis.stall.plan.replicas > MOST_REPLICAS_SEARCHED;
+            finding.fixes = if is_vast { budget.counting_only(fixes) } else { fixes() };
         }
         self
     }

@@ -6,7 +6,7 @@ use super::wording::landing as wording;
 use super::{fixes, rules};
 use crate::cluster::labels::{Selector, Text};
 use crate::cluster::pod_spec::PodTerm;
-use crate::cluster::workload::Template;
+use crate::cluster::template::Template;
 use crate::placement::budget::Budget;
 use crate::placement::scheduler::Preference;
 use crate::policy::assessment::Assessor;
@@ -65,7 +65,9 @@ pub fn warnings(assessor: &Assessor, has_injected_spread: bool) -> Vec<Finding> 
     let missed = assessor.land(|lander| {
         let mut last = None;
         let notes = if spec.preferred_nodes().is_empty() { Notes::None } else { Notes::Upsets };
-        for ending in lander.applies(Budget::FIXES, notes) {
+        let at_first = aims.clone();
+        let rules_out_a_warning = |pods: &[_]| at_first.iter().all(|aim| aim.is_partly_met(lander, pods));
+        for ending in lander.applies(Budget::FIXES, notes, rules_out_a_warning) {
             let ending = last.insert(ending?);
             aims.retain(|aim| aim.is_wholly_missed(lander, ending));
             aims.first()?;

@@ -8,11 +8,13 @@ use super::{fixes, nearest};
 use crate::cluster::labels::{Operator, Requirement, Text};
 use crate::cluster::pod_spec::{PodSpec, PodTerm, SpreadConstraint, Unsatisfiable};
 use crate::cluster::pods::Group;
+use crate::cluster::topology::Topology;
 use crate::placement::budget::cost;
 use crate::placement::filters::{inter_pod_affinity, node_affinity};
+use crate::placement::usable::usable_nodes;
 use crate::policy::assessment::Assessor;
 use crate::policy::assessment::aims::counts_outgoing;
-use crate::workloads::Simulation;
+use crate::workloads::{Plan, Simulation};
 
 /// Rules beyond this many are not looked at, and a message lists no more.
 const MOST_RULES: usize = 16;
@@ -187,7 +189,11 @@ impl Linter<'_, '_> {
             self.report(Code::SelectorTooBroad, what, fix, !rule.is_required);
         }
         let key = workload.api().revision_key;
-        if thorough && !matches!(rule.site, Site::AntiAffinity(_)) && counts_outgoing(workload, label_keys) {
+        if thorough
+            && !matches!(rule.site, Site::AntiAffinity(_))
+            && counts_outgoing(workload, label_keys)
+            && !self.always_finds_an_empty_domain(rule)
+        {
             let what = format!(
                 "its {name} on {} counts the outgoing revision, so the spread can drift with each rollout",
                 rule.key
@@ -197,12 +203,22 @@ impl Linter<'_, '_> {
         }
     }
 
-    fn owner_of<'g>(&'g self, group: &'g Group) -> (&'static str, &'g str) {
+    /// Then a rule that asks only for that is met whatever it counts.
+    fn always_finds_an_empty_domain(&self, rule: &PodRule) -> bool {
+        let Plan { replicas, strategy, .. } = self.assessor.plan();
+        let nodes = self.simulation.question.nodes;
+        let domains =
+            |topology: &Topology| topology.domains_meeting(&usable_nodes(nodes, self.simulation.pod())) as u64;
+        matches!(rule.site, Site::PreferredAntiAffinity(_))
+            && nodes.topology(rule.key).map_or(0, domains) >= u64::from(replicas) + u64::from(strategy.surge(replicas))
+    }
+
+    fn owner_of(&self, group: &Group) -> (&'static str, Text) {
         let pods = &self.assessor.context.cluster.pods;
         match &group.owner.workload {
-            Some(id) => (id.kind.name(), &id.name),
-            None if !group.owner.name.is_empty() => ("the pods of", &group.owner.name),
-            None => ("Pod", group.members.iter().map(|member| pods.name_of(member).as_str()).min().unwrap_or_default()),
+            Some(id) => (id.kind.name(), id.name.clone()),
+            None if !group.owner.name.is_empty() => ("the pods of", group.owner.name.clone()),
+            None => ("Pod", group.members.iter().map(|member| pods.name_of(member)).min().unwrap_or_default()),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Findings and their fixes. Every sentence about a workload that a user reads is made in here.
 
+pub mod budgets;
 pub mod edit;
 pub mod finding;
 mod fixes;

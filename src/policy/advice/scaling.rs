@@ -1,41 +1,54 @@
-//! A workload at the most replicas that its HorizontalPodAutoscaler allows.
+//! A workload at the replica counts that its HorizontalPodAutoscaler or ScaledObject allows.
 
-use super::finding::{Code, Finding, Fix};
+use super::finding::{Finding, Fix};
 use super::judgement::Judgement;
-use crate::cluster::labels::Text;
-use crate::cluster::limits::PodAutoscaler;
+use super::wording::autoscalers as wording;
 use crate::cluster::workload::Workload;
+use crate::placement::budget::Budget;
 use crate::policy::Context;
-use crate::policy::assessment::autoscalers::autoscalers_of;
+use crate::policy::assessment::autoscalers::{Autoscaler, AutoscalerName, autoscalers_of};
+use crate::policy::assessment::replica_range::{Stretch, troubled_stretches};
 use crate::policy::assessment::{Assessor, GrowthCell};
 use crate::workloads::Plan;
-use crate::workloads::strategy_search::least_that_works;
 
 pub fn findings(context: Context, workload: &Workload) -> Vec<Finding> {
     let autoscalers = autoscalers_of(context.cluster, workload);
-    autoscalers.filter_map(|(name, autoscaler)| at_its_largest(context, workload, name, autoscaler)).collect()
+    autoscalers.filter_map(|(name, autoscaler)| over_its_range(context, workload, name, autoscaler)).collect()
 }
 
-pub fn at_its_largest(
+pub fn over_its_range(
     context: Context,
     workload: &Workload,
-    name: &Text,
-    autoscaler: &PodAutoscaler,
+    name: AutoscalerName,
+    autoscaler: Autoscaler,
 ) -> Option<Finding> {
     let (least, most) = autoscaler.range();
-    let largest = Workload { replicas: most, paused: false, ..workload.clone() };
-    let growth = GrowthCell::default();
+    let at = |replicas| Workload { replicas, paused: false, ..workload.clone() };
+    let (largest, growth) = (at(most), GrowthCell::default());
     let assessor = Assessor::new(context, &largest, None, &growth);
-    let judgement = Judgement::of(&assessor);
-    let plan = judgement.stall().filter(|stall| stall.certain)?.plan;
-    let why = judgement.finding?;
-    let safe = least_that_works(1, most - least, |fewer| {
-        assessor.forecast(Plan { replicas: most - fewer, ..plan }).all_complete().then_some(most - fewer)
-    });
-    let lead = format!("At the {most} replicas that HorizontalPodAutoscaler {name} allows:");
-    Some(Finding {
-        summary: format!("{lead} {}", why.summary),
-        fixes: safe.map(|safe| Fix::elsewhere(format!("set maxReplicas: {safe}"))).into_iter().collect(),
-        ..Finding::new(Code::HpaExceedsRoom, format!("{lead} {}", why.message))
-    })
+    let at_most = assessor.forecast(assessor.plan());
+    let stretches = troubled_stretches(&assessor, least, &at_most);
+    let Some(&Stretch { last: worst, .. }) = stretches.iter().max_by_key(|stretch| stretch.trouble) else {
+        return wording::not_judged(workload, name, most, &at_most).filter(|_| most != workload.replicas);
+    };
+    let why = match worst == most {
+        true => Judgement::of(&assessor),
+        false => Judgement::of(&Assessor::new(context, &at(worst), None, &GrowthCell::default())),
+    };
+    let why = why.finding.filter(|_| why.diagnosis.is_some());
+    let fixes = context.budget.limited(Budget::FIXES, || narrower_ranges(&assessor, autoscaler, &stretches));
+    Some(Finding { fixes, ..wording::exceeds_room(workload, name, autoscaler, &stretches, worst, why) })
+}
+
+/// Each leaves out every troubled count.
+fn narrower_ranges(assessor: &Assessor, autoscaler: Autoscaler, stretches: &[Stretch]) -> Vec<Fix> {
+    let (least, most) = autoscaler.range();
+    let works = |&replicas: &u32| {
+        (least..=most).contains(&replicas) && assessor.forecast(Plan { replicas, ..assessor.plan() }).all_complete()
+    };
+    let below = stretches.first().map(|lowest| lowest.first - 1).filter(works);
+    let above = stretches.last().and_then(|highest| highest.last.checked_add(1)).filter(|it| works(it) && works(&most));
+    let [minimum, maximum] = wording::range_fields(autoscaler);
+    let set = |(field, replicas): (&str, Option<u32>)| Some(Fix::elsewhere(format!("set {field}: {}", replicas?)));
+    [(maximum, below), (minimum, above)].into_iter().filter_map(set).collect()
 }

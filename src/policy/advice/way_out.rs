@@ -6,7 +6,7 @@ use super::finding::Fix;
 use crate::cluster::labels::Text;
 use crate::cluster::manager::{Manager, Tool};
 use crate::cluster::meta::MODE_KEY;
-use crate::cluster::workload::Workload;
+use crate::cluster::workload::{Workload, WorkloadKind};
 
 /// "Helm release shop manages it", and where its source is.
 fn describe(manager: &Manager) -> (String, &'static str) {
@@ -41,6 +41,11 @@ pub enum Remedy {
 pub fn remedy(workload: &Workload, fixes: &[Fix]) -> Option<Remedy> {
     let mut patches = fixes.iter().filter_map(|fix| fix.patch.as_ref()).peekable();
     let first = *patches.peek()?;
+    if workload.id.kind == WorkloadKind::Job && workload.manager.is_none() {
+        return Some(Remedy::AtTheSource(
+            "A Job's template cannot be changed, so delete it and create it anew.".into(),
+        ));
+    }
     let Some(manager) = &workload.manager else { return Some(Remedy::Command(kubectl_patch(workload, first))) };
     let strategy = format!("/spec/{}", workload.api().strategy_field);
     let sets_the_strategy = |operation: &PatchOperation| operation.path().as_str() == strategy;

@@ -222,27 +222,31 @@ impl Aim {
 
     /// Whether an apply puts every replica in one domain, or none on the preferred nodes, though the nodes allow better.
     pub fn is_wholly_missed(&self, lander: &Lander, ending: &Ending) -> bool {
+        if ending.picks.count == 0 || self.is_partly_met(lander, &ending.nodes) {
+            return false;
+        }
+        let Some(even) = &self.even else { return upset_of(self, ending).is_some() };
+        let topology = lander.simulation.question.nodes.topology(&even.key).filter(|_| !lander.is_held_by_volumes());
+        topology
+            .and_then(|topology| lander.evenest(topology))
+            .is_some_and(|evenest| self.is_partly_met(lander, &evenest))
+    }
+
+    /// Whether pods on these nodes keep it from being wholly missed, wherever the rest go.
+    pub fn is_partly_met(&self, lander: &Lander, pods: &[NodeId]) -> bool {
         let nodes = lander.simulation.question.nodes;
         match &self.even {
-            _ if ending.picks.count == 0 => false,
-            Some(even) => nodes.topology(&even.key).is_some_and(|topology| {
-                let are_together = |pods: &[NodeId]| {
-                    pods.iter().all(|&node| {
-                        topology.domain_of(node).is_some_and(|domain| Some(domain) == topology.domain_of(pods[0]))
-                    })
-                };
-                even.is_soft
-                    && are_together(&ending.nodes)
-                    && !lander.is_held_by_volumes()
-                    && lander.evenest(topology).is_some_and(|evenest| !are_together(&evenest))
+            Some(even) => nodes.topology(&even.key).filter(|_| even.is_soft).is_none_or(|topology| {
+                let is_beside_the_first =
+                    |node| topology.domain_of(node).is_some_and(|domain| Some(domain) == topology.domain_of(pods[0]));
+                !pods.iter().copied().all(is_beside_the_first)
             }),
             None if self.preference == Preference::Nodes => {
                 let terms = lander.simulation.pod().spec.preferred_nodes().iter();
                 let mut preferred = terms.map(|term| node_affinity::matching(nodes, &term.preference));
-                upset_of(self, ending).is_some()
-                    && preferred.all(|preferred| ending.nodes.iter().all(|&node| !preferred.contains(node as usize)))
+                preferred.any(|preferred| pods.iter().any(|&node| preferred.contains(node as usize)))
             }
-            None => false,
+            None => true,
         }
     }
 }

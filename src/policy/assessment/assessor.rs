@@ -1,28 +1,39 @@
 //! Asks the engine about one workload, with the autoscaler's help where there is one.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
+use crate::cluster::additions::Additions;
 use crate::cluster::nodes::Nodes;
 use crate::cluster::strategy::Strategy;
 use crate::cluster::workload::Workload;
 use crate::placement::budget::Budget;
 use crate::placement::constraints::Assumptions;
+use crate::placement::pod_admission::learned;
 use crate::policy::Context;
 use crate::policy::settings::Settings;
-use crate::workloads::growth::Growth;
+use crate::workloads::growth::{Growth, Need};
 use crate::workloads::landing::{Lander, with_lander};
 use crate::workloads::strategy_search::StrategyLimits;
 use crate::workloads::{
     Controller, Forecast, Note, Plan, Question, Simulation, Simulator, Unmodelled, Verdict, controller_of,
 };
 
-/// Holds the nodes that may come, which an [`Assessor`] works out and then borrows.
+/// Holds what an [`Assessor`] works out and then borrows.
 #[derive(Default)]
-pub struct GrowthCell(OnceCell<Growth>);
+pub struct GrowthCell {
+    growth: OnceCell<Growth>,
+    /// The workload and the stored one, with the templates that their controller really uses.
+    real: [OnceCell<Option<Workload>>; 2],
+    /// The workload with what admission adds to its pods.
+    admitted: OnceCell<Option<(Workload, Additions)>>,
+}
 
 pub struct Assessor<'a> {
     pub context: Context<'a>,
-    /// On the nodes that exist.
+    /// As it was submitted.
+    written: Question<'a>,
+    /// On the nodes that exist, with the pods that will really be made.
     pub today: Simulator<'a>,
     growth: &'a GrowthCell,
     grown: OnceCell<Option<Simulator<'a>>>,
@@ -41,16 +52,45 @@ impl<'a> Assessor<'a> {
     }
 
     fn asking(context: Context<'a>, question: Question<'a>, growth: &'a GrowthCell) -> Self {
-        let today = Simulator::new(question, Assumptions::default());
-        Self { context, today, growth, grown: OnceCell::new(), lifted: OnceCell::new() }
+        let real = |index: usize, workload: &'a Workload| {
+            let real = growth.real[index]
+                .get_or_init(|| controller_of(workload).with_real_template(context.cluster, workload));
+            real.as_ref().unwrap_or(workload)
+        };
+        let workload = real(0, question.workload);
+        let admitted = growth.admitted.get_or_init(|| {
+            let additions = learned::additions(context.cluster, workload)?;
+            let mut admitted = workload.clone();
+            additions.apply_to(&mut Arc::make_mut(&mut admitted.template).spec);
+            Some((admitted, additions))
+        });
+        let workload = admitted.as_ref().map_or(workload, |(admitted, _)| admitted);
+        let previous = question.previous.map(|previous| real(1, previous));
+        let today = Simulator::new(Question { workload, previous, ..question }, Assumptions::default());
+        Self { context, written: question, today, growth, grown: OnceCell::new(), lifted: OnceCell::new() }
     }
 
     pub fn workload(&self) -> &'a Workload {
-        self.today.question.workload
+        self.written.workload
     }
 
     pub fn previous(&self) -> Option<&'a Workload> {
-        self.today.question.previous
+        self.written.previous
+    }
+
+    /// What admission is taken to add to its pods.
+    pub fn additions(&self) -> Option<&'a Additions> {
+        self.growth.admitted.get()?.as_ref().map(|(_, additions)| additions)
+    }
+
+    /// Asks about pods that are just as their template says. `None` if they are taken to be so anyway.
+    pub fn without_additions<T>(&self, ask: impl FnOnce(&Assessor) -> T) -> Option<T> {
+        self.additions()?;
+        Some(ask(&Assessor::asking(
+            self.context,
+            self.written,
+            &GrowthCell { admitted: None.into(), ..GrowthCell::default() },
+        )))
     }
 
     pub fn controller(&self) -> &'static dyn Controller {
@@ -69,12 +109,12 @@ impl<'a> Assessor<'a> {
 
     /// For another version of the workload.
     pub fn forecast_for(&self, workload: &Workload, previous: Option<&Workload>) -> Forecast {
-        Assessor::asking(self.context, Question { workload, previous, ..self.today.question }, &GrowthCell::default())
+        Assessor::asking(self.context, Question { workload, previous, ..self.written }, &GrowthCell::default())
             .forecast(Plan::of(workload))
     }
 
     pub fn forecast_on(&self, nodes: &Nodes, plan: Plan) -> Forecast {
-        Assessor::asking(self.context, Question { nodes, ..self.today.question }, &GrowthCell::default()).forecast(plan)
+        Assessor::asking(self.context, Question { nodes, ..self.written }, &GrowthCell::default()).forecast(plan)
     }
 
     pub fn with_growth(&self, plan: Plan, today: Forecast) -> Forecast {
@@ -88,15 +128,17 @@ impl<'a> Assessor<'a> {
         grown
     }
 
-    fn growth(&self) -> &'a Growth {
-        self.growth.0.get_or_init(|| {
-            let Question { cluster, nodes, workload, .. } = self.today.question;
+    pub fn growth(&self) -> &'a Growth {
+        self.growth.growth.get_or_init(|| {
+            let Question { cluster, nodes, workload, budget, .. } = self.today.question;
             let Settings { elastic, autoscaler_namespaces, .. } = self.context.settings;
             // A workload with a pod on each node gets one more to place with a new node, which helps none of the others.
             let pod = self.today.simulation().filter(|_| workload.api().has_replicas).map(Simulation::pod);
-            let most_pods = workload.replicas as usize + 1;
-            pod.map(|pod| Growth::new(cluster, nodes, *elastic, autoscaler_namespaces, pod, most_pods))
-                .unwrap_or_default()
+            let most_pods =
+                (self.controller().peak(workload, self.plan()) as usize).max(workload.replicas as usize + 1);
+            let (namespace, has_own_volumes) = (&*workload.namespace, !workload.claim_templates().is_empty());
+            let need = pod.map(|pod| Need { cluster, nodes, namespace, pod, most_pods, has_own_volumes, budget });
+            need.map(|need| Growth::new(need, *elastic, autoscaler_namespaces)).unwrap_or_default()
         })
     }
 
@@ -117,8 +159,7 @@ impl<'a> Assessor<'a> {
 
     /// The same with every passing obstacle out of the way.
     pub fn lifted(&self) -> &Simulator<'a> {
-        self.lifted
-            .get_or_init(|| self.deciding().assuming(Assumptions::LIFTED.roomy(self.deciding().assumptions.roomy)))
+        self.lifted.get_or_init(|| self.growth().recovered().simulator(self.today.question, Assumptions::LIFTED))
     }
 
     /// Lends a lander on today's nodes. `None` where the scheduler's picks cannot be forecast.

@@ -24,6 +24,9 @@ impl Causes {
         if matches!(stall.forecast.note, Some(Note::SingleNodeVolume(_))) {
             return only(Rule::Volume);
         }
+        if matches!(stall.forecast.note, Some(Note::ClaimQuota(_) | Note::WaitingPod(_))) {
+            return Self::default();
+        }
         let real = assessor.deciding();
         let Some(simulation) = real.after_preemption() else { return Self::default() };
         let stalls_assuming = |assumptions: Assumptions| {
@@ -62,6 +65,12 @@ fn suspects(assessor: &Assessor, simulation: &Simulation, stall: &Stall) -> Vec<
         (Rule::Affinity, !spec.required_affinity().is_empty()),
         (Rule::Resources, true),
         (Rule::Quota, !simulation.model.quota.is_empty()),
+        (
+            Rule::Storage,
+            !spec.volumes.claims.is_empty()
+                || !spec.volumes.ephemeral.is_empty()
+                || !simulation.model.context.claim_templates.is_empty(),
+        ),
         (Rule::OrdinalVolumes, !assessor.controller().pinned_ordinals(simulation, stall.plan).is_empty()),
         (Rule::OutdatedPod, !simulation.outdated_pending_ordinals().is_empty()),
     ];

@@ -17,7 +17,7 @@ pub enum Doubt {
     AutoProvisioning,
     DefaultToleration(Text),
     FargateProfile,
-    ScaledDown { autoscaler: Text, replicas: u32 },
+    ScaledDown { autoscaler: String, replicas: u32 },
 }
 
 impl Doubt {
@@ -47,7 +47,7 @@ impl Doubt {
                 .forecast(Plan { replicas, ..plan })
                 .of(phase)
                 .is_some_and(|verdict| verdict != Verdict::Stalls);
-            cures.then(|| Self::ScaledDown { autoscaler: autoscaler.clone(), replicas })
+            cures.then(|| Self::ScaledDown { autoscaler: autoscaler.to_string(), replicas })
         };
         let undecoded_node = cluster.gaps.undecoded_node().cloned().map(Self::UndecodedNode);
         undecoded_node

@@ -23,10 +23,24 @@ impl Evicted {
         format!("{}/{}", self.namespace, self.name)
     }
 
-    fn is_under(&self, budget: &DisruptionBudget) -> bool {
+    /// Its workload, or else its controller.
+    pub fn owner_path(&self) -> String {
+        let owner = &self.pod.owner;
+        format!("{}/{}", self.namespace, owner.workload.as_ref().map_or(&owner.name, |workload| &workload.name))
+    }
+
+    pub fn is_under(&self, budget: &DisruptionBudget) -> bool {
         self.pod.has_started
             && budget.selector.as_ref().is_some_and(|selector| selector.matches(&self.pod.shape.labels))
     }
+}
+
+/// Why an evicted pod gets no successor.
+pub enum NotCreated {
+    /// Kubernetes reports that its workload's pods are refused.
+    Refused,
+    OutOfTurn,
+    OverQuota(Text),
 }
 
 /// Why a budget would refuse an eviction for ever.
@@ -48,6 +62,15 @@ pub enum Block {
         allowed: usize,
         lost: usize,
     },
+    /// It depends on the order of the evictions.
+    MayRunOut {
+        allowed: usize,
+    },
+    /// Even with every pod healthy.
+    WantsAll {
+        written: String,
+        pods: u32,
+    },
 }
 
 /// A budget's status before the drain, as its controller works it out.
@@ -66,11 +89,7 @@ impl BudgetStatus {
             budget.selector.iter().flat_map(|selector| cluster.pods.matching(namespace, selector)).collect();
         let healthy = groups.iter().flat_map(|group| &group.members).filter(|pod| pod.state == PodState::Ready).count();
         let expected = expected_pods(cluster, namespace, &groups, budget);
-        let desired_healthy = match (budget.min_available, budget.max_unavailable) {
-            (Some(least), _) => least.rounded_up(expected),
-            (None, Some(most)) => expected.saturating_sub(most.rounded_up(expected)),
-            (None, None) => 0,
-        };
+        let desired_healthy = desired_healthy(budget, expected);
         let asks_the_controllers = !matches!(budget.min_available, Some(Amount::Count(_)));
         let unscalable = groups.iter().filter(|group| group.owner.lacks_scale).map(|group| &group.owner.name).min();
         let fault = match (&budget.sync_failure, unscalable) {
@@ -90,16 +109,26 @@ impl BudgetStatus {
     /// Why it would hold up the eviction of these pods, which are sorted. The `stranded` ones never come back.
     pub fn blocks(&self, cluster: &Cluster, evicted: &[Evicted], stranded: &BTreeSet<String>) -> Option<Block> {
         let budget = cluster.disruption_budgets.get(&self.namespace, &self.name)?;
-        let first = evicted.partition_point(|pod| pod.namespace < self.namespace);
-        let in_namespace = evicted[first..].iter().take_while(|pod| pod.namespace == self.namespace);
-        let covered: Vec<_> = in_namespace.filter(|pod| pod.is_under(budget)).collect();
+        let in_namespace = &evicted[evicted.partition_point(|pod| pod.namespace < self.namespace)..];
+        let in_namespace = &in_namespace[..in_namespace.partition_point(|pod| pod.namespace == self.namespace)];
+        let covered: Vec<_> = in_namespace.iter().filter(|pod| pod.is_under(budget)).collect();
         let mut others = cluster.disruption_budgets.within(&self.namespace).filter(|(other, _)| **other != self.name);
         if let Some((other, _)) = others.find(|(_, other)| covered.iter().any(|pod| pod.is_under(other))) {
             return Some(Block::SharesAPod { with: other.clone() });
         }
 
+        self.refuses(budget, in_namespace, stranded)
+    }
+
+    /// The same for pods of its namespace, as if it were the only budget.
+    pub fn refuses(
+        &self,
+        budget: &DisruptionBudget,
+        evicted: &[Evicted],
+        stranded: &BTreeSet<String>,
+    ) -> Option<Block> {
         let (ready, unready): (Vec<&Evicted>, Vec<_>) =
-            covered.iter().partition(|evicted| evicted.pod.state == PodState::Ready);
+            evicted.iter().filter(|pod| pod.is_under(budget)).partition(|evicted| evicted.pod.state == PodState::Ready);
         let is_met = self.fault.is_none() && self.healthy >= self.desired_healthy && self.desired_healthy > 0;
         let held_unready = unready.first().filter(|_| !budget.always_evicts_unready && !is_met);
         let allowed = self.healthy.saturating_sub(self.desired_healthy) as usize;
@@ -115,9 +144,28 @@ impl BudgetStatus {
                 Some(Block::HoldsUnready { pod: unready.name.clone() })
             }
             _ if allowed == 0 => Some(Block::AllowsNone),
-            _ => (lost > allowed).then_some(Block::AllowsTooFew { allowed, lost }),
+            _ if lost > allowed => Some(Block::AllowsTooFew { allowed, lost }),
+            _ => (lost == allowed && ready.len() > lost).then_some(Block::MayRunOut { allowed }),
         }
     }
+}
+
+fn desired_healthy(budget: &DisruptionBudget, expected: u32) -> u32 {
+    match (budget.min_available, budget.max_unavailable) {
+        (Some(least), _) => least.rounded_up(expected),
+        (None, Some(most)) => expected.saturating_sub(most.rounded_up(expected)),
+        (None, None) => 0,
+    }
+}
+
+/// Why the budget would allow no eviction even if it had so many pods, all healthy.
+pub fn never_allows(budget: &DisruptionBudget, pods: u32) -> Option<Block> {
+    let written = match (budget.min_available, budget.max_unavailable) {
+        (Some(least), _) => format!("minAvailable: {least}"),
+        (None, Some(most)) => format!("maxUnavailable: {most}"),
+        (None, None) => return Some(Block::NoThreshold),
+    };
+    (desired_healthy(budget, pods) >= pods).then_some(Block::WantsAll { written, pods })
 }
 
 /// The sum of the replicas of the pods' controllers. For one that we do not read, its pods or the status stand in.

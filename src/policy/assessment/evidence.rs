@@ -16,7 +16,7 @@ pub enum Evidence<'a> {
         wanted: u32,
     },
     Unschedulable {
-        pod: &'a Text,
+        pod: Text,
         why: &'a Quote,
     },
     Overdue(&'a Quote),
@@ -27,9 +27,14 @@ impl<'a> Evidence<'a> {
     pub fn against(assessor: &Assessor<'a>, stalls: bool) -> Option<Self> {
         let cluster = assessor.context.cluster;
         let workload = assessor.workload();
-        let awaits_a_node = |why: &Quote| !stalls && is_about_nodes(why) && assessor.can_grow();
-        let unschedulable = unschedulable_pods(cluster, workload).filter(|(_, why)| !awaits_a_node(why));
-        let pending = unschedulable.min_by_key(|(pod, _)| *pod).map(|(pod, why)| Self::Unschedulable { pod, why });
+        let awaits_a_node = |why: &Quote| !stalls && is_about_nodes(why) && assessor.growth().is_coming();
+        // A Job's pods take turns, with each other and with other Jobs'.
+        let takes_turns =
+            workload.api().runs_once && !stalls && cluster.pods.of_jobs().any(|it| it.seats().next().is_some());
+        let unschedulable =
+            unschedulable_pods(cluster, workload).filter(|(_, why)| !takes_turns && !awaits_a_node(why));
+        let pending =
+            unschedulable.min_by_key(|(pod, _)| pod.clone()).map(|(pod, why)| Self::Unschedulable { pod, why });
         match workload.distress.as_deref() {
             Some(Distress::ReplicaFailure(why)) => Some(Self::PodsRefused(why)),
             Some(Distress::ProgressDeadlineExceeded(what)) => pending.or(Some(Self::Overdue(what))),
@@ -41,6 +46,7 @@ impl<'a> Evidence<'a> {
                     last_refusal(cluster, workload).map_or(Self::PodsMissing { existing, wanted }, Self::PodsRefused);
                 pending.or((pods < wanted as usize).then_some(missing))
             }
+            Some(Distress::BetweenPods) => pending.or(last_refusal(cluster, workload).map(Self::PodsRefused)),
             None => pending,
         }
     }
@@ -59,18 +65,15 @@ impl<'a> Evidence<'a> {
 pub fn cannot_create_pods(cluster: &Cluster, workload: &Workload) -> bool {
     match workload.distress.as_deref() {
         Some(Distress::ReplicaFailure(_)) => true,
-        Some(Distress::PodsMissing { .. }) => last_refusal(cluster, workload).is_some(),
+        Some(Distress::PodsMissing { .. } | Distress::BetweenPods) => last_refusal(cluster, workload).is_some(),
         Some(Distress::ProgressDeadlineExceeded(_)) | None => false,
     }
 }
 
-pub fn unschedulable_pods<'a>(
-    cluster: &'a Cluster,
-    workload: &'a Workload,
-) -> impl Iterator<Item = (&'a Text, &'a Quote)> {
+pub fn unschedulable_pods<'a>(cluster: &'a Cluster, workload: &'a Workload) -> impl Iterator<Item = (Text, &'a Quote)> {
     let pods = cluster.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| &group.members);
     let unbound = pods.filter(|pod| pod.state == PodState::Unbound).map(|pod| cluster.pods.name_of(pod));
-    unbound.filter_map(|name| Some((name, cluster.unschedulable.get(&workload.namespace, name)?)))
+    unbound.filter_map(|name| cluster.unschedulable.get(&workload.namespace, &name).map(|why| (name, why)))
 }
 
 /// A refusal that comes before any node is looked at, as for an unbound claim, counts none by reason.

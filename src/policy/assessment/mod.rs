@@ -9,6 +9,7 @@ mod doubt;
 pub mod eviction;
 pub mod evidence;
 pub mod piles;
+pub mod replica_range;
 mod stall;
 pub mod wishes;
 

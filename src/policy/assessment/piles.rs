@@ -106,8 +106,9 @@ impl<'a> Pile<'a> {
             seated.filter(|&(node, ..)| self.topology.domain_of(node) == Some(self.fullest)).collect();
         pods.sort_unstable();
         let by_depth = pods.chunk_by(|a, b| a.0 == b.0).flat_map(|together| together.iter().enumerate());
-        let mut ranked: Vec<_> =
-            by_depth.map(|(depth, &(node, name, is_ready))| (is_ready, std::cmp::Reverse(depth), node, name)).collect();
+        let mut ranked: Vec<_> = by_depth
+            .map(|(depth, &(node, ref name, is_ready))| (is_ready, std::cmp::Reverse(depth), node, name))
+            .collect();
         ranked.sort_unstable();
         ranked.into_iter().map(|(.., node, name)| (node, name.clone())).collect()
     }

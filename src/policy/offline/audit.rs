@@ -1,5 +1,10 @@
 //! The same judgement on what already runs.
 
+use std::panic::resume_unwind;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
 use serde::Serialize;
 
 use super::landing::Landing;
@@ -7,9 +12,10 @@ use super::piles::piled_up;
 use super::report::{Report, examine};
 use crate::cluster::Cluster;
 use crate::cluster::labels::Text;
-use crate::cluster::workload::Workload;
+use crate::cluster::workload::{Workload, WorkloadKind};
 use crate::placement::budget::Budget;
 use crate::policy::Context;
+use crate::policy::advice::budgets;
 use crate::policy::advice::finding::{Action, Code, Finding};
 use crate::policy::advice::way_out::{self, Remedy};
 use crate::policy::advice::wording::{notes, running};
@@ -44,6 +50,14 @@ pub struct Audited {
     pub even_out: Vec<String>,
 }
 
+#[derive(Serialize)]
+pub struct BlockingBudget {
+    pub namespace: Text,
+    pub name: Text,
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
 /// With `landing_by`, each entry gets a landing, counted by those labels too.
 pub fn audit(
     cluster: &Cluster,
@@ -52,13 +66,34 @@ pub fn audit(
     landing_by: Option<&[Text]>,
 ) -> Vec<Audited> {
     let chosen = cluster.workloads().filter(|workload| namespace.is_none_or(|name| workload.namespace == name));
-    let mut entries: Vec<_> = chosen
-        .map(|workload| assess_stored(cluster, settings, workload, |assessor| audit_one(assessor, landing_by)))
-        .collect();
+    let (chosen, taken): (Vec<_>, _) = (chosen.collect(), AtomicUsize::new(0));
+    let judge_some = || {
+        let next = std::iter::from_fn(|| chosen.get(taken.fetch_add(1, Relaxed)));
+        next.map(|it| assess_stored(cluster, settings, it, |assessor| audit_one(assessor, landing_by)))
+            .collect::<Vec<_>>()
+    };
+    let mut entries: Vec<_> = thread::scope(|scope| {
+        let helpers: Vec<_> =
+            (1..thread::available_parallelism().map_or(1, usize::from)).map(|_| scope.spawn(judge_some)).collect();
+        let theirs = helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        judge_some().into_iter().chain(theirs).collect()
+    });
     entries.sort_by_cached_key(|Audited { report, severity, .. }| {
         (*severity, report.namespace.clone(), report.name.clone(), report.kind)
     });
     entries
+}
+
+/// The budgets that can never allow an eviction, and that no workload's entry tells of.
+pub fn other_budgets(cluster: &Cluster, namespace: Option<&str>) -> Vec<BlockingBudget> {
+    let chosen = cluster.disruption_budgets.entries().filter(|(held, ..)| namespace.is_none_or(|name| *held == name));
+    let blocking = chosen.filter_map(|(namespace, name, budget)| {
+        let finding = budgets::over_other_pods(cluster, namespace, name, budget)?;
+        Some(BlockingBudget { namespace: namespace.clone(), name: name.clone(), finding })
+    });
+    let mut blocking: Vec<_> = blocking.collect();
+    blocking.sort_by_key(|budget| (budget.namespace.clone(), budget.name.clone()));
+    blocking
 }
 
 /// Asks about a workload as it is stored, on a budget of its own.
@@ -87,6 +122,7 @@ fn audit_one(assessor: &Assessor, landing_by: Option<&[Text]>) -> Audited {
     match &evidence {
         Some(evidence) => weigh(evidence, workload, stalls_now, &mut report),
         None if report.findings.is_empty()
+            && !workload.api().runs_once
             && unschedulable_pods(assessor.context.cluster, workload).next().is_some() =>
         {
             report.findings.push(notes::needs_new_nodes(workload));
@@ -95,21 +131,25 @@ fn audit_one(assessor: &Assessor, landing_by: Option<&[Text]>) -> Audited {
     }
 
     let can_move =
-        judgement.diagnosis.is_none() && evidence.is_none() && workload.api().has_replicas && workload.replicas > 0;
+        judgement.diagnosis.is_none() && evidence.is_none() && workload.api().has_scale() && workload.replicas > 0;
     let spare = (can_move && has_no_spare_node(assessor)).then(|| running::no_spare_node(workload));
     let (pile, even_out) = can_move.then(|| piled_up(assessor)).flatten().unzip();
-    let severity = match judgement.stall() {
+    report.findings.splice(0..0, spare.into_iter().chain(pile));
+    report.waive(workload, assessor.context.settings);
+    let has = |code: Code| report.findings.iter().any(|finding| finding.code == code);
+    let is_told = report.findings.iter().any(|finding| finding.code.is_a_stall());
+    let evidence = evidence.filter(|_| is_told);
+    let severity = match judgement.stall().filter(|_| is_told) {
         _ if evidence.as_ref().is_some_and(Evidence::is_certain) => Severity::StuckNow,
         Some(stall) if !stall.certain => Severity::MayStall,
-        Some(_) if stalls_now && !workload.paused => Severity::StuckNow,
+        Some(_) if stalls_now && !workload.paused && workload.id.kind != WorkloadKind::CronJob => Severity::StuckNow,
         Some(_) => Severity::NextRolloutStalls,
         None if evidence.is_some() => Severity::MayStall,
-        None if spare.is_some() => Severity::NoSpareNode,
-        None if pile.is_some() => Severity::PiledUp,
+        None if has(Code::NoSpareNode) => Severity::NoSpareNode,
+        None if has(Code::ReplicasPiledUp) => Severity::PiledUp,
         None if report.findings.is_empty() => Severity::Healthy,
         None => Severity::Advice,
     };
-    report.findings.splice(0..0, spare.into_iter().chain(pile));
     if report.findings.iter().any(Finding::is_a_concern) {
         report.action = Action::Warn;
     }

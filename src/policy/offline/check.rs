@@ -6,22 +6,32 @@ use super::report::{Report, examine};
 use crate::cluster::Cluster;
 use crate::cluster::labels::Text;
 use crate::cluster::meta::LAST_APPLIED_KEY;
-use crate::cluster::pod_spec::PodTerm;
 use crate::cluster::workload::{Workload, WorkloadKind};
 use crate::placement::budget::Budget;
 use crate::policy::Context;
-use crate::policy::admission::Invalid;
 use crate::policy::admission::mutate::{mutate, with_inherited_spread};
 use crate::policy::admission::submission::Submission;
 use crate::policy::admission::validate::validate;
+use crate::policy::admission::{Invalid, modes};
 use crate::policy::advice::finding::{Action, Code, Finding};
-use crate::policy::advice::wording::{notes, notices};
+use crate::policy::advice::wording::notices;
 use crate::policy::assessment::autoscalers::rescaled;
 use crate::policy::assessment::{Assessor, GrowthCell};
-use crate::policy::settings::Settings;
-use crate::workloads::Verdict;
+use crate::policy::settings::{Mode, Settings};
 
 const RESTARTED_KEY: &str = "kubectl.kubernetes.io/restartedAt";
+
+/// A manifest that has been through both webhooks.
+pub struct Candidate {
+    /// As it was written, with the replicas that its autoscaler gives it.
+    pub workload: Workload,
+    pub previous: Option<Workload>,
+    rescaled: Option<String>,
+    action: Action,
+    /// What the webhooks said.
+    told: Vec<Finding>,
+    patched: Option<Value>,
+}
 
 /// `stored` is the object of the same name in the cluster, and `inspect` sees the workload as it was judged.
 /// Fails for a manifest that the API server would reject.
@@ -34,62 +44,102 @@ pub fn check(
     stored: Option<&Value>,
     inspect: impl FnOnce(&Assessor),
 ) -> Result<Report, Invalid> {
-    let budgets = [(); 3].map(|()| Budget::new(Budget::FULL));
-    let [mutating, validating, examining] =
-        budgets.each_ref().map(|budget| Context { cluster, settings, fresh: true, budget });
-    let stored_json = stored.map(Value::to_string);
-    let decode = |json| Submission::decode(kind, namespace, json, stored_json.as_deref());
-
-    // Decoding first makes sure of the shape that `as_applied` writes into.
-    let written = manifest.to_string();
-    decode(&written)?;
-    let mut object = as_applied(manifest, stored);
-    let submitted_json = object.to_string();
-    let submitted = decode(&submitted_json)?;
-    let mutation = mutate(mutating, &submitted);
-    json_patch::patch(&mut object, &mutation.patch).map_err(|error| error.to_string())?;
-    let final_json = object.to_string();
-    let ruling = validate(validating, &decode(&final_json)?);
-
-    let growth = GrowthCell::default();
-    let mut workload = with_inherited_spread(examining, &submitted).0;
-    let rescaled = rescaled(cluster, &submitted.new.workload);
-    workload.replicas = rescaled.map_or(workload.replicas, |(_, replicas)| replicas);
-    let assessor = Assessor::new(examining, &workload, submitted.previous(), &growth);
-    let (judgement, mut findings) = examine(&assessor);
-    if let Some((autoscaler, replicas)) = rescaled.filter(|_| judgement.diagnosis.is_some()) {
-        findings[0].add_sentence(&notices::rescaled(autoscaler, replicas));
-    }
-    inspect(&assessor);
-    let told = || mutation.notices.iter().chain(&ruling.findings).filter(|finding| !finding.quiet);
-    let action = match () {
-        () if ruling.denial.is_some() => Action::Deny,
-        () if mutation.repaired.is_some() => Action::Patch,
-        () if told().any(Finding::is_a_concern) => Action::Warn,
-        () => Action::Allow,
-    };
-    let is_news = |new: &&Finding| findings.iter().all(|known| known.code != new.code);
-    let news = told().filter(is_news).filter(|finding| action != Action::Deny || finding.code != Code::SpreadInjected);
-    // Their fixes were checked on the repaired object, not on the manifest.
-    let news: Vec<_> = news.map(|finding| Finding { fixes: Vec::new(), ..finding.clone() }).collect();
-    findings.extend(news);
-    let patched = (!mutation.patch.is_empty() && action != Action::Deny).then(|| as_written(object, manifest));
-    Ok(Report { patched, ..Report::new(&workload, &judgement.forecast, action, findings) })
+    let candidate = Candidate::new(cluster, settings, kind, namespace, manifest, stored)?;
+    let mut report = candidate.report(cluster, settings, candidate.previous.as_ref(), inspect);
+    report.waive(&candidate.workload, settings);
+    Ok(report)
 }
 
-/// A workload that must sit beside another of the same input does not stall just because that one is not there yet.
-pub fn excuse_companions(report: &mut Report, workload: &Workload, newcomers: &[Workload]) {
-    let terms = workload.template.spec.required_affinity();
-    let is_companion = |other: &&Workload| {
-        let is_near = |term: &PodTerm| term.names_namespaces() || other.namespace == workload.namespace;
-        other.id != workload.id && terms.iter().all(|term| is_near(term) && term.selects(&other.template.labels))
-    };
-    let awaits_one =
-        !terms.is_empty() && report.findings.first().is_some_and(|finding| finding.code == Code::NoNodeFits);
-    if let Some(companion) = newcomers.iter().find(is_companion).filter(|_| awaits_one) {
-        report.findings[0] = notes::awaits_companion(workload, companion);
-        report.apply = Verdict::Unknown;
-        report.next_rollout = Some(Verdict::Unknown);
+impl Candidate {
+    pub fn new(
+        cluster: &Cluster,
+        settings: &Settings,
+        kind: WorkloadKind,
+        namespace: &Text,
+        manifest: &Value,
+        stored: Option<&Value>,
+    ) -> Result<Self, Invalid> {
+        let budgets = [(); 3].map(|()| Budget::new(Budget::FULL));
+        let [mutating, validating, examining] =
+            budgets.each_ref().map(|budget| Context { cluster, settings, fresh: true, budget });
+        // Decoding first makes sure of the shape that `as_applied` writes into.
+        let written = manifest.to_string();
+        // A hook is deleted and made anew.
+        let is_a_hook = Submission::decode(kind, namespace, &written, None)?.new.workload.hook.is_some();
+        let stored = stored.filter(|_| !is_a_hook);
+        let stored_json = stored.map(Value::to_string);
+        let decode = |json| Submission::decode(kind, namespace, json, stored_json.as_deref());
+        let mut object = as_applied(manifest, stored);
+        let submitted_json = object.to_string();
+        let submitted = decode(&submitted_json)?;
+        let mutation = mutate(mutating, &submitted);
+        json_patch::patch(&mut object, &mutation.patch).map_err(|error| error.to_string())?;
+        let final_json = object.to_string();
+        let ruling = validate(validating, &decode(&final_json)?);
+
+        let mut workload = with_inherited_spread(examining, &submitted).0;
+        let rescaled = rescaled(cluster, &submitted.new.workload);
+        workload.replicas = rescaled.map_or(workload.replicas, |(_, replicas)| replicas);
+        if submitted.old.as_ref().is_some_and(|old| old.has_finished) {
+            workload.replicas = 0;
+        }
+        let action = match () {
+            () if ruling.denial.is_some() => Action::Deny,
+            () if mutation.repaired.is_some() => Action::Patch,
+            () => Action::Allow,
+        };
+        let is_told =
+            |finding: &Finding| !finding.quiet && (action != Action::Deny || finding.code != Code::SpreadInjected);
+        // Their fixes were checked on the repaired object, not on the manifest.
+        let told = mutation.notices.into_iter().chain(ruling.findings).filter(is_told);
+        Ok(Self {
+            workload,
+            previous: submitted.previous().cloned(),
+            rescaled: rescaled.map(|(autoscaler, replicas)| notices::rescaled(autoscaler, replicas)),
+            action,
+            told: told.map(|finding| Finding { fixes: Vec::new(), ..finding }).collect(),
+            patched: (!mutation.patch.is_empty() && action != Action::Deny).then(|| as_written(object, manifest)),
+        })
+    }
+
+    /// The webhooks saw it without its neighbours, so what they said of a stall gives way to the judgement among them.
+    pub fn forget_stalls(&mut self) {
+        self.told.retain(|finding| !finding.code.is_a_stall());
+    }
+
+    /// On a budget of its own. `previous` is its stored object, or `None` to ask as if its old pods were gone.
+    pub fn assess<T>(
+        &self,
+        cluster: &Cluster,
+        settings: &Settings,
+        previous: Option<&Workload>,
+        ask: impl FnOnce(&Assessor) -> T,
+    ) -> T {
+        let context = Context { cluster, settings, fresh: true, budget: &Budget::new(Budget::FULL) };
+        ask(&Assessor::new(context, &self.workload, previous, &GrowthCell::default()))
+    }
+
+    pub fn report(
+        &self,
+        cluster: &Cluster,
+        settings: &Settings,
+        previous: Option<&Workload>,
+        inspect: impl FnOnce(&Assessor),
+    ) -> Report {
+        let (judgement, mut findings, is_heard) = self.assess(cluster, settings, previous, |assessor| {
+            let (judgement, findings) = examine(assessor);
+            inspect(assessor);
+            (judgement, findings, modes::mode(assessor.context, &self.workload) != Mode::Off)
+        });
+        if let Some(sentence) = self.rescaled.as_ref().filter(|_| judgement.diagnosis.is_some()) {
+            findings[0].add_sentence(sentence);
+        }
+        let news = self.told.iter().filter(|new| findings.iter().all(|known| known.code != new.code));
+        findings.extend(news.cloned().collect::<Vec<_>>());
+        let warns = self.told.iter().any(Finding::is_a_concern);
+        let action = self.action.max(if warns { Action::Warn } else { Action::Allow });
+        let report = Report::new(&self.workload, &judgement.forecast, action, findings);
+        Report { patched: self.patched.clone(), is_opted_out: !is_heard, ..report }
     }
 }
 
@@ -102,8 +152,8 @@ fn as_applied(manifest: &Value, stored: Option<&Value>) -> Value {
             object["spec"]["replicas"] = stored["spec"]["replicas"].clone();
         }
         let restarted = &stored["spec"]["template"]["metadata"]["annotations"][RESTARTED_KEY];
-        let annotations = &mut object["spec"]["template"]["metadata"]["annotations"];
         if restarted.is_string()
+            && let annotations = &mut object["spec"]["template"]["metadata"]["annotations"]
             && (annotations.is_null() || annotations.is_object())
             && annotations[RESTARTED_KEY].is_null()
         {

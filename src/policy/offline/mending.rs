@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Report;
+use crate::cluster::manifest::Manifest;
 use crate::cluster::strategy::Strategy;
-use crate::cluster::workload::{Manifest, WorkloadKind};
+use crate::cluster::workload::WorkloadKind;
 use crate::policy::advice::finding::{Code, Finding, Fix};
 
 /// Their patches guess at what the author meant.

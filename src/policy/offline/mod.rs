@@ -2,11 +2,13 @@
 
 pub mod audit;
 pub mod check;
-pub mod drain;
 pub mod landing;
 pub mod mending;
 mod piles;
 pub mod place;
+pub mod rehearsal;
+pub mod release;
 mod report;
+pub mod trouble;
 
 pub use report::Report;

@@ -6,9 +6,11 @@ use serde_json::Value;
 use super::landing::Landing;
 use crate::cluster::labels::Text;
 use crate::cluster::workload::{Workload, WorkloadKind};
+use crate::policy::admission::waivers::is_waived;
 use crate::policy::advice::finding::{Action, Finding};
-use crate::policy::advice::{Judgement, landing, lint, scaling};
+use crate::policy::advice::{Judgement, budgets, landing, lint, scaling};
 use crate::policy::assessment::Assessor;
+use crate::policy::settings::Settings;
 use crate::workloads::{Forecast, Verdict};
 
 #[derive(Debug, Serialize)]
@@ -21,6 +23,11 @@ pub struct Report {
     pub next_rollout: Option<Verdict>,
     pub action: Action,
     pub findings: Vec<Finding>,
+    /// The findings that an annotation or a flag accepts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waived: Vec<Finding>,
+    #[serde(skip)]
+    pub is_opted_out: bool,
     pub patched: Option<Value>,
     /// Left out unless it was asked for, and null where there is no forecast.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,13 +50,33 @@ impl Report {
             next_rollout: forecast.next_rollout,
             action,
             findings,
+            waived: Vec::new(),
+            is_opted_out: false,
             patched: None,
             landing: None,
         }
     }
 
+    pub fn waive(&mut self, workload: &Workload, settings: &Settings) {
+        let is_waived = |finding: &mut Finding| {
+            is_waived(workload, finding.code)
+                || settings.waivers.iter().any(|waiver| waiver.covers(workload, finding.code.name()))
+        };
+        self.waived.extend(self.findings.extract_if(.., is_waived));
+        if self.action == Action::Warn && !self.waived.is_empty() && !self.findings.iter().any(Finding::is_a_concern) {
+            self.action = Action::Allow;
+        }
+    }
+
+    /// Whether a verdict is this one, unless the stall is waived. What the webhook would deny cannot be.
+    pub fn has(&self, verdict: Verdict) -> bool {
+        let is_told = |findings: &[Finding]| findings.iter().any(|finding| finding.code.is_a_stall());
+        let is_accepted = is_told(&self.waived) && !is_told(&self.findings) && self.action != Action::Deny;
+        (self.apply == verdict || self.next_rollout == Some(verdict)) && !is_accepted
+    }
+
     pub fn stalls(&self) -> bool {
-        self.apply == Verdict::Stalls || self.next_rollout == Some(Verdict::Stalls)
+        self.has(Verdict::Stalls)
     }
 }
 
@@ -61,5 +88,11 @@ pub fn examine(assessor: &Assessor) -> (Judgement, Vec<Finding>) {
         findings.extend(scaling::findings(assessor.context, assessor.workload()));
         findings.extend(landing::findings(assessor));
     }
+    findings.extend(budgets::over_workload(assessor.context.cluster, assessor.today.question.workload));
+    let holder = assessor.workload().api().template_holder;
+    findings
+        .iter_mut()
+        .filter(|_| !holder.is_empty())
+        .for_each(|finding| finding.at = format!("{holder}{}", finding.at).into());
     (judgement, findings)
 }

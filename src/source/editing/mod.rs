@@ -5,7 +5,7 @@ mod field_order;
 mod files;
 mod layout;
 mod lines;
-mod sections;
+pub(super) mod sections;
 mod splicing;
 mod style;
 mod verified;

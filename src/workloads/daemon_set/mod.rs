@@ -15,6 +15,7 @@ use super::unmodelled;
 use crate::cluster::pod_shape::PodShape;
 use crate::cluster::strategy::{Amount, Strategy, StrategyType};
 use crate::cluster::topology::NodeSet;
+use crate::cluster::workload::Workload;
 use crate::placement::budget::OverBudget;
 use node_by_node::NodeByNode;
 
@@ -40,7 +41,7 @@ impl Controller for DaemonSet {
             StrategyType::RollingUpdate if !strategy.max_surge.is_zero() && !strategy.max_unavailable.is_zero() => {
                 Err(InvalidStrategy::BothSurgeAndUnavailable)
             }
-            StrategyType::RollingUpdate | StrategyType::OnDelete => Ok(()),
+            StrategyType::RollingUpdate | StrategyType::OnDelete | StrategyType::Unknown => Ok(()),
         }
     }
 
@@ -72,7 +73,7 @@ impl Controller for DaemonSet {
         Ok(NodeByNode::new(simulation, plan)?.can_replace_all_that_serve())
     }
 
-    fn surge_wait(&self, plan: Plan) -> Option<SurgeWait> {
+    fn surge_wait(&self, _: &Workload, plan: Plan) -> Option<SurgeWait> {
         (plan.strategy.is_rolling() && !plan.strategy.max_surge.is_zero()).then_some(SurgeWait::BesideEach)
     }
 

@@ -3,6 +3,7 @@
 //! With R replicas, of which U may be unavailable, a rollout rests only when old + new pods on nodes ≤ R − U, or when
 //! no old pod is left. So it completes if that many pods cannot block the next, and stalls if R do not fit.
 
+use super::gates::Gate;
 use super::scaling::sizes;
 use crate::placement::budget::OverBudget;
 use crate::placement::constraints::PodTypeSet;
@@ -14,6 +15,7 @@ use crate::workloads::simulation::Simulation;
 pub struct Counts<'s, 'a> {
     simulation: &'s Simulation<'a>,
     plan: Plan,
+    gates: &'s [Gate],
     replicas: u64,
     unavailable: u64,
     /// Pods of the submitted template that are on nodes already, and their types.
@@ -29,7 +31,7 @@ pub struct Counts<'s, 'a> {
 }
 
 impl<'s, 'a> Counts<'s, 'a> {
-    pub fn new(simulation: &'s Simulation<'a>, plan: Plan) -> Self {
+    pub fn new(simulation: &'s Simulation<'a>, plan: Plan, gates: &'s [Gate]) -> Self {
         let revisions = &simulation.revisions;
         let sizes = sizes(revisions, plan);
         // Recreate waits until the old pods are gone, so they never meet the new.
@@ -39,6 +41,7 @@ impl<'s, 'a> Counts<'s, 'a> {
         Self {
             simulation,
             plan,
+            gates,
             replicas: plan.replicas.into(),
             unavailable: plan.unavailable().into(),
             updated: revisions.submitted().placed.into(),
@@ -65,7 +68,8 @@ impl<'s, 'a> Counts<'s, 'a> {
 
     /// The most pods that are on nodes when an unfinished rollout rests.
     fn most_at_rest(&self) -> u64 {
-        self.replicas - self.unavailable.min(1)
+        let at_gates = self.gates.iter().map(|gate| u64::from(gate.pods()).saturating_sub(1));
+        at_gates.fold(self.replicas - self.unavailable.min(1), u64::max)
     }
 
     fn cannot_block(&self, contenders: Contenders, allowance: u64) -> Result<bool, OverBudget> {
@@ -94,6 +98,10 @@ impl<'s, 'a> Counts<'s, 'a> {
             return Ok(());
         }
 
+        if self.is_held_at_a_gate(Contenders { staying: updated_types | old_types, ..new })? {
+            (forecast.apply, forecast.turnover) = (Some(Verdict::Stalls), Some(Verdict::Stalls));
+            return Ok(());
+        }
         let must_serve = self.replicas - self.unavailable;
         let nothing_may_go = strangers == 0 && !self.has_excess && self.old_desired + self.updated <= must_serve;
         let nothing_fits =
@@ -103,11 +111,27 @@ impl<'s, 'a> Counts<'s, 'a> {
             forecast.apply = Some(Verdict::Stalls);
             if self.old_desired > 0 && self.updated + room < must_serve {
                 forecast.turnover = Some(Verdict::Stalls);
-            } else if self.old_desired > 0 && self.cannot_block(all_anywhere, must_serve)? {
+            } else if self.old_desired > 0 && self.gates.is_empty() && self.cannot_block(all_anywhere, must_serve)? {
                 forecast.turnover = Some(Verdict::Completes);
             }
         }
         Ok(())
+    }
+
+    /// Whether some gate asks for more new pods than fit, before it lets any old one go.
+    fn is_held_at_a_gate(&self, beside_all: Contenders) -> Result<bool, OverBudget> {
+        let keeps_all = |gate: &&Gate| self.old_desired > 0 && self.old_desired <= gate.old.into() && !self.has_excess;
+        let wanted =
+            self.gates.iter().filter(keeps_all).map(|gate| u64::from(gate.new).saturating_sub(self.updated)).max();
+        wanted.map_or(Ok(false), |wanted| Ok(self.simulation.room(beside_all, wanted)? < wanted))
+    }
+
+    /// How many pods beyond the replicas the next rollout surely needs, beside those that run already.
+    fn surge_needed(&self) -> u64 {
+        let binding = self.gates.iter().filter(|gate| self.updated == 0 || u64::from(gate.old) >= self.replicas);
+        binding
+            .map(|gate| u64::from(gate.pods()).saturating_sub(self.replicas))
+            .fold((self.unavailable == 0).into(), u64::max)
     }
 
     /// Whether the submitted revision has at most one pod on a node, and the next one takes no notice of it.
@@ -137,7 +161,8 @@ impl<'s, 'a> Counts<'s, 'a> {
         if completes || self.plan.spare_nodes > 0 {
             return Ok(completes.then_some(Verdict::Completes));
         }
-        if self.unavailable == 0 && self.updated <= replicas {
+        let surge = self.surge_needed();
+        if surge > 0 && self.updated <= replicas {
             let with_surge = Contenders {
                 movers: next.movers | PodTypeSet::of(revisions.new),
                 staying: updated_types,
@@ -145,7 +170,7 @@ impl<'s, 'a> Counts<'s, 'a> {
                 strangers: self.strangers,
                 ..next
             };
-            if self.simulation.room(with_surge, missing + 1)? <= missing {
+            if self.simulation.room(with_surge, missing + surge)? < missing + surge {
                 return Ok(Some(Verdict::Stalls));
             }
         }

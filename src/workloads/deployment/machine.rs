@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
+use super::gates::Gate;
 use super::scaling::sizes;
 use crate::cluster::pod::PodState;
 use crate::placement::budget::OverBudget;
@@ -42,6 +43,7 @@ pub struct DeploymentMachine<'s, 'a> {
     simulation: &'s Simulation<'a>,
     classes: NodeClasses<'s, 'a>,
     plan: Plan,
+    gates: &'s [Gate],
     set_of: [usize; PodTypeSet::CAPACITY],
     merges_like_nodes: bool,
     /// Otherwise pods are created as soon as they are wanted.
@@ -56,6 +58,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
     pub fn start(
         simulation: &'s Simulation<'a>,
         plan: Plan,
+        gates: &'s [Gate],
         merges_like_nodes: bool,
     ) -> Result<(Self, State), OverBudget> {
         let Simulation { model, revisions, .. } = simulation;
@@ -97,6 +100,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             simulation,
             classes,
             plan,
+            gates,
             set_of,
             merges_like_nodes,
             quota_binds: placeable.iter().any(|pod| quota_slots(model, pod, everyone, PodTypeSet::NONE) <= most_pods),
@@ -123,11 +127,17 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
         state.sizes[..target].iter().map(|size| u64::from(size.desired)).sum()
     }
 
+    fn gate(&self, state: &State, target: usize) -> Option<Gate> {
+        self.gates.first()?;
+        Gate::ahead(self.gates, self.live(state, target))
+    }
+
     /// Takes the steps that close off no course: growing the new set, and creating or dropping Pending pods.
     fn settled(&self, mut state: State, target: usize) -> State {
         let Plan { replicas, strategy, .. } = self.plan;
         let allowed = u64::from(replicas) + u64::from(strategy.surge(replicas));
         let room = allowed.saturating_sub(Self::old_desired(&state, target));
+        let room = self.gate(&state, target).map_or(room, |gate| room.min(gate.new.into()));
         state.sizes[target].desired = room.max(state.sizes[target].desired.into()).min(replicas.into()) as u32;
         for set in 0..=target {
             let can_make = self.simulation.revisions.all[set].makes.is_some();
@@ -148,7 +158,9 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             return Some((set, false));
         }
         let must_serve = self.plan.replicas - self.plan.unavailable();
-        if Self::old_desired(state, target) + u64::from(self.live(state, target)) <= must_serve.into() {
+        let old_desired = Self::old_desired(state, target);
+        let is_held = self.gate(state, target).is_some_and(|gate| old_desired <= gate.old.into());
+        if is_held || old_desired + u64::from(self.live(state, target)) <= must_serve.into() {
             return None;
         }
         let unhealthy =

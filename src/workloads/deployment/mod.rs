@@ -1,12 +1,15 @@
 //! Deployments: `pkg/controller/deployment`. They are judged by counting where that is exact, and else by a search.
 
 mod counting;
+mod courses;
+pub mod gates;
 mod machine;
 mod player;
 mod scaling;
 mod strategies;
 
 use counting::Counts;
+use gates::Gate;
 use machine::DeploymentMachine;
 
 use super::controller::{Controller, InvalidStrategy, SurgeWait};
@@ -21,6 +24,7 @@ use super::strategy_search::StrategyLimits;
 use super::trace::{self, Trace, TraceGoal};
 use crate::cluster::pod::{Owner, PodState};
 use crate::cluster::strategy::{Strategy, StrategyType};
+use crate::cluster::workload::Workload;
 use crate::placement::budget::OverBudget;
 use crate::placement::solve::Contenders;
 
@@ -35,7 +39,7 @@ impl Controller for Deployment {
         match strategy.kind {
             StrategyType::OnDelete => Err(InvalidStrategy::NoSuchType),
             StrategyType::Recreate if has_rolling_update => Err(InvalidStrategy::StrayRollingUpdate),
-            StrategyType::Recreate | StrategyType::RollingUpdate => Ok(()),
+            StrategyType::Recreate | StrategyType::RollingUpdate | StrategyType::Unknown => Ok(()),
         }
     }
 
@@ -49,24 +53,18 @@ impl Controller for Deployment {
     }
 
     fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
-        Counts::new(simulation, plan).settle(forecast)?;
-        if forecast.is_settled() || plan.spare_nodes > 0 {
-            return Ok(());
-        }
-        let (machine, start) = DeploymentMachine::start(simulation, plan, true)?;
-        explore(&machine, start, simulation.question.budget, forecast)
+        judge(simulation, plan, &[], forecast)
     }
 
     fn weigh_hazards(&self, simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
-        hazards::single_node_volume(simulation, plan, forecast);
+        hazards::single_node_volume(simulation, plan, plan.unavailable() == 0, forecast);
         if plan.strategy.kind == StrategyType::Recreate {
             hazards::pods_on_dead_nodes(simulation, forecast);
         }
     }
 
     fn trace(&self, simulation: &Simulation, plan: Plan, goal: TraceGoal) -> Option<Trace> {
-        let (machine, start) = DeploymentMachine::start(simulation, plan, false).ok()?;
-        trace::follow(&machine, &start, goal, simulation.question.budget)
+        follow(simulation, plan, &[], goal)
     }
 
     fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
@@ -95,7 +93,7 @@ impl Controller for Deployment {
     ) -> Result<bool, OverBudget> {
         let revisions = &simulation.revisions;
         let at_rest = |plan: Plan| {
-            let (machine, start) = DeploymentMachine::start(simulation, plan, true)?;
+            let (machine, start) = DeploymentMachine::start(simulation, plan, &[], true)?;
             pods_at_rest(&machine, start, simulation.question.budget)
         };
         let serving_now = revisions.pods.iter().filter(|pod| pod.state == PodState::Ready).count() as u32;
@@ -115,7 +113,7 @@ impl Controller for Deployment {
             || at_rest(plan)?.0 > others)
     }
 
-    fn surge_wait(&self, plan: Plan) -> Option<SurgeWait> {
+    fn surge_wait(&self, _: &Workload, plan: Plan) -> Option<SurgeWait> {
         (plan.unavailable() == 0).then_some(SurgeWait::OneMore)
     }
 
@@ -128,10 +126,35 @@ impl Controller for Deployment {
     }
 }
 
+pub fn judge(
+    simulation: &Simulation,
+    plan: Plan,
+    gates: &[Gate],
+    forecast: &mut PartialForecast,
+) -> Result<(), OverBudget> {
+    Counts::new(simulation, plan, gates).settle(forecast)?;
+    if forecast.is_settled() || plan.spare_nodes > 0 || simulation.question.budget.is_for_counting_only() {
+        return Ok(());
+    }
+    if gates.is_empty() {
+        courses::settle(simulation, plan, forecast)?;
+    }
+    if forecast.is_settled() {
+        return Ok(());
+    }
+    let (machine, start) = DeploymentMachine::start(simulation, plan, gates, true)?;
+    explore(&machine, start, simulation.question.budget, forecast)
+}
+
+pub fn follow(simulation: &Simulation, plan: Plan, gates: &[Gate], goal: TraceGoal) -> Option<Trace> {
+    let (machine, start) = DeploymentMachine::start(simulation, plan, gates, false).ok()?;
+    trace::follow(&machine, &start, goal, simulation.question.budget)
+}
+
 /// Pods are filed under the name in their ReplicaSet's, which for an adopted one need not be the Deployment's.
 fn adopt_pods<'a>(Question { cluster, workload, previous, .. }: Question<'a>, owned: &mut Owned<'a>) {
     for set in owned.revisions.iter().filter(|set| set.active.is_some()) {
-        let namesake = Owner::namesake_of(&set.name, &workload.template.labels, Some(&set.hash));
+        let namesake = Owner::namesake_of(&set.name, workload.id.kind, Some(&set.hash));
         if namesake != workload.id || previous.is_none() {
             owned.groups.extend(
                 cluster.pods.of_workload(&workload.namespace, &namesake).filter(|group| group.owner.name == set.name),

@@ -1,18 +1,31 @@
 //! The nodes that an autoscaler could add for a workload's pods.
 
+mod group_names;
 mod node_groups;
 mod node_pools;
+mod node_sizes;
+mod places;
 
-use node_groups::{GKE_POOL_KEY, copies, is_in, is_pinned_to_groups};
-use node_pools::{auto_provisioned_pool, is_auto_provisioned, labellings};
+use smol_str::format_smolstr;
 
+use group_names::{GKE_POOL_KEY, members};
+use node_groups::{copies, is_pinned_to_groups};
+use node_pools::{auto_provisioned_pool, is_auto_provisioned, labellings, labellings_in_unseen_zones};
+use node_sizes::Size;
+use places::Places;
+
+use super::forecast::{Forecast, Verdict};
+use super::question::{Plan, Question};
+use super::simulator::Simulator;
 use crate::cluster::Cluster;
-use crate::cluster::autoscalers::{AutoscalerStatus, NODE_POOL_KEY, NodePool};
-use crate::cluster::labels::Text;
-use crate::cluster::meta::HOST_KEY;
+use crate::cluster::autoscalers::{AutoscalerStatus, Hindrance, NODE_POOL_KEY, NodeGroup, NodePool};
+use crate::cluster::labels::{Labels, Text};
 use crate::cluster::nodes::{Node, Nodes};
+use crate::cluster::pod_spec::NodeSelector;
 use crate::cluster::quantity::LARGEST;
-use crate::cluster::topology::{NodeSet, ids};
+use crate::cluster::topology::NodeSet;
+use crate::placement::budget::{Budget, cost};
+use crate::placement::constraints::Assumptions;
 use crate::placement::pod_admission::AdmittedPod;
 use crate::placement::usable::usable_nodes;
 
@@ -31,6 +44,27 @@ pub enum Elastic {
 /// No more nodes than this are imagined for one pool.
 const MOST_NEW_NODES: usize = 1024;
 
+/// Why nodes that would suit the pods cannot be counted on.
+#[derive(Clone, Debug)]
+pub enum Obstacle {
+    Group(Text, Hindrance),
+    UnreadyPool(Text),
+    UnseenZones(Text),
+}
+
+/// Why a NodePool that suits the pods launches no node for them.
+#[derive(Clone, Debug)]
+pub enum Misfit {
+    TooSmall { pool: Text, resource: Text, largest: i64 },
+    OverLimit { pool: Text },
+}
+
+/// A stall that would be cured but for an obstacle, and so is only a possible one.
+pub struct WayOut<'a> {
+    pub obstacle: &'a Obstacle,
+    pub forecast: Forecast,
+}
+
 #[derive(Default)]
 pub struct Growth {
     /// The cluster's nodes and the new ones. `None` if no pool that the pods can use is known to grow.
@@ -39,52 +73,70 @@ pub struct Growth {
     pub untold: bool,
     /// More nodes could come than were imagined, so a stall that remains proves nothing.
     pub truncated: bool,
+    pub misfits: Vec<Misfit>,
+    /// The growth once every hindered group and pool works again, with the first of them.
+    recovered: Option<Box<(Obstacle, Growth)>>,
+    /// The same with zones that have no node yet.
+    widened: Option<Box<(Obstacle, Growth)>>,
     added: usize,
+    places: Places,
+}
+
+/// What new nodes are wanted for.
+#[derive(Clone, Copy)]
+pub struct Need<'a> {
+    pub cluster: &'a Cluster,
+    pub nodes: &'a Nodes,
+    pub namespace: &'a str,
+    pub pod: &'a AdmittedPod<'a>,
+    /// How many the workload runs at its peak.
+    pub most_pods: usize,
+    /// Its pods get claims from templates.
+    pub has_own_volumes: bool,
+    pub budget: &'a Budget,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Pool(&'a Text, &'a NodePool),
+    UnseenZones(&'a Text, &'a NodePool),
+    Group(&'a NodeGroup),
+}
+
+impl Source<'_> {
+    fn obstacle(self) -> Option<Obstacle> {
+        match self {
+            Self::Pool(name, pool) => (!pool.is_ready).then(|| Obstacle::UnreadyPool(name.clone())),
+            Self::UnseenZones(name, _) => Some(Obstacle::UnseenZones(name.clone())),
+            Self::Group(group) => group.hindrance.map(|why| Obstacle::Group(group.name.clone(), why)),
+        }
+    }
 }
 
 impl Growth {
-    /// `most_pods` is how many the workload runs at its peak. A status counts only in the `trusted` namespaces.
-    pub fn new(
-        cluster: &Cluster,
-        nodes: &Nodes,
-        elastic: Elastic,
-        trusted: &[Text],
-        pod: &AdmittedPod,
-        most_pods: usize,
-    ) -> Self {
-        let mut growth = Self::default();
+    /// A status counts only in the `trusted` namespaces.
+    pub fn new(need: Need, elastic: Elastic, trusted: &[Text]) -> Self {
+        let places = Places::told_apart_by(need.cluster, need.namespace, need.pod, need.has_own_volumes, need.budget);
+        let mut growth = Self { places, ..Self::default() };
         match elastic {
             Elastic::No => {}
-            Elastic::Yes => growth.add(nodes, &copies(cluster, nodes, pod, nodes.all()), usize::MAX, most_pods),
-            Elastic::Auto => {
-                growth.ask_karpenter(cluster, nodes, pod, most_pods);
-                growth.ask_cluster_autoscaler(cluster, nodes, trusted, pod, most_pods);
-            }
+            Elastic::Yes => growth.add_copies(need, need.nodes.all(), usize::MAX),
+            Elastic::Auto => growth.ask_autoscalers(need, trusted),
         }
         growth
     }
 
-    fn ask_karpenter(&mut self, cluster: &Cluster, nodes: &Nodes, pod: &AdmittedPod, most_pods: usize) {
-        let launched = nodes.topology(NODE_POOL_KEY);
-        for (name, pool) in cluster.node_pools.within("").filter(|(_, pool)| pool.launches_nodes) {
-            if !self.add_from_pool(nodes, pool, pod, most_pods) {
-                // If the pool's nodes suit the pod all the same, its provider sets a label that we do not know.
-                let members = launched.and_then(|pools| pools.with_value(name));
-                self.untold |= members.is_some_and(|members| members.meets(&usable_nodes(nodes, pod)));
-            }
-        }
-        let has_unseen_pools = launched.is_some() && cluster.node_pools.values().next().is_none();
-        self.untold |= has_unseen_pools && !is_pinned_to_groups(pod);
+    /// Without the steps, more nodes could come than were imagined.
+    fn affords(&mut self, need: Need, steps: usize) -> bool {
+        let is_paid = need.budget.spend(steps).is_ok();
+        self.truncated |= !is_paid;
+        is_paid
     }
 
-    fn ask_cluster_autoscaler(
-        &mut self,
-        cluster: &Cluster,
-        nodes: &Nodes,
-        trusted: &[Text],
-        pod: &AdmittedPod,
-        most_pods: usize,
-    ) {
+    fn ask_autoscalers(&mut self, need: Need, trusted: &[Text]) {
+        let Need { cluster, nodes, pod, .. } = need;
+        let has_unseen_pools = nodes.topology(NODE_POOL_KEY).is_some() && cluster.node_pools.values().next().is_none();
+        self.untold |= has_unseen_pools && !is_pinned_to_groups(pod);
         let mut groups = Vec::new();
         for status in statuses(cluster, trusted) {
             self.untold |= status.0.is_none();
@@ -92,52 +144,188 @@ impl Growth {
         }
         groups.sort_by_key(|group| &group.name);
         if is_auto_provisioned(nodes, &groups) {
-            self.add_from_pool(nodes, &auto_provisioned_pool(pod), pod, most_pods);
+            let pool = auto_provisioned_pool(pod);
+            self.add_from_pool(need, &Text::default(), &pool, labellings(nodes, &pool, pod));
         }
-        for group in groups.into_iter().filter(|group| group.headroom > 0) {
-            let members: NodeSet =
-                ids(nodes.all()).filter(|&id| is_in(nodes, id, group)).map(|id| id as usize).collect();
-            self.untold |= members.is_clear();
-            self.add(nodes, &copies(cluster, nodes, pod, &members), group.headroom as usize, most_pods);
+        let is_ruled_out = |pool: &NodePool| {
+            pod.node_selector.iter().any(|(key, wanted)| pool.labels.get(key).is_some_and(|value| value != wanted))
+        };
+        let pools = || cluster.node_pools.within("").filter(|(_, pool)| pool.can_grow && !is_ruled_out(pool));
+        let groups = groups.into_iter().filter(|group| group.headroom > 0).map(Source::Group);
+        let sources = pools().map(|(name, pool)| Source::Pool(name, pool)).chain(groups);
+        let (working, hindered): (Vec<_>, Vec<_>) = sources.partition(|source| source.obstacle().is_none());
+        working.into_iter().for_each(|source| self.draw_on(need, source));
+        if self.places.are_all_served(need.most_pods) {
+            return;
+        }
+        self.recovered = self.hoping_for(need, hindered.into_iter());
+        self.widened = self.recovered().hoping_for(need, pools().map(|(name, pool)| Source::UnseenZones(name, pool)));
+    }
+
+    /// This growth and what the sources would add, if they would add anything.
+    fn hoping_for<'a>(&self, need: Need, sources: impl Iterator<Item = Source<'a>>) -> Option<Box<(Obstacle, Self)>> {
+        let helps = |&source: &Source| {
+            let mut alone = Self::default();
+            alone.draw_on(Need { most_pods: 1, ..need }, source);
+            alone.is_coming() || alone.truncated
+        };
+        let sources: Vec<_> = sources.filter(helps).collect();
+        let obstacle = sources.first()?.obstacle()?;
+        let Self { untold, truncated, added, .. } = *self;
+        let mut hoped = Self {
+            nodes: self.nodes.clone(),
+            untold,
+            truncated,
+            added,
+            places: self.places.clone(),
+            ..Self::default()
+        };
+        sources.into_iter().for_each(|source| hoped.draw_on(need, source));
+        Some(Box::new((obstacle, hoped)))
+    }
+
+    fn draw_on(&mut self, need: Need, source: Source) {
+        let Need { nodes, pod, most_pods, .. } = need;
+        let steps = match source {
+            Source::Pool(..) | Source::UnseenZones(..) => {
+                cost::node_pool(pod.spec.required_nodes().map_or(0, NodeSelector::values))
+            }
+            Source::Group(_) => cost::NODE_GROUPED * nodes.all().len(),
+        };
+        if self.places.are_all_served(most_pods) || !self.affords(need, steps) {
+            return;
+        }
+        match source {
+            Source::Pool(name, pool) => {
+                let labellings = labellings(nodes, pool, pod);
+                // If the pool's nodes suit the pod all the same, its provider sets a label that we do not know.
+                let launched = nodes.topology(NODE_POOL_KEY).and_then(|pools| pools.with_value(name));
+                self.untold |=
+                    labellings.is_empty() && launched.is_some_and(|members| members.meets(&usable_nodes(nodes, pod)));
+                self.add_from_pool(need, name, pool, labellings);
+            }
+            Source::UnseenZones(name, pool) => {
+                self.add_from_pool(need, name, pool, labellings_in_unseen_zones(nodes, pool, pod, most_pods));
+            }
+            Source::Group(group) => {
+                let members = members(nodes, group);
+                self.untold |= members.is_clear();
+                self.add_copies(need, &members, group.headroom as usize);
+            }
         }
     }
 
-    pub fn is_possible(&self) -> bool {
+    /// Whether new nodes can be counted on.
+    pub fn is_coming(&self) -> bool {
         self.nodes.is_some() || self.untold
     }
 
-    /// Adds up to `headroom` nodes, taking the sorts in turn.
-    fn add(&mut self, nodes: &Nodes, sorts: &[Node], headroom: usize, most_pods: usize) {
-        let useful = headroom.min(most_pods.saturating_mul(sorts.len()));
-        self.truncated |= useful > MOST_NEW_NODES;
-        for sort in sorts.iter().cycle().take(useful.min(MOST_NEW_NODES)) {
-            self.added += 1;
-            let name = Text::from(format!("<new {}>", self.added));
-            let node = Node { labels: sort.labels.with(HOST_KEY, name.clone()), ..sort.clone() };
-            self.nodes.get_or_insert_with(|| nodes.clone()).put(&name, node);
+    /// Sizes are inferred and obstacles may pass, so neither is a ground to say that no node can come.
+    pub fn is_possible(&self) -> bool {
+        self.is_coming() || self.truncated || !self.misfits.is_empty() || self.hopes().next().is_some()
+    }
+
+    /// With every back-off over, and every group and pool healthy.
+    pub fn recovered(&self) -> &Self {
+        self.recovered.as_ref().map_or(self, |hope| &hope.1)
+    }
+
+    fn hopes(&self) -> impl Iterator<Item = &(Obstacle, Self)> {
+        self.recovered.as_deref().into_iter().chain(self.widened.as_deref())
+    }
+
+    /// Asks the question of `today` with the new nodes.
+    pub fn simulator<'a>(&'a self, today: Question<'a>, assumptions: Assumptions) -> Simulator<'a> {
+        let nodes = self.nodes.as_ref().unwrap_or(today.nodes);
+        Simulator::new(Question { nodes, ..today }, assumptions.roomy(self.untold))
+    }
+
+    /// `stalled` is the forecast with the nodes that can be counted on.
+    pub fn way_out(&self, today: Question, plan: Plan, stalled: &Forecast) -> Option<WayOut<'_>> {
+        let (phase, verdict) = stalled.trouble()?;
+        self.hopes().find_map(|(obstacle, hoped)| {
+            let at_best = hoped.simulator(today, Assumptions::default()).forecast(plan);
+            let helps = match at_best.of(phase)? {
+                Verdict::Completes => true,
+                Verdict::MayStall | Verdict::Unknown => verdict == Verdict::Stalls,
+                Verdict::Stalls => hoped.truncated,
+            };
+            let soften = |verdict| if verdict == Verdict::Stalls { Verdict::MayStall } else { verdict };
+            let forecast = Forecast {
+                apply: soften(stalled.apply),
+                next_rollout: Some(stalled.next_rollout.map_or(Verdict::MayStall, soften)),
+                ..stalled.clone()
+            };
+            helps.then_some(WayOut { obstacle, forecast })
+        })
+    }
+
+    fn add_copies(&mut self, need: Need, members: &NodeSet, headroom: usize) {
+        if self.affords(need, cost::NODE_COPIED * members.count_ones(..)) {
+            self.add(need, &copies(need.cluster, need.nodes, need.pod, members), headroom);
         }
     }
 
-    /// Karpenter sizes a node to fit, so only the pool's limits bound it. Returns whether the pool suits the pod.
-    fn add_from_pool(&mut self, nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod, most_pods: usize) -> bool {
-        let labellings = labellings(nodes, pool, pod);
-        let smallest = |resource: &str| {
-            pod.shape.requests.amount(resource).max(match resource {
+    /// Adds up to `headroom` nodes, taking the sorts in turn. No place needs more nodes than there are pods.
+    fn add(&mut self, need: Need, sorts: &[Node], headroom: usize) {
+        let mut open: Vec<_> = sorts.iter().map(|sort| self.places.of(&sort.labels)).enumerate().collect();
+        let mut left = headroom.min(MOST_NEW_NODES);
+        let mut copies = Vec::new();
+        while !open.is_empty() {
+            open.retain(|&(sort, place)| {
+                let is_wanted = self.places.nodes_in(place) < need.most_pods;
+                self.truncated |= is_wanted && left == 0 && headroom > MOST_NEW_NODES;
+                let comes = is_wanted && left > 0 && self.affords(need, cost::NODE_IMAGINED);
+                if comes {
+                    (left, self.added) = (left - 1, self.added + 1);
+                    self.places.add_node(place);
+                    copies.push((format_smolstr!("<new {}>", self.added), sort));
+                }
+                comes
+            });
+        }
+        if !copies.is_empty() {
+            self.nodes.get_or_insert_with(|| need.nodes.clone()).add_copies(sorts, &copies);
+        }
+    }
+
+    /// Karpenter sizes a node to fit, within the pool's limits and the sizes that it may use.
+    fn add_from_pool(&mut self, need: Need, name: &Text, pool: &NodePool, labellings: Vec<Labels>) {
+        let Need { nodes, pod, most_pods, .. } = need;
+        if labellings.iter().all(|labels| self.places.is_served(labels, most_pods)) {
+            return;
+        }
+        let requests = &pod.shape.requests;
+        let size = |resource: &str| Size::of(nodes, pool, pod, resource);
+        let is_too_much = |(resource, amount): &(Text, i64)| *amount > size(resource).for_pods;
+        if let Some((resource, _)) = requests.entries().find(is_too_much) {
+            return self.misfits.push(Misfit::TooSmall { pool: name.clone(), largest: size(&resource).most, resource });
+        }
+        let for_the_pod = |resource: &str| {
+            requests.amount(resource).max(match resource {
                 "cpu" => 1000,
                 "nodes" | "memory" => 1,
                 _ => 0,
             })
         };
-        let by_limit = pool.headroom.iter().filter_map(|(resource, left)| left.max(&0).checked_div(smallest(resource)));
-        let count =
-            by_limit.min().map_or(usize::MAX, |count| count as usize).min(most_pods.saturating_mul(labellings.len()));
-        let share =
-            |name: Text| (name.clone(), pool.headroom.get(&name).map_or(LARGEST, |left| left / count.max(1) as i64));
-        let names = pod.shape.requests.entries().map(|(name, _)| name).chain(["pods".into()]);
+        let within_limits = |each: &dyn Fn(&str) -> i64| {
+            let counts = pool.headroom.iter().filter_map(|(resource, left)| left.max(&0).checked_div(each(resource)));
+            counts.min().map_or(usize::MAX, |count| count as usize)
+        };
+        let count = within_limits(&|resource| for_the_pod(resource).max(size(resource).least));
+        if count == 0 && within_limits(&for_the_pod) > 0 {
+            return self.misfits.push(Misfit::OverLimit { pool: name.clone() });
+        }
+        let count = count.min(most_pods.saturating_mul(labellings.len()));
+        let share = |resource: Text| {
+            let share = pool.headroom.get(&resource).map_or(LARGEST, |left| left / count.max(1) as i64);
+            let amount = share.min(size(&resource).for_pods);
+            (resource, amount)
+        };
+        let names = requests.entries().map(|(name, _)| name).chain(["pods".into()]);
         let sized = Node { allocatable: names.map(share).collect(), taints: pool.taints.clone(), ..Node::default() };
         let sorts: Vec<_> = labellings.into_iter().map(|labels| Node { labels, ..sized.clone() }).collect();
-        self.add(nodes, &sorts, count, most_pods);
-        !sorts.is_empty()
+        self.add(need, &sorts, count);
     }
 }
 

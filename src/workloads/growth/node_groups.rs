@@ -2,27 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use super::group_names::GROUP_KEYS;
 use crate::cluster::Cluster;
-use crate::cluster::autoscalers::NodeGroup;
-use crate::cluster::labels::{Labels, Operator, Text};
+use crate::cluster::labels::{Labels, Operator, Requirement, Text};
 use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
 use crate::cluster::nodes::{Node, Nodes};
+use crate::cluster::pod_spec::NodeTerm;
 use crate::cluster::topology::{NodeId, NodeSet, ids};
 use crate::placement::filters::taint_toleration;
 use crate::placement::pod_admission::AdmittedPod;
 use crate::placement::usable::selected_nodes;
-
-pub const GKE_POOL_KEY: &str = "cloud.google.com/gke-nodepool";
-
-/// Labels that tell a node's group on the large clouds and in common installers.
-pub const GROUP_KEYS: [&str; 6] = [
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
-    "kops.k8s.io/instancegroup",
-    GKE_POOL_KEY,
-    "kubernetes.azure.com/agentpool",
-    "hcloud/node-group",
-];
 
 /// Whether the pod asks for groups by name, so that no pool that is made for it can take it.
 pub fn is_pinned_to_groups(pod: &AdmittedPod) -> bool {
@@ -33,21 +22,6 @@ pub fn is_pinned_to_groups(pod: &AdmittedPod) -> bool {
         })
     });
     by_affinity || pod.node_selector.iter().any(|(key, _)| names_a_group(key))
-}
-
-/// The status names groups as the cloud does, so the name is looked for in the node's own and in its labels.
-pub fn is_in(nodes: &Nodes, id: NodeId, group: &NodeGroup) -> bool {
-    let name = group.name.rsplit('/').next().unwrap_or_default();
-    let stem = name.strip_suffix("-grp").unwrap_or(name);
-    let is_followed_by_an_id =
-        |rest: &str| stem.ends_with("vmss") || rest.strip_prefix('-').is_some_and(|suffix| !suffix.contains('-'));
-    let is_eks_group = |pool: &str| {
-        let rest = name.strip_prefix("eks-").and_then(|rest| rest.strip_prefix(pool)?.strip_prefix('-'));
-        rest.is_some_and(|uuid| uuid.matches('-').count() == 4)
-    };
-    let mut pools = GROUP_KEYS.iter().filter_map(|key| nodes.get(id)?.labels.get(key));
-    nodes.name(id).strip_prefix(stem).is_some_and(is_followed_by_an_id)
-        || pools.any(|pool| pool == name || is_eks_group(pool))
 }
 
 /// A fresh copy of each sort of node among `members` that the pod could use.
@@ -80,8 +54,17 @@ pub fn copies(cluster: &Cluster, nodes: &Nodes, pod: &AdmittedPod, members: &Nod
     sorts.into_values().map(copy).filter(|node| is_selected(pod, &node.labels)).collect()
 }
 
+/// For a node whose name is not known yet.
 pub fn is_selected(pod: &AdmittedPod, labels: &Labels) -> bool {
-    let mut alone = Nodes::default();
-    alone.put(&"<new>".into(), Node { labels: labels.with(HOST_KEY, "<new>".into()), ..Node::default() });
-    !selected_nodes(&alone, pod).is_clear()
+    static NAME: Text = Text::new_static("<new>");
+    let value = |key: &Text| if key == HOST_KEY { Some(&NAME) } else { labels.get(key) };
+    let matches = |term: &NodeTerm| {
+        let shuns_another = |field: &Requirement| field.key == "metadata.name" && field.operator == Operator::NotIn;
+        !(term.match_expressions.is_empty() && term.match_fields.is_empty())
+            && term.match_expressions.iter().all(|demand| demand.admits(value(&demand.key)))
+            && term.match_fields.iter().all(shuns_another)
+    };
+    pod.is_scheduled()
+        && pod.node_selector.iter().all(|(key, wanted)| value(key) == Some(wanted))
+        && pod.spec.required_nodes().is_none_or(|required| required.node_selector_terms.iter().any(matches))
 }

@@ -1,6 +1,7 @@
 //! Karpenter and GKE's auto-provisioning, which make a node to suit the pod.
 
-use super::node_groups::{GKE_POOL_KEY, GROUP_KEYS, is_selected};
+use super::group_names::{GKE_POOL_KEY, GROUP_KEYS};
+use super::node_groups::is_selected;
 use crate::cluster::autoscalers::{NodeGroup, NodePool};
 use crate::cluster::labels::{Labels, Operator, Requirement, Text};
 use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
@@ -16,6 +17,9 @@ const ZONE_ALIASES: [&str; 4] = [
     "topology.disk.csi.azure.com/zone",
     "topology.gke.io/zone",
 ];
+
+/// No cloud has nearly so many in a region.
+const MOST_ZONES: usize = 16;
 
 /// How the keys start that a provider sets by itself. Karpenter's own are in its `pkg/apis/v1/labels.go`.
 const WELL_KNOWN: [&str; 13] = [
@@ -69,8 +73,46 @@ pub fn auto_provisioned_pool(pod: &AdmittedPod) -> NodePool {
         taints: Box::default(),
         startup_taints: Vec::new(),
         headroom: Default::default(),
-        launches_nodes: true,
+        can_grow: true,
+        is_ready: true,
     }
+}
+
+/// What the pod asks of a node's labels. Any one of the lists will do.
+pub fn choices(pod: &AdmittedPod) -> Vec<Vec<Requirement>> {
+    let selector = || pod.node_selector.iter().map(|(key, value)| Requirement::new(key, Operator::In, value));
+    let terms = pod.spec.required_nodes().map_or(vec![&[][..]], |required| {
+        required.node_selector_terms.iter().map(|term| &*term.match_expressions).collect()
+    });
+    terms.into_iter().take(16).map(|term| selector().chain(term.iter().cloned()).collect()).collect()
+}
+
+/// The topology keys of the pod's hard rules.
+fn spanned_keys<'a>(pod: &'a AdmittedPod) -> impl Iterator<Item = &'a Text> {
+    let terms = pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity());
+    terms.map(|term| &term.topology_key).chain(pod.spec.hard_spread().map(|spread| &spread.topology_key))
+}
+
+fn names_a_zone(key: &str) -> bool {
+    key == ZONE_KEY || key == "topology.k8s.aws/zone-id" || ZONE_ALIASES.contains(&key)
+}
+
+/// A pool that lists no zones uses all that its cloud offers it, which nothing in the cluster tells.
+pub fn labellings_in_unseen_zones(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod, most_pods: usize) -> Vec<Labels> {
+    let lists_zones = pool.labels.iter().any(|(key, _)| names_a_zone(key))
+        || pool.requirements.iter().any(|offer| names_a_zone(&offer.key) && offer.operator == Operator::In);
+    if lists_zones || !spanned_keys(pod).any(|key| names_a_zone(key)) {
+        return Vec::new();
+    }
+    let Some(known) = labellings(nodes, pool, pod).into_iter().next() else { return Vec::new() };
+    let in_zone = |number| -> Labels {
+        let zone = Text::from(format!("<zone {number}>"));
+        known
+            .entries()
+            .map(|(key, value)| (key.clone(), if names_a_zone(&key) { zone.clone() } else { value }))
+            .collect()
+    };
+    (0..most_pods.min(MOST_ZONES)).map(in_zone).filter(|labels| is_selected(pod, labels)).collect()
 }
 
 /// The labels that the pool could give a node for this pod: one set for each domain that its rules tell apart.
@@ -78,19 +120,11 @@ pub fn labellings(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod) -> Vec<Labe
     if !pool.taints.iter().all(|taint| taint_toleration::tolerates(pod, taint)) {
         return Vec::new();
     }
-    let selector: Vec<_> =
-        pod.node_selector.iter().map(|(key, value)| Requirement::new(key, Operator::In, value)).collect();
-    let terms = pod.spec.required_nodes().map_or(vec![&[][..]], |required| {
-        required.node_selector_terms.iter().map(|term| &*term.match_expressions).collect()
-    });
-    let pod_terms =
-        pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity()).map(|term| &term.topology_key);
     let zone = Text::new_static(ZONE_KEY);
-    let spanned: Vec<_> =
-        pod_terms.chain(pod.spec.hard_spread().map(|spread| &spread.topology_key)).chain([&zone]).collect();
+    let spanned: Vec<_> = spanned_keys(pod).chain([&zone]).collect();
     let mut all = Vec::new();
-    for term in terms.into_iter().take(16) {
-        let demands = || selector.iter().chain(term).chain(&pool.requirements);
+    for choice in choices(pod) {
+        let demands = || choice.iter().chain(&pool.requirements);
         let mut keys: Vec<_> = demands().map(|demand| &demand.key).chain(spanned.iter().copied()).collect();
         keys.sort();
         keys.dedup();

@@ -1,17 +1,17 @@
 //! Where will the replicas land? A verdict covers every pick that the scheduler may make. A landing forecasts those that
 //! it will make, from seeded runs, and is never a reason to deny or to patch.
 
+pub mod picking;
 pub mod run;
 
-use run::{Notes, Picks, Player, Run};
+use picking::Picking;
+use run::{Notes, Picks, Player, Run, RunPod};
 
 use super::controller_of;
 use super::forecast::Phase;
 use super::question::Plan;
 use super::simulation::Simulation;
-use crate::cluster::labels::Selector;
 use crate::cluster::topology::{NodeId, Topology, ids};
-use crate::cluster::workload_kind::History;
 use crate::placement::constraints::Resident;
 use crate::placement::scheduler::{Scheduler, sample_size};
 
@@ -53,11 +53,7 @@ pub fn with_lander<T>(simulation: &Simulation, plan: Plan, ask: impl FnOnce(&Lan
         return None;
     }
     let player = controller_of(workload).player(simulation, plan)?;
-    let api = workload.api();
-    let own_keys = if api.history == History::ReplicaSets { vec![api.revision_key.into()] } else { Vec::new() };
-    let types = simulation.model.own.types.iter();
-    let selectors: Vec<Selector> =
-        types.map(|pod| workload.selector.with_label_keys(&pod.shape.labels, &own_keys, &[])).collect();
+    let selectors = simulation.owner_selectors();
     let answer = ask(&Lander { simulation, plan, scheduler: Scheduler::new(&simulation.model, &selectors), player });
     answer.filter(|_| !simulation.model.context.is_incomplete())
 }
@@ -95,15 +91,37 @@ impl Lander<'_, '_> {
         })
     }
 
-    /// The apply alone, in as many runs as these steps allow, and in none if they allow too few.
-    pub fn applies(&self, steps: u64, notes: Notes) -> impl Iterator<Item = Option<Ending>> {
+    /// The apply alone, in as many runs as these steps allow, and in none if they allow too few. A run is given up once
+    /// the nodes of its new pods are `enough`.
+    pub fn applies(
+        &self,
+        steps: u64,
+        notes: Notes,
+        enough: impl Fn(&[NodeId]) -> bool,
+    ) -> impl Iterator<Item = Option<Ending>> {
         let to_explain = u64::from(self.plan.replicas) * self.simulation.question.nodes.count() as u64;
         let each = steps_of_a_run(self.simulation, self.plan) + to_explain;
         let runs = Some(RUNS.min((steps / each) as usize)).filter(|&runs| runs >= EXPLAINED_RUNS).unwrap_or(0);
+        // Of pods that have the template already, some may be scaled away.
+        let submitted = self.simulation.revisions.submitted();
+        let are_all_new = submitted.placed + submitted.pending == 0;
         (0..runs).map(move |seed| {
             self.simulation.question.budget.spend(each as usize).ok()?;
-            self.play(&mut Run::new(self.simulation, &self.scheduler, seed as u64, notes), Phase::Apply)
+            let stops_at = |pods: &[RunPod]| {
+                let stays = |pod: &&RunPod| are_all_new && !self.simulation.is_outgoing(pod.pod_type, Phase::Apply);
+                enough(&pods.iter().filter(stays).filter_map(|pod| pod.node).collect::<Vec<_>>())
+            };
+            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, notes);
+            run.stops_at = &stops_at;
+            self.play(&mut run, Phase::Apply)
         })
+    }
+
+    /// The pods after one apply, unless it hangs.
+    pub fn pods_after_apply(&self, picking: Picking, seed: u64) -> Option<Vec<RunPod>> {
+        let mut run = Run::new(self.simulation, &self.scheduler, seed, Notes::None);
+        run.picking = picking;
+        self.player.play(&mut run, Phase::Apply).then_some(run.pods)
     }
 
     /// Whether some pods are not free to move.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::picking::Picking;
 use crate::cluster::pod::PodState;
 use crate::cluster::topology::{NodeId, NodeSet, ids};
 use crate::placement::constraints::{PodTypeId, Resident};
@@ -83,7 +84,10 @@ pub struct Run<'r, 's, 'a> {
     pub pods: Vec<RunPod>,
     pub random: fastrand::Rng,
     pub now: u64,
+    pub picking: Picking,
     pub picks: Picks,
+    /// Asked after each pick. A run that it stops does not finish.
+    pub stops_at: &'r dyn Fn(&[RunPod]) -> bool,
     notes: Notes,
     cursor: usize,
 }
@@ -116,7 +120,17 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         });
         // Other workloads' pods move the start of the scheduler's search.
         let cursor = random.u32(..) as usize;
-        Self { scheduler, pods: pods.collect(), random, now: 0, picks: Picks::default(), notes, cursor }
+        Self {
+            scheduler,
+            pods: pods.collect(),
+            random,
+            now: 0,
+            picking: Picking::ByScore,
+            picks: Picks::default(),
+            stops_at: &|_| false,
+            notes,
+            cursor,
+        }
     }
 
     fn after(&mut self, delay: Range<u64>) -> Option<u64> {
@@ -158,6 +172,9 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                     self.pods[index].due = None;
                     return true;
                 }
+                if (self.stops_at)(&self.pods) {
+                    return false;
+                }
                 (Stage::Starting, self.after(TO_START))
             }
             Stage::Starting | Stage::Ready => (Stage::Ready, None),
@@ -194,6 +211,9 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         let feasible = scheduler.model.takers(pod, &own.present, &own.staying, self.pods[index].pin.as_deref());
         if feasible.is_clear() {
             return None;
+        }
+        if let Picking::Unscored(way) = self.picking {
+            return way.pick(scheduler.model, &feasible, &own.present, &mut self.random);
         }
         let ranking = scheduler.rank(pod, &own, scheduler.sample(&feasible, &mut self.cursor));
         let picked = ranking.pick(&mut self.random)?;

@@ -1,11 +1,13 @@
 //! A StatefulSet's verdicts from bounds alone. A pod waits for a node beside at most all the others, so it is enough
 //! that those cannot block it.
 
+use super::new_volumes::most_served;
 use super::ordinals::{Ordinals, Place};
 use crate::cluster::topology::NodeSet;
 use crate::placement::budget::{OverBudget, cost};
 use crate::placement::constraints::PodTypeSet;
 use crate::placement::solve::Contenders;
+use crate::placement::supply::{MOST_POOLS, Pool, Supply};
 use crate::workloads::forecast::{PartialForecast, Verdict};
 use crate::workloads::question::Plan;
 use crate::workloads::simulation::Simulation;
@@ -39,6 +41,9 @@ pub fn settle(
         || (!remakes_old && (always_fits(all_anywhere, others)? || always_fits(all_in_place, to_place - 1)?))
     {
         forecast.set_apply_completes();
+    } else if lacks_volumes(simulation, plan, ordinals) {
+        forecast.apply = Some(Verdict::Stalls);
+        forecast.turnover = (!simulation.has_old_pods()).then_some(Verdict::Completes);
     } else if !simulation.has_old_pods() {
         forecast.turnover = Some(Verdict::Completes);
         if plan.spare_nodes == 0 && simulation.room(all_in_place, to_place)? < to_place {
@@ -65,7 +70,7 @@ fn always_fits(
     contenders: Contenders,
     allowance: u64,
 ) -> Result<bool, OverBudget> {
-    if ordinals.pins.is_empty() {
+    if ordinals.pins.is_empty() && ordinals.supply.is_none() {
         return simulation.cannot_block(contenders, None, allowance, plan);
     }
     // A pinned pod cannot go where the count is lowest, so spread needs the search.
@@ -93,7 +98,52 @@ fn always_fits(
             return Ok(false);
         }
     }
-    Ok(pinned == u64::from(plan.replicas) || simulation.cannot_block(contenders, None, allowance, plan)?)
+    match &ordinals.supply {
+        Some(supply) => {
+            let needing = ordinals.needing_volumes(simulation, plan);
+            new_volumes_always_fit(simulation, plan, supply, needing, contenders, allowance)
+        }
+        None => Ok(pinned == u64::from(plan.replicas) || simulation.cannot_block(contenders, None, allowance, plan)?),
+    }
+}
+
+fn new_volumes_always_fit(
+    simulation: &Simulation,
+    plan: Plan,
+    supply: &Supply,
+    needing: u64,
+    contenders: Contenders,
+    allowance: u64,
+) -> Result<bool, OverBudget> {
+    let fits_in = |pool: &Pool| simulation.cannot_block(contenders, Some(&pool.nodes), allowance, plan);
+    if supply.pools.len() <= MOST_POOLS && most_served(supply, simulation.question.nodes.all(), u64::MAX) >= needing {
+        // Then it does not matter which pool it gets.
+        if supply.pools.iter().try_fold(true, |all, pool| Ok::<_, OverBudget>(all && fits_in(pool)?))? {
+            return Ok(true);
+        }
+    }
+    // With volumes that one node mounts, each other pod spoils one node at most, and a pod returns to where it fitted.
+    let new = simulation.revisions.new;
+    let constraints = simulation.model.constraints(contenders.pod);
+    let can_return =
+        simulation.model.constraints(new).keep_it_alone_on_its_node(new) || !constraints.notice(PodTypeSet::of(new));
+    let are_local = supply.waits_for_a_pod && supply.pools.iter().all(|pool| pool.nodes.count_ones(..) == 1);
+    let others = u64::from(plan.replicas).max(simulation.model.own.residents.len() as u64 + needing) - 1;
+    Ok(are_local
+        && can_return
+        && constraints.are_local()
+        && simulation.cannot_block(contenders, None, allowance, plan)?
+        && most_served(supply, &simulation.model.survey(contenders.pod).open, 1) > others)
+}
+
+fn lacks_volumes(simulation: &Simulation, plan: Plan, ordinals: &Ordinals) -> bool {
+    let new = simulation.revisions.new;
+    // Below a partition, pods are made from another template.
+    ordinals.supply.as_ref().filter(|_| ordinals.partition == 0 || !simulation.has_old_pods()).is_some_and(|supply| {
+        let constraints = simulation.model.constraints(new);
+        let per_node = if constraints.keep_it_alone_on_its_node(new) { 1 } else { u64::MAX };
+        most_served(supply, &constraints.exclusions.open, per_node) < ordinals.needing_volumes(simulation, plan)
+    })
 }
 
 fn are_disjoint(ordinals: &Ordinals) -> bool {

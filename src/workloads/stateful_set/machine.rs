@@ -5,6 +5,7 @@ use crate::placement::budget::{OverBudget, cost};
 use crate::placement::constraints::{PodTypeId, PodTypeSet, Resident};
 use crate::placement::solve::node_classes::NodeClasses;
 use crate::placement::solve::placed::{ClassNode, Placed, Stage};
+use crate::placement::supply::Supply;
 use crate::workloads::forecast::Phase;
 use crate::workloads::question::Plan;
 use crate::workloads::revisions::OwnPod;
@@ -35,8 +36,21 @@ impl Slot {
     }
 }
 
-/// One slot for each replica, then the condemned pods.
-type State = Vec<Slot>;
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct State {
+    /// One for each replica, then the condemned pods.
+    slots: Vec<Slot>,
+    /// By position, the pool from which it has drawn its volume. Empty without a supply.
+    drawn: Vec<Option<u32>>,
+}
+
+impl std::ops::Deref for State {
+    type Target = [Slot];
+
+    fn deref(&self) -> &[Slot] {
+        &self.slots
+    }
+}
 
 pub struct StatefulSetMachine<'s, 'a> {
     simulation: &'s Simulation<'a>,
@@ -59,7 +73,9 @@ impl<'s, 'a> StatefulSetMachine<'s, 'a> {
         let remade = ordinals.partition_type.filter(|_| ordinals.partition > 0);
         let placeable: PodTypeSet = waiting.chain(remade).chain([revisions.new, revisions.next]).collect();
         let most_pods = (replicas + ordinals.condemned.len()) as u64;
-        let classes = NodeClasses::new(&simulation.model, placeable, most_pods, &ordinals.pins)?;
+        let pools = ordinals.supply.iter().flat_map(|supply| &supply.pools).map(|pool| pool.nodes.clone());
+        let marks: Vec<_> = ordinals.pins.iter().cloned().chain(pools).collect();
+        let classes = NodeClasses::new(&simulation.model, placeable, most_pods, &marks)?;
         let slot = |pod: Option<OwnPod>| match pod {
             Some(OwnPod { node: Some(node), pod_type, .. }) => Slot::On(classes.classify(node), pod_type),
             Some(OwnPod { revision, .. }) => revisions.all[revision].makes.map_or(Slot::Absent, Slot::Pending),
@@ -67,8 +83,45 @@ impl<'s, 'a> StatefulSetMachine<'s, 'a> {
         };
         let kept = (0..replicas).map(|position| ordinals.places.get(position).and_then(|place| place.pod));
         let condemned = ordinals.condemned.iter().filter(|pod| pod.node.is_some()).copied().map(Some);
-        let start = kept.chain(condemned).map(slot).collect();
+        let drawn = vec![None; if ordinals.supply.is_some() { replicas } else { 0 }];
+        let start = State { slots: kept.chain(condemned).map(slot).collect(), drawn };
         Ok((Self { simulation, classes, ordinals, replicas }, start))
+    }
+
+    /// Each way in which the pod that was just made or placed gets its volume.
+    fn with_a_volume(&self, supply: &Supply, state: State, position: usize) -> Vec<State> {
+        let node = match state[position] {
+            Slot::On(node, _) => Some(self.classes.node(node) as usize),
+            Slot::Absent | Slot::Pending(_) => None,
+        };
+        let reaches = |pool: u32| node.is_none_or(|node| supply.pools[pool as usize].nodes.contains(node));
+        match state.drawn[position] {
+            Some(pool) => return Vec::from_iter(reaches(pool).then_some(state)),
+            None if node.is_none() && supply.waits_for_a_pod => return vec![state],
+            None => {}
+        }
+        let has_one_left = |pool: u32| {
+            let taken = state.drawn.iter().filter(|drawn| **drawn == Some(pool)).count() as u32;
+            supply.pools[pool as usize].volumes.is_none_or(|volumes| taken < volumes)
+        };
+        // A provisioner that does not wait deals a StatefulSet's volumes out over its zones in turn.
+        let turn = self
+            .simulation
+            .model
+            .context
+            .assumptions
+            .binding
+            .filter(|_| supply.is_provisioned() && !supply.waits_for_a_pod);
+        let is_due =
+            |pool: u32| turn.is_none_or(|first| (usize::from(first) + position) % supply.pools.len() == pool as usize);
+        let drawing = |pool| {
+            let mut state = state.clone();
+            state.drawn[position] = Some(pool);
+            state
+        };
+        let pools = (0..supply.pools.len() as u32).filter(|&pool| reaches(pool) && is_due(pool) && has_one_left(pool));
+        let ways: Vec<_> = pools.map(drawing).collect();
+        if ways.is_empty() && node.is_none() { vec![state] } else { ways }
     }
 
     /// Creates or places the pod at one position.
@@ -79,7 +132,14 @@ impl<'s, 'a> StatefulSetMachine<'s, 'a> {
         target: PodTypeId,
         next: &mut Vec<State>,
     ) -> Result<(), OverBudget> {
-        let mut set = |slot| next.push(replaced(state, position, slot));
+        let supply = self.ordinals.supply.as_ref().filter(|_| self.ordinals.needs_a_volume(self.simulation, position));
+        let mut set = |slot: Slot| {
+            let after = replaced(state, position, slot);
+            match supply {
+                Some(supply) => next.extend(self.with_a_volume(supply, after, position)),
+                None => next.push(after),
+            }
+        };
         match state[position] {
             Slot::On(..) => {}
             Slot::Absent => {
@@ -116,7 +176,7 @@ impl<'s, 'a> StatefulSetMachine<'s, 'a> {
 
 fn replaced(state: &State, position: usize, slot: Slot) -> State {
     let mut state = state.clone();
-    state[position] = slot;
+    state.slots[position] = slot;
     state
 }
 
@@ -175,6 +235,6 @@ impl Machine for StatefulSetMachine<'_, '_> {
     }
 
     fn restart(&self, state: &State) -> State {
-        state[..self.replicas].to_vec()
+        State { slots: state[..self.replicas].to_vec(), drawn: state.drawn.clone() }
     }
 }

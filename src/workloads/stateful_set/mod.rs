@@ -3,6 +3,7 @@
 
 mod counting;
 mod machine;
+mod new_volumes;
 mod ordinals;
 mod player;
 
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use machine::StatefulSetMachine;
 use ordinals::Ordinals;
 
-use super::controller::{Controller, InvalidStrategy};
+use super::controller::{Controller, InvalidStrategy, MOST_OPENINGS, Opening, Openings};
 use super::forecast::{Forecast, Note, PartialForecast, Phase, Unmodelled, Verdict};
 use super::landing::run::Player;
 use super::ownership::{Conventions, Owned, PER_POD_LABELS};
@@ -37,18 +38,22 @@ impl Controller for StatefulSet {
 
     fn check_strategy(&self, strategy: Strategy, has_rolling_update: bool) -> Result<(), InvalidStrategy> {
         match strategy.kind {
-            StrategyType::Recreate => Err(InvalidStrategy::NoSuchType),
             StrategyType::OnDelete if has_rolling_update => Err(InvalidStrategy::StrayRollingUpdate),
-            StrategyType::OnDelete | StrategyType::RollingUpdate => Ok(()),
+            _ => Ok(()),
         }
     }
 
     fn unmodelled(&self, question: Question) -> Option<Unmodelled> {
-        unmodelled::selects_single_pods(question)
+        let recreates = question.workload.strategy.kind == StrategyType::Recreate;
+        recreates.then_some(Unmodelled::NewerStrategy).or_else(|| unmodelled::selects_single_pods(question))
     }
 
     fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
         let ordinals = Ordinals::new(simulation, plan)?;
+        if ordinals.is_entangled {
+            forecast.note = Some(Note::Unmodelled(Unmodelled::SeveralScarceVolumes));
+            return Ok(());
+        }
         counting::settle(simulation, plan, &ordinals, forecast)?;
         if forecast.is_settled() || plan.spare_nodes > 0 {
             return Ok(());
@@ -62,7 +67,8 @@ impl Controller for StatefulSet {
     }
 
     fn weigh_hazards(&self, simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
-        hazards::single_node_volume(simulation, plan, forecast);
+        hazards::single_node_volume(simulation, plan, plan.unavailable() == 0, forecast);
+        new_volumes::weigh_quotas(simulation, plan, forecast);
         if !plan.strategy.is_rolling() || simulation.model.context.assumptions.lifted {
             return;
         }
@@ -81,7 +87,29 @@ impl Controller for StatefulSet {
     }
 
     fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
-        Some(Box::new(player::StatefulSetPlayer::new(simulation, plan).ok()?))
+        let ordinals = Ordinals::new(simulation, plan).ok()?;
+        // Which of a few volumes each pod gets is not played.
+        let is_scarce =
+            ordinals.supply.as_ref().is_some_and(|supply| !supply.is_provisioned() || !supply.waits_for_a_pod);
+        (!is_scarce).then(|| Box::new(player::StatefulSetPlayer::new(simulation, plan, ordinals)) as _)
+    }
+
+    fn openings(&self, simulation: &Simulation, plan: Plan) -> Openings {
+        let Ok(ordinals) = Ordinals::new(simulation, plan) else { return Openings::default() };
+        let is_open = |&position: &usize| {
+            let pod = ordinals.places.get(position).and_then(|place| place.pod);
+            pod.is_none_or(|pod| pod.node.is_none() || simulation.revisions.is_old(&pod))
+        };
+        let opening = |position: usize| Opening {
+            ordinal: Some(ordinals.first.saturating_add(position as u32)),
+            pin: ordinals.pin(position).cloned(),
+            needs_a_volume: ordinals.needs_a_volume(simulation, position),
+        };
+        Openings {
+            pods: (0..plan.replicas as usize).filter(is_open).take(MOST_OPENINGS).map(opening).collect(),
+            pools: ordinals.supply.iter().flat_map(|supply| supply.pools.clone()).collect(),
+            are_ordered: !ordinals.parallel,
+        }
     }
 
     fn pinned_ordinals(&self, simulation: &Simulation, plan: Plan) -> Vec<(Vec<u32>, NodeSet)> {
@@ -105,8 +133,11 @@ fn adopt_pods<'a>(question: Question<'a>, owned: &mut Owned<'a>) {
 
 /// Without the labels and the claims of one ordinal.
 fn shared_shape(workload: &Workload, group: &Group) -> Arc<PodShape> {
-    let prefixes = ordinals::claim_prefixes(workload);
-    let shared = group.shape.claims.iter().filter(|claim| !prefixes.iter().any(|prefix| claim.starts_with(prefix)));
+    let is_from = |claim: &str, template: &str| {
+        [template, "-", &workload.id.name, "-"].into_iter().try_fold(claim, str::strip_prefix).is_some()
+    };
+    let templates = workload.claim_templates();
+    let shared = group.shape.claims.iter().filter(|claim| !templates.iter().any(|it| is_from(claim, &it.name)));
     let labels = group.shape.labels.without(&PER_POD_LABELS);
     Arc::new(PodShape { labels, claims: shared.cloned().collect(), ..PodShape::clone(&group.shape) })
 }

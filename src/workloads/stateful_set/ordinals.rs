@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use super::new_volumes::joint_supply;
 use crate::cluster::pod::PodState;
 use crate::cluster::topology::NodeSet;
 use crate::cluster::workload::Workload;
 use crate::placement::budget::{OverBudget, cost};
 use crate::placement::constraints::PodTypeId;
 use crate::placement::filters::Rule;
-use crate::placement::usable::volume_reach;
+use crate::placement::supply::Supply;
+use crate::placement::usable::mounting_nodes;
 use crate::workloads::question::Plan;
 use crate::workloads::revisions::OwnPod;
 use crate::workloads::simulation::Simulation;
@@ -27,23 +29,41 @@ pub struct Ordinals {
     /// What a missing pod below the partition is made from.
     pub partition_type: Option<PodTypeId>,
     pub partition: u32,
+    /// Where the positions without volumes get theirs, if that restricts them.
+    pub supply: Option<Supply>,
+    pub is_entangled: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Place {
     pub pod: Option<OwnPod>,
     pub pin: Option<usize>,
+    /// How many of its claims need nothing from the supply.
+    settled_claims: usize,
 }
 
 /// A claim of the workload's is named by one of these and an ordinal.
 pub fn claim_prefixes(workload: &Workload) -> Vec<String> {
-    let templates = workload.stateful.iter().flat_map(|stateful| &stateful.claim_templates);
-    templates.map(|template| format!("{template}-{}-", workload.id.name)).collect()
+    workload.claim_templates().iter().map(|template| format!("{}-{}-", template.name, workload.id.name)).collect()
 }
 
 impl Ordinals {
     pub fn pin(&self, position: usize) -> Option<&NodeSet> {
         Some(&self.pins[self.places.get(position)?.pin?])
+    }
+
+    /// Whether it is yet to draw on the supply.
+    pub fn needs_a_volume(&self, simulation: &Simulation, position: usize) -> bool {
+        let lacks_one = |place: &Place| {
+            place.settled_claims < simulation.model.context.claim_templates.len()
+                && place.pod.is_none_or(|pod| pod.node.is_none())
+        };
+        self.supply.is_some() && self.places.get(position).is_none_or(lacks_one)
+    }
+
+    pub fn needing_volumes(&self, simulation: &Simulation, plan: Plan) -> u64 {
+        let served = (0..self.places.len()).filter(|&position| !self.needs_a_volume(simulation, position)).count();
+        self.supply.as_ref().map_or(0, |_| u64::from(plan.replicas) - served as u64)
     }
 
     pub fn new(simulation: &Simulation, plan: Plan) -> Result<Self, OverBudget> {
@@ -52,7 +72,10 @@ impl Ordinals {
         let first = stateful.map_or(0, |stateful| stateful.first_ordinal);
         let partition = if plan.strategy.is_rolling() { plan.strategy.partition.min(plan.replicas) } else { 0 };
         let oldest_with_pods = revisions.old().iter().find(|old| old.placed + old.pending > 0);
+        let supply = joint_supply(simulation);
         let mut ordinals = Self {
+            is_entangled: supply.is_err(),
+            supply: supply.ok().flatten(),
             first,
             parallel: stateful.is_some_and(|stateful| stateful.parallel),
             places: Vec::new(),
@@ -72,12 +95,20 @@ impl Ordinals {
         ordinals.condemned.sort_by_key(|pod| pod.ordinal);
 
         let mut known_pins = foldhash::HashMap::default();
-        for (position, nodes) in reach_by_position(simulation, position_of)? {
-            let pin = *known_pins.entry(nodes).or_insert_with_key(|nodes| {
-                ordinals.pins.push(nodes.clone());
-                ordinals.pins.len() - 1
+        for (position, Claims { reach, settled }) in claims_by_position(simulation, position_of)? {
+            let pin = reach.map(|nodes| {
+                *known_pins.entry(nodes).or_insert_with_key(|nodes| {
+                    ordinals.pins.push(nodes.clone());
+                    ordinals.pins.len() - 1
+                })
             });
-            ordinals.place(simulation, position)?.pin = Some(pin);
+            if pin.is_some() || ordinals.supply.is_some() {
+                let place = ordinals.place(simulation, position)?;
+                (place.pin, place.settled_claims) = (pin, settled);
+            }
+        }
+        if ordinals.needing_volumes(simulation, plan) == 0 {
+            ordinals.supply = None;
         }
         Ok(ordinals)
     }
@@ -90,25 +121,44 @@ impl Ordinals {
     }
 }
 
-/// The nodes that reach all the volumes of each position, where not every node does.
-fn reach_by_position(
+/// The claims that one position has already.
+#[derive(Default)]
+struct Claims {
+    /// The nodes that reach them all, where not every node does.
+    reach: Option<NodeSet>,
+    settled: usize,
+}
+
+fn claims_by_position(
     simulation: &Simulation,
     position_of: impl Fn(u32) -> Option<u32>,
-) -> Result<BTreeMap<u32, NodeSet>, OverBudget> {
+) -> Result<BTreeMap<u32, Claims>, OverBudget> {
     let context = &simulation.model.context;
-    let mut reach = BTreeMap::<u32, NodeSet>::new();
-    for prefix in
-        claim_prefixes(simulation.question.workload).iter().filter(|_| context.assumptions.heed(Rule::OrdinalVolumes))
-    {
-        for (claim, _) in context.cluster.claims.within(context.namespace) {
+    let mut by_position = BTreeMap::<u32, Claims>::new();
+    for (prefix, template) in claim_prefixes(simulation.question.workload).iter().zip(context.claim_templates) {
+        for (name, claim) in context.cluster.claims.starting_with(context.namespace, prefix) {
             context.budget.spend(1)?;
-            if let Some(position) = claim.strip_prefix(prefix).and_then(|ordinal| position_of(ordinal.parse().ok()?))
-                && let Some(nodes) = volume_reach(context, claim)
-            {
-                context.budget.spend(cost::volume(nodes.len()))?;
-                reach.entry(position).and_modify(|held| held.intersect_with(&nodes)).or_insert(nodes);
-            }
+            let Some(position) = name.strip_prefix(prefix).and_then(|ordinal| position_of(ordinal.parse().ok()?))
+            else {
+                continue;
+            };
+            let reach = if claim.volume_name.is_empty() {
+                let supply = Supply::of_claim(context, name).filter(|_| context.assumptions.heed(Rule::Storage));
+                if supply.is_some() && supply == Supply::of_template(context, &template.claim) {
+                    continue;
+                }
+                supply.map(|supply| supply.reach())
+            } else {
+                let volume = context.cluster.volumes.named(&claim.volume_name);
+                volume
+                    .filter(|_| context.assumptions.heed(Rule::OrdinalVolumes))
+                    .and_then(|it| mounting_nodes(context.nodes, it))
+            };
+            context.budget.spend(reach.as_ref().map_or(0, |nodes| cost::volume(nodes.len())))?;
+            let claims = by_position.entry(position).or_default();
+            claims.reach = [claims.reach.take(), reach].into_iter().flatten().reduce(|both, next| &both & &next);
+            claims.settled += 1;
         }
     }
-    Ok(reach)
+    Ok(by_position)
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::ordinals::{Ordinals, claim_prefixes};
 use crate::cluster::meta::ZONE_KEY;
 use crate::cluster::topology::{NodeId, NodeSet, Topology};
-use crate::placement::budget::OverBudget;
+use crate::placement::supply::Supply;
 use crate::workloads::forecast::Phase;
 use crate::workloads::landing::run::{Player, Run, RunPod, Stage};
 use crate::workloads::question::Plan;
@@ -26,9 +26,8 @@ pub struct StatefulSetPlayer<'s> {
 }
 
 impl<'s> StatefulSetPlayer<'s> {
-    pub fn new(simulation: &'s Simulation, plan: Plan) -> Result<Self, OverBudget> {
+    pub fn new(simulation: &'s Simulation, plan: Plan, ordinals: Ordinals) -> Self {
         let question = simulation.question;
-        let ordinals = Ordinals::new(simulation, plan)?;
         let prefixes = claim_prefixes(question.workload);
         let awaits_volume = |position: u32| {
             let claim = |prefix| format!("{prefix}{}", ordinals.first.saturating_add(position));
@@ -36,14 +35,18 @@ impl<'s> StatefulSetPlayer<'s> {
                 .iter()
                 .any(|prefix| question.cluster.bound_volume(&question.workload.namespace, &claim(prefix)).is_none())
         };
-        Ok(Self {
+        let pin = |position: usize| {
+            let supplied = ordinals.supply.as_ref().filter(|_| ordinals.needs_a_volume(simulation, position));
+            ordinals.pin(position).cloned().or(supplied.map(Supply::reach)).map(Rc::new)
+        };
+        Self {
             revisions: &simulation.revisions,
-            pins: (0..plan.replicas as usize).map(|position| ordinals.pin(position).cloned().map(Rc::new)).collect(),
+            pins: (0..plan.replicas as usize).map(pin).collect(),
             awaits_volume: (0..plan.replicas).map(awaits_volume).collect(),
             zones: question.nodes.topology(ZONE_KEY),
             at_a_time: plan.unavailable().max(1) as usize,
             ordinals,
-        })
+        }
     }
 
     fn position_of(&self, pod: &RunPod) -> Option<usize> {
@@ -68,8 +71,10 @@ impl<'s> StatefulSetPlayer<'s> {
                 continue;
             };
             by_position[position] = Some(index);
-            if pins[position].is_none() && self.awaits_volume[position] {
-                pins[position] = pod.node.and_then(|node| self.zone_around(node));
+            if let Some(zone) =
+                pod.node.filter(|_| self.awaits_volume[position]).and_then(|node| self.zone_around(node))
+            {
+                pins[position] = Some(pins[position].as_deref().map_or(zone.clone(), |pin| Rc::new(pin & &*zone)));
             }
         }
         let mut unavailable = 0;

@@ -31,3 +31,16 @@ namespaceSelector:
 {{- define "elbowroom.webhookAnnotations" -}}
 {{- mergeOverwrite (dict "admissions.enforcer/disabled" "true") (.Values.webhookAnnotations | default dict) | toYaml -}}
 {{- end }}
+
+{{/* The audit's values. `helm upgrade --reuse-values` from a release without them brings none. */}}
+{{- define "elbowroom.audit" -}}
+{{- $defaults := dict "enabled" true "outputs" (list "metrics" "events" "reports") "settleSeconds" 20 "cpuPercent" 10 -}}
+{{- mergeOverwrite $defaults (.Values.audit | default dict) | toYaml -}}
+{{- end }}
+
+{{/* The metadata of a monitoring object. It takes the root context, a name and more labels. */}}
+{{- define "elbowroom.monitoringMetadata" -}}
+name: {{ index . 1 }}
+namespace: {{ (index . 0).Release.Namespace | quote }}
+labels: {{- mergeOverwrite (dict "app.kubernetes.io/name" "elbowroom") (index . 2 | default dict) | toYaml | nindent 2 }}
+{{- end }}

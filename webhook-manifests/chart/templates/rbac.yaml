@@ -1,3 +1,4 @@
+{{- $audit := include "elbowroom.audit" . | fromYaml -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -25,7 +26,16 @@ rules:
     resources: [runtimeclasses]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [csidrivers]
+    resources: [csidrivers, csinodes, storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [list, watch]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [list, watch]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects]
     verbs: [list, watch]
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
@@ -37,6 +47,14 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  {{- if and $audit.enabled (has "reports" $audit.outputs) }}
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [policyreports]
+    verbs: [list, create, patch, delete]
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    verbs: [list, create, patch, delete]
+  {{- end }}
   {{- if not .Values.tls.existingSecret }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -1,3 +1,4 @@
+{{- $audit := include "elbowroom.audit" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -69,6 +70,20 @@ spec:
               value: {{ .Values.elastic | quote }}
             - name: ELBOWROOM_AUTOSCALER_NAMESPACES
               value: {{ join "," (.Values.autoscalerNamespaces | default (list "kube-system")) | quote }}
+            - name: ELBOWROOM_AUDIT
+              value: {{ ternary "on" "off" $audit.enabled | quote }}
+            {{- if $audit.enabled }}
+            - name: ELBOWROOM_AUDIT_OUTPUTS
+              value: {{ join "," $audit.outputs | quote }}
+            - name: ELBOWROOM_AUDIT_EXCLUDED_NAMESPACES
+              value: {{ append .Values.excludedNamespaces .Release.Namespace | uniq | join "," | quote }}
+            - name: ELBOWROOM_AUDIT_STATE_NAMESPACE
+              value: {{ .Release.Namespace | quote }}
+            - name: ELBOWROOM_AUDIT_SETTLE_SECONDS
+              value: {{ $audit.settleSeconds | quote }}
+            - name: ELBOWROOM_AUDIT_CPU_PERCENT
+              value: {{ $audit.cpuPercent | quote }}
+            {{- end }}
             - name: ELBOWROOM_LOG_LEVEL
               value: {{ .Values.logLevel | quote }}
           ports:

@@ -31,3 +31,24 @@ webhooks:
         apiVersions: [v2]
         operations: [CREATE, UPDATE]
         resources: [horizontalpodautoscalers]
+      - apiGroups: [keda.sh]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [scaledobjects]
+      - apiGroups: [argoproj.io]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [rollouts, rollouts/scale]
+  - name: hooks.elbowroom.dev
+    {{- include "elbowroom.webhook" (list . "/validate") | nindent 4 }}
+    rules:
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [jobs]
+    # Other Jobs are many, and nobody reads their warnings.
+    matchConditions:
+      - name: is-a-hook
+        expression: >-
+          has(object.metadata.annotations) &&
+          ("helm.sh/hook" in object.metadata.annotations || "argocd.argoproj.io/hook" in object.metadata.annotations)

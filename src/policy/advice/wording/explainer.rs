@@ -1,6 +1,8 @@
 //! The numbers behind each cause of a stall.
 
+use super::lists::some_of;
 use super::refusals::{describe, domain_noun};
+use super::storage;
 use crate::cluster::quantity::display;
 use crate::cluster::topology::{NodeId, NodeSet, ids};
 use crate::cluster::workload::Workload;
@@ -8,8 +10,10 @@ use crate::placement::constraints::{Conflict, Exclusions, Refusals};
 use crate::placement::filters::{Contested, Refusal, Rule};
 use crate::placement::solve::Contenders;
 use crate::placement::solve::bounds::most_pods;
+use crate::placement::supply::Supply;
 use crate::policy::advice::finding::counted;
 use crate::policy::assessment::{Causes, Diagnosis, Stall};
+use crate::workloads::storage::supplies;
 use crate::workloads::{Phase, Simulation, controller_of};
 
 const MOST_REFUSALS: usize = 5;
@@ -29,11 +33,7 @@ impl Reason {
 /// "web-0, web-1 and web-2", for a StatefulSet's pods.
 pub fn pod_names(workload: &Workload, ordinals: &[u32]) -> String {
     const MOST_NAMED: usize = 4;
-    let mut names: Vec<_> =
-        ordinals.iter().take(MOST_NAMED).map(|ordinal| format!("{}-{ordinal}", workload.id.name)).collect();
-    names.extend((ordinals.len() > MOST_NAMED).then(|| format!("{} more", ordinals.len() - MOST_NAMED)));
-    let last = names.pop().unwrap_or_default();
-    if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }
+    some_of(ordinals.iter().map(|ordinal| format!("{}-{ordinal}", workload.id.name)), MOST_NAMED)
 }
 
 /// " (1 is cordoned, 2 lack cpu)", or nothing.
@@ -108,6 +108,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
             Rule::Affinity => self.affinity(),
             Rule::Resources => Some(self.resources()),
             Rule::Quota => self.quota(),
+            Rule::Storage => self.storage(),
             Rule::OrdinalVolumes => self.ordinal_volumes(),
             Rule::OutdatedPod => Some(self.outdated_pods()),
         }
@@ -148,6 +149,25 @@ impl<'s, 'a> Explainer<'s, 'a> {
             "ResourceQuota {} ({}: {hard}) has room for {pods} of its pods",
             limit.quota, limit.resource
         )))
+    }
+
+    fn storage(&self) -> Option<Reason> {
+        let all = self.simulation.question.nodes.all();
+        let attaches = self.simulation.question.cluster.storage_nodes.has_attach_limits();
+        // A provisioner that serves every node is the lesser suspect.
+        let is_ample =
+            |supply: &Supply| supply.is_provisioned() && supply.waits_for_a_pod && all.is_subset(&supply.reach());
+        let suspects = supplies(self.simulation).into_iter().filter(|(_, supply)| !(attaches && is_ample(supply)));
+        match suspects.min_by_key(|(_, supply)| (supply.is_provisioned(), supply.reach().count_ones(..))) {
+            Some((wanted, supply)) => Some(Reason::plain(storage::shortage(self.simulation, &wanted, &supply))),
+            None => {
+                let text = format!(
+                    "each node attaches only so many volumes (see its CSINode), and {} can take a pod",
+                    self.share
+                );
+                Some(self.with_nodes(text.clone(), text))
+            }
+        }
     }
 
     fn outdated_pods(&self) -> Reason {
@@ -236,7 +256,8 @@ impl<'s, 'a> Explainer<'s, 'a> {
             true => "each node takes only so many pods".into(),
             false => format!("each pod requests {}", asked.join(" and ")),
         };
-        let enough = u64::from(self.stall.plan.replicas) + 1;
+        let peak = controller_of(self.workload()).peak(self.workload(), self.stall.plan);
+        let enough = u64::from(peak).max(u64::from(self.stall.plan.replicas) + 1);
         let new_alone = Contenders::alone(self.simulation.incoming(Phase::Apply));
         let text = match most_pods(&self.simulation.model, new_alone, enough).unwrap_or(enough) {
             _ if !self.workload().api().has_replicas => format!("{each}, and {} can take one", self.share),

@@ -1,12 +1,19 @@
 //! From facts to sentences.
 
+pub mod autoscalers;
 pub mod landing;
+pub mod lists;
 pub mod notes;
 pub mod notices;
 pub mod refusals;
+pub mod release;
 pub mod running;
 pub mod stall;
+pub mod storage;
 pub mod strategy;
+pub mod upgrade;
+pub mod watching;
 pub mod wishes;
 
+mod additions;
 mod explainer;

@@ -12,11 +12,6 @@ pub fn not_judged(workload: &Workload, forecast: &Forecast) -> Option<Finding> {
     Some(Finding::new(Code::NotJudged, format!("{workload} was not judged: {}.", unmodelled(why))).quiet())
 }
 
-pub fn awaits_companion(workload: &Workload, companion: &Workload) -> Finding {
-    let message = format!("{workload} was not judged: it must sit beside {companion}, which is yet to be placed.");
-    Finding::new(Code::NotJudged, message).quiet()
-}
-
 pub fn needs_new_nodes(workload: &Workload) -> Finding {
     Finding::new(Code::NeedsNewNodes, format!("{workload} relies on the autoscaler to add nodes.")).quiet()
 }
@@ -45,6 +40,15 @@ pub fn unmodelled(why: Unmodelled) -> &'static str {
         Unmodelled::PreemptsOwnPods => "its new pods can preempt its old ones",
         Unmodelled::PreemptsCountedPods => "it can preempt pods that its affinity or spread rules count",
         Unmodelled::DaemonPodsAcrossNodes => "it is a DaemonSet whose pods constrain each other across nodes",
+        Unmodelled::SeveralScarceVolumes => "its claim templates draw on hand-made volumes that overlap in part",
+        Unmodelled::ScarceEphemeralVolumes => "its ephemeral volumes use up hand-made ones",
+        Unmodelled::NewerStrategy => "its update strategy is one that this release does not model",
+        Unmodelled::NewerRule => "its affinity or spread has a field that this release does not know",
+        Unmodelled::PodGroup => "its pods are scheduled as a group",
+        Unmodelled::BorrowedTemplate => "its workloadRef names no Deployment that is there",
+        Unmodelled::Migration => "it is taking over from a Deployment step by step",
+        Unmodelled::ExtraCanaries => "its steps run an experiment, or more canaries than replicas",
+        Unmodelled::InterruptedRollout => "an earlier rollout of it has not ended",
         Unmodelled::SeveralOrdinalsAtATime => "it is a StatefulSet that replaces several pods at a time",
     }
 }
@@ -56,6 +60,7 @@ pub fn rejection(why: &Rejection) -> String {
             format!("its nodeSelector contradicts RuntimeClass {class} on {key}")
         }
         Rejection::OtherOverhead { class } => format!("its overhead differs from that of RuntimeClass {class}"),
+        Rejection::InADryRun(why) => why.trim_end_matches('.').into(),
         Rejection::NoPriorityClass(name) => format!("there is no PriorityClass {name}"),
         Rejection::Unstated { quota, tracked } => {
             format!("every container must state {tracked} (ResourceQuota {quota})")
@@ -84,7 +89,7 @@ pub fn doubt(doubt: &Doubt) -> String {
         Doubt::DefaultToleration(key) => format!("its namespace's default tolerations may let it tolerate {key}"),
         Doubt::FargateProfile => "a Fargate profile may select its pods".into(),
         Doubt::ScaledDown { autoscaler, replicas } => {
-            format!("HorizontalPodAutoscaler {autoscaler} should scale it down to {replicas}")
+            format!("{autoscaler} should scale it down to {replicas}")
         }
     }
 }

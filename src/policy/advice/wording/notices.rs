@@ -1,10 +1,10 @@
 //! What the webhook did, or could not do.
 
 use super::strategy::{differences, serving};
-use crate::cluster::labels::Text;
 use crate::cluster::strategy::Strategy;
 use crate::cluster::workload::Workload;
 use crate::policy::advice::finding::{Code, Finding, counted};
+use crate::policy::assessment::autoscalers::AutoscalerName;
 use crate::policy::settings::Choice;
 
 /// `why` is the finding for the stall that it repairs. `check` prints that itself, so only the warning repeats it.
@@ -84,6 +84,6 @@ pub fn request_too_large() -> Finding {
     Finding::new(Code::NotJudged, "This request was not checked: it is too large.".into())
 }
 
-pub fn rescaled(autoscaler: &Text, replicas: u32) -> String {
-    format!("HorizontalPodAutoscaler {autoscaler} takes it to {}.", counted(replicas, "replica"))
+pub fn rescaled(autoscaler: AutoscalerName, replicas: u32) -> String {
+    format!("{autoscaler} takes it to {}.", counted(replicas, "replica"))
 }

@@ -13,6 +13,8 @@ pub fn describe(refusal: &Refusal, count: usize) -> String {
         Refusal::OutOfVolumeReach(claim) => format!("cannot reach the volume of claim {claim}"),
         Refusal::OutOfOrdinalVolumeReach => "cannot reach the volumes of this ordinal".into(),
         Refusal::ClaimInUse(claim) => format!("cannot mount claim {claim}, which another pod holds"),
+        Refusal::NoVolume(Some(claim)) => format!("can get no volume for claim {claim}"),
+        Refusal::NoVolume(None) => "can get no ephemeral volume".into(),
         Refusal::LacksKey(key) => format!("{lacks} the label {key}"),
         Refusal::PortTaken(port) => format!("{has} host port {port} taken"),
         Refusal::Avoided(key) => format!("{is} near other pods that its anti-affinity on {key} avoids"),

@@ -4,7 +4,7 @@ use super::landing;
 use crate::cluster::labels::Text;
 use crate::cluster::meta::{HOST_KEY, Quote};
 use crate::cluster::workload::Workload;
-use crate::policy::advice::finding::{Code, Finding, counted};
+use crate::policy::advice::finding::{Code, Finding, Fix, counted};
 use crate::policy::assessment::eviction::{Block, BudgetStatus};
 use crate::policy::assessment::evidence::Evidence;
 use crate::policy::assessment::piles::Pile;
@@ -43,11 +43,15 @@ pub enum Outlook {
     Unknown,
 }
 
+/// "3 of its 3 pods on node node-2".
+pub fn pile(pile: &Pile) -> String {
+    let place = if pile.topology.key == HOST_KEY { "on node" } else { "in zone" };
+    format!("{} of its {} {place} {}", pile.held, counted(pile.pods, "pod"), pile.topology.domain(pile.fullest).value)
+}
+
 pub fn piled_up(workload: &Workload, pile: &Pile, outlook: Outlook) -> Finding {
     let key = &pile.topology.key;
-    let place = if key == HOST_KEY { "on node" } else { "in zone" };
-    let fullest = &pile.topology.domain(pile.fullest).value;
-    let message = format!("{workload} has {} of its {} {place} {fullest}.", pile.held, counted(pile.pods, "pod"));
+    let message = format!("{workload} has {}.", self::pile(pile));
     let mut finding = Finding::new(Code::ReplicasPiledUp, message).quiet();
     let rule = format!("`elbowroom place --even-over {}` writes a rule that holds.", landing::domain(key));
     finding.add_sentence(&match outlook {
@@ -73,8 +77,8 @@ pub fn piled_up(workload: &Workload, pile: &Pile, outlook: Outlook) -> Finding {
     finding
 }
 
-pub fn drain_blocked(BudgetStatus { namespace, name, .. }: &BudgetStatus, block: &Block) -> Finding {
-    let why = match block {
+pub fn why_it_blocks(block: &Block) -> String {
+    match block {
         Block::ControllerFailed(Quote(why)) => format!("its controller failed ({why}), so it allows no disruption"),
         Block::NoThreshold => "it sets neither minAvailable nor maxUnavailable, so it allows no disruption".into(),
         Block::UnscalableOwner(owner) => {
@@ -98,6 +102,43 @@ pub fn drain_blocked(BudgetStatus { namespace, name, .. }: &BudgetStatus, block:
                 counted(*lost, "pod")
             )
         }
+        Block::MayRunOut { allowed } => {
+            format!(
+                "it allows {}, which the pods that are never replaced use up if they go first",
+                counted(*allowed, "disruption")
+            )
+        }
+        Block::WantsAll { written, pods } => format!(
+            "with {written} it keeps {}",
+            if *pods == 1 { "its only pod".into() } else { format!("all its {pods} pods") }
+        ),
+    }
+}
+
+pub fn drain_blocked(BudgetStatus { namespace, name, .. }: &BudgetStatus, block: &Block) -> Finding {
+    let would = if matches!(block, Block::MayRunOut { .. }) { "may" } else { "would" };
+    Finding::new(
+        Code::DrainBlocked,
+        format!("PodDisruptionBudget {namespace}/{name} {would} block the drain: {}.", why_it_blocks(block)),
+    )
+}
+
+/// `protected` is a workload, or the pods of something else.
+pub fn never_evictable(protected: &str, budget: &str, block: &Block) -> Finding {
+    let message = format!(
+        "PodDisruptionBudget {budget} can never allow an eviction of {protected}: {}. Every drain of a node with such a pod hangs.",
+        why_it_blocks(block)
+    );
+    let advice = match block {
+        Block::WantsAll { pods: 1, .. } => Some(
+            "give the budget maxUnavailable: 1 (the pod is then down while it moves; more replicas avoid that)".into(),
+        ),
+        Block::WantsAll { .. } | Block::NoThreshold => Some("give the budget maxUnavailable: 1".into()),
+        Block::SharesAPod { with } => Some(format!("delete it or {with}, or narrow a selector")),
+        _ => None,
     };
-    Finding::new(Code::DrainBlocked, format!("PodDisruptionBudget {namespace}/{name} would block the drain: {why}."))
+    Finding {
+        fixes: advice.map(Fix::elsewhere).into_iter().collect(),
+        ..Finding::new(Code::BudgetNeverAllows, message).quiet()
+    }
 }

@@ -2,7 +2,8 @@
 
 pub use super::explainer::pod_names;
 use super::explainer::{Explainer, Reason};
-use super::notes;
+use super::{additions, notes, storage};
+use crate::cluster::additions::Additions;
 use crate::cluster::strategy::Amount;
 use crate::placement::filters::Rule;
 use crate::policy::advice::finding::{Code, Finding, counted};
@@ -29,14 +30,32 @@ pub fn finding(assessor: &Assessor, diagnosis: &Diagnosis) -> Finding {
     let waits = surge_wait(assessor, stall.plan)
         .filter(|_| is_rollout && !matches!(code, Code::NoNodeFits | Code::PodRejected));
     let doubt = doubt.as_ref().map(|doubt| format!("this is not certain: {}", notes::doubt(doubt)));
+    // The amounts in the message would not be those of the template.
+    let is_about_room = causes.all().any(|rule| matches!(rule, Rule::Resources | Rule::Quota));
+    let is_told = |additions: &&Additions| stall.rests_on_additions || (is_about_room && additions.change_resources());
+    let added = assessor.additions().filter(is_told).map(additions::describe);
+    let inferred = added.as_ref().map(|added| format!("this counts what admission adds to its pods: {added}"));
+    let holds_up =
+        assessor.workload().hook.map(|_| "as a hook, it holds up the release until that times out".to_owned());
     let mut message = format!("{headline}.");
-    for sentence in reasons.iter().map(|reason| &reason.long).chain(&waits).chain(&doubt) {
+    for sentence in
+        reasons.iter().map(|reason| &reason.long).chain(&waits).chain(&inferred).chain(&holds_up).chain(&doubt)
+    {
         let (first, rest) = sentence.split_at(sentence.ceil_char_boundary(1));
         message.extend([" ", &first.to_uppercase(), rest, "."]);
     }
     let shorts: Vec<_> = reasons.iter().filter_map(|reason| reason.short.as_deref()).collect();
-    let at = field_of(causes.main.first().filter(|_| code != Code::NoNodeFits));
-    Finding { summary: format!("{headline}: {}.", shorts.join("; ")), at: at.into(), ..Finding::new(code, message) }
+    let has_templates = code == Code::VolumeUnavailable && !assessor.workload().claim_templates().is_empty();
+    let at = field_of(
+        if has_templates { Some(&Rule::OrdinalVolumes) } else { causes.main.first() }
+            .filter(|_| code != Code::NoNodeFits),
+    );
+    let added = added.map(|added| format!(" (admission adds {added})")).unwrap_or_default();
+    Finding {
+        summary: format!("{headline}{added}: {}.", shorts.join("; ")),
+        at: at.into(),
+        ..Finding::new(code, message)
+    }
 }
 
 fn code(Diagnosis { stall, causes, .. }: &Diagnosis, simulation: Option<&Simulation>, is_rollout: bool) -> Code {
@@ -45,6 +64,8 @@ fn code(Diagnosis { stall, causes, .. }: &Diagnosis, simulation: Option<&Simulat
         Some(Note::Rejected(_)) => Code::PodRejected,
         Some(Note::SingleNodeVolume(_)) => Code::SingleNodeVolume,
         Some(Note::DeadNodes(_)) => Code::DeadNodes,
+        Some(Note::ClaimQuota(_)) => Code::QuotaExhausted,
+        _ if causes.main == [Rule::Storage] => Code::VolumeUnavailable,
         _ if !stall.certain => Code::RolloutMayStall,
         _ if causes.main == [Rule::OutdatedPod] => Code::RolloutBlocked,
         _ if stall.phase == Phase::Apply && !stall.self_inflicted && fits_nowhere() => Code::NoNodeFits,
@@ -60,7 +81,7 @@ fn field_of(cause: Option<&Rule>) -> &'static str {
         Some(Rule::AntiAffinity) => "/spec/template/spec/affinity/podAntiAffinity",
         Some(Rule::Affinity) => "/spec/template/spec/affinity/podAffinity",
         Some(Rule::Spread) => "/spec/template/spec/topologySpreadConstraints",
-        Some(Rule::Volume) => "/spec/template/spec/volumes",
+        Some(Rule::Volume | Rule::Storage) => "/spec/template/spec/volumes",
         Some(Rule::HostPort) => "/spec/template/spec/containers/0/ports",
         Some(Rule::Resources) => "/spec/template/spec/containers/0/resources",
         Some(Rule::Quota) => "/spec/replicas",
@@ -74,6 +95,9 @@ fn headline(assessor: &Assessor, stall: &Stall, code: Code, is_rollout: bool) ->
     let would = if stall.certain { "would" } else { "may" };
     let pods = if !workload.api().has_replicas { "pods".into() } else { counted(stall.plan.replicas, "replica") };
     let text = match stall.phase {
+        _ if workload.api().runs_once => {
+            format!("{workload} {} start no pod", if stall.certain { "could" } else { "may" })
+        }
         _ if matches!(code, Code::NoNodeFits | Code::PodRejected) => format!("{workload} could start no new pod"),
         Phase::NextRollout if stall.self_inflicted => format!("{workload} could never be updated"),
         Phase::NextRollout => format!("The next rollout of {workload} {would} hang"),
@@ -86,7 +110,7 @@ fn headline(assessor: &Assessor, stall: &Stall, code: Code, is_rollout: bool) ->
 /// Why no old pod makes way, if none may.
 fn surge_wait(assessor: &Assessor, plan: Plan) -> Option<String> {
     let Plan { replicas, strategy, .. } = plan;
-    Some(match assessor.controller().surge_wait(plan)? {
+    Some(match assessor.controller().surge_wait(assessor.workload(), plan)? {
         SurgeWait::OneMore => {
             let amount = strategy.max_unavailable;
             let rounded = if amount == Amount::Count(0) { String::new() } else { format!(" (0 of {replicas})") };
@@ -94,6 +118,9 @@ fn surge_wait(assessor: &Assessor, plan: Plan) -> Option<String> {
                 "with maxUnavailable: {amount}{rounded} no old pod may stop until a {} pod runs",
                 ordinal(replicas + 1)
             )
+        }
+        SurgeWait::BesideStable { new, stable } => {
+            format!("at its peak it runs {} beside {stable} stable", counted(new, "new pod"))
         }
         SurgeWait::BesideEach => {
             format!("with maxSurge: {} each new pod must start beside the old one", strategy.max_surge)
@@ -121,6 +148,10 @@ fn reason_of_note(stall: &Stall) -> Option<Reason> {
         }
         Note::DeadNodes(count) => {
             Reason::plain(format!("it waits for pods on {} that stopped reporting", counted(*count, "node")))
+        }
+        Note::ClaimQuota(shortage) => Reason::plain(storage::over_quota(shortage)),
+        Note::WaitingPod(pod) => {
+            Reason::plain(format!("a Pending pod ({pod}) is ahead of its new ones, and may take their place"))
         }
         Note::UnreadyPod => {
             Reason::plain("an old pod is not ready, and OrderedReady waits until it is or you delete it".into())

@@ -21,3 +21,14 @@ pub fn differences(from: Strategy, to: Strategy) -> String {
         (from.max_unavailable != to.max_unavailable).then(|| format!("maxUnavailable: {}", to.max_unavailable));
     unavailable.into_iter().chain(surge).collect::<Vec<_>>().join(" and ")
 }
+
+/// The price of running fewer replicas of a StatefulSet.
+pub fn quorum(from: u32, to: u32) -> String {
+    match (to.saturating_sub(1) / 2, from / 2 + 1) {
+        (_, majority) if to < majority => {
+            format!("if they form a quorum of {majority}, it cannot be reached until its members are reconfigured")
+        }
+        (0, _) => "if they form a quorum, it then survives no failure".into(),
+        (losses, _) => format!("if they form a quorum, it then survives the loss of {losses}"),
+    }
+}

@@ -2,12 +2,12 @@
 
 use super::landing::domain;
 use super::strategy;
-use crate::cluster::labels::Text;
 use crate::cluster::nodes::Nodes;
 use crate::cluster::topology::NodeSet;
 use crate::cluster::workload::Workload;
 use crate::policy::advice::finding::{Code, Finding, counted};
 use crate::policy::advice::nearest::{closest, node_label_key};
+use crate::policy::assessment::autoscalers::AutoscalerName;
 use crate::policy::assessment::wishes::{Label, Wish};
 
 #[derive(Default)]
@@ -174,12 +174,9 @@ impl Promises {
         }
     }
 
-    pub fn add_autoscaler(&mut self, autoscaler: Option<(&Text, (u32, u32))>) {
+    pub fn add_autoscaler(&mut self, autoscaler: Option<(AutoscalerName, (u32, u32))>) {
         if let Some((name, replicas)) = autoscaler {
-            self.breaks(format!(
-                "HorizontalPodAutoscaler {name} scales it from {} replicas, and so also scales it down.",
-                range(replicas)
-            ));
+            self.breaks(format!("{name} scales it from {} replicas, and so also scales it down.", range(replicas)));
         }
     }
 }

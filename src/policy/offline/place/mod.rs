@@ -20,6 +20,7 @@ use crate::policy::admission::Invalid;
 use crate::policy::advice::edit::set_strategy;
 use crate::policy::advice::finding::{Code, Finding};
 use crate::policy::advice::wording::wishes::{self as wording, Promises, Share};
+use crate::policy::assessment::Assessor;
 use crate::policy::assessment::autoscalers::autoscalers_of;
 use crate::policy::assessment::wishes::{Label, Wish, skew_that_keeps};
 use crate::policy::settings::Settings;
@@ -165,20 +166,24 @@ fn bears_on_a_wish(finding: &Finding) -> bool {
 }
 
 impl Subject<'_> {
+    /// What an apply would meet, were the manifest this one.
+    pub fn check(&self, manifest: &Value, inspect: impl FnOnce(&Assessor)) -> Result<Report, Invalid> {
+        check(self.cluster, self.settings, self.kind, self.namespace, manifest, self.stored, inspect)
+    }
+
     fn try_out(&self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Invalid> {
         let keys: Vec<_> = wishes.iter().map(|wish| wish.key().clone()).collect();
         let mut seen = None;
-        let report =
-            check(self.cluster, self.settings, self.kind, self.namespace, &manifest, self.stored, |assessor| {
-                let nodes = &self.cluster.nodes;
-                let usable = assessor
-                    .today
-                    .simulation()
-                    .map_or_else(|| nodes.all().clone(), |simulation| usable_nodes(nodes, simulation.pod()));
-                let better = (!wishes.is_empty()).then(|| assessor.strategy_to_complete()).flatten();
-                let landing = (!wishes.is_empty()).then(|| Landing::of(assessor, &keys)).flatten();
-                seen = Some((assessor.workload().clone(), usable, landing, better));
-            })?;
+        let report = self.check(&manifest, |assessor| {
+            let nodes = &self.cluster.nodes;
+            let usable = assessor
+                .today
+                .simulation()
+                .map_or_else(|| nodes.all().clone(), |simulation| usable_nodes(nodes, simulation.pod()));
+            let better = (!wishes.is_empty()).then(|| assessor.strategy_to_complete()).flatten();
+            let landing = (!wishes.is_empty()).then(|| Landing::of(assessor, &keys)).flatten();
+            seen = Some((assessor.workload().clone(), usable, landing, better));
+        })?;
         let (workload, usable, landing, better_strategy) = seen.expect("a manifest that decodes is inspected");
         Ok(Trial { manifest, workload, usable, report, landing, better_strategy })
     }

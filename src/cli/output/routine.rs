@@ -1,0 +1,40 @@
+//! Sums up a note that many healthy workloads share, so that it does not bury the other findings.
+
+use crate::policy::advice::finding::{Code, Finding};
+use crate::policy::offline::Report;
+
+const MOST_NAMES: usize = 3;
+
+pub struct Routine {
+    code: Code,
+    /// `None` unless several workloads have the note. One alone is told in full.
+    pub summary: Option<String>,
+}
+
+impl Routine {
+    pub fn spread_injected<'a>(reports: impl Iterator<Item = &'a Report>) -> Self {
+        Self::among(reports, Code::SpreadInjected, "would get topology spread from the webhook")
+    }
+
+    pub fn no_spare_node<'a>(reports: impl Iterator<Item = &'a Report>) -> Self {
+        Self::among(reports, Code::NoSpareNode, "roll, but may keep a replica Pending if a node is lost")
+    }
+
+    fn among<'a>(reports: impl Iterator<Item = &'a Report>, code: Code, what: &str) -> Self {
+        let noted: Vec<_> = reports.filter(|report| report.findings.iter().any(|found| found.code == code)).collect();
+        let summary = (noted.len() > 1).then(|| {
+            let names: Vec<_> = noted.iter().take(MOST_NAMES).map(ToString::to_string).collect();
+            let rest = match noted.len() - names.len() {
+                0 => String::new(),
+                more => format!(" and {more} more (see -o json)"),
+            };
+            format!("{}: {} workloads {what}: {}{rest}.", code.name(), noted.len(), names.join(", "))
+        });
+        Self { code, summary }
+    }
+
+    /// The findings that the summary does not stand for.
+    pub fn others<'a>(&self, report: &'a Report) -> impl Iterator<Item = &'a Finding> {
+        report.findings.iter().filter(|found| self.summary.is_none() || found.code != self.code)
+    }
+}

@@ -1,0 +1,136 @@
+//! The flags of `audit` that take nodes away.
+
+use anyhow::{Result, bail, ensure};
+
+use super::selector::selector;
+use crate::cluster::Cluster;
+use crate::cluster::labels::{Selector, Text};
+use crate::cluster::meta::ZONE_KEY;
+use crate::cluster::nodes::Nodes;
+use crate::cluster::topology::{NodeId, ids};
+use crate::cluster::workload::WorkloadId;
+use crate::policy::advice::nearest::{closest, node_label_key};
+use crate::policy::offline::audit::{Audited, Severity};
+use crate::policy::offline::rehearsal::Rehearsed;
+use crate::policy::offline::rehearsal::drain::Drains;
+use crate::policy::offline::rehearsal::upgrade::{self, Method};
+use crate::policy::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct RehearsalOptions {
+    /// Also say what draining this node would do. Repeat it for several
+    #[arg(long, value_name = "NAME")]
+    without_node: Vec<String>,
+
+    /// The same for every node of this zone
+    #[arg(long, value_name = "NAME")]
+    without_zone: Vec<String>,
+
+    /// Say what the loss of each single node would do, worst first
+    #[arg(long)]
+    each_node: bool,
+
+    /// The same for each zone
+    #[arg(long)]
+    each_zone: bool,
+
+    /// Play a rolling upgrade of the nodes with these labels, such as pool=blue. '' selects all
+    #[arg(long, value_name = "SELECTOR", value_parser = selector)]
+    replace_nodes: Option<Selector>,
+
+    /// How many new nodes come before old ones are drained
+    #[arg(long, value_name = "COUNT", default_value_t = 1, requires = "replace_nodes")]
+    surge: u16,
+
+    /// How many more old nodes are drained at a time, before their successors come
+    #[arg(long, value_name = "COUNT", default_value_t = 0, requires = "replace_nodes")]
+    max_unavailable: u16,
+}
+
+/// The nodes that each rehearsal takes away.
+pub struct Rehearsals {
+    drained: Vec<Text>,
+    each: Option<Vec<(Option<Text>, Vec<Text>)>>,
+    replaced: Option<(Vec<Text>, Method)>,
+}
+
+fn hint(nearest: Option<impl std::fmt::Display>) -> String {
+    nearest.map(|name| format!("; the nearest is {name}")).unwrap_or_default()
+}
+
+fn names(nodes: &Nodes, chosen: impl Iterator<Item = NodeId>) -> Vec<Text> {
+    chosen.map(|node| nodes.name(node).clone()).collect()
+}
+
+impl RehearsalOptions {
+    /// Fails for a name or a selector that matches no node.
+    pub fn among(&self, nodes: &Nodes) -> Result<Rehearsals> {
+        let zones = || nodes.topology(ZONE_KEY).into_iter().flat_map(|zones| zones.domains()).map(|(_, zone)| zone);
+        ensure!(!self.each_zone || zones().next().is_some(), "--each-zone: no node has the label {ZONE_KEY}");
+        let each_node = nodes.iter().filter(|_| self.each_node).map(|(id, _)| (None, vec![nodes.name(id).clone()]));
+        let each_zone = zones()
+            .filter(|_| self.each_zone)
+            .map(|zone| (Some(zone.value.clone()), names(nodes, zone.members().iter().copied())));
+        Ok(Rehearsals {
+            drained: self.drained(nodes)?,
+            each: (self.each_node || self.each_zone).then(|| each_node.chain(each_zone).collect()),
+            replaced: self.replace_nodes.as_ref().map(|selector| self.replaced(nodes, selector)).transpose()?,
+        })
+    }
+
+    fn drained(&self, nodes: &Nodes) -> Result<Vec<Text>> {
+        let mut drained = nodes.none();
+        for name in &self.without_node {
+            match nodes.id_of(name) {
+                Some(id) => drained.insert(id as usize),
+                None => bail!(
+                    "there is no node {name}{}",
+                    hint(closest(name, nodes.iter().map(|(id, _)| nodes.name(id).as_str())))
+                ),
+            }
+        }
+        for name in &self.without_zone {
+            match nodes.topology(ZONE_KEY).and_then(|zones| zones.with_value(name)) {
+                Some(zone) => zone.add_to(&mut drained),
+                None => bail!("no node is in zone {name}{}", hint(nearest_value(nodes, ZONE_KEY, name))),
+            }
+        }
+        Ok(names(nodes, ids(&drained)))
+    }
+
+    fn replaced(&self, nodes: &Nodes, selector: &Selector) -> Result<(Vec<Text>, Method)> {
+        ensure!(self.surge > 0 || self.max_unavailable > 0, "--surge and --max-unavailable cannot both be 0");
+        let chosen = names(nodes, nodes.iter().filter(|(_, node)| selector.matches(&node.labels)).map(|(id, _)| id));
+        let nearest = selector.requirements().iter().find_map(|demand| match nodes.topology(&demand.key) {
+            None => node_label_key(nodes, &demand.key),
+            Some(_) => {
+                Some(format!("{}={}", demand.key, nearest_value(nodes, &demand.key, demand.values.first()?)?).into())
+            }
+        });
+        ensure!(!chosen.is_empty(), "--replace-nodes: no node matches {selector}{}", hint(nearest));
+        Ok((
+            chosen,
+            Method { surge: self.surge.into(), max_unavailable: self.max_unavailable.into(), ..Method::default() },
+        ))
+    }
+}
+
+fn nearest_value<'n>(nodes: &'n Nodes, key: &str, typed: &str) -> Option<&'n str> {
+    closest(typed, nodes.topology(key)?.domains().map(|(_, domain)| domain.value.as_str()))
+}
+
+impl Rehearsals {
+    pub fn play(self, cluster: &mut Cluster, settings: &Settings, audited: &[Audited]) -> Rehearsed {
+        let mut rehearsed = Rehearsed::default();
+        if !self.drained.is_empty() || self.each.is_some() {
+            let sound = audited.iter().filter(|entry| entry.severity > Severity::MayStall).map(|entry| &entry.report);
+            let sound: Vec<_> =
+                sound.map(|it| (it.namespace.clone(), WorkloadId { kind: it.kind, name: it.name.clone() })).collect();
+            let mut drains = Drains::on(cluster, settings, &sound);
+            rehearsed.drain = (!self.drained.is_empty()).then(|| drains.of(self.drained));
+            rehearsed.drains = self.each.map(|sets| drains.each(sets.into_iter()));
+        }
+        rehearsed.upgrade = self.replaced.map(|(nodes, method)| upgrade::rehearse(cluster, settings, nodes, &method));
+        rehearsed
+    }
+}

@@ -1,0 +1,64 @@
+//! A label selector as kubectl takes it.
+
+use crate::cluster::labels::{Operator, Requirement, Selector, Text};
+
+pub fn selector(text: &str) -> Result<Selector, String> {
+    let mut depth = 0;
+    let is_a_separator = |character: char| {
+        depth += i32::from(character == '(') - i32::from(character == ')');
+        character == ',' && depth == 0
+    };
+    let parts = text.split(is_a_separator).filter(|_| !text.trim().is_empty());
+    let expected = |part: &str| {
+        format!("`{}` is not KEY=VALUE, KEY!=VALUE, KEY, !KEY, KEY in (A,B) or KEY notin (A,B)", part.trim())
+    };
+    parts.map(|part| requirement(part.trim()).ok_or_else(|| expected(part))).collect()
+}
+
+fn word(text: &str) -> Option<Text> {
+    let text = text.trim();
+    text.chars().all(|character| character.is_ascii_alphanumeric() || "-_./".contains(character)).then(|| text.into())
+}
+
+fn requirement(text: &str) -> Option<Requirement> {
+    let (key, operator, values) =
+        if let Some((head, list)) = text.strip_suffix(')').and_then(|text| text.split_once('(')) {
+            let (key, operator) = head.trim_end().rsplit_once(' ')?;
+            let operator =
+                [("in", Operator::In), ("notin", Operator::NotIn)].into_iter().find(|(name, _)| *name == operator)?.1;
+            (key, operator, list.split(',').collect())
+        } else if let Some((key, value)) = text.split_once("!=") {
+            (key, Operator::NotIn, vec![value])
+        } else if let Some((key, value)) = text.split_once("==").or(text.split_once('=')) {
+            (key, Operator::In, vec![value])
+        } else {
+            text.strip_prefix('!')
+                .map_or((text, Operator::Exists, Vec::new()), |key| (key, Operator::DoesNotExist, Vec::new()))
+        };
+    Some(Requirement {
+        key: word(key).filter(|key| !key.is_empty())?,
+        operator,
+        values: values.into_iter().map(word).collect::<Option<_>>()?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::selector;
+
+    #[test]
+    fn it_reads_what_kubectl_does() {
+        for (written, read) in [
+            ("", "{}"),
+            ("a = b", "a=b"),
+            ("a==b,!c", "a=b,!c"),
+            ("a in (b, c), d", "a In (b,c),d"),
+            ("a!=b", "a NotIn (b)"),
+        ] {
+            assert_eq!(selector(written).unwrap().to_string(), read);
+        }
+        for written in ["=b", "a: b", "a,,b", "a in b", "a of (b)", "a in (b"] {
+            assert!(selector(written).is_err(), "{written}");
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Changes to a cluster that are tried out, and then taken back.
+
+use super::Cluster;
+use super::claim::Claim;
+use super::labels::Text;
+use super::nodes::Node;
+use super::pod::{Pod, PodState};
+use super::record::{Kind, Record};
+use super::storage::Volume;
+
+/// Dropping it undoes every change.
+pub struct Staging<'c> {
+    cluster: &'c mut Cluster,
+    /// What each changed object was before.
+    undo: Vec<(Kind, Text, Text, Option<Record>)>,
+}
+
+impl<'c> Staging<'c> {
+    pub fn on(cluster: &'c mut Cluster) -> Self {
+        Self { cluster, undo: Vec::new() }
+    }
+
+    /// For further changes, which are taken back first.
+    pub fn nested(&mut self) -> Staging<'_> {
+        Staging::on(self.cluster)
+    }
+
+    /// `None` removes it.
+    pub fn set_pod(&mut self, namespace: &Text, name: &Text, pod: Option<Pod>) {
+        let Cluster { pods, nodes, unschedulable, .. } = &*self.cluster;
+        let before = pods.named(namespace, name).map(|(group, member)| Pod {
+            unschedulable: unschedulable.get(namespace, name).cloned(),
+            ..pods.record_of(nodes, group, member)
+        });
+        self.set(Kind::Pod, namespace, name, before.map(Record::Pod), pod.map(Record::Pod));
+    }
+
+    /// It no longer counts, but still shows what admission did to it.
+    pub fn terminate_pod(&mut self, namespace: &Text, name: &Text) {
+        let pod =
+            self.pods.named(namespace, name).map(|(group, member)| self.pods.record_of(&self.nodes, group, member));
+        self.set_pod(namespace, name, pod.map(|pod| Pod { state: PodState::Terminating, ..pod }));
+    }
+
+    pub fn set_claim(&mut self, namespace: &Text, name: &Text, claim: Option<Claim>) {
+        let before = self.cluster.claims.get(namespace, name).cloned();
+        self.set(Kind::Claim, namespace, name, before.map(Record::Claim), claim.map(Record::Claim));
+    }
+
+    pub fn set_node(&mut self, name: &Text, node: Option<Node>) {
+        let before = self.nodes.named(name).cloned();
+        self.set(Kind::Node, &Text::default(), name, before.map(Record::Node), node.map(Record::Node));
+    }
+
+    /// Takes it off offer.
+    pub fn take_volume(&mut self, name: &Text) {
+        let before = self.cluster.volumes.named(name).cloned();
+        let taken = before.clone().map(|volume| Record::Volume(Volume { offer: None, ..volume }));
+        self.set(Kind::Volume, &Text::default(), name, before.map(Record::Volume), taken);
+    }
+
+    fn set(&mut self, kind: Kind, namespace: &Text, name: &Text, before: Option<Record>, after: Option<Record>) {
+        self.undo.push((kind, namespace.clone(), name.clone(), before));
+        self.cluster.set(kind, namespace, name, after);
+    }
+}
+
+impl std::ops::Deref for Staging<'_> {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        self.cluster
+    }
+}
+
+impl Drop for Staging<'_> {
+    fn drop(&mut self) {
+        while let Some((kind, namespace, name, before)) = self.undo.pop() {
+            self.cluster.set(kind, &namespace, &name, before);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Where one pod may go that exists already, whatever made it.
+
+use std::sync::Arc;
+
+use super::PlacementModel;
+use super::budget::Budget;
+use super::constraints::{Assumptions, FilterContext, OwnPods, PodType, PodTypeId, PodTypeSet, Resident};
+use super::pod_admission::{AdmittedPod, default_tolerations};
+use crate::cluster::Cluster;
+use crate::cluster::nodes::Nodes;
+use crate::cluster::pod_shape::PodShape;
+use crate::cluster::pod_spec::PodSpec;
+use crate::cluster::pods::Group;
+use crate::placement::filters::Rule;
+
+/// The type of the pod in its model.
+pub const LONE: PodTypeId = 0;
+
+pub struct LonePod<'a> {
+    pub namespace: &'a str,
+    pub shape: Arc<PodShape>,
+    pub spec: &'a PodSpec,
+}
+
+impl<'a> LonePod<'a> {
+    pub fn of(group: &'a Group) -> Self {
+        Self { namespace: &group.namespace, shape: group.shape.clone(), spec: group.made_from.spec() }
+    }
+
+    /// As if the pods of `gone` were not there. Quotas play no part, since the pod exists.
+    pub fn model(
+        &self,
+        cluster: &'a Cluster,
+        nodes: &'a Nodes,
+        gone: &[&Group],
+        budget: &'a Budget,
+    ) -> PlacementModel<'a> {
+        self.assuming(Assumptions::default().ignoring(Rule::Quota), cluster, nodes, gone, budget)
+    }
+
+    pub fn assuming(
+        &self,
+        assumptions: Assumptions,
+        cluster: &'a Cluster,
+        nodes: &'a Nodes,
+        gone: &[&Group],
+        budget: &'a Budget,
+    ) -> PlacementModel<'a> {
+        let admitted = AdmittedPod {
+            shape: self.shape.clone(),
+            spec: self.spec,
+            node_selector: self.spec.node_selector.clone(),
+            tolerations: [&self.spec.tolerations[..], &default_tolerations()].concat(),
+            preempts: false,
+        };
+        let mut types = vec![PodType { shape: self.shape.clone(), admitted: Some(admitted), like: None }];
+        let residents = add_departing(gone, &mut types).unwrap_or_default();
+        let groups = gone.iter().map(|group| group.id).collect();
+        let context = FilterContext::new(cluster, nodes, self.namespace, groups, assumptions, budget);
+        PlacementModel::new(context, OwnPods::new(types, residents, nodes.all().len()))
+    }
+}
+
+/// Pods that are about to go differ only in the room that they give back. `None` if that makes too many types.
+pub fn add_departing(groups: &[&Group], types: &mut Vec<PodType>) -> Option<Vec<Resident>> {
+    let first = types.len();
+    let mut residents = Vec::new();
+    for group in groups.iter().filter(|group| group.seats().next().is_some()) {
+        let is_alike = |known: &PodType| {
+            (&known.shape.requests, known.shape.priority) == (&group.shape.requests, group.shape.priority)
+        };
+        let index = types[first..].iter().position(is_alike).map_or(types.len(), |offset| first + offset);
+        if index == types.len() {
+            (index < PodTypeSet::CAPACITY).then_some(())?;
+            types.push(PodType { shape: group.shape.clone(), admitted: None, like: None });
+        }
+        residents.extend(group.seats().map(|node| Resident { node, pod_type: index as PodTypeId }));
+    }
+    Some(residents)
+}

@@ -1,0 +1,56 @@
+//! Disruption budgets that can never allow an eviction, whichever node is drained.
+
+use super::finding::Finding;
+use super::wording::running;
+use crate::cluster::Cluster;
+use crate::cluster::disruption::DisruptionBudget;
+use crate::cluster::labels::Text;
+use crate::cluster::pod::PodState;
+use crate::cluster::pods::Group;
+use crate::cluster::workload::Workload;
+use crate::policy::assessment::autoscalers::autoscalers_of;
+use crate::policy::assessment::eviction::{Block, never_allows};
+
+fn lasting_pods<'c>(groups: impl Iterator<Item = &'c Group>) -> u32 {
+    groups.flat_map(|group| &group.members).filter(|pod| pod.state != PodState::Terminating).count() as u32
+}
+
+/// At the most replicas that its autoscaler gives it. A drain leaves daemons, and a Job is meant to be waited for.
+pub fn over_workload(cluster: &Cluster, workload: &Workload) -> Vec<Finding> {
+    let namespace = &workload.namespace;
+    let selects = |(_, budget): &(&Text, &DisruptionBudget)| {
+        budget.selector.as_ref().is_some_and(|it| it.matches(&workload.template.labels))
+    };
+    let budgets: Vec<_> = cluster
+        .disruption_budgets
+        .within(namespace)
+        .filter(selects)
+        .filter(|_| workload.api().has_scale() && workload.replicas > 0)
+        .collect();
+    let block = |budget: &DisruptionBudget| {
+        let most = autoscalers_of(cluster, workload)
+            .map(|(_, autoscaler)| autoscaler.range().1)
+            .max()
+            .unwrap_or(workload.replicas);
+        let others = cluster
+            .pods
+            .matching(namespace, budget.selector.as_ref()?)
+            .filter(|it| it.owner.workload.as_ref() != Some(&workload.id));
+        never_allows(budget, most.saturating_add(lasting_pods(others)))
+    };
+    let shared = budgets.get(1).map(|&(other, _)| (budgets[0].0, Block::SharesAPod { with: other.clone() }));
+    let blocks = budgets.iter().filter_map(|&(name, budget)| Some((name, block(budget)?))).chain(shared);
+    blocks.map(|(name, block)| running::never_evictable(&workload.to_string(), name, &block)).collect()
+}
+
+/// For a budget over pods of no workload that is judged, such as an operator's.
+pub fn over_other_pods(cluster: &Cluster, namespace: &str, name: &str, budget: &DisruptionBudget) -> Option<Finding> {
+    let groups = || budget.selector.iter().flat_map(|selector| cluster.pods.matching(namespace, selector));
+    let is_judged = |group: &Group| {
+        group.owner.lacks_scale
+            || group.owner.workload.as_ref().is_some_and(|id| cluster.workload(namespace, id).is_some())
+    };
+    let pods = Some(lasting_pods(groups())).filter(|&pods| pods > 0 && !groups().any(is_judged))?;
+    let block = never_allows(budget, pods.max(budget.expected_pods.unwrap_or(0)))?;
+    Some(running::never_evictable("its pods", &format!("{namespace}/{name}"), &block))
+}

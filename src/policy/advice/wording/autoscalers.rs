@@ -1,0 +1,90 @@
+//! What autoscalers of pods ask for, and why those of nodes may not help.
+
+use super::notes;
+use crate::cluster::autoscalers::Hindrance;
+use crate::cluster::quantity::display;
+use crate::cluster::scaled_object::PAUSED_REPLICAS_KEY;
+use crate::cluster::workload::Workload;
+use crate::policy::advice::finding::{Code, Finding, counted};
+use crate::policy::assessment::autoscalers::{Autoscaler, AutoscalerName};
+use crate::policy::assessment::replica_range::{Stretch, Trouble};
+use crate::workloads::growth::{Misfit, Obstacle};
+use crate::workloads::{Forecast, Note, Unmodelled};
+
+/// Those for the fewest and the most replicas.
+pub fn range_fields(autoscaler: Autoscaler) -> [&'static str; 2] {
+    match autoscaler {
+        Autoscaler::Horizontal(_) => ["minReplicas", "maxReplicas"],
+        Autoscaler::Keda(_) => ["minReplicaCount", "maxReplicaCount"],
+    }
+}
+
+/// `why` is the finding for the stall at the `worst` count, if there were steps left to explain it.
+pub fn exceeds_room(
+    workload: &Workload,
+    name: AutoscalerName,
+    autoscaler: Autoscaler,
+    stretches: &[Stretch],
+    worst: u32,
+    why: Option<Finding>,
+) -> Finding {
+    let troubles: Vec<_> = stretches.iter().map(trouble).collect();
+    let troubles = troubles.join("; ");
+    let origin = match autoscaler {
+        _ if autoscaler.pause().is_some() => format!(" ({PAUSED_REPLICAS_KEY})"),
+        Autoscaler::Keda(scaled) if scaled.has_default_maximum => " (maxReplicaCount is not set)".into(),
+        Autoscaler::Keda(_) | Autoscaler::Horizontal(_) => String::new(),
+    };
+    let (least, most) = autoscaler.range();
+    let range = if least == most { counted(most, "replica") } else { format!("{least} to {most} replicas") };
+    let summary = format!("{name} runs {workload} at {range}{origin}: {troubles}.");
+    let cause = why.map(|why| format!(" At {worst}: {}", why.message)).unwrap_or_default();
+    Finding { message: format!("{summary}{cause}"), ..Finding::new(Code::HpaExceedsRoom, summary) }
+}
+
+fn trouble(&Stretch { first, last, trouble }: &Stretch) -> String {
+    let counts = if first == last { first.to_string() } else { format!("{first} to {last}") };
+    match trouble {
+        Trouble::MayStall => format!("at {counts} it may stall"),
+        Trouble::RolloutHangs => format!("at {counts} a rollout would hang"),
+        Trouble::ReplicasPending => format!("at {counts} not all would run"),
+    }
+}
+
+/// Only for the reasons that come with more replicas. The workload's own finding tells the others.
+pub fn not_judged(workload: &Workload, name: AutoscalerName, most: u32, forecast: &Forecast) -> Option<Finding> {
+    let Some(Note::Unmodelled(why @ (Unmodelled::OverBudget | Unmodelled::TooManyNewNodes))) = forecast.note else {
+        return None;
+    };
+    let (replicas, why) = (counted(most, "replica"), notes::unmodelled(why));
+    let message = format!("{workload} was not judged at the {replicas} that {name} allows: {why}.");
+    Some(Finding::new(Code::NotJudged, message).quiet())
+}
+
+pub fn obstacle(obstacle: &Obstacle) -> String {
+    match obstacle {
+        Obstacle::Group(name, hindrance) => {
+            let name = name.rsplit('/').next().unwrap_or_default();
+            match hindrance {
+                Hindrance::BackOff => format!("New nodes would help, but node group {name} is in back-off."),
+                Hindrance::Unhealthy => format!("New nodes would help, but node group {name} is unhealthy."),
+                Hindrance::ClusterUnhealthy => {
+                    "New nodes would help, but Cluster Autoscaler finds the cluster unhealthy.".into()
+                }
+            }
+        }
+        Obstacle::UnreadyPool(name) => format!("New nodes would help, but NodePool {name} is not ready."),
+        Obstacle::UnseenZones(name) => format!("It depends on whether NodePool {name} can reach more zones."),
+    }
+}
+
+pub fn misfit(misfit: &Misfit) -> String {
+    match misfit {
+        Misfit::TooSmall { pool, resource, largest: 0 } => format!("NodePool {pool} makes no node with {resource}."),
+        Misfit::TooSmall { pool, resource, largest } => format!(
+            "NodePool {pool} makes nodes of at most {} {resource}, which is too little.",
+            display(resource, *largest)
+        ),
+        Misfit::OverLimit { pool } => format!("The limits of NodePool {pool} leave no room for its smallest node."),
+    }
+}

@@ -1,0 +1,116 @@
+//! Picks the one replica that reports, by a Lease.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::calls::{Complaint, STATE_NAME, in_time, is_refusal, status_of};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Leader,
+    Follower,
+    /// It may not use the Lease, so it cannot know of other replicas.
+    Alone,
+}
+
+pub struct Election {
+    leases: Api<Lease>,
+    pub identity: String,
+    duration: Duration,
+    /// While the API server is away this stays as it was, and so do the gauges.
+    pub role: watch::Sender<Role>,
+    held_until: Cell<Instant>,
+}
+
+/// A version of the Lease, and when it was first seen here. Another replica's clock is never trusted.
+type Sighting = (Option<String>, Instant);
+
+impl Election {
+    pub fn new(client: Client, namespace: &str, duration: Duration) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "elbowroom".into());
+        Self {
+            leases: Api::namespaced(client, namespace),
+            identity: format!("{}_{:08x}", &host[..host.floor_char_boundary(100)], fastrand::u32(..)),
+            duration,
+            role: watch::Sender::new(Role::Follower),
+            held_until: Instant::now().into(),
+        }
+    }
+
+    /// Waits, perhaps for ever, until no other replica can have taken over.
+    pub async fn until_held(&self) {
+        while self.held_until.get() <= Instant::now() {
+            sleep(self.duration / 10).await;
+        }
+    }
+
+    /// Never returns.
+    pub async fn stand(&self) {
+        let (mut sighting, complaint) = ((None, Instant::now()), Complaint::default());
+        loop {
+            let role = match self.claim(&mut sighting).await {
+                Ok(role) => {
+                    complaint.withdraw();
+                    role
+                }
+                Err(error) if is_refusal(&error) => {
+                    complaint.make("may not use the Lease, so the audit gives gauges but no Events or reports", &error);
+                    Role::Alone
+                }
+                Err(error) => {
+                    if status_of(&error) != Some(409) {
+                        complaint.make("could not reach the Lease", &error);
+                    }
+                    *self.role.borrow()
+                }
+            };
+            self.role.send_if_modified(|held| std::mem::replace(held, role) != role);
+            sleep(if role == Role::Alone { self.duration } else { self.duration / 3 }).await;
+        }
+    }
+
+    async fn claim(&self, sighting: &mut Sighting) -> Result<Role> {
+        let began = Instant::now();
+        let stored = in_time(self.leases.get_opt(STATE_NAME)).await?;
+        let exists = stored.is_some();
+        let named = ObjectMeta { name: Some(STATE_NAME.into()), ..ObjectMeta::default() };
+        let Lease { metadata, spec } = stored.unwrap_or(Lease { metadata: named, spec: None });
+        let spec = spec.unwrap_or_default();
+        if sighting.0 != metadata.resource_version {
+            *sighting = (metadata.resource_version.clone(), Instant::now());
+        }
+        let holder = spec.holder_identity.as_deref().unwrap_or_default();
+        let is_ours = holder == self.identity;
+        let lasts = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).unsigned_abs().into());
+        if !is_ours && !holder.is_empty() && sighting.1.elapsed() < lasts {
+            self.held_until.set(began);
+            return Ok(Role::Follower);
+        }
+        let now = MicroTime(Timestamp::now());
+        let is_a_takeover = !is_ours && !holder.is_empty();
+        let spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(self.duration.as_secs() as i32),
+            acquire_time: spec.acquire_time.filter(|_| is_ours).or(Some(now.clone())),
+            renew_time: Some(now),
+            lease_transitions: Some(spec.lease_transitions.unwrap_or(0).saturating_add(is_a_takeover.into())),
+            ..LeaseSpec::default()
+        };
+        let (lease, options) = (Lease { metadata, spec: Some(spec) }, PostParams::default());
+        match exists {
+            true => in_time(self.leases.replace(STATE_NAME, &options, &lease)).await?,
+            false => in_time(self.leases.create(&options, &lease)).await?,
+        };
+        self.held_until.set(began + self.duration);
+        Ok(Role::Leader)
+    }
+}

@@ -1,0 +1,77 @@
+//! What has been told, kept in a ConfigMap for the next leader. Events expire, and a cluster may have no reports.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::events::v1::Event;
+use kube::Api;
+use kube::api::{ObjectMeta, PostParams};
+
+use super::board::Subject;
+use super::calls::{STATE_NAME, in_time};
+use crate::cluster::workload::{WorkloadId, WorkloadKind};
+use crate::policy::advice::finding::Code;
+use crate::policy::offline::trouble::{Gravity, Trouble};
+
+/// A ConfigMap holds 1 MiB, and the owed Events need the rest. The next leader tells again what did not fit.
+const LONGEST_TOLD: usize = 900 << 10;
+
+pub struct Ledger {
+    config_maps: Api<ConfigMap>,
+    /// With the version that was read, so that a deposed leader cannot write.
+    metadata: ObjectMeta,
+    /// So that a new leader's first write is a change, and moves the version.
+    writer: String,
+    pub told: BTreeMap<Subject, Trouble>,
+    /// Written down before they are sent. Their names are fixed, so sending one again changes nothing.
+    pub owed: Vec<Event>,
+}
+
+impl Ledger {
+    pub async fn open(config_maps: Api<ConfigMap>, writer: String) -> Result<Self> {
+        let ConfigMap { metadata, data, .. } = match in_time(config_maps.get_opt(STATE_NAME)).await? {
+            Some(stored) => stored,
+            None => {
+                let metadata = ObjectMeta { name: Some(STATE_NAME.into()), ..ObjectMeta::default() };
+                in_time(config_maps.create(&PostParams::default(), &ConfigMap { metadata, ..Default::default() }))
+                    .await?
+            }
+        };
+        let text = |key: &str| data.as_ref().and_then(|data| data.get(key)).map_or("", String::as_str);
+        let told = text("told").lines().filter_map(parse_line).collect();
+        Ok(Self { config_maps, metadata, writer, told, owed: serde_json::from_str(text("owed")).unwrap_or_default() })
+    }
+
+    pub async fn save(&mut self) -> Result<()> {
+        let mut told = String::new();
+        for line in self.told.iter().map(|(subject, trouble)| line(subject, trouble)) {
+            if told.len() + line.len() <= LONGEST_TOLD {
+                told.push_str(&line);
+            }
+        }
+        let data = [
+            ("writer".into(), self.writer.clone()),
+            ("told".into(), told),
+            ("owed".into(), serde_json::to_string(&self.owed)?),
+        ];
+        let config_map = ConfigMap { metadata: self.metadata.clone(), data: Some(data.into()), ..Default::default() };
+        self.metadata =
+            in_time(self.config_maps.replace(STATE_NAME, &PostParams::default(), &config_map)).await?.metadata;
+        Ok(())
+    }
+}
+
+fn line(subject: &Subject, Trouble { gravity, codes }: &Trouble) -> String {
+    let codes: Vec<_> = codes.iter().map(|code| code.name()).collect();
+    format!("{subject} {} {}\n", gravity.name(), codes.join(","))
+}
+
+/// `None` for what another release wrote and this one does not know.
+fn parse_line(line: &str) -> Option<(Subject, Trouble)> {
+    let [kind, namespace, name, gravity, codes] = line.split([' ', '/']).collect::<Vec<_>>().try_into().ok()?;
+    let id = WorkloadId { kind: WorkloadKind::named(kind)?, name: name.into() };
+    let gravity = Gravity::ALL.into_iter().find(|known| known.name() == gravity)?;
+    let codes = codes.split(',').map(Code::named).collect::<Option<_>>()?;
+    Some((Subject { namespace: namespace.into(), id }, Trouble { gravity, codes }))
+}

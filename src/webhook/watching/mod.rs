@@ -1,0 +1,120 @@
+//! The server's own audit: `passes` judges, `settling` decides what to tell, and the outputs read the `board`.
+
+mod announcer;
+pub mod board;
+mod calls;
+mod election;
+pub mod gauges;
+mod ledger;
+pub mod options;
+pub mod passes;
+mod reports;
+mod settling;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures::future::join_all;
+use kube::{Api, Client};
+use tokio::time::sleep;
+
+use announcer::Announcer;
+use board::{Notice, Subject, in_trouble};
+use calls::{Complaint, status_of};
+use election::{Election, Role};
+use ledger::Ledger;
+use options::Output;
+use passes::Auditor;
+use reports::Reports;
+
+use crate::policy::offline::trouble::Trouble;
+
+/// Without a client there are only gauges. Never returns.
+pub async fn keep_watch(auditor: Auditor<'_>, client: Option<Client>) {
+    let Some(client) = client else { return auditor.keep_judging(BTreeMap::new()).await };
+    let namespace = auditor.options.audit_state_namespace.as_deref().unwrap_or(client.default_namespace());
+    // A replica that is still listing could tell nothing.
+    while !auditor.cache.was_synced() {
+        sleep(calls::WRITE_PAUSE).await;
+    }
+    let election = Election::new(client.clone(), namespace, auditor.options.lease());
+    let play_role = async {
+        let mut roles = election.role.subscribe();
+        loop {
+            let role = *roles.borrow_and_update();
+            let play = async {
+                match role {
+                    Role::Leader => lead(&auditor, &client, namespace, &election).await,
+                    Role::Alone => auditor.keep_judging(on_the_board(&auditor)).await,
+                    Role::Follower => {
+                        auditor.board.is_judging.store(false, Relaxed);
+                        auditor.board.notices.send_replace(Arc::default());
+                        std::future::pending().await
+                    }
+                }
+            };
+            tokio::select! {
+                () = play => {}
+                _ = roles.changed() => {}
+            }
+        }
+    };
+    futures::join!(election.stand(), play_role);
+}
+
+fn on_the_board(auditor: &Auditor) -> BTreeMap<Subject, Trouble> {
+    in_trouble(&auditor.board.notices()).map(|(subject, notice)| (subject.clone(), notice.trouble.clone())).collect()
+}
+
+/// Never returns.
+async fn lead(auditor: &Auditor<'_>, client: &Client, namespace: &str, election: &Election) {
+    tracing::info!(identity = election.identity, "this replica reports");
+    let Auditor { board, options, .. } = auditor;
+    let sends_events = options.tells(Output::Events);
+    let announcer = Announcer { client, election, sends_events, complaint: Complaint::default() };
+    let reports = Reports::in_both_apis(client, election);
+    let complaint = Complaint::default();
+    // It proves the right to write, and stops a former leader from doing so.
+    let take_over = async || loop {
+        election.until_held().await;
+        let taken = async {
+            let mut ledger =
+                Ledger::open(Api::namespaced(client.clone(), namespace), election.identity.clone()).await?;
+            ledger.save().await.map(|()| ledger)
+        };
+        match taken.await {
+            Ok(ledger) => break ledger,
+            Err(error) if status_of(&error) == Some(409) => {}
+            Err(error) => {
+                complaint.make("cannot use its ConfigMap, so the audit gives gauges but no Events or reports", &error)
+            }
+        }
+        sleep(options.lease() / 3).await;
+    };
+    loop {
+        let gauges_meanwhile = async {
+            sleep(options.lease() / 3).await;
+            auditor.keep_judging(on_the_board(auditor)).await;
+        };
+        let ledger = tokio::select! {
+            ledger = take_over() => ledger,
+            () = gauges_meanwhile => continue,
+        };
+        complaint.withdraw();
+        // The outputs must never see an empty board, which would say that all is well.
+        let inherited = |trouble: &Trouble| Some(Arc::new(Notice { trouble: trouble.clone(), findings: Vec::new() }));
+        let notices = ledger.told.iter().map(|(subject, trouble)| (subject.clone(), inherited(trouble)));
+        board.notices.send_replace(Arc::new(notices.collect()));
+        let keep_reports = async {
+            let chosen = reports.iter().filter(|_| options.tells(Output::Reports));
+            join_all(chosen.map(|reports| reports.keep(board, 3 * options.settle()))).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = auditor.keep_judging(ledger.told.clone()) => {}
+            () = keep_reports => {}
+            error = announcer.keep_announcing(board, ledger) => tracing::warn!(%error, "lost hold of its ConfigMap; reading it again"),
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The server's own audit, as its operator meets it: gauges, Events and policy reports.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::control_plane::ControlPlane;
+use crate::support::objects::*;
+use crate::support::server::Server;
+use crate::support::{items, text, wait_until};
+
+const BRISK: [&str; 3] = ["--audit=on", "--audit-settle-seconds=1", "--audit-lease-seconds=3"];
+/// Group, version, kind and plural.
+const OLDER: [&str; 4] = ["wgpolicyk8s.io", "v1alpha2", "PolicyReport", "policyreports"];
+const NEWER: [&str; 4] = ["openreports.io", "v1alpha1", "Report", "reports"];
+
+/// It rolls on four nodes, and deadlocks on three.
+fn web() -> Value {
+    classic().unavailable(0)
+}
+
+/// What Kubernetes will never place, and elbowroom does not judge.
+fn foreign(name: &str) -> Value {
+    deployment(name, 1).pod(json!({"schedulerName": "another"}))
+}
+
+/// The workloads in trouble, each as `name code`.
+fn gauges(server: &Server) -> Vec<String> {
+    let metrics = server.admin("/metrics").body;
+    let series = metrics.lines().filter(|line| line.starts_with("elbowroom_workload_trouble{"));
+    let mut troubles: Vec<_> = series
+        .map(|line| line.split('"').collect::<Vec<_>>())
+        .map(|parts| format!("{} {}", parts[5], parts[7]))
+        .collect();
+    troubles.sort();
+    troubles
+}
+
+impl ControlPlane {
+    fn replica(&self, flags: &[&str]) -> Server {
+        Server::start(self.shipped_command().args(flags)).ready()
+    }
+
+    /// The schema has the fields that we write, with the values that the real one allows.
+    fn serve_reports(&self, [group, version, kind, plural]: [&str; 4]) {
+        let one_of = |values: &[&str]| json!({"type": "string", "enum": values});
+        let [string, integer] = ["string", "integer"].map(|kind| json!({"type": kind}));
+        let timestamp = json!({"type": "object", "required": ["seconds", "nanos"], "properties": {"seconds": integer, "nanos": integer}});
+        let result = json!({"type": "object", "required": ["policy"], "properties": {
+            "policy": string, "source": string, "category": string, "message": string, "timestamp": timestamp,
+            "result": one_of(&["pass", "fail", "warn", "error", "skip"]),
+            "severity": one_of(&["critical", "high", "medium", "low", "info"])}});
+        let schema = json!({"type": "object", "properties": {
+            "scope": {"type": "object", "additionalProperties": string},
+            "summary": {"type": "object", "additionalProperties": integer},
+            "results": {"type": "array", "items": result}}});
+        let definition = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}"));
+        self.put(&definition.spec(json!({
+            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}]})));
+        let path = format!("/apis/{group}/{version}/{plural}");
+        wait_until("the CRD is served", || self.call("GET", &path, &Value::Null).is_ok());
+    }
+
+    fn reports(&self, [group, version, kind, _]: [&str; 4]) -> Vec<Value> {
+        self.list(&format!("{group}/{version}"), kind, "")
+    }
+
+    /// The audit's Events about one workload, oldest first, each as `type reason`.
+    fn told_of(&self, name: &str) -> Vec<String> {
+        let mut events = self.list("events.k8s.io/v1", "Event", "");
+        events.retain(|event| {
+            event["reportingController"] == "elbowroom.dev/audit" && event["regarding"]["name"] == name
+        });
+        events.sort_by_key(|event| text(&event["eventTime"]).to_owned());
+        events.iter().map(|event| format!("{} {}", text(&event["type"]), text(&event["reason"]))).collect()
+    }
+
+    /// It leaves `web` no node to spare.
+    fn spare_node(&self) -> Value {
+        let taken = self.places_of(&web(), HOST);
+        nodes(4, 0).into_iter().find(|node| !taken.iter().any(|name| node["metadata"]["name"] == **name)).unwrap()
+    }
+
+    /// Once a trouble that starts now has been told, so has any that was on its way.
+    fn let_it_tell_all(&self, marker: &str) {
+        self.put(&foreign(marker));
+        wait_until("the marker is told of", || self.told_of(marker) == ["Warning NotJudged"]);
+    }
+}
+
+#[test]
+fn a_lost_node_shows_as_a_gauge_an_event_and_a_report_until_it_is_back() {
+    let plane = ControlPlane::start(&nodes(4, 0));
+    plane.serve_reports(OLDER);
+    let server = plane.install(&BRISK);
+    plane.roll_out(&web());
+    plane.put(&namespace("exempt").labelled("elbowroom.dev/mode", "off"));
+    for namespace in ["exempt", "kube-system", "elbowroom"] {
+        plane.put(&foreign("quiet").with(json!({"metadata": {"namespace": namespace}})));
+    }
+    let (spare, admitted) = (plane.spare_node(), plane.get(&web())["metadata"].take());
+
+    plane.delete(&spare);
+    wait_until("all three tell of it", || {
+        gauges(&server) == ["web rollout-deadlock"]
+            && plane.told_of("web") == ["Warning NextRolloutStalls"]
+            && plane.reports(OLDER).len() == 1
+    });
+    let described = plane.kubectl("describe deployment web").succeeded().stdout;
+    assert!(described.contains("Fix: set spec.strategy") && described.contains("[rollout-deadlock]"), "{described}");
+    plane.serve_reports(NEWER);
+    wait_until("a CRD that comes later gets its report", || plane.reports(NEWER).len() == 1);
+    for report in [OLDER, NEWER].map(|api| plane.reports(api).remove(0)) {
+        assert_eq!((&report["scope"]["uid"], &report["summary"]["fail"]), (&admitted["uid"], &json!(1)), "{report}");
+        let results: Vec<_> = items(&report["results"]).map(|it| (text(&it["policy"]), text(&it["result"]))).collect();
+        assert_eq!(results, [("rollout-deadlock", "fail")]);
+    }
+
+    plane.put(&spare);
+    let has_no_reports = || plane.reports(OLDER).is_empty() && plane.reports(NEWER).is_empty();
+    wait_until("all three clear", || {
+        gauges(&server).is_empty()
+            && plane.told_of("web") == ["Warning NextRolloutStalls", "Normal Recovered"]
+            && has_no_reports()
+    });
+    assert_eq!(plane.get(&web())["metadata"]["generation"], admitted["generation"]);
+
+    // What is not judged does not pass, and what is deleted has not recovered.
+    let longest = "x".repeat(253);
+    let unjudged = foreign("other").with(json!({"metadata": {"name": longest}}));
+    plane.put(&unjudged);
+    wait_until("it is reported", || plane.reports(NEWER).len() == 1 && plane.told_of(&longest).len() == 1);
+    assert_eq!(plane.reports(NEWER)[0]["results"][0]["result"], "error");
+    plane.delete(&unjudged);
+    wait_until("its report goes with it", has_no_reports);
+    assert_eq!(plane.told_of(&longest), ["Warning NotJudged"]);
+    assert!(!server.log().contains("WARN"), "{}", server.log());
+}
+
+#[test]
+fn a_new_leader_tells_nothing_twice_and_loses_nothing() {
+    let plane = ControlPlane::start(&nodes(4, 0));
+    plane.install_accounts();
+    plane.roll_out(&web());
+    let first = plane.replica(&BRISK);
+    plane.let_it_tell_all("lasting");
+    let second = plane.replica(&BRISK);
+    let spare = plane.spare_node();
+    plane.delete(&spare);
+    wait_until("the leader tells of it", || plane.told_of("web").len() == 1);
+    assert_eq!((gauges(&first).len(), gauges(&second).len()), (2, 0));
+
+    // As if it had died with two Events written down, and one of them sent.
+    drop(first);
+    let mut sent = plane.list("events.k8s.io/v1", "Event", NAMESPACE);
+    sent.retain(|event| event["reason"] == "NotJudged");
+    let sent = sent.remove(0).with(json!({"metadata": {"resourceVersion": null, "uid": null, "managedFields": null}}));
+    let unsent = sent.clone().with(json!({"metadata": {"name": "unsent"}, "regarding": {"name": "unsent"}}));
+    let ledger = object("v1", "ConfigMap", "elbowroom-audit").with(json!({"metadata": {"namespace": "elbowroom"}}));
+    plane.patch(&ledger, json!({"data": {"owed": json!([sent, unsent]).to_string()}}));
+    plane.put(&spare);
+    plane.let_it_tell_all("new");
+    wait_until("the recovery is told", || plane.told_of("web").len() > 1);
+    assert_eq!(plane.told_of("web"), ["Warning NextRolloutStalls", "Normal Recovered"]);
+    assert_eq!([plane.told_of("lasting"), plane.told_of("unsent")], [["Warning NotJudged"]; 2]);
+    assert_eq!(gauges(&second), ["lasting not-judged", "new not-judged"]);
+}
+
+#[test]
+fn without_its_rights_it_serves_gauges_and_with_them_a_flapping_node_makes_no_flood() {
+    let plane = ControlPlane::start(&nodes(4, 0));
+    plane.install_accounts();
+    let binding = object("rbac.authorization.k8s.io/v1", "RoleBinding", "elbowroom-audit");
+    plane.delete(&binding.with(json!({"metadata": {"namespace": "elbowroom"}})));
+    plane.roll_out(&web());
+    let server = plane.replica(&BRISK);
+    plane.register(&server.address, json!({}));
+    let spare = plane.spare_node();
+    plane.delete(&spare);
+    wait_until("the gauge shows", || gauges(&server) == ["web rollout-deadlock"]);
+    assert_eq!(plane.told_of("web"), [""; 0]);
+
+    plane.install_accounts();
+    wait_until("the Event follows the rights", || plane.told_of("web").len() == 1);
+    assert_eq!(server.log().matches("may not use the Lease").count(), 1, "{}", server.log());
+    let passes = server.metric("audit_passes_total").unwrap();
+    for _ in 0..6 {
+        plane.put(&spare);
+        std::thread::sleep(Duration::from_millis(100));
+        plane.delete(&spare);
+        std::thread::sleep(Duration::from_millis(400));
+    }
+    plane.let_it_tell_all("marker");
+    assert!(server.metric("audit_passes_total") > Some(passes + 2.0));
+    assert_eq!(plane.told_of("web"), ["Warning NextRolloutStalls"]);
+
+    // Beside a workload that is too large to read, a node that is back proves nothing.
+    let terms: Vec<_> = (0..400).map(|index| term(&format!("app-{index}"), HOST)).collect();
+    let oversized = deployment("oversized", 0).pod(json!({"affinity": {"podAntiAffinity": {REQUIRED: terms}}}));
+    plane.put(&oversized);
+    wait_until("it is cut down", || server.metric("oversized_objects_total") > Some(0.0));
+    plane.put(&spare);
+    plane.let_it_tell_all("later");
+    assert!(gauges(&server).contains(&"web rollout-deadlock".into()) && plane.told_of("web").len() == 1);
+}
+
+#[test]
+fn a_snapshot_gives_a_gauge_for_each_trouble_and_for_nothing_else() {
+    let stuck = |name: &str| deployment(name, 4).apart(HOST);
+    let huge = |name: &str| job(name).cpu("100");
+    let owner = json!([{"apiVersion": "batch/v1", "kind": "CronJob", "name": "nightly", "controller": true}]);
+    let refused = json!({"status": {"conditions": [{"type": "ReplicaFailure", "status": "True", "message": "no"}]}});
+    let workloads = [
+        deployment("sound", 2),
+        stuck("stuck"),
+        stuck("off").annotated("elbowroom.dev/mode", "off"),
+        stuck("waived").annotated("elbowroom.dev/waive", "replicas-unplaceable"),
+        deployment("scaled", 1).apart(HOST),
+        autoscaler("scaled", 9),
+        deployment("refused", 1).with(refused),
+        foreign("foreign"),
+        huge("once"),
+        huge("nightly-1").with(json!({"metadata": {"ownerReferences": owner}})),
+    ];
+    let audited = |flags: &[&str]| {
+        let server = Server::on_objects(&[&nodes(3, 0), &workloads[..]].concat(), flags);
+        wait_until("a pass has ended", || server.metric("audit_passes_total") == Some(1.0));
+        server
+    };
+    let expected = [
+        "foreign not-judged",
+        "once no-node-fits",
+        "refused stuck-reported",
+        "scaled hpa-exceeds-room",
+        "stuck replicas-unplaceable",
+    ];
+    let (fixed, elastic) = (audited(&["--audit=on"]), audited(&["--audit=on", "--elastic=yes"]));
+    wait_until("there are gauges", || !gauges(&fixed).is_empty() && !gauges(&elastic).is_empty());
+    assert_eq!(gauges(&fixed), expected);
+    assert_eq!(gauges(&elastic), expected[..3]);
+}

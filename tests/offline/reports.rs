@@ -1,0 +1,49 @@
+//! Assertions on an entry of `check -o json`.
+
+use serde_json::Value;
+
+use crate::support::objects::list;
+use crate::support::{items, text};
+use crate::{engine, run_on};
+
+pub struct Report(pub Value);
+
+pub fn report(cluster: &[&[Value]], workload: &Value) -> Report {
+    let cluster = cluster.concat();
+    let stored = cluster
+        .iter()
+        .find(|it| it["kind"] == workload["kind"] && it["metadata"]["name"] == workload["metadata"]["name"]);
+    Report(engine(&cluster, &["--spread", "off"]).check(workload, stored).unwrap())
+}
+
+impl Report {
+    /// "apply next-rollout action".
+    #[track_caller]
+    pub fn is(self, expected: &str) -> Self {
+        let told = ["apply", "nextRollout", "action"].map(|field| self.0[field].as_str().unwrap_or("-")).join(" ");
+        assert_eq!(told, expected, "{}", self.0);
+        self
+    }
+
+    /// Each phrase is in the finding's message or among its fixes.
+    #[track_caller]
+    pub fn finds(self, code: &str, phrases: &[&str]) -> Self {
+        let finding = items(&self.0["findings"])
+            .find(|it| it["code"] == code)
+            .unwrap_or_else(|| panic!("no {code} in {}", self.0));
+        let said: Vec<_> = items(&finding["fixes"]).chain([&finding["message"]]).map(text).collect();
+        phrases.iter().for_each(|phrase| assert!(said.join("\n").contains(phrase), "no {phrase:?} in {said:?}"));
+        self
+    }
+}
+
+pub const HEALTHY: &str = "completes completes allow";
+
+/// For an input of several documents.
+pub fn reports<const N: usize>(cluster: &[&[Value]], input: &[Value]) -> [Report; N] {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, list(input).to_string()).unwrap();
+    let printed = run_on(&cluster.concat(), &format!("check --spread off -o json -f {}", file.path().display())).json();
+    assert_eq!(items(&printed["workloads"]).count(), N);
+    std::array::from_fn(|index| Report(printed["workloads"][index].clone()))
+}
