@@ -10,7 +10,7 @@ use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
 use crate::cluster::nodes::Nodes;
 use crate::placement::scores::Plugin;
 use crate::policy::advice::finding::counted;
-use crate::policy::advice::nearest::node_label_key;
+use crate::policy::advice::nearest::{hint, node_label_key};
 use crate::policy::offline::landing::{Count, Counts, Distribution, Landing};
 
 const MOST_ROWS: usize = 24;
@@ -33,8 +33,7 @@ impl LandingOptions {
     /// The labels to count by. `None` if no landing is wanted.
     pub fn labels(&self, nodes: &Nodes) -> Result<Option<&[Text]>> {
         if let Some(key) = self.by.iter().find(|key| nodes.topology(key).is_none()) {
-            let hint = node_label_key(nodes, key).map(|nearest| format!("; the nearest is {nearest}"));
-            bail!("--by: no node has the label {key}{}", hint.unwrap_or_default());
+            bail!("--by: no node has the label {key}{}", hint(node_label_key(nodes, key)));
         }
         Ok((self.landing || !self.by.is_empty()).then_some(&self.by))
     }

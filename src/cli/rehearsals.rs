@@ -9,7 +9,7 @@ use crate::cluster::meta::ZONE_KEY;
 use crate::cluster::nodes::Nodes;
 use crate::cluster::topology::{NodeId, ids};
 use crate::cluster::workload::WorkloadId;
-use crate::policy::advice::nearest::{closest, node_label_key};
+use crate::policy::advice::nearest::{closest, hint, node_label_key};
 use crate::policy::offline::audit::{Audited, Severity};
 use crate::policy::offline::rehearsal::Rehearsed;
 use crate::policy::offline::rehearsal::drain::Drains;
@@ -52,10 +52,6 @@ pub struct Rehearsals {
     drained: Vec<Text>,
     each: Option<Vec<(Option<Text>, Vec<Text>)>>,
     replaced: Option<(Vec<Text>, Method)>,
-}
-
-fn hint(nearest: Option<impl std::fmt::Display>) -> String {
-    nearest.map(|name| format!("; the nearest is {name}")).unwrap_or_default()
 }
 
 fn names(nodes: &Nodes, chosen: impl Iterator<Item = NodeId>) -> Vec<Text> {

@@ -13,7 +13,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
 
 use super::labels::Text;
-use super::meta::{ROLLOUT_HASH_KEY, TEMPLATE_HASH_KEY};
+use super::meta::REPLICA_SET_KEYS;
 use super::quantity::Quantity;
 
 /// In a snapshot's templates, `rest` of the template before it was cut down. Saved snapshots therefore depend on how
@@ -167,7 +167,7 @@ impl<'de> Visitor<'de> for Field<'_> {
 
     fn visit_str<E: Error>(self, value: &str) -> Result<Self::Value, E> {
         if self.in_free_map() {
-            let is_revision = self.parent == "labels" && [TEMPLATE_HASH_KEY, ROLLOUT_HASH_KEY].contains(&self.key);
+            let is_revision = self.parent == "labels" && REPLICA_SET_KEYS.contains(&self.key);
             return Ok((!is_revision).then(|| hash(value.as_bytes(), 3)));
         }
         if self.holds_quantity()

@@ -18,6 +18,8 @@ pub const HOST_KEY: &str = "kubernetes.io/hostname";
 pub const ZONE_KEY: &str = "topology.kubernetes.io/zone";
 pub const TEMPLATE_HASH_KEY: &str = "pod-template-hash";
 pub const ROLLOUT_HASH_KEY: &str = "rollouts-pod-template-hash";
+/// The labels that a ReplicaSet adds to its template.
+pub const REPLICA_SET_KEYS: [&str; 2] = [TEMPLATE_HASH_KEY, ROLLOUT_HASH_KEY];
 pub const WAIVED_KEY: &str = "elbowroom.dev/waive";
 pub const REVISION_HASH_KEY: &str = "controller-revision-hash";
 

@@ -139,3 +139,8 @@ impl Pod {
         Ok(Some(Self { shape, made_from, owner, node, state, has_started, unschedulable }))
     }
 }
+
+/// The number that ends the name of a StatefulSet's pod.
+pub fn ordinal_in(name: &str) -> Option<u32> {
+    name.rsplit_once('-')?.1.parse().ok()
+}

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::image::ImageId;
 use super::labels::Labels;
-use super::meta::{ROLLOUT_HASH_KEY, TEMPLATE_HASH_KEY};
+use super::meta::REPLICA_SET_KEYS;
 use super::pod_spec::PodSpec;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,9 +32,12 @@ impl Template {
             spec: PodSpec,
         }
 
-        const HASH_KEYS: [&str; 2] = [TEMPLATE_HASH_KEY, ROLLOUT_HASH_KEY];
         let Written { metadata: Labelled { labels }, spec } = serde_json::from_str(json)?;
-        let labels = if HASH_KEYS.iter().any(|key| labels.contains(key)) { labels.without(&HASH_KEYS) } else { labels };
+        let labels = if REPLICA_SET_KEYS.iter().any(|key| labels.contains(key)) {
+            labels.without(&REPLICA_SET_KEYS)
+        } else {
+            labels
+        };
         Ok(Self { labels, spec })
     }
 }

@@ -8,12 +8,12 @@ use super::claim::ClaimTemplate;
 use super::digest::Digest;
 use super::evidence::Distress;
 use super::hook::Hook;
-use super::labels::{Selector, Text};
+use super::labels::{Labels, Selector, Text};
 use super::manager::Manager;
 use super::strategy::Strategy;
 use super::template::Template;
-use super::workload_kind::KindApi;
 pub use super::workload_kind::WorkloadKind;
+use super::workload_kind::{History, KindApi};
 
 /// A workload within its namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -62,6 +62,17 @@ impl Workload {
 
     pub fn claim_templates(&self) -> &[ClaimTemplate] {
         self.stateful.as_ref().map_or(&[], |stateful| &stateful.claim_templates)
+    }
+
+    /// A claim from the template is named by this and an ordinal.
+    pub fn claim_prefix(&self, template: &ClaimTemplate) -> String {
+        format!("{}-{}-", template.name, self.id.name)
+    }
+
+    /// What the scheduler's default spread counts for a pod of its with these labels.
+    pub fn owner_selector(&self, labels: &Labels) -> Selector {
+        let own_key = (self.api().history == History::ReplicaSets).then(|| self.api().revision_key.into());
+        self.selector.with_label_keys(labels, own_key.as_slice(), &[])
     }
 
     /// The same with a template that equals no revision's, as after a restart.

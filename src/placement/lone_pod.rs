@@ -16,6 +16,11 @@ use crate::placement::filters::Rule;
 /// The type of the pod in its model.
 pub const LONE: PodTypeId = 0;
 
+/// Quotas play no part for a pod that exists.
+pub fn existing() -> Assumptions {
+    Assumptions::default().ignoring(Rule::Quota)
+}
+
 pub struct LonePod<'a> {
     pub namespace: &'a str,
     pub shape: Arc<PodShape>,
@@ -27,7 +32,7 @@ impl<'a> LonePod<'a> {
         Self { namespace: &group.namespace, shape: group.shape.clone(), spec: group.made_from.spec() }
     }
 
-    /// As if the pods of `gone` were not there. Quotas play no part, since the pod exists.
+    /// As if the pods of `gone` were not there.
     pub fn model(
         &self,
         cluster: &'a Cluster,
@@ -35,7 +40,7 @@ impl<'a> LonePod<'a> {
         gone: &[&Group],
         budget: &'a Budget,
     ) -> PlacementModel<'a> {
-        self.assuming(Assumptions::default().ignoring(Rule::Quota), cluster, nodes, gone, budget)
+        self.assuming(existing(), cluster, nodes, gone, budget)
     }
 
     pub fn assuming(

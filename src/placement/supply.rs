@@ -69,11 +69,8 @@ impl Supply {
         let (source, class) = match (cluster.storage_class(claim.class.as_ref()), &claim.class) {
             (Some((name, class)), _) if class.provisioner.is_some() => return Self::provisioned(context, name, class),
             (Some((name, class)), _) => (Source::ByHand(name.clone()), Some((name, class))),
-            (None, Some(name)) if name.is_empty() && cluster.gaps.has_all(Kind::Volume) => {
-                (Source::ByHand(name.clone()), None)
-            }
-            _ if !cluster.gaps.has_all(Kind::StorageClass) => return None,
             (None, Some(name)) if name.is_empty() => (Source::ByHand(name.clone()), None),
+            _ if !cluster.gaps.has_all(Kind::StorageClass) => return None,
             (None, Some(name)) => (Source::NoSuchClass(name.clone()), None),
             (None, None) => (Source::NoDefaultClass, None),
         };
@@ -124,6 +121,11 @@ impl Supply {
     /// The nodes that could mount some volume of it.
     pub fn reach(&self) -> NodeSet {
         self.pools.iter().fold(NodeSet::new(), |all, pool| &all | &pool.nodes)
+    }
+
+    /// Whether a volume is made wherever among these nodes its pod goes.
+    pub fn follows_pods_to(&self, nodes: &NodeSet) -> bool {
+        self.is_provisioned() && self.waits_for_a_pod && nodes.is_subset(&self.reach())
     }
 
     pub fn is_provisioned(&self) -> bool {

@@ -12,8 +12,9 @@ use crate::cluster::revisions::{OwnedRevision, Revision};
 pub(super) fn is_known(cluster: &Cluster, RawObject { namespace, name, .. }: &RawObject, record: &Record) -> bool {
     match record {
         // Images only sway scores.
-        Record::Node(node) => (cluster.nodes.id_of(name).and_then(|id| cluster.nodes.get(id)))
-            .is_some_and(|held| *held == Node { images: held.images.clone(), ..node.clone() }),
+        Record::Node(node) => {
+            cluster.nodes.named(name).is_some_and(|held| *held == Node { images: held.images.clone(), ..node.clone() })
+        }
         Record::Pod(pod) => cluster.pods.named(namespace, name).is_some_and(|(group, member)| {
             member.state == pod.state
                 && member.node().map_or("", |node| cluster.nodes.name(node)) == pod.node

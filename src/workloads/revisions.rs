@@ -6,7 +6,7 @@ use super::question::Question;
 use crate::cluster::additions::DryRun;
 use crate::cluster::labels::{Labels, Text};
 use crate::cluster::meta::Quote;
-use crate::cluster::pod::PodState;
+use crate::cluster::pod::{PodState, ordinal_in};
 use crate::cluster::pod_spec::{PodSpec, PodTerm};
 use crate::cluster::pods::Group;
 use crate::cluster::revisions::Revision;
@@ -226,7 +226,7 @@ impl<'a> Builder<'a> {
             self.residents.reserve(group.members.len());
             for member in group.members.iter().filter(|pod| !(deletes_pending && pod.state == PodState::Unbound)) {
                 let name = has_ordinals.then(|| cluster.pods.name_of(member));
-                let ordinal = name.and_then(|name| name.rsplit_once('-')?.1.parse().ok());
+                let ordinal = name.and_then(|name| ordinal_in(&name));
                 self.pods.push(OwnPod {
                     revision: self.all.len(),
                     pod_type,

@@ -7,7 +7,6 @@ use super::revisions::Revisions;
 use crate::cluster::labels::Selector;
 use crate::cluster::pod::PodState;
 use crate::cluster::topology::NodeSet;
-use crate::cluster::workload_kind::History;
 use crate::placement::PlacementModel;
 use crate::placement::budget::OverBudget;
 use crate::placement::constraints::{Assumptions, Constraints, PodTypeId};
@@ -52,15 +51,7 @@ impl<'a> Simulation<'a> {
 
     /// By type of pod, what the scheduler's default spread counts.
     pub(super) fn owner_selectors(&self) -> Vec<Selector> {
-        let workload = self.question.workload;
-        let api = workload.api();
-        let own_keys = if api.history == History::ReplicaSets { vec![api.revision_key.into()] } else { Vec::new() };
-        self.model
-            .own
-            .types
-            .iter()
-            .map(|pod| workload.selector.with_label_keys(&pod.shape.labels, &own_keys, &[]))
-            .collect()
+        self.model.own.types.iter().map(|pod| self.question.workload.owner_selector(&pod.shape.labels)).collect()
     }
 
     pub fn one_pod_fits(&self) -> bool {

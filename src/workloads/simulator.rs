@@ -61,7 +61,8 @@ impl<'a> Simulator<'a> {
             return Forecast::unknown(Unmodelled::ScarceEphemeralVolumes);
         }
         let waits_for_a_pod = supplies.iter().all(|(_, supply)| supply.waits_for_a_pod);
-        let pools = (0..storage::bindings(&supplies)).filter(|_| storage::bindings(&supplies) > 1);
+        let bindings = storage::bindings(&supplies);
+        let pools = (0..bindings).filter(|_| bindings > 1);
         let bound = pools.map(|pool| self.assuming(self.assumptions.binding(pool)));
         let possible =
             bound.filter(|bound| !waits_for_a_pod || bound.simulation().is_some_and(Simulation::one_pod_fits));

@@ -19,8 +19,8 @@ pub fn supplies(simulation: &Simulation) -> Vec<(Wanted, Supply)> {
     let of_claim = |name: &Text| Some((Wanted::Claim(name.clone()), Supply::of_claim(context, name)?));
     let mut supplies: Vec<_> = context.affordable(&pod.shape.claims).filter_map(of_claim).collect();
     for template in context.affordable(context.claim_templates) {
-        let prefix = format!("{}-{}-", template.name, simulation.question.workload.id.name);
-        let own = context.cluster.claims.within(context.namespace).filter(|(name, _)| name.starts_with(&prefix));
+        let prefix = simulation.question.workload.claim_prefix(template);
+        let own = context.cluster.claims.starting_with(context.namespace, &prefix);
         let (bound, unbound): (Vec<_>, Vec<_>) = own.partition(|(_, claim)| !claim.volume_name.is_empty());
         let is_wanted = bound.len() < simulation.question.workload.replicas as usize;
         let fresh = is_wanted.then(|| Supply::of_template(context, &template.claim)).flatten();

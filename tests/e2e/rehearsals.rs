@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::support::control_plane::{ControlPlane, path_of};
+use crate::support::control_plane::ControlPlane;
 use crate::support::objects::*;
 use crate::support::random::Dice;
 use crate::support::{Process, items, programs, setting, text, wait_until};
@@ -83,7 +83,10 @@ impl ControlPlane {
             }
             has_finished = is_done();
             if !has_finished && nudged.elapsed() > QUIET / 3 {
-                self.retry_pending_pods();
+                self.movable_pods()
+                    .iter()
+                    .filter(|pod| pod["spec"]["nodeName"].is_null())
+                    .for_each(|pod| self.retry(pod));
                 nudge();
                 (nudged, quiet_nudges) = (Instant::now(), quiet_nudges + 1);
             }
@@ -91,14 +94,6 @@ impl ControlPlane {
             has_finished || (since.elapsed() > QUIET && quiet_nudges > 3)
         });
         has_finished
-    }
-
-    /// The scheduler can wait minutes before it tries a pod again, unless that changes.
-    fn retry_pending_pods(&self) {
-        for pod in self.movable_pods().iter().filter(|pod| pod["spec"]["nodeName"].is_null()) {
-            let touch = json!({"metadata": {"labels": {"retry": fastrand::u64(..).to_string()}}});
-            self.call("PATCH", &path_of(pod), &touch);
-        }
     }
 
     /// kubectl sleeps for 5 s after a refused eviction, so it is started anew instead, once it has said so.

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::reports::{Report, report};
 use crate::support::objects::*;
 use crate::support::{items, text};
 use crate::{admit, engine, respond, run_on};
@@ -11,21 +12,11 @@ const PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
 const INSTANCE_CPU: &str = "karpenter.k8s.aws/instance-cpu";
 const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 
-struct Checked(Value);
-
-fn check(nodes: &[Value], others: &[Value], workload: &Value) -> Checked {
-    Checked(engine(&[nodes, others].concat(), &["--spread", "off"]).check(workload, None).unwrap())
+fn check(nodes: &[Value], others: &[Value], workload: &Value) -> Report {
+    report(&[nodes, others], workload)
 }
 
-impl Checked {
-    /// The two verdicts and the action.
-    #[track_caller]
-    fn is(self, expected: &str) -> Self {
-        let words = ["apply", "nextRollout", "action"].map(|field| self.0[field].as_str().unwrap_or("-"));
-        assert_eq!(words.join(" "), expected, "{}", self.0);
-        self
-    }
-
+impl Report {
     #[track_caller]
     fn says(self, words: &str) -> Self {
         assert!(self.0["findings"].to_string().contains(words), "{words}: {}", self.0);

@@ -109,16 +109,17 @@ impl ControlPlane {
             if revision.is_null() || pod["metadata"]["labels"]["controller-revision-hash"] == revision {
                 self.delete(pod);
             } else {
-                self.call(
-                    "PATCH",
-                    &path_of(pod),
-                    &json!({"metadata": {"labels": {"retry": fastrand::u64(..).to_string()}}}),
-                );
+                self.retry(pod);
             }
         }
         let owners =
             if workload["kind"] == "Deployment" { self.replica_sets_of(workload) } else { vec![workload.clone()] };
         owners.iter().for_each(|owner| _ = self.call("PATCH", &path_of(owner), &touch));
+    }
+
+    /// The scheduler can wait minutes before it tries a pod again, unless that changes.
+    pub fn retry(&self, pod: &Value) {
+        self.call("PATCH", &path_of(pod), &json!({"metadata": {"labels": {"retry": fastrand::u64(..).to_string()}}}));
     }
 
     pub fn serving(&self, workload: &Value) -> usize {

@@ -3,7 +3,7 @@
 use crate::cluster::meta::WAIVED_KEY;
 use crate::cluster::workload::Workload;
 use crate::policy::advice::finding::{Code, Finding};
-use crate::policy::advice::nearest::closest;
+use crate::policy::advice::nearest::{closest, hint};
 
 fn named_codes(workload: &Workload) -> impl Iterator<Item = &str> {
     workload.waived.iter().flat_map(|list| list.split([',', ' ', '\n'])).filter(|name| !name.is_empty())
@@ -18,10 +18,7 @@ pub fn code_named(name: &str) -> Result<Code, String> {
     Code::named(name).ok_or_else(|| {
         let nearest = closest(name, Code::ALL.iter().map(|code| code.name()));
         let name: String = name.chars().take(40).collect();
-        format!(
-            "{name:?} is no finding's code{}",
-            nearest.map(|code| format!("; the nearest is {code}")).unwrap_or_default()
-        )
+        format!("{name:?} is no finding's code{}", hint(nearest))
     })
 }
 

@@ -120,12 +120,10 @@ fn provide_volumes(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     let classes = assessor.context.cluster.storage_classes.within("");
     let unbounded =
         classes.filter(|(_, it)| it.provisioner.is_some() && it.waits_for_a_pod && it.allowed_nodes.is_none());
-    let is_limited = supply.is_provisioned()
-        && supply.waits_for_a_pod
-        && assessor.today.question.nodes.all().is_subset(&supply.reach());
+    let is_ample = supply.follows_pods_to(assessor.today.question.nodes.all());
     let advice =
         storage::way_out(wanted, supply, &unbounded.take(3).map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
-    (!is_limited && completes_without(assessor, plan, Rule::Storage)).then(|| Fix::elsewhere(advice))
+    (!is_ample && completes_without(assessor, plan, Rule::Storage)).then(|| Fix::elsewhere(advice))
 }
 
 /// A chart often gives a Job the labels of its main workload, whose pods then keep it away.

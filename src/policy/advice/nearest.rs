@@ -21,6 +21,11 @@ const MEANT: [(&str, &str); 13] = [
     ("beta.kubernetes.io/instance-type", "node.kubernetes.io/instance-type"),
 ];
 
+/// What follows the complaint about a name, if anything is near.
+pub fn hint(nearest: Option<impl std::fmt::Display>) -> String {
+    nearest.map(|name| format!("; the nearest is {name}")).unwrap_or_default()
+}
+
 pub fn node_label_key(nodes: &Nodes, key: &str) -> Option<Text> {
     let pairs = MEANT.iter().flat_map(|&(guess, real)| [(guess, real), (real, guess)]);
     let mut meant = pairs.filter(|(guess, real)| guess.eq_ignore_ascii_case(key) && real.contains('/'));

@@ -150,9 +150,7 @@ impl<'a> Assessor<'a> {
     pub fn deciding(&self) -> &Simulator<'a> {
         let grown = self.grown.get_or_init(|| {
             let growth = self.growth();
-            let today = self.today.question;
-            let question = Question { nodes: growth.nodes.as_ref().unwrap_or(today.nodes), ..today };
-            growth.is_possible().then(|| Simulator::new(question, Assumptions::default().roomy(growth.untold)))
+            growth.is_possible().then(|| growth.simulator(self.today.question, Assumptions::default()))
         });
         grown.as_ref().unwrap_or(&self.today)
     }

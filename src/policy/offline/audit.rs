@@ -159,8 +159,7 @@ fn audit_one(assessor: &Assessor, landing_by: Option<&[Text]>) -> Audited {
 
 /// Quotes the evidence, unless the model's own finding already tells it.
 fn weigh(evidence: &Evidence, workload: &Workload, stalls_now: bool, report: &mut Report) {
-    let explains_creation = |finding: &Finding| matches!(finding.code, Code::PodRejected | Code::QuotaExhausted);
-    if stalls_now && (!evidence.is_about_creation() || explains_creation(&report.findings[0])) {
+    if stalls_now && is_explained_by(evidence, &report.findings[0]) {
         return;
     }
     report.findings.retain(|finding| finding.code != Code::NeedsNewNodes);
@@ -171,6 +170,11 @@ fn weigh(evidence: &Evidence, workload: &Workload, stalls_now: bool, report: &mu
     } else if report.apply == Verdict::Completes {
         report.apply = Verdict::MayStall;
     }
+}
+
+/// Whether the finding for a stall of the apply tells what the cluster reports.
+pub(super) fn is_explained_by(evidence: &Evidence, stall: &Finding) -> bool {
+    !evidence.is_about_creation() || matches!(stall.code, Code::PodRejected | Code::QuotaExhausted)
 }
 
 fn has_no_spare_node(assessor: &Assessor) -> bool {

@@ -1,6 +1,6 @@
 //! What the server asks of each stored workload: only whether it is stuck, or would be.
 
-use super::audit::assess_stored;
+use super::audit::{assess_stored, is_explained_by};
 use crate::cluster::Cluster;
 use crate::cluster::record::Kind;
 use crate::cluster::workload::{Workload, WorkloadId, WorkloadKind};
@@ -103,8 +103,7 @@ fn findings(assessor: &Assessor, fixes: Fixes) -> Vec<(Gravity, Finding)> {
             true if stalls_now && (is_running || is_evident) => Gravity::StuckNow,
             true => Gravity::NextRolloutStalls,
         };
-        let explains_creation = matches!(finding.code, Code::PodRejected | Code::QuotaExhausted);
-        is_explained = stalls_now && (explains_creation || !evidence.as_ref().is_some_and(Evidence::is_about_creation));
+        is_explained = stalls_now && evidence.as_ref().is_some_and(|it| is_explained_by(it, finding));
         found.push((gravity, finding.clone()));
     } else {
         let at_its_largest = scaling::findings(assessor.context, workload);

@@ -68,8 +68,8 @@ pub fn weigh_quotas(simulation: &Simulation, plan: Plan, forecast: &mut Forecast
     let workload = simulation.question.workload;
     let first = workload.stateful.as_ref().map_or(0, |stateful| stateful.first_ordinal);
     let new_claims = |index: usize| {
-        let prefix = format!("{}-{}-", context.claim_templates[index].name, workload.id.name);
-        let claims = context.cluster.claims.within(context.namespace);
+        let prefix = workload.claim_prefix(&context.claim_templates[index]);
+        let claims = context.cluster.claims.starting_with(context.namespace, &prefix);
         let claimed = claims.filter_map(|(name, _)| name.strip_prefix(&prefix)?.parse::<u32>().ok());
         let served: BTreeSet<_> =
             claimed.chain(simulation.revisions.pods.iter().filter_map(|pod| pod.ordinal)).collect();

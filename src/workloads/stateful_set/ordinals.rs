@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use super::new_volumes::joint_supply;
 use crate::cluster::pod::PodState;
 use crate::cluster::topology::NodeSet;
-use crate::cluster::workload::Workload;
 use crate::placement::budget::{OverBudget, cost};
 use crate::placement::constraints::PodTypeId;
 use crate::placement::filters::Rule;
@@ -40,11 +39,6 @@ pub struct Place {
     pub pin: Option<usize>,
     /// How many of its claims need nothing from the supply.
     settled_claims: usize,
-}
-
-/// A claim of the workload's is named by one of these and an ordinal.
-pub fn claim_prefixes(workload: &Workload) -> Vec<String> {
-    workload.claim_templates().iter().map(|template| format!("{}-{}-", template.name, workload.id.name)).collect()
 }
 
 impl Ordinals {
@@ -135,7 +129,8 @@ fn claims_by_position(
 ) -> Result<BTreeMap<u32, Claims>, OverBudget> {
     let context = &simulation.model.context;
     let mut by_position = BTreeMap::<u32, Claims>::new();
-    for (prefix, template) in claim_prefixes(simulation.question.workload).iter().zip(context.claim_templates) {
+    for template in context.claim_templates {
+        let prefix = &simulation.question.workload.claim_prefix(template);
         for (name, claim) in context.cluster.claims.starting_with(context.namespace, prefix) {
             context.budget.spend(1)?;
             let Some(position) = name.strip_prefix(prefix).and_then(|ordinal| position_of(ordinal.parse().ok()?))

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::ordinals::{Ordinals, claim_prefixes};
+use super::ordinals::Ordinals;
 use crate::cluster::meta::ZONE_KEY;
 use crate::cluster::topology::{NodeId, NodeSet, Topology};
 use crate::placement::supply::Supply;
@@ -28,7 +28,8 @@ pub struct StatefulSetPlayer<'s> {
 impl<'s> StatefulSetPlayer<'s> {
     pub fn new(simulation: &'s Simulation, plan: Plan, ordinals: Ordinals) -> Self {
         let question = simulation.question;
-        let prefixes = claim_prefixes(question.workload);
+        let prefixes: Vec<_> =
+            question.workload.claim_templates().iter().map(|it| question.workload.claim_prefix(it)).collect();
         let awaits_volume = |position: u32| {
             let claim = |prefix| format!("{prefix}{}", ordinals.first.saturating_add(position));
             prefixes

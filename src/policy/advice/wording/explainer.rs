@@ -10,7 +10,6 @@ use crate::placement::constraints::{Conflict, Exclusions, Refusals};
 use crate::placement::filters::{Contested, Refusal, Rule};
 use crate::placement::solve::Contenders;
 use crate::placement::solve::bounds::most_pods;
-use crate::placement::supply::Supply;
 use crate::policy::advice::finding::counted;
 use crate::policy::assessment::{Causes, Diagnosis, Stall};
 use crate::workloads::storage::supplies;
@@ -155,9 +154,8 @@ impl<'s, 'a> Explainer<'s, 'a> {
         let all = self.simulation.question.nodes.all();
         let attaches = self.simulation.question.cluster.storage_nodes.has_attach_limits();
         // A provisioner that serves every node is the lesser suspect.
-        let is_ample =
-            |supply: &Supply| supply.is_provisioned() && supply.waits_for_a_pod && all.is_subset(&supply.reach());
-        let suspects = supplies(self.simulation).into_iter().filter(|(_, supply)| !(attaches && is_ample(supply)));
+        let suspects =
+            supplies(self.simulation).into_iter().filter(|(_, supply)| !(attaches && supply.follows_pods_to(all)));
         match suspects.min_by_key(|(_, supply)| (supply.is_provisioned(), supply.reach().count_ones(..))) {
             Some((wanted, supply)) => Some(Reason::plain(storage::shortage(self.simulation, &wanted, &supply))),
             None => {

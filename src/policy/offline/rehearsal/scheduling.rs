@@ -3,18 +3,16 @@
 use std::sync::Arc;
 
 use crate::cluster::Cluster;
-use crate::cluster::labels::{Selector, Text};
+use crate::cluster::labels::Text;
 use crate::cluster::meta::HOST_KEY;
 use crate::cluster::nodes::{Node, Nodes, Staying};
-use crate::cluster::pod::PodState;
+use crate::cluster::pod::{PodState, ordinal_in};
 use crate::cluster::topology::{NodeId, NodeSet, ids};
 use crate::cluster::workload::Workload;
-use crate::cluster::workload_kind::History;
 use crate::placement::PlacementModel;
 use crate::placement::budget::Budget;
 use crate::placement::constraints::{Assumptions, Refusals};
-use crate::placement::filters::Rule;
-use crate::placement::lone_pod::{LONE, LonePod};
+use crate::placement::lone_pod::{LONE, LonePod, existing};
 use crate::placement::scheduler::Scheduler;
 use crate::placement::scores::OwnPlacement;
 use crate::policy::assessment::eviction::{Evicted, NotCreated};
@@ -63,16 +61,8 @@ fn model<'a>(
     pod.assuming(assumptions, cluster, nodes, &[], budget)
 }
 
-fn existing() -> Assumptions {
-    Assumptions::default().ignoring(Rule::Quota)
-}
-
 fn takers(cluster: &Cluster, nodes: &Nodes, evicted: &Evicted, assumptions: Assumptions) -> NodeSet {
     model(cluster, nodes, evicted, assumptions, &Budget::new(Budget::FULL)).takers(LONE, &[], &[], None)
-}
-
-fn ordinal_in(name: &str) -> Option<u32> {
-    name.rsplit_once('-')?.1.parse().ok()
 }
 
 impl<'r> Scheduling<'r> {
@@ -154,12 +144,8 @@ impl<'r> Scheduling<'r> {
         }
         self.was_tight = true;
         takers.minimum()?;
-        let of_its_owner = |workload: &Workload| {
-            let keys = (workload.api().history == History::ReplicaSets).then(|| workload.api().revision_key.into());
-            workload.selector.with_label_keys(&model.own.shape(LONE).labels, keys.as_slice(), &[])
-        };
-        let selectors: [Selector; 1] =
-            [workload.filter(|it| !it.api().runs_once).map(of_its_owner).unwrap_or_default()];
+        let owner = workload.filter(|it| !it.api().runs_once);
+        let selectors = [owner.map(|it| it.owner_selector(&model.own.shape(LONE).labels)).unwrap_or_default()];
         let scheduler = Scheduler::new(model, &selectors);
         let sample = scheduler.sample(takers, &mut (self.random.u32(..) as usize));
         let ranking = scheduler.rank(LONE, &OwnPlacement::new(Vec::new(), &[]), sample);

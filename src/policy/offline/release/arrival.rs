@@ -59,7 +59,7 @@ impl Arrival {
         let mut names = Vec::new();
         for (template, ordinal) in context.claim_templates.iter().filter_map(|template| Some((template, seat.ordinal?)))
         {
-            let name = Text::from(format!("{}-{}-{ordinal}", template.name, simulation.question.workload.id.name));
+            let name = Text::from(format!("{}{ordinal}", simulation.question.workload.claim_prefix(template)));
             if context.cluster.claims.get(context.namespace, &name).is_none() {
                 let is_free = |volume: &Text| self.claims.iter().all(|(_, claim)| claim.volume_name != *volume);
                 let volume = suitable_volumes(context, &template.claim).find(|(name, volume)| {
