@@ -43,13 +43,22 @@ impl Gaps {
         self.forbidden.contains(&kind) || self.keys(kind).next().is_some()
     }
 
+    /// The kinds that we may not list.
+    pub fn forbidden(&self) -> &[Kind] {
+        &self.forbidden
+    }
+
     /// Whether an object of this kind that the cluster lacks does not exist.
     pub fn has_all(&self, kind: Kind) -> bool {
-        self.listed.contains(&kind) && !self.is_forbidden(kind)
+        self.is_listed(kind) && !self.is_forbidden(kind)
+    }
+
+    pub fn is_listed(&self, kind: Kind) -> bool {
+        self.listed.contains(&kind)
     }
 
     pub fn set_listed(&mut self, kind: Kind) {
-        if !self.listed.contains(&kind) {
+        if !self.is_listed(kind) {
             self.listed.push(kind);
         }
     }

@@ -32,6 +32,7 @@ pub mod record;
 pub mod resources;
 pub mod revisions;
 pub mod scaled_object;
+pub mod scope;
 mod shared;
 pub mod staging;
 pub mod storage;
@@ -53,7 +54,7 @@ use disruption::DisruptionBudget;
 use evidence::CreateFailure;
 use foldhash::HashMap;
 use gaps::Gaps;
-use labels::{Labels, Text};
+use labels::{Labels, Selector, Text};
 use limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
 use meta::Quote;
 use nodes::Nodes;
@@ -142,10 +143,17 @@ impl Cluster {
 
     /// The orphaned revisions that the workload's controller would take over.
     pub fn adoptable_revisions<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Revision> + Clone {
-        let orphans = self.revisions(&workload.namespace, &OwnedRevision::nobody(workload.id.kind));
-        orphans.iter().filter(|orphan| {
-            orphan.active.as_ref().is_some_and(|active| workload.selector.matches(&active.template.labels))
-        })
+        self.orphaned_revisions(&workload.namespace, workload.id.kind, &workload.selector)
+    }
+
+    fn orphaned_revisions<'a>(
+        &'a self,
+        namespace: &str,
+        kind: WorkloadKind,
+        selector: &'a Selector,
+    ) -> impl Iterator<Item = &'a Revision> + Clone + use<'a> {
+        let orphans = self.revisions(namespace, &OwnedRevision::nobody(kind)).iter();
+        orphans.filter(|orphan| orphan.active.as_ref().is_some_and(|active| selector.matches(&active.template.labels)))
     }
 
     fn history(&self, namespace: &str, kind: WorkloadKind) -> Option<&RevisionIndex> {

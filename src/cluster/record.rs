@@ -58,6 +58,11 @@ impl Endpoint {
     fn of<R: k8s_openapi::Resource>() -> Self {
         Self { group: R::GROUP, version: R::VERSION, kind: R::KIND, plural: R::URL_PATH_SEGMENT }
     }
+
+    /// As `kubectl auth can-i` takes it, such as `nodepools.karpenter.sh`.
+    pub fn resource(&self) -> String {
+        format!("{}.{}", self.plural, self.group).trim_end_matches('.').into()
+    }
 }
 
 impl Kind {
@@ -100,6 +105,17 @@ impl Kind {
     /// What the webhook needs. Budgets hold up drains, never rollouts, and Events are only quoted.
     pub fn watched() -> impl Iterator<Item = Self> {
         Self::ALL.into_iter().filter(|kind| !matches!(kind, Self::DisruptionBudget | Self::CreateFailure))
+    }
+
+    /// A kind that many clusters lack, or that an earlier release's role may not read.
+    pub fn is_optional(self) -> bool {
+        match self {
+            Self::Workload(kind) => !kind.api().may_be_patched_or_denied,
+            Self::NodePool | Self::AutoscalerStatus | Self::ScaledObject | Self::StorageClass | Self::StorageNode => {
+                true
+            }
+            _ => false,
+        }
     }
 
     pub fn endpoint(self) -> Endpoint {

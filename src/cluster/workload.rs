@@ -69,6 +69,12 @@ impl Workload {
         format!("{}-{}-", template.name, self.id.name)
     }
 
+    /// Whether one of its pods would mount a claim of this name.
+    pub fn mounts(&self, claim: &str) -> bool {
+        self.template.spec.volumes.claims.iter().any(|named| named == claim)
+            || self.claim_templates().iter().any(|template| claim.starts_with(&self.claim_prefix(template)))
+    }
+
     /// What the scheduler's default spread counts for a pod of its with these labels.
     pub fn owner_selector(&self, labels: &Labels) -> Selector {
         let own_key = (self.api().history == History::ReplicaSets).then(|| self.api().revision_key.into());

@@ -1,32 +1,45 @@
 //! Reads objects of any kind from the API server, leaving their JSON untouched so that one bad object spoils no page.
 
+use futures::AsyncBufRead;
 use kube::api::{ListParams, WatchParams};
 use kube::core::{Request, Status};
 use kube::{Client, Error};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::RawObject;
+use super::cache::Key;
 use super::framing::{Items, Lines, each_chunk};
 use crate::cluster::autoscalers::STATUS_CONFIG_MAP;
 use crate::cluster::evidence::CreateFailure;
-use crate::cluster::labels::Text;
+use crate::cluster::labels::{Operator, Requirement, Selector, Text};
 use crate::cluster::record::{Endpoint, Kind};
+use crate::cluster::scope::{Scope, Which};
 
 const PAGE_SIZE: u32 = 500;
+const ESCAPED_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
-fn field_selector(kind: Kind) -> Option<String> {
-    match kind {
+fn field_selector(Scope { kind, which, .. }: &Scope) -> Option<String> {
+    let of_the_kind = match kind {
         Kind::Pod => Some("status.phase!=Succeeded,status.phase!=Failed".into()),
-        Kind::AutoscalerStatus => Some(format!("metadata.name={STATUS_CONFIG_MAP}")),
+        Kind::AutoscalerStatus => return Some(format!("metadata.name={STATUS_CONFIG_MAP}")),
         Kind::CreateFailure => Some(format!("reason={}", CreateFailure::REASON)),
         _ => None,
-    }
+    };
+    let Which::Named(name) = which else { return of_the_kind };
+    let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+    let terms: Vec<_> = of_the_kind.into_iter().chain([format!("metadata.name={escaped}")]).collect();
+    Some(terms.join(","))
 }
 
-/// A missing CRD, or a read that is forbidden.
-pub fn is_unavailable(error: &Error) -> bool {
-    matches!(error, Error::Api(status) if matches!(status.code, 403 | 404))
+fn label_selector(selector: &Selector) -> String {
+    let term = |demand: &Requirement| match demand.operator {
+        Operator::In => format!("{} in ({})", demand.key, demand.values.join(",")),
+        Operator::NotIn => format!("{} notin ({})", demand.key, demand.values.join(",")),
+        _ => demand.to_string(),
+    };
+    selector.requirements().iter().map(term).collect::<Vec<_>>().join(",")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +54,7 @@ pub enum Unreadable {
 /// discovery, which is open to every account.
 pub async fn why_unreadable(client: &Client, kind: Kind, error: &Error) -> Option<Unreadable> {
     let is_not_found = |error: &Error| matches!(error, Error::Api(status) if status.code == 404);
-    if !is_unavailable(error) {
+    if !matches!(error, Error::Api(status) if matches!(status.code, 403 | 404)) {
         return None;
     }
     let Endpoint { group, version, .. } = kind.endpoint();
@@ -51,22 +64,12 @@ pub async fn why_unreadable(client: &Client, kind: Kind, error: &Error) -> Optio
     Some(if is_absent { Unreadable::Absent } else { Unreadable::Forbidden })
 }
 
-/// A kind that many clusters lack, or that an earlier release's role may not read.
-pub fn is_optional(kind: Kind) -> bool {
-    match kind {
-        Kind::Workload(kind) => !kind.api().may_be_patched_or_denied,
-        _ => matches!(
-            kind,
-            Kind::NodePool | Kind::AutoscalerStatus | Kind::ScaledObject | Kind::StorageClass | Kind::StorageNode
-        ),
-    }
-}
-
-fn collection(kind: Kind) -> Request {
+fn collection(Scope { kind, namespace, .. }: &Scope) -> Request {
     let Endpoint { group, version, plural, .. } = kind.endpoint();
-    Request::new(match group {
-        "" => format!("/api/{version}/{plural}"),
-        _ => format!("/apis/{group}/{version}/{plural}"),
+    let api = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
+    Request::new(match namespace.as_str() {
+        "" => format!("{api}/{plural}"),
+        name => format!("{api}/namespaces/{}/{plural}", utf8_percent_encode(name, ESCAPED_IN_A_PATH)),
     })
 }
 
@@ -107,23 +110,44 @@ fn identified(kind: Kind, json: String) -> kube::Result<(RawObject, Version)> {
 }
 
 /// Hands every object of a kind to `visit`.
-pub async fn list(client: &Client, kind: Kind, visit: impl FnMut(RawObject)) -> kube::Result<()> {
-    list_with_version(client, kind, visit).await.map(drop)
+pub async fn list(client: &Client, kind: Kind, mut visit: impl FnMut(RawObject)) -> kube::Result<()> {
+    list_in(client, &Scope::all(kind), Detail::Whole, |object, _| visit(object)).await.map(drop)
 }
 
-/// It holds one object at a time, and returns the version to watch from.
-pub(super) async fn list_with_version(
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Detail {
+    Whole,
+    Metadata,
+}
+
+/// A consistent list. It holds one object at a time, and returns the version at which the list was made.
+pub(super) async fn list_in(
     client: &Client,
-    kind: Kind,
-    mut visit: impl FnMut(RawObject),
+    scope: &Scope,
+    detail: Detail,
+    mut visit: impl FnMut(RawObject, Version),
 ) -> kube::Result<Version> {
-    let mut page = ListParams { field_selector: field_selector(kind), limit: Some(PAGE_SIZE), ..Default::default() };
+    let mut page = ListParams {
+        field_selector: field_selector(scope),
+        label_selector: if let Which::SelectedBy(_, selector) = &scope.which {
+            Some(label_selector(selector))
+        } else {
+            None
+        },
+        // Before Kubernetes 1.34 only a first page comes from the API server's cache, and the others from etcd.
+        limit: (detail == Detail::Whole).then_some(PAGE_SIZE),
+        ..Default::default()
+    };
     let mut visit_item = |json: &[u8]| {
         let json = String::from_utf8(json.into()).map_err(Error::FromUtf8)?;
-        identified(kind, json).map(|(object, _)| visit(object))
+        identified(scope.kind, json).map(|(object, version)| visit(object, version))
     };
     loop {
-        let body = client.request_stream(collection(kind).list(&page).map_err(Error::BuildRequest)?).await?;
+        let request = match detail {
+            Detail::Whole => collection(scope).list(&page),
+            Detail::Metadata => collection(scope).list_metadata(&page),
+        };
+        let body = client.request_stream(request.map_err(Error::BuildRequest)?).await?;
         let mut items = Items::default();
         each_chunk(body, |chunk| items.feed(chunk, &mut visit_item)).await?;
         let list = Identity::of(&String::from_utf8_lossy(&items.envelope))?;
@@ -136,41 +160,38 @@ pub(super) async fn list_with_version(
 
 pub(super) enum Change {
     Put(RawObject),
-    Delete(RawObject),
+    Delete(Key),
     Bookmark,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Detail {
-    Whole,
-    /// Without bookmarks, whose versions another watch need never reach.
-    Metadata,
+/// A watch that the API server has accepted.
+pub(super) struct Events<Body> {
+    kind: Kind,
+    body: Body,
 }
 
-/// Hands the changes after `from` to `visit`, until the API server ends the watch. `heard` is called for any bytes.
-///
 /// kube's own watcher takes a broken connection for a proper end, and does not tell how far it has come.
 pub(super) async fn watch(
     client: &Client,
     kind: Kind,
-    detail: Detail,
     from: &Version,
-    seconds: u32,
-    heard: impl Fn(),
-    mut visit: impl FnMut(Change, Version),
-) -> kube::Result<()> {
-    let options = WatchParams { field_selector: field_selector(kind), timeout: Some(seconds), ..Default::default() };
-    let request = match detail {
-        Detail::Whole => collection(kind).watch(&options, &from.0),
-        Detail::Metadata => collection(kind).watch_metadata(&options.disable_bookmarks(), &from.0),
-    };
-    let body = client.request_stream(request.map_err(Error::BuildRequest)?).await?;
-    let mut lines = Lines::default();
-    each_chunk(body, |chunk| {
-        heard();
-        lines.feed(chunk, |line| decode_event(kind, line).map(|(change, version)| visit(change, version)))
-    })
-    .await
+) -> kube::Result<Events<impl AsyncBufRead + use<>>> {
+    let scope = Scope::all(kind);
+    let options = WatchParams { field_selector: field_selector(&scope), ..Default::default() };
+    let request = collection(&scope).watch(&options, &from.0).map_err(Error::BuildRequest)?;
+    Ok(Events { kind, body: client.request_stream(request).await? })
+}
+
+impl<Body: AsyncBufRead> Events<Body> {
+    /// Hands each change to `visit`, until the API server ends the watch. `heard` is called for any bytes.
+    pub async fn each(self, heard: impl Fn(), mut visit: impl FnMut(Change, Version)) -> kube::Result<()> {
+        let mut lines = Lines::default();
+        each_chunk(self.body, |chunk| {
+            heard();
+            lines.feed(chunk, |line| decode_event(self.kind, line).map(|(change, version)| visit(change, version)))
+        })
+        .await
+    }
 }
 
 fn decode_event(kind: Kind, line: &[u8]) -> kube::Result<(Change, Version)> {
@@ -188,7 +209,7 @@ fn decode_event(kind: Kind, line: &[u8]) -> kube::Result<(Change, Version)> {
     let (object, version) = identified(kind, object.get().into())?;
     let change = match verb.as_str() {
         "BOOKMARK" => Change::Bookmark,
-        "DELETED" => Change::Delete(object),
+        "DELETED" => Change::Delete(object.key()),
         _ => Change::Put(object),
     };
     Ok((change, version))

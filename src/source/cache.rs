@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard, RwLockWriteGuard};
-use tokio::sync::{Notify, watch};
 
 use super::{RawObject, relevance};
 use crate::cluster::labels::{Text, hash_of_pair};
 use crate::cluster::record::{Kind, Record};
+use crate::cluster::scope::Scope;
 use crate::cluster::{Cluster, oversize};
+
+/// An object's namespace and name.
+pub(super) type Key = (Text, Text);
 
 pub struct Cache {
     /// A writer first waits for the upgradable lock, which a long read holds and a short one ignores. Only then does it
@@ -19,20 +22,17 @@ pub struct Cache {
     cluster: RwLock<Cluster>,
     /// Whether watches feed it, rather than a file.
     pub is_live: bool,
-    /// One bit for each kind that is being listed, and one for a failed confirmation.
+    /// One bit for each kind that has no watch, and one for an API server that does not answer.
     lagging: AtomicU32,
     was_synced: AtomicBool,
     stale_since: Mutex<Option<Instant>>,
-    /// The cache is proven to have all that happened before this.
-    current_at: watch::Sender<Option<Instant>>,
-    confirmation_wanted: Notify,
     /// Something that bears on verdicts has changed since [`Self::take_change`].
     changed: AtomicBool,
     pub undecodable: AtomicU64,
     pub oversized: AtomicU64,
 }
 
-const UNCONFIRMED: u32 = 1 << Kind::ALL.len();
+const OUT_OF_TOUCH: u32 = 1 << Kind::ALL.len();
 
 fn bit(kind: Kind) -> u32 {
     Kind::ALL.iter().position(|known| *known == kind).map_or(0, |index| 1 << index)
@@ -46,8 +46,6 @@ impl Cache {
             lagging: 0.into(),
             was_synced: true.into(),
             stale_since: None.into(),
-            current_at: watch::Sender::new(None),
-            confirmation_wanted: Notify::new(),
             changed: true.into(),
             undecodable: 0.into(),
             oversized: 0.into(),
@@ -105,32 +103,8 @@ impl Cache {
         self.stale_since.lock().map(|since| since.elapsed()).unwrap_or_default()
     }
 
-    /// Waits, perhaps for ever, until the cache is proven to have all that happened before `moment`.
-    pub async fn confirm(&self, moment: Instant) {
-        self.confirmation_wanted.notify_one();
-        _ = self.current_at.subscribe().wait_for(|proven| *proven >= Some(moment)).await;
-    }
-
-    pub(super) async fn confirmation_wanted(&self) {
-        self.confirmation_wanted.notified().await;
-    }
-
-    pub(super) fn set_current_at(&self, moment: Instant) {
-        self.mark(UNCONFIRMED, true);
-        self.current_at.send_modify(|proven| *proven = Some(moment).max(*proven));
-    }
-
-    /// A later round may have succeeded meanwhile.
-    pub(super) fn set_unconfirmed_at(&self, moment: Instant) {
-        if *self.current_at.borrow() < Some(moment) {
-            self.mark(UNCONFIRMED, false);
-        }
-    }
-
-    /// Withdraws trust until the next confirmation, and asks for that.
-    pub(super) fn doubt(&self) {
-        self.mark(UNCONFIRMED, false);
-        self.confirmation_wanted.notify_one();
+    pub(super) fn set_in_touch(&self, in_touch: bool) {
+        self.mark(OUT_OF_TOUCH, in_touch);
     }
 
     pub(super) fn set_in_step(&self, kind: Kind, in_step: bool) {
@@ -145,16 +119,17 @@ impl Cache {
         *stale_since = (lagging != 0).then(|| stale_since.unwrap_or_else(Instant::now));
     }
 
+    /// This and the next are asked again and again, mostly with the same result.
     pub(super) fn set_forbidden(&self, kind: Kind, forbidden: bool) {
-        // An optional kind is tried again and again, mostly with the same result.
-        let mut cluster = self.write_unnoticed();
-        let before = cluster.gaps.is_forbidden(kind);
-        cluster.gaps.set_forbidden(kind, forbidden);
-        self.changed.fetch_or(cluster.gaps.is_forbidden(kind) != before, Release);
+        if self.read_briefly(|cluster| cluster.gaps.forbidden().contains(&kind)) != forbidden {
+            self.write().gaps.set_forbidden(kind, forbidden);
+        }
     }
 
     pub(super) fn set_listed(&self, kind: Kind) {
-        self.write().gaps.set_listed(kind);
+        if !self.read_briefly(|cluster| cluster.gaps.is_listed(kind)) {
+            self.write().gaps.set_listed(kind);
+        }
     }
 
     /// An object that does not decode is left out, and an oversized one is cut down. Both are counted.
@@ -179,19 +154,17 @@ impl Cache {
         }
     }
 
-    pub(super) fn remove(&self, object: &RawObject) {
-        self.write().remove(object.kind, &object.namespace, &object.name);
+    pub(super) fn remove(&self, kind: Kind, (namespace, name): &Key) {
+        self.write().remove(kind, namespace, name);
     }
 
-    /// A list brings no deletions, so whatever it did not name has gone.
-    pub(super) fn keep_only(&self, kind: Kind, listed: &Listed) {
-        let is_ghost = |(namespace, name): &(&Text, Text)| !listed.0.contains(&hash_of_pair(namespace, name));
-        let ghosts: Vec<_> = self.read_briefly(|cluster| {
-            let known =
-                cluster.keys(kind).chain(cluster.gaps.keys(kind).map(|(namespace, name)| (namespace, name.clone())));
-            known.filter(is_ghost).map(|(namespace, name)| (namespace.clone(), name)).collect()
-        });
-        ghosts.iter().for_each(|(namespace, name)| self.write().remove(kind, namespace, name));
+    /// What the cache has of this scope, and a list of it did not name.
+    pub(super) fn unlisted(&self, scope: &Scope, listed: &Listed) -> Vec<Key> {
+        self.read_briefly(|cluster| {
+            let unlisted =
+                scope.keys_in(cluster).filter(|(namespace, name)| !listed.0.contains(&hash_of_pair(namespace, name)));
+            unlisted.map(|(namespace, name)| (namespace.clone(), name)).collect()
+        })
     }
 }
 
@@ -218,14 +191,14 @@ mod tests {
 
     #[test]
     fn a_relist_forgets_an_undecoded_node_only_once_it_has_gone() {
-        let cache = Cache::awaiting_lists();
+        let (cache, nodes) = (Cache::awaiting_lists(), Scope::all(Kind::Node));
         let has_gap = || cache.read_briefly(|cluster| cluster.gaps.undecoded_node().is_some());
         let mut listed = Listed::default();
         listed.add(&odd_node());
         cache.put(&odd_node());
-        cache.keep_only(Kind::Node, &listed);
-        assert!(has_gap());
-        cache.keep_only(Kind::Node, &Listed::default());
+        assert!(has_gap() && cache.unlisted(&nodes, &listed).is_empty());
+        assert_eq!(cache.unlisted(&nodes, &Listed::default()), [odd_node().key()]);
+        cache.remove(Kind::Node, &odd_node().key());
         assert!(!has_gap());
     }
 

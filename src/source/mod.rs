@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod cache;
+mod confirmation;
 pub mod connection;
 pub mod dry_run;
 pub mod editing;
@@ -9,7 +10,6 @@ mod framing;
 pub mod live;
 mod located;
 pub mod manifests;
-mod probe;
 mod proofread;
 mod proxy;
 pub mod redact;
@@ -64,6 +64,10 @@ impl RawObject {
         let record = record.map_err(|error| anyhow::anyhow!("{self}: {}", describe(&error)))?;
         cluster.set(self.kind, &self.namespace, &self.name, record);
         Ok(())
+    }
+
+    fn key(&self) -> cache::Key {
+        (self.namespace.clone(), self.name.clone())
     }
 
     /// `None` for a kind that the engine does not read.

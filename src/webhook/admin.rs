@@ -11,17 +11,20 @@ pub fn configure(routes: &mut web::ServiceConfig) {
     routes.route("/metrics", web::get().to(metrics));
 }
 
-/// A replica whose cache goes stale stays ready, so that users are told rather than silently waved through.
 async fn ready(state: Data<State>) -> HttpResponse {
     let obstacles = [
-        (state.is_draining(), "shutting down\n"),
-        (!state.cache.was_synced(), "still listing the cluster\n"),
-        (state.certificate.expiry().is_none(), "no certificate yet\n"),
+        (state.is_draining(), "shutting down"),
+        (!state.cache.was_synced(), "still listing the cluster"),
+        (state.is_cut_off(), "out of step with the API server"),
+        (state.certificate.expiry().is_none(), "no certificate yet"),
     ];
-    match obstacles.into_iter().find(|(holds, _)| *holds) {
-        Some((_, why)) => HttpResponse::ServiceUnavailable().body(why),
-        None => HttpResponse::Ok().body("ok\n"),
-    }
+    let Some((_, why)) = obstacles.into_iter().find(|(holds, _)| *holds) else {
+        return HttpResponse::Ok().body("ok\n");
+    };
+    let forbidden = state.cache.read_briefly(|cluster| cluster.gaps.forbidden().to_vec());
+    let needed = forbidden.iter().filter(|kind| !kind.is_optional());
+    let rights: String = needed.map(|kind| format!("; may not list {}", kind.endpoint().resource())).collect();
+    HttpResponse::ServiceUnavailable().body(format!("{why}{rights}\n"))
 }
 
 async fn metrics(state: Data<State>) -> HttpResponse {

@@ -74,6 +74,10 @@ impl Metrics {
             let count = cache.read_briefly(|cluster| cluster.count(kind));
             objects.get_or_create(&[("kind", kind.endpoint().kind)]).set(count as i64);
         }
+        let missing_rights = Family::<[(&str, String); 1], Gauge>::default();
+        for kind in cache.read_briefly(|cluster| cluster.gaps.forbidden().to_vec()) {
+            missing_rights.get_or_create(&[("resource", kind.endpoint().resource())]).set(1);
+        }
         let gauge = |value: i64| {
             let gauge: Gauge = Gauge::default();
             gauge.set(value);
@@ -92,6 +96,7 @@ impl Metrics {
         registry.register("request_duration_seconds", "Time from a whole body to its answer", self.duration.clone());
         registry.register("panics", "Requests that were allowed after an internal error", self.panics.clone());
         registry.register("cache_objects", "Objects in the cache, by kind", objects);
+        registry.register("missing_rights", "1 for each resource that the server may not list", missing_rights);
         registry.register(
             "cache_fresh",
             "1 while the cache is in step with the cluster",

@@ -10,13 +10,14 @@ use crate::cluster::labels::Text;
 use crate::cluster::limits::PodAutoscaler;
 use crate::cluster::meta::Object;
 use crate::cluster::scaled_object::ScaledObject;
+use crate::cluster::scope::Scope;
 use crate::cluster::workload::{WorkloadId, WorkloadKind};
 use crate::policy::Context;
 use crate::policy::admission::modes::is_opted_out;
 use crate::policy::admission::mutate::mutate;
 use crate::policy::admission::submission::Submission;
 use crate::policy::admission::validate::{Ruling, validate};
-use crate::policy::admission::{repair, scale};
+use crate::policy::admission::{grounds, repair, scale};
 use crate::policy::advice::finding::Action;
 use crate::policy::advice::finding::{Code, Finding};
 use crate::policy::advice::wording::notices;
@@ -45,6 +46,8 @@ pub struct Outcome {
     pub codes: Vec<Code>,
     pub verdicts: Option<(Verdict, Option<Verdict>)>,
     pub repaired: Option<Repaired>,
+    /// What must be confirmed before the answer is sent.
+    pub grounds: Vec<Scope>,
     pub panicked: bool,
 }
 
@@ -86,8 +89,12 @@ fn submission<'a>(request: &Request<'a>) -> Option<Submission<'a>> {
 }
 
 fn answer_mutate(context: Context, request: &Request, response: &mut Response) -> Option<Outcome> {
-    let mutation = mutate(context, &submission(request)?);
+    let submission = submission(request)?;
+    let mutation = mutate(context, &submission);
     let mut outcome = tell(response, &mutation.notices, None);
+    if mutation.changes_repair {
+        outcome.grounds = grounds::of(context, &submission.new.workload);
+    }
     if !mutation.patch.is_empty() {
         response.set_patch(&mutation.patch);
     }
@@ -102,7 +109,7 @@ fn answer_mutate(context: Context, request: &Request, response: &mut Response) -
 }
 
 fn answer_validate(context: Context, request: &Request, response: &mut Response) -> Option<Outcome> {
-    let mut repaired = None;
+    let (mut repaired, mut grounds) = (None, Vec::new());
     let ruling = match (request.kind.group.as_str(), request.kind.kind.as_str()) {
         ("autoscaling", "Scale") => validate_scale(context, request)?,
         ("autoscaling", "HorizontalPodAutoscaler") => {
@@ -125,7 +132,11 @@ fn answer_validate(context: Context, request: &Request, response: &mut Response)
                 uid: submission.new.meta.uid.clone(),
                 note,
             });
-            validate(context, &submission)
+            let ruling = validate(context, &submission);
+            if ruling.denial.is_some() {
+                grounds = grounds::of(context, &submission.new.workload);
+            }
+            ruling
         }
     };
     let outcome = tell(response, &ruling.findings, ruling.denial.as_ref());
@@ -135,7 +146,7 @@ fn answer_validate(context: Context, request: &Request, response: &mut Response)
         response.audit_annotations.extend(next_rollout.map(|verdict| ("next-rollout", verdict.name().into())));
     }
     let is_stored = ruling.denial.is_none() && request.dry_run != Some(true);
-    Some(Outcome { verdicts, repaired: repaired.filter(|_| is_stored), ..outcome })
+    Some(Outcome { verdicts, repaired: repaired.filter(|_| is_stored), grounds, ..outcome })
 }
 
 fn spec_of<'a, T: Default + Deserialize<'a>>(object: Option<&'a RawValue>) -> Option<T> {

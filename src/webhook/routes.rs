@@ -8,13 +8,15 @@ use actix_web::web::{self, Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use futures::FutureExt;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::{sleep, timeout, timeout_at};
+use tokio::time::{sleep, timeout};
 
 use super::bodies::{Body, Refusal};
 use super::review::{self, Outcome, Route};
 use super::state::State;
 use super::wire::Request;
 use crate::cluster::Cluster;
+use crate::cluster::record::Kind;
+use crate::cluster::scope::Scope;
 use crate::placement::budget::Budget;
 use crate::policy::Context;
 use crate::policy::advice::finding::Action;
@@ -24,8 +26,6 @@ use crate::policy::advice::finding::printable;
 const TURN_PATIENCE: Duration = Duration::from_secs(1);
 /// From a request's arrival. The shipped webhooks time out after 3 s.
 const CONFIRMATION_PATIENCE: Duration = Duration::from_millis(2500);
-/// How long to wait for a namespace that was created a moment ago to reach the cache.
-const NAMESPACE_PATIENCE: Duration = Duration::from_millis(250);
 
 pub fn configure(routes: &mut web::ServiceConfig) {
     for route in [Route::Mutate, Route::Validate] {
@@ -44,8 +44,8 @@ async fn handle(route: Route, state: Data<State>, request: HttpRequest, payload:
             HttpResponse::build(status).insert_header(header::ContentType::plaintext()).body(why + "\n")
         }
     };
-    // The API server then opens its next connection to a replica that stays.
-    if state.is_draining() {
+    // The API server then opens its next connection to a replica that is ready.
+    if state.is_draining() || state.is_cut_off() {
         response.head_mut().set_connection_type(ConnectionType::Close);
     }
     response
@@ -55,7 +55,6 @@ struct Attempt {
     json: Vec<u8>,
     outcome: Outcome,
     ran_out_of_steps: bool,
-    lacks_namespace: bool,
     uid: String,
     subject: Option<String>,
 }
@@ -67,34 +66,34 @@ struct Case {
     state: Data<State>,
     body: Arc<Body>,
     arrived: Instant,
-    /// False once the cache has failed to prove itself current for this request.
+    /// False once a confirmation for this request has failed.
     trusts_cache: bool,
 }
 
 impl Case {
-    /// A denial stands only if it is reached again on a cache that has all that happened before the request came.
+    /// An answer stands once all that it rests on has been read since the request came. What a read brings may change
+    /// the answer, and its grounds too.
     async fn decide(mut self) -> Result<Attempt, Refusal> {
-        let first = self.judge().await?;
-        if first.outcome.action != Action::Deny || !self.state.cache.is_live {
-            return Ok(first);
+        let mut confirmed = Vec::new();
+        loop {
+            let mut attempt = self.judge().await?;
+            let mut unconfirmed = std::mem::take(&mut attempt.outcome.grounds);
+            unconfirmed.retain(|scope| !confirmed.contains(scope));
+            let Some(confirmer) = self.state.confirmer.as_ref().filter(|_| !unconfirmed.is_empty()) else {
+                return Ok(attempt);
+            };
+            confirmed.extend_from_slice(&unconfirmed);
+            self.trusts_cache =
+                confirmer.confirm(unconfirmed, self.arrived, self.arrived + CONFIRMATION_PATIENCE).await;
         }
-        let deadline = self.arrived + CONFIRMATION_PATIENCE;
-        self.trusts_cache = timeout_at(deadline.into(), self.state.cache.confirm(self.arrived)).await.is_ok();
-        self.judge().await
     }
 
     async fn judge(&self) -> Result<Attempt, Refusal> {
-        let quick = loop {
-            let quick = if self.body.is_large() {
-                let turn = self.state.large_requests.clone().acquire_owned().await.map_err(internal)?;
-                self.attempt_aside(turn, Budget::QUICK).await?
-            } else {
-                self.state.cache.read_briefly(|cluster| self.attempt(cluster, Budget::QUICK))?
-            };
-            if !quick.lacks_namespace || self.arrived.elapsed() > NAMESPACE_PATIENCE {
-                break quick;
-            }
-            sleep(Duration::from_millis(10)).await;
+        let quick = if self.body.is_large() {
+            let turn = self.state.large_requests.clone().acquire_owned().await.map_err(internal)?;
+            self.attempt_aside(turn, Budget::QUICK).await?
+        } else {
+            self.state.cache.read_briefly(|cluster| self.attempt(cluster, Budget::QUICK))?
         };
         if quick.ran_out_of_steps
             && let Ok(Ok(turn)) = timeout(TURN_PATIENCE, self.state.hard_requests.clone().acquire_owned()).await
@@ -119,20 +118,17 @@ impl Case {
         let budget = Budget::new(steps);
         let is_fresh = self.trusts_cache && cache.is_fresh();
         // The API server has the namespace, so a cache without it is behind, and its labels might change the mode.
-        let lacks_namespace = cache.is_live && is_fresh && cluster.namespaces.named(&request.namespace).is_none();
+        let lacks_namespace = cache.is_live
+            && is_fresh
+            && !request.namespace.is_empty()
+            && cluster.namespaces.named(&request.namespace).is_none();
         let fresh = is_fresh && !lacks_namespace && !cluster.gaps.has_unread_in(&request.namespace);
-        let (json, outcome) =
+        let (json, mut outcome) =
             review::answer(Context { cluster, settings, fresh, budget: &budget }, self.route, &request);
+        outcome.grounds.extend(lacks_namespace.then(|| Scope::named(Kind::Namespace, &request.namespace)));
         let is_logged = outcome.action != Action::Allow || tracing::enabled!(tracing::Level::DEBUG);
         let subject = is_logged.then(|| format!("{} {}/{}", request.kind.kind, request.namespace, request.name));
-        Ok(Attempt {
-            json,
-            outcome,
-            ran_out_of_steps: budget.is_exhausted(),
-            lacks_namespace,
-            uid: request.uid.into_owned(),
-            subject,
-        })
+        Ok(Attempt { json, outcome, ran_out_of_steps: budget.is_exhausted(), uid: request.uid.into_owned(), subject })
     }
 }
 

@@ -23,7 +23,8 @@ use super::{admin, events, routes, watching};
 use crate::flags::SettingsFlags;
 use crate::source::cache::Cache;
 use crate::source::connection::{self, Connection};
-use crate::source::{live, snapshot};
+use crate::source::live::{self, Confirmer};
+use crate::source::snapshot;
 
 /// Longer than the API server's 90 s, so that it is always the one to close an idle connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(120);
@@ -96,14 +97,16 @@ async fn run(options: ServeOptions) -> Result<()> {
         Some(path) => (Arc::new(Cache::of(snapshot::load(path)?)), None),
         None => (Arc::new(Cache::awaiting_lists()), Some(connect().await?)),
     };
+    let (confirmer, questions) = Confirmer::new();
     let autoscaler_namespaces = settings.autoscaler_namespaces.clone();
     let follow_cluster = async {
         let Some(client) = client.clone() else { return std::future::pending().await };
-        let watches = live::keep_in_step(client.clone(), cache.clone(), &autoscaler_namespaces);
+        let watches = live::keep_in_step(client.clone(), cache.clone(), &autoscaler_namespaces, questions);
         futures::join!(watches, events::publish(client, repaired));
     };
     let state = Data::new(State {
         cache: cache.clone(),
+        confirmer: client.is_some().then_some(confirmer),
         settings,
         metrics: Metrics::default(),
         audit: options

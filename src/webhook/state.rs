@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tokio::sync::{Semaphore, mpsc};
 
@@ -12,9 +13,15 @@ use super::tls::ServingCertificate;
 use super::watching::board::Board;
 use crate::policy::settings::Settings;
 use crate::source::cache::Cache;
+use crate::source::live::Confirmer;
+
+/// A lost watch is mostly back sooner.
+const CUT_OFF_AFTER: Duration = Duration::from_secs(10);
 
 pub struct State {
     pub cache: Arc<Cache>,
+    /// `None` on a snapshot.
+    pub confirmer: Option<Confirmer>,
     pub settings: Settings,
     pub metrics: Metrics,
     /// `None` with `--audit off`.
@@ -32,5 +39,10 @@ pub struct State {
 impl State {
     pub fn is_draining(&self) -> bool {
         self.draining.load(Ordering::Relaxed)
+    }
+
+    /// Another replica may then do better.
+    pub fn is_cut_off(&self) -> bool {
+        !self.cache.is_fresh() && self.cache.stale_for() > CUT_OFF_AFTER
     }
 }

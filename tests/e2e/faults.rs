@@ -8,7 +8,7 @@ use crate::support::objects::*;
 use crate::support::proxy::{Link, Proxy};
 use crate::support::server::Server;
 use crate::support::{http, items, text, wait_until};
-use crate::{assert_denied, first_checked, guarded};
+use crate::{assert_denied, guarded};
 
 /// A server that the test can call too.
 fn callable(plane: &ControlPlane) -> Server {
@@ -159,7 +159,7 @@ fn only_an_autoscaler_that_may_exist_unseen_ends_denials() {
             plane.kubectl(&format!("auth can-i list {name} -A --as {account}")).stdout.starts_with("no")
         });
         let server = callable_as_shipped(&plane, &plane.url);
-        let response = first_checked(|| strict_answer(&server), is_stale);
+        let response = strict_answer(&server);
         assert!(response["allowed"] == is_allowed && !is_stale(&response), "without {resource}: {response}");
         assert!(!server.log().contains("WARN"), "{}", server.log());
     }

@@ -15,7 +15,7 @@ fn a_mistyped_request_takes_no_replica_down_by_our_doing() {
     plane.let_it_catch_up(&server);
     for mode in ["auto", "patch"] {
         let mistyped = web.clone().cpu("2500m").annotated("elbowroom.dev/mode", mode);
-        let output = plane.attempt_change(&web, |tag| plane.apply(&mistyped.clone().image(tag)), || plane.apply(&web));
+        let output = plane.apply(&mistyped);
         assert_denied(&output, "rollout-deadlock", &["requests 2500m cpu, and the nodes have room for 3"]);
     }
     assert_eq!(plane.serving(&web), 10);
@@ -60,7 +60,7 @@ fn helm_users_get_a_way_out_that_survives_the_next_upgrade() {
     plane.let_it_catch_up(&server);
 
     let upgrade = |tag: &str| plane.helm("upgrade vault CHART", &injector.clone().image(tag));
-    let denied = plane.attempt_change(&injector, upgrade, || plane.helm("rollback vault", &injector));
+    let denied = upgrade("2");
     assert_denied(&denied, "rollout-deadlock", &["Helm release vault manages it"]);
     let command = denied.stderr.rsplit_once("label: ").and_then(|(_, rest)| rest.split(" [").next()).unwrap();
     plane.shell(command).succeeded();

@@ -21,8 +21,6 @@ mod tools;
 mod watching;
 mod workloads;
 
-use std::time::Duration;
-
 use serde_json::Value;
 use support::control_plane::{ControlPlane, Output};
 use support::objects::classic;
@@ -51,26 +49,6 @@ fn assert_denied(output: &Output, code: &str, phrases: &[&str]) {
     }
 }
 
-/// On a busy machine the proof that a denial needs can come late, and the server then allows. The tries are few, so that
-/// a proof that never comes still fails the test. Their pauses outlast the 5 s for which a failed round withdraws trust.
-fn first_checked<T>(attempt: impl Fn() -> T, is_unchecked: impl Fn(&T) -> bool) -> T {
-    for pause in [1, 3, 5].map(Duration::from_secs) {
-        let answer = attempt();
-        if !is_unchecked(&answer) {
-            return answer;
-        }
-        std::thread::sleep(pause);
-    }
-    attempt()
-}
-
-impl Output {
-    /// Helm prints a warning in a form of its own, so this does not go by [`Self::codes`].
-    fn is_unchecked(&self) -> bool {
-        self.stderr.contains("[cache-stale]")
-    }
-}
-
 impl ControlPlane {
     /// Applies with kubectl and sees the rollout finish.
     #[track_caller]
@@ -81,21 +59,7 @@ impl ControlPlane {
     }
 
     fn dry_run(&self, verb: &str, manifest: &Value) -> Output {
-        first_checked(|| self.kubectl_on(&format!("{verb} --dry-run=server"), manifest), Output::is_unchecked)
-    }
-
-    /// For a real change that should be denied. One that got through unchecked is taken back. `change` gets a new image
-    /// tag each time, since a template that was stored before is a rollback, and is never denied.
-    fn attempt_change(&self, stored: &Value, change: impl Fn(&str) -> Output, undo: impl Fn() -> Output) -> Output {
-        let attempt = || {
-            let output = change(&format!("after-{}", self.get(stored)["metadata"]["generation"]));
-            if output.is_unchecked() {
-                undo().succeeded();
-                assert!(self.settles(stored), "it stalled after {output:?}");
-            }
-            output
-        };
-        first_checked(attempt, Output::is_unchecked)
+        self.kubectl_on(&format!("{verb} --dry-run=server"), manifest)
     }
 
     fn restart(&self, workload: &Value) -> Output {

@@ -27,6 +27,8 @@ pub struct Mutation {
     pub notices: Vec<Finding>,
     /// The record of the repair, if this patch makes one.
     pub repaired: Option<String>,
+    /// It makes, alters or undoes a repair because of what the cluster is like now.
+    pub changes_repair: bool,
     pub injects: bool,
 }
 
@@ -77,8 +79,11 @@ pub fn mutate(context: Context, submission: &Submission) -> Mutation {
 fn assemble(manifest: &Manifest, repair: Repair, constraints: SpreadList) -> Mutation {
     let mut operations = strategy_operations(manifest, repair.strategy);
     let repaired = repair.annotation;
-    let mut mutation =
-        Mutation { repaired: repaired.clone().filter(|_| !operations.is_empty()), ..Mutation::default() };
+    let mut mutation = Mutation {
+        repaired: repaired.clone().filter(|_| !operations.is_empty()),
+        changes_repair: repair.is_new,
+        ..Mutation::default()
+    };
     if let Some(list) = constraints.list.filter(|list| !manifest.workload.digest.has_spread(list)) {
         mutation.injects = constraints.annotation.is_some();
         operations.push(if list.is_empty() { remove(SPREAD_PATH) } else { add(SPREAD_PATH, list) });

@@ -21,6 +21,8 @@ pub struct Repair {
     pub strategy: Strategy,
     pub annotation: Option<String>,
     pub notice: Option<Finding>,
+    /// Without judging, another strategy would have been stored.
+    pub is_new: bool,
 }
 
 /// The note for an Event, if the object has a repair that the stored object lacks.
@@ -30,6 +32,12 @@ pub fn newly_made(submission: &Submission) -> Option<String> {
     let is_new = record != submission.old.as_ref().map(Record::of).unwrap_or_default();
     (is_new && record.made(strategy) == strategy && record.undone(strategy) != strategy)
         .then(|| notices::repair_event(record.undone(strategy), strategy))
+}
+
+/// Whether `/mutate` would repair this object, and so cannot have judged it on the cluster as it is.
+pub fn was_missed(submission: &Submission, mode: Mode, assessor: &Assessor) -> bool {
+    let Repair { strategy, annotation, .. } = decide(submission, mode, Some(assessor));
+    annotation.is_some() && strategy != submission.new.workload.strategy
 }
 
 /// `assessor` is `None` where nothing can be judged or no rollout starts.
@@ -80,21 +88,28 @@ impl Repairer<'_, '_> {
     /// The notice is given only if the strategy changes.
     fn store(&self, strategy: Strategy, notice: impl FnOnce() -> Finding) -> Repair {
         let annotation = Record::between(self.authors, strategy).annotation();
-        Repair { strategy, annotation, notice: (strategy != self.submitted).then(notice) }
+        Repair {
+            strategy,
+            annotation,
+            notice: (strategy != self.submitted).then(notice),
+            is_new: strategy != self.standing(),
+        }
     }
 
     fn undo(&self, why: Undoing) -> Repair {
         self.store(self.authors, || notices::repair_undone(&self.manifest.workload, self.authors, why))
     }
 
-    /// Only puts back a repair that the request dropped.
-    fn as_before(&self) -> Repair {
-        let workload = &self.manifest.workload;
-        let replicas = workload.replicas;
+    /// The submitted strategy, with a repair put back that the request dropped.
+    fn standing(&self) -> Strategy {
+        let replicas = self.manifest.workload.replicas;
         let keeps_one = self.mode == Mode::Patch || replicas == 0 || self.ours.unavailable(replicas) < replicas;
-        let strategy =
-            if self.ours != self.submitted && self.may_repair() && keeps_one { self.ours } else { self.submitted };
-        self.store(strategy, || notices::repair_kept(workload, strategy))
+        if self.ours != self.submitted && self.may_repair() && keeps_one { self.ours } else { self.submitted }
+    }
+
+    fn as_before(&self) -> Repair {
+        let strategy = self.standing();
+        self.store(strategy, || notices::repair_kept(&self.manifest.workload, strategy))
     }
 
     fn for_a_rollout(&self, assessor: &Assessor) -> Option<Repair> {

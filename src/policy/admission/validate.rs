@@ -2,7 +2,7 @@
 
 use super::authorship::Authorship;
 use super::submission::{Change, Submission};
-use super::{injection, modes, waivers};
+use super::{injection, modes, repair, waivers};
 use crate::cluster::manifest::Manifest;
 use crate::cluster::workload::Workload;
 use crate::placement::filters::Rule;
@@ -24,8 +24,8 @@ pub struct Ruling {
 }
 
 impl Ruling {
-    fn on_a_stale_cache(workload: &Workload) -> Self {
-        Self { findings: vec![notices::stale_cache(workload)], ..Self::default() }
+    fn on_a_stale_cache(context: Context, workload: &Workload) -> Self {
+        Self { findings: vec![notices::stale_cache(context.cluster, workload)], ..Self::default() }
     }
 }
 
@@ -38,7 +38,7 @@ pub fn validate(context: Context, submission: &Submission) -> Ruling {
     let change = Change::of(context.cluster, workload, submission.previous());
     let mut ruling = match submission.previous() {
         Some(previous) if change == Change::NoRollout => without_rollout(context, workload, previous),
-        _ if !context.fresh => Ruling::on_a_stale_cache(workload),
+        _ if !context.fresh => Ruling::on_a_stale_cache(context, workload),
         _ => with_rollout(context, submission, mode, change),
     };
     ruling.findings.extend(modes::misspellings(context, workload));
@@ -54,7 +54,7 @@ pub fn without_rollout(context: Context, workload: &Workload, previous: &Workloa
         return Ruling::default();
     }
     if !context.fresh {
-        return Ruling::on_a_stale_cache(workload);
+        return Ruling::on_a_stale_cache(context, workload);
     }
     let growth = GrowthCell::default();
     let assessor = Assessor::new(context, workload, Some(previous), &growth);
@@ -75,14 +75,18 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
     let growth = GrowthCell::default();
     let assessor = Assessor::new(context, workload, submission.previous(), &growth);
     let judgement = Judgement::of(&assessor);
-    let denied = judgement
+    let deserves_denial = judgement
         .diagnosis
         .as_ref()
         .is_some_and(|diagnosis| is_denied(&assessor, &submission.new, diagnosis, mode, change));
+    // Its author has done nothing wrong: the replica that took `/mutate` was behind, or out of reach.
+    let missed_its_repair = deserves_denial && repair::was_missed(submission, mode, &assessor);
+    let denied = deserves_denial && !missed_its_repair && !context.budget.is_exhausted();
     let Judgement { forecast, diagnosis, mut finding } = judgement.with_fixes(&assessor);
     let denial =
         finding.take_if(|_| denied).map(|finding| Finding { way_out: Some(way_out::of_a_denial(workload)), ..finding });
-    let mut findings: Vec<_> = finding.into_iter().chain(lint::findings(&assessor, false)).collect();
+    let missed = missed_its_repair.then(|| notices::repair_missed(workload));
+    let mut findings: Vec<_> = finding.into_iter().chain(missed).chain(lint::findings(&assessor, false)).collect();
     if diagnosis.is_none() {
         findings.extend(scaling::findings(context, workload));
         let has_injected_spread = submission.new.meta.annotation(|ours| ours.injected.as_ref().map(drop)).is_some();

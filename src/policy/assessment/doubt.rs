@@ -13,7 +13,7 @@ use crate::workloads::{Plan, Verdict, fargate_nodes};
 #[derive(Clone, Debug)]
 pub enum Doubt {
     UndecodedNode(Text),
-    ForbiddenAutoscaler(Kind),
+    Forbidden(Kind),
     AutoProvisioning,
     DefaultToleration(Text),
     FargateProfile,
@@ -31,7 +31,7 @@ impl Doubt {
             let forbidden =
                 [Kind::AutoscalerStatus, Kind::NodePool].into_iter().find(|&kind| cluster.gaps.is_forbidden(kind));
             let may_provision = growth::may_auto_provision(cluster, &settings.autoscaler_namespaces, pod);
-            forbidden.map(Self::ForbiddenAutoscaler).or(may_provision.then_some(Self::AutoProvisioning))
+            forbidden.map(Self::Forbidden).or(may_provision.then_some(Self::AutoProvisioning))
         };
         let default_toleration = || {
             let defaults = &cluster.namespaces.named(&workload.namespace)?.default_tolerations;

@@ -3,23 +3,34 @@
 //! Every replica does the same, and every write names the version that it read. So replicas agree without a leader.
 
 use std::collections::BTreeSet;
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::StreamExt;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration, WebhookClientConfig,
 };
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{ApiResource, DynamicObject, ObjectMeta, PostParams};
-use kube::{Api, Client};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta, PostParams, WatchParams};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
 use super::ServingCertificate;
 use super::authority::now;
 use super::renewal::Material;
 
-const SLOWEST_POLL: Duration = Duration::from_secs(3);
+/// Without news of a change.
+const SLOWEST_POLL: Duration = Duration::from_secs(90);
+/// After a failure, and between two watches.
+const SLOWEST_RETRY: Duration = Duration::from_secs(3);
+/// A role without the right to watch makes that the time between two polls.
+const AFTER_A_FAILED_WATCH: Duration = Duration::from_secs(15);
+const LONGEST_WATCH: Duration = Duration::from_secs(300);
 const PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Keeper {
@@ -49,19 +60,32 @@ impl Keeper {
     }
 
     pub async fn keep(self, serving: Arc<ServingCertificate>) {
+        let changed = Notify::new();
+        let [mutating, validating] = &self.configurations;
+        futures::join!(
+            self.keep_reconciling(&serving, &changed),
+            tell_of_changes(&self.secrets, &self.name, &changed),
+            tell_of_changes(mutating, &self.configuration_name, &changed),
+            tell_of_changes(validating, &self.configuration_name, &changed),
+        );
+    }
+
+    async fn keep_reconciling(&self, serving: &ServingCertificate, changed: &Notify) {
         let poll = SLOWEST_POLL.min(Duration::from_secs(self.lifetime as u64) / 20);
+        let retry = SLOWEST_RETRY.min(poll);
         loop {
-            let result = tokio::time::timeout(PATIENCE, self.reconcile(&serving)).await.context("timed out").flatten();
+            let result = timeout(PATIENCE, self.reconcile(serving)).await.context("timed out").flatten();
             let lost_a_race = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409);
             match result {
-                Err(error) if lost_a_race(&error) => {
-                    tokio::time::sleep(poll / 30).await;
-                    continue;
+                Ok(()) => _ = timeout(poll, changed.notified()).await,
+                Err(error) if lost_a_race(&error) => {}
+                Err(error) => {
+                    tracing::warn!(error = format!("{error:#}"), "could not keep the TLS Secret");
+                    sleep(retry).await;
                 }
-                Err(error) => tracing::warn!(error = format!("{error:#}"), "could not keep the TLS Secret"),
-                Ok(()) => {}
             }
-            tokio::time::sleep(poll).await;
+            // Also bounds a fight with a tool that keeps removing the caBundle.
+            sleep(retry / 10).await;
         }
     }
 
@@ -113,6 +137,24 @@ impl Keeper {
         };
         tracing::info!("renewed the TLS Secret");
         Ok(())
+    }
+}
+
+/// Never returns. A watch begins with the object as it is, so no change falls between two of them.
+async fn tell_of_changes<K: Resource + Clone + DeserializeOwned + Debug>(api: &Api<K>, name: &str, changed: &Notify) {
+    let by_name = WatchParams::default().fields(&format!("metadata.name={name}")).disable_bookmarks();
+    loop {
+        let watch = async {
+            let events = api.watch_metadata(&by_name, "0").await?;
+            events.for_each(async |_| changed.notify_one()).await;
+            Ok::<_, kube::Error>(())
+        };
+        if let Ok(Err(_)) = timeout(LONGEST_WATCH, watch).await {
+            sleep(AFTER_A_FAILED_WATCH).await;
+            changed.notify_one();
+        } else {
+            sleep(SLOWEST_RETRY).await;
+        }
     }
 }
 

@@ -1,14 +1,15 @@
 //! Picks the one replica that reports, by a Lease.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Client};
+use kube::{Api, Client, Resource};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -24,6 +25,9 @@ pub enum Role {
 
 pub struct Election {
     leases: Api<Lease>,
+    config_maps: Api<ConfigMap>,
+    /// As this replica last wrote it, which saves a read before each renewal.
+    written: RefCell<Option<Lease>>,
     pub identity: String,
     duration: Duration,
     /// While the API server is away this stays as it was, and so do the gauges.
@@ -38,7 +42,9 @@ impl Election {
     pub fn new(client: Client, namespace: &str, duration: Duration) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "elbowroom".into());
         Self {
-            leases: Api::namespaced(client, namespace),
+            leases: Api::namespaced(client.clone(), namespace),
+            config_maps: Api::namespaced(client, namespace),
+            written: None.into(),
             identity: format!("{}_{:08x}", &host[..host.floor_char_boundary(100)], fastrand::u32(..)),
             duration,
             role: watch::Sender::new(Role::Follower),
@@ -57,11 +63,14 @@ impl Election {
     pub async fn stand(&self) {
         let (mut sighting, complaint) = ((None, Instant::now()), Complaint::default());
         loop {
+            let is_a_renewal = self.written.borrow().is_some();
             let role = match self.claim(&mut sighting).await {
                 Ok(role) => {
                     complaint.withdraw();
                     role
                 }
+                // It has changed or gone since it was written, so it is read.
+                Err(error) if is_a_renewal && matches!(status_of(&error), Some(404 | 409)) => continue,
                 Err(error) if is_refusal(&error) => {
                     complaint.make("may not use the Lease, so the audit gives gauges but no Events or reports", &error);
                     Role::Alone
@@ -80,10 +89,13 @@ impl Election {
 
     async fn claim(&self, sighting: &mut Sighting) -> Result<Role> {
         let began = Instant::now();
-        let stored = in_time(self.leases.get_opt(STATE_NAME)).await?;
+        let stored = match self.written.take() {
+            None => in_time(self.leases.get_opt(STATE_NAME)).await?,
+            written => written,
+        };
         let exists = stored.is_some();
         let named = ObjectMeta { name: Some(STATE_NAME.into()), ..ObjectMeta::default() };
-        let Lease { metadata, spec } = stored.unwrap_or(Lease { metadata: named, spec: None });
+        let Lease { mut metadata, spec } = stored.unwrap_or(Lease { metadata: named, spec: None });
         let spec = spec.unwrap_or_default();
         if sighting.0 != metadata.resource_version {
             *sighting = (metadata.resource_version.clone(), Instant::now());
@@ -105,12 +117,21 @@ impl Election {
             lease_transitions: Some(spec.lease_transitions.unwrap_or(0).saturating_add(is_a_takeover.into())),
             ..LeaseSpec::default()
         };
+        if metadata.owner_references.is_none() {
+            metadata.owner_references = self.owner().await.map(|owner| vec![owner]);
+        }
         let (lease, options) = (Lease { metadata, spec: Some(spec) }, PostParams::default());
-        match exists {
+        let written = match exists {
             true => in_time(self.leases.replace(STATE_NAME, &options, &lease)).await?,
             false => in_time(self.leases.create(&options, &lease)).await?,
         };
+        self.written.replace(Some(written));
         self.held_until.set(began + self.duration);
         Ok(Role::Leader)
+    }
+
+    /// The ConfigMap is part of the installation, so an uninstall takes the Lease with it.
+    async fn owner(&self) -> Option<OwnerReference> {
+        in_time(self.config_maps.get_metadata(STATE_NAME)).await.ok()?.owner_ref(&())
     }
 }

@@ -20,10 +20,11 @@ rules:
     resources: [configmaps]
     resourceNames: [elbowroom-audit]
     verbs: [get, update]
+  # It never deletes the Lease, but some clusters ask for that right of whoever gives an object an owner.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [elbowroom-audit]
-    verbs: [get, update]
+    verbs: [get, update, delete]
   # The server makes the Lease, since a GitOps tool may be set to leave that kind out.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

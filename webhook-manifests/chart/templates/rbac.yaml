@@ -59,7 +59,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [elbowroom]
-    verbs: [get, update]
+    verbs: [get, watch, update]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -18,7 +18,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [elbowroom-tls]
-    verbs: [get, update]
+    verbs: [get, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

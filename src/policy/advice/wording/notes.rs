@@ -82,7 +82,7 @@ pub fn rejection(why: &Rejection) -> String {
 pub fn doubt(doubt: &Doubt) -> String {
     match doubt {
         Doubt::UndecodedNode(name) => format!("node {name} could not be read"),
-        Doubt::ForbiddenAutoscaler(kind) => {
+        Doubt::Forbidden(kind) => {
             format!("an autoscaler may add nodes, and elbowroom may not list {}", kind.endpoint().plural)
         }
         Doubt::AutoProvisioning => "node auto-provisioning, if it is on, may add a pool".into(),

@@ -1,6 +1,7 @@
 //! What the webhook did, or could not do.
 
 use super::strategy::{differences, serving};
+use crate::cluster::Cluster;
 use crate::cluster::strategy::Strategy;
 use crate::cluster::workload::Workload;
 use crate::policy::advice::finding::{Code, Finding, counted};
@@ -72,8 +73,17 @@ pub fn invalid_setting<T: Choice>(is_annotation: bool, key: &str, value: &str) -
     )
 }
 
-pub fn stale_cache(workload: &Workload) -> Finding {
-    Finding::new(Code::CacheStale, format!("{workload} was not checked: our view of the cluster is not up to date."))
+pub fn stale_cache(cluster: &Cluster, workload: &Workload) -> Finding {
+    let why = match cluster.gaps.forbidden().iter().find(|kind| !kind.is_optional()) {
+        Some(kind) => format!("elbowroom may not list {}", kind.endpoint().resource()),
+        None => "our view of the cluster is not up to date".into(),
+    };
+    Finding::new(Code::CacheStale, format!("{workload} was not checked: {why}."))
+}
+
+pub fn repair_missed(workload: &Workload) -> Finding {
+    let why = "the replica of elbowroom that repairs it was not up to date, or not reached";
+    Finding::new(Code::CacheStale, format!("{workload} was not repaired: {why}. Its next rollout can be."))
 }
 
 pub fn internal_error() -> Finding {

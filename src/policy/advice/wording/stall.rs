@@ -7,7 +7,7 @@ use crate::cluster::additions::Additions;
 use crate::cluster::strategy::Amount;
 use crate::placement::filters::Rule;
 use crate::policy::advice::finding::{Code, Finding, counted};
-use crate::policy::assessment::{Assessor, Diagnosis, Stall};
+use crate::policy::assessment::{Assessor, Diagnosis, Doubt, Stall};
 use crate::workloads::{Note, Phase, Plan, Simulation, SurgeWait, Verdict};
 
 /// It comes without its fixes.
@@ -51,8 +51,15 @@ pub fn finding(assessor: &Assessor, diagnosis: &Diagnosis) -> Finding {
             .filter(|_| code != Code::NoNodeFits),
     );
     let added = added.map(|added| format!(" (admission adds {added})")).unwrap_or_default();
+    // First, since a long warning loses its end, and nothing else tells the author why this was let in.
+    let unless = match &diagnosis.doubt {
+        Some(Doubt::Forbidden(kind)) => {
+            format!(" (not certain: elbowroom may not list {})", kind.endpoint().resource())
+        }
+        _ => String::new(),
+    };
     Finding {
-        summary: format!("{headline}{added}: {}.", shorts.join("; ")),
+        summary: format!("{headline}{unless}{added}: {}.", shorts.join("; ")),
         at: at.into(),
         ..Finding::new(code, message)
     }
