@@ -53,7 +53,7 @@ use claim::Claim;
 use disruption::DisruptionBudget;
 use evidence::CreateFailure;
 use foldhash::HashMap;
-use gaps::Gaps;
+use gaps::{Gaps, Reach};
 use labels::{Labels, Selector, Text};
 use limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
 use meta::Quote;
@@ -284,17 +284,14 @@ impl Cluster {
     }
 
     /// Leaves out an object that does not decode.
-    pub fn skip(&mut self, kind: Kind, namespace: &str, name: &str) {
-        self.remove(kind, namespace, name);
-        self.gaps.open(kind, namespace, name);
+    pub fn skip(&mut self, kind: Kind, namespace: &Text, name: &Text) {
+        self.set_remains(kind, namespace, name, Remains { record: None, reach: Reach::by_name(kind, name) });
     }
 
     /// Adds or replaces an object that was cut down.
     pub fn set_remains(&mut self, kind: Kind, namespace: &Text, name: &Text, remains: Remains) {
         self.set(kind, namespace, name, remains.record);
-        if remains.leaves_gap {
-            self.gaps.open(kind, namespace, name);
-        }
+        self.gaps.open(kind, namespace, name, remains.reach);
     }
 
     /// The namespace and name of every object of a kind.

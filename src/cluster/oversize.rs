@@ -2,9 +2,12 @@
 
 use std::fmt::{self, Debug, Write};
 
+use super::gaps::Reach;
+use super::labels::{Fingerprint, Selector, Text};
 use super::pod::{Pod, PodState};
 use super::pod_shape::PodShape;
 use super::record::{Kind, Record};
+use super::workload::Workload;
 
 /// The record of a shorter object cannot be large, so it is not measured.
 const SHORT_JSON: usize = 8 << 10;
@@ -13,17 +16,19 @@ const LARGEST_RECORD: usize = 32 << 10;
 
 /// Only what the record keeps counts, so environment values and annotations do not.
 pub fn is_oversized(kind: Kind, json: &str, record: &Record) -> bool {
-    let is_a_tenants = kind.is_namespaced() && kind != Kind::AutoscalerStatus;
-    is_a_tenants && json.len() > SHORT_JSON && is_too_large(record)
+    kind.is_a_tenants() && json.len() > SHORT_JSON && is_too_large(record)
 }
 
 /// A pod's shape repeats the rules of its spec, so each has the limit to itself.
 fn is_too_large(record: &Record) -> bool {
-    let is_long = |part: &dyn Debug| prints_longer_than(&part, LARGEST_RECORD);
     match record {
-        Record::Pod(pod) => is_long(&pod.made_from) || is_long(&Pod { made_from: Default::default(), ..pod.clone() }),
+        Record::Pod(pod) => is_long(&pod.made_from) || is_long(&pod.shape) || is_long(&pod.owner),
         _ => is_long(record),
     }
+}
+
+fn is_long(part: &impl Debug) -> bool {
+    prints_longer_than(part, LARGEST_RECORD)
 }
 
 /// The derived `Debug` visits every string and every entry, so no field can be forgotten.
@@ -41,31 +46,66 @@ fn prints_longer_than(value: &impl Debug, limit: usize) -> bool {
 /// What is kept of an oversized object.
 pub struct Remains {
     pub record: Option<Record>,
-    /// Whether the lost part could bear on a verdict in its namespace. In any other, it could only stand in a pod's
-    /// way or be missed as its neighbour, and neither makes a stall self-inflicted.
-    pub leaves_gap: bool,
+    pub reach: Reach,
 }
 
-pub fn cut_down(record: Record) -> Remains {
-    let leaves_gap =
-        !matches!(&record, Record::Pod(pod) if pod.state == PodState::Unbound && pod.owner.workload.is_none());
+pub fn cut_down(kind: Kind, name: &Text, record: Record) -> Remains {
+    let mut reach = Reach::by_name(kind, name);
     let record = match record {
         Record::Pod(pod) => {
-            Some(Record::Pod(Pod { shape: room_taken_by(&pod.shape), made_from: Default::default(), ..pod }))
+            reach = Reach { owner: pod.owner.workload.clone(), ..Reach::default() };
+            let shape = if is_long(&pod.shape) { cut_shape(&pod, &mut reach) } else { pod.shape };
+            Some(Record::Pod(Pod { shape, made_from: Default::default(), ..pod }))
         }
         // Its digest still tells a rollback.
         Record::Revision(mut owned) => {
-            owned.revision.active = None;
+            let template = owned.revision.active.take().map(|active| active.template);
+            reach = match template.filter(|_| owned.owner.name.is_empty()) {
+                // Whoever would adopt an orphan shares a label with it.
+                Some(template) => Reach { labels: template.labels.fingerprint(), ..Reach::default() },
+                None => Reach { owner: Some(owned.owner.clone()), ..Reach::default() },
+            };
             Some(Record::Revision(owned))
+        }
+        // Its annotations still tell whether it wants to hear that it was not judged.
+        Record::Workload(workload) => Some(Record::Workload(Workload { template: Default::default(), ..workload })),
+        // Only a target's name can be this long, and no workload has such a name.
+        Record::PodAutoscaler(_) | Record::ScaledObject(_) => {
+            reach = Reach::default();
+            None
         }
         _ => None,
     };
-    Remains { record: record.filter(|record| !is_too_large(record)), leaves_gap }
+    reach.owner.take_if(|owner| is_long(owner));
+    Remains { record: record.filter(|record| !is_too_large(record)), reach }
 }
 
-fn room_taken_by(shape: &PodShape) -> PodShape {
-    let requests = shape.requests.entries().filter(|(name, _)| name == "cpu" || name == "memory").collect();
-    PodShape { requests, priority: shape.priority, ..PodShape::default() }
+/// Keeps the CPU and memory that it takes, and each other part that is short. `reach` is told of the rest.
+fn cut_shape(pod: &Pod, reach: &mut Reach) -> PodShape {
+    fn if_short<T: Clone + Debug + Default>(part: &T, is_cut: &mut bool) -> T {
+        *is_cut = prints_longer_than(part, LARGEST_RECORD / 8);
+        if *is_cut { T::default() } else { part.clone() }
+    }
+    let (shape, mut lost) = (&pod.shape, reach.clone());
+    let basic = shape.requests.entries().filter(|(name, _)| name == "cpu" || name == "memory").collect();
+    let kept = PodShape {
+        labels: if_short(&shape.labels, &mut lost.has_labels),
+        ports: if_short(&shape.ports, &mut lost.has_host_ports),
+        claims: if_short(&shape.claims, &mut lost.has_claims),
+        requests: if_short(&shape.requests, &mut lost.has_extended_resources).or(&basic),
+        priority: shape.priority,
+        ..PodShape::default()
+    };
+    let selectors = shape.repels.iter().filter_map(|term| term.label_selector.as_ref());
+    let one_label = |selector: &Selector| {
+        selector.required_pairs().next().map_or(Fingerprint::UNMATCHABLE, |pair| Fingerprint::of([pair]))
+    };
+    lost.labels = selectors.map(one_label).fold(Fingerprint::default(), Fingerprint::union);
+    // Only a pod on a node is anyone's neighbour.
+    if matches!(pod.state, PodState::Ready | PodState::Unready) {
+        *reach = lost;
+    }
+    kept
 }
 
 #[cfg(test)]

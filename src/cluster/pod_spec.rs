@@ -6,7 +6,7 @@ use super::claim::ClaimTemplate;
 use super::image::ImageId;
 use super::labels::{Labels, Requirement, Selector, Text, shared_key};
 use super::presence::{Present, UnknownFields};
-use super::resources::{Requirements, Resources, Role};
+use super::resources::{Requirements, Resources, Role, is_extended};
 
 #[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -41,6 +41,13 @@ impl PodSpec {
             |container: &Container| if container.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
         let init = self.init_containers.iter().map(move |container| (role(container), container));
         init.chain(self.containers.iter().map(|container| (Role::App, container)))
+    }
+
+    /// Those that it asks for, some perhaps twice.
+    pub fn extended_resources(&self) -> impl Iterator<Item = &Text> {
+        let stated = self.all_containers().map(|(_, container)| &container.resources);
+        let amounts = stated.flat_map(|stated| stated.requests.iter().chain(stated.limits.iter()));
+        amounts.filter(|&(name, &amount)| amount > 0 && is_extended(name)).map(|(name, _)| name)
     }
 
     pub fn required_nodes(&self) -> Option<&NodeSelector> {

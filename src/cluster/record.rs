@@ -170,6 +170,11 @@ impl Kind {
         )
     }
 
+    /// Whether whoever has a namespace can write one that we read.
+    pub fn is_a_tenants(self) -> bool {
+        self.is_namespaced() && self != Self::AutoscalerStatus
+    }
+
     /// `None` for an object that means nothing to the engine, such as a finished pod.
     pub fn decode(self, json: &str) -> serde_json::Result<Option<Record>> {
         fn spec<'a, T: Default + Deserialize<'a>>(json: &'a str) -> serde_json::Result<T> {

@@ -41,6 +41,11 @@ impl<'de> Deserialize<'de> for Resources {
     }
 }
 
+/// Such as a GPU. Kubernetes' own resources have no domain.
+pub fn is_extended(name: &str) -> bool {
+    name.contains('/')
+}
+
 impl Resources {
     pub fn amount(&self, name: &str) -> i64 {
         self.get(name).copied().unwrap_or(0)

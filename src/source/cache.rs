@@ -139,7 +139,7 @@ impl Cache {
             Ok(Some(record)) if oversize::is_oversized(*kind, json, &record) => {
                 self.oversized.fetch_add(1, Relaxed);
                 tracing::warn!(%object, "cut down an object that is too large to keep");
-                let remains = oversize::cut_down(record);
+                let remains = oversize::cut_down(*kind, name, record);
                 self.write().set_remains(*kind, namespace, name, remains);
             }
             Ok(Some(record)) if self.is_no_news(object, &record) => {

@@ -122,7 +122,7 @@ impl Case {
             && is_fresh
             && !request.namespace.is_empty()
             && cluster.namespaces.named(&request.namespace).is_none();
-        let fresh = is_fresh && !lacks_namespace && !cluster.gaps.has_unread_in(&request.namespace);
+        let fresh = is_fresh && !lacks_namespace;
         let (json, mut outcome) =
             review::answer(Context { cluster, settings, fresh, budget: &budget }, self.route, &request);
         outcome.grounds.extend(lacks_namespace.then(|| Scope::named(Kind::Namespace, &request.namespace)));

@@ -49,11 +49,13 @@ pub enum Phase {
 pub enum Unmodelled {
     OverBudget,
     OversizedTemplate,
+    UnreadObject,
     TooManyPodTypes,
     TooManyNewNodes,
     OtherScheduler,
     SchedulingGates,
     DeviceClaims,
+    DeviceClass,
     InlineDisk,
     NumericToleration,
     NamespaceNodeSelector,

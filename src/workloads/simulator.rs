@@ -170,6 +170,9 @@ fn simulate(question: Question, assumptions: Assumptions) -> Result<Simulation, 
     if unmodelled::is_oversized(&question.workload.template.spec) {
         return Err(Note::Unmodelled(Unmodelled::OversizedTemplate));
     }
+    if question.cluster.gaps.bearing_on(question.workload).is_some() {
+        return Err(Note::Unmodelled(Unmodelled::UnreadObject));
+    }
     Simulation::new(question, controller_of(question.workload).conventions(), assumptions)
 }
 

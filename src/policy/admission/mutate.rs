@@ -39,7 +39,8 @@ pub fn with_inherited_spread(context: Context, submission: &Submission) -> (Work
         true => injection::inherited(context.cluster, submission),
         false => Some(SpreadList::default()),
     };
-    let inherited = inherited.or_else(|| (!context.fresh).then(|| injection::unchanged(submission)));
+    let is_blind = || !context.fresh || context.cluster.gaps.bearing_on(workload).is_some();
+    let inherited = inherited.or_else(|| is_blind().then(|| injection::unchanged(submission)));
     let list = inherited.as_ref().map_or(Some(&[][..]), |constraints| constraints.list.as_deref());
     match list.filter(|list| !workload.digest.has_spread(list)).map(|list| injection::with_constraints(workload, list))
     {

@@ -7,7 +7,7 @@ use crate::cluster::manifest::Manifest;
 use crate::cluster::workload::Workload;
 use crate::placement::filters::Rule;
 use crate::policy::Context;
-use crate::policy::advice::finding::Finding;
+use crate::policy::advice::finding::{Code, Finding};
 use crate::policy::advice::wording::notices;
 use crate::policy::advice::{Judgement, landing, lint, scaling, way_out};
 use crate::policy::assessment::{Assessor, Diagnosis, GrowthCell};
@@ -64,7 +64,8 @@ pub fn without_rollout(context: Context, workload: &Workload, previous: &Workloa
     };
     let gist_before =
         || gist(&Judgement::of(&Assessor::new(context, previous, Some(previous), &GrowthCell::default())));
-    let is_new = judgement.finding.as_ref().is_some_and(|finding| finding.quiet || gist(&judgement) != gist_before());
+    let is_always_told = |finding: &Finding| finding.quiet || finding.code == Code::NotJudged;
+    let is_new = judgement.finding.as_ref().is_some_and(|it| is_always_told(it) || gist(&judgement) != gist_before());
     let forecast = Some(judgement.forecast.clone());
     let finding = is_new.then(|| judgement.with_fixes(&assessor).finding).flatten();
     Ruling { forecast, findings: finding.into_iter().collect(), denial: None }

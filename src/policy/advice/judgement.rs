@@ -29,7 +29,7 @@ impl Judgement {
         }
         let finding = match today.trouble() {
             Some(_) => Some(notes::needs_new_nodes(assessor.workload())),
-            None => notes::not_judged(assessor.workload(), &grown),
+            None => notes::not_judged(assessor.context.cluster, assessor.workload(), &grown),
         };
         Self { forecast: reported(&today, grown), diagnosis: None, finding }
     }

@@ -7,7 +7,7 @@ use crate::cluster::workload::{Workload, WorkloadId, WorkloadKind};
 use crate::policy::admission::modes;
 use crate::policy::admission::waivers::is_waived;
 use crate::policy::advice::finding::{Code, Finding};
-use crate::policy::advice::wording::{notes, running, watching};
+use crate::policy::advice::wording::{notes, running};
 use crate::policy::advice::{Judgement, scaling};
 use crate::policy::assessment::evidence::Evidence;
 use crate::policy::assessment::{Assessor, Stall};
@@ -64,11 +64,13 @@ pub enum Fixes {
 }
 
 pub fn health(cluster: &Cluster, settings: &Settings, namespace: &str, id: &WorkloadId, fixes: Fixes) -> Health {
-    let has_unread = cluster.gaps.has_unread_in(namespace);
+    let kind = Kind::Workload(id.kind);
+    // What was listed before the right was lost may be long out of date.
+    if cluster.gaps.is_forbidden(kind) {
+        return Health::Unread(None);
+    }
     let Some(workload) = cluster.workload(namespace, id) else {
-        let kind = Kind::Workload(id.kind);
-        let is_hidden = cluster.gaps.keys(kind).any(|key| key.0 == namespace && *key.1 == id.name)
-            || (cluster.gaps.is_forbidden(kind) && cluster.count(kind) == 0);
+        let is_hidden = cluster.gaps.keys(kind).any(|key| key.0 == namespace && *key.1 == id.name);
         return if is_hidden { Health::Unread(None) } else { Health::Unwatched };
     };
     // Each run has a new name. A CronJob is judged in place of its Jobs.
@@ -78,8 +80,8 @@ pub fn health(cluster: &Cluster, settings: &Settings, namespace: &str, id: &Work
     assess_stored(cluster, settings, workload, |assessor| {
         if modes::mode(assessor.context, workload) == Mode::Off {
             Health::Unwatched
-        } else if has_unread {
-            Health::Unread((!is_waived(workload, Code::NotJudged)).then(|| watching::namespace_unread(workload)))
+        } else if let Some(finding) = notes::beside_an_unread_object(cluster, workload) {
+            Health::Unread(Some(finding).filter(|_| !is_waived(workload, Code::NotJudged)))
         } else {
             without_waived(workload, findings(assessor, fixes))
         }
@@ -109,7 +111,10 @@ fn findings(assessor: &Assessor, fixes: Fixes) -> Vec<(Gravity, Finding)> {
         let at_its_largest = scaling::findings(assessor.context, workload);
         found.extend(at_its_largest.into_iter().map(|finding| (Gravity::ScalesPastRoom, finding)));
         // The judgement's own finding says `needs-new-nodes` even if it is not known whether they would help.
-        found.extend(notes::not_judged(workload, &judgement.forecast).map(|finding| (Gravity::NotJudged, finding)));
+        found.extend(
+            notes::not_judged(assessor.context.cluster, workload, &judgement.forecast)
+                .map(|finding| (Gravity::NotJudged, finding)),
+        );
     }
     if let Some(evidence) = evidence.filter(|_| !is_explained) {
         let gravity = if is_evident { Gravity::StuckNow } else { Gravity::MayStall };

@@ -1,5 +1,6 @@
 //! What decided a verdict, where it was not the pods' search for room.
 
+use crate::cluster::Cluster;
 use crate::cluster::quantity::display;
 use crate::cluster::workload::Workload;
 use crate::placement::pod_admission::{BrokenBound, Rejection};
@@ -7,9 +8,17 @@ use crate::policy::advice::finding::{Code, Finding};
 use crate::policy::assessment::Doubt;
 use crate::workloads::{Forecast, Note, Unmodelled};
 
-pub fn not_judged(workload: &Workload, forecast: &Forecast) -> Option<Finding> {
+pub fn not_judged(cluster: &Cluster, workload: &Workload, forecast: &Forecast) -> Option<Finding> {
     let Some(Note::Unmodelled(why)) = forecast.note else { return None };
-    Some(Finding::new(Code::NotJudged, format!("{workload} was not judged: {}.", unmodelled(why))).quiet())
+    let quiet = || Finding::new(Code::NotJudged, format!("{workload} was not judged: {}.", unmodelled(why))).quiet();
+    Some(beside_an_unread_object(cluster, workload).unwrap_or_else(quiet))
+}
+
+/// Not quiet, since its own manifest gives no hint that it would go unchecked.
+pub fn beside_an_unread_object(cluster: &Cluster, workload: &Workload) -> Option<Finding> {
+    let (kind, name) = cluster.gaps.bearing_on(workload)?;
+    let why = format!("{} {name} is too large or does not decode", kind.endpoint().kind);
+    Some(Finding::new(Code::NotJudged, format!("{workload} was not judged: {why}.")))
 }
 
 pub fn needs_new_nodes(workload: &Workload) -> Finding {
@@ -20,11 +29,13 @@ pub fn unmodelled(why: Unmodelled) -> &'static str {
     match why {
         Unmodelled::OverBudget => "it has too many possible placements to try",
         Unmodelled::OversizedTemplate => "its template has too many containers, ports or rules",
+        Unmodelled::UnreadObject => "an object that bears on it could not be read",
         Unmodelled::TooManyPodTypes => "its pods are of more than 64 kinds",
         Unmodelled::TooManyNewNodes => "it needs more new nodes than are simulated",
         Unmodelled::OtherScheduler => "it uses another scheduler",
         Unmodelled::SchedulingGates => "it has scheduling gates",
         Unmodelled::DeviceClaims => "it claims devices",
+        Unmodelled::DeviceClass => "it requests a resource that may come from a DeviceClass",
         Unmodelled::InlineDisk => "it names a disk without a claim",
         Unmodelled::NumericToleration => "it has a toleration that compares numbers",
         Unmodelled::NamespaceNodeSelector => {

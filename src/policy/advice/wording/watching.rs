@@ -4,11 +4,6 @@ use std::fmt::Display;
 
 use crate::policy::advice::finding::{Code, Finding, printable};
 
-pub fn namespace_unread(workload: &impl Display) -> Finding {
-    let why = "an object in its namespace is too large or does not decode. elbowroom's log names it";
-    Finding::new(Code::NotJudged, format!("{workload} was not judged: {why}."))
-}
-
 pub fn internal_error(workload: &impl Display) -> Finding {
     Finding::new(Code::NotJudged, format!("{workload} was not judged, because of an internal error."))
 }

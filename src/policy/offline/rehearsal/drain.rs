@@ -269,7 +269,7 @@ fn unjudged_workloads(world: &World) -> Vec<Report> {
             workload,
             &forecast,
             Action::Allow,
-            notes::not_judged(workload, &forecast).into_iter().collect(),
+            notes::not_judged(&world.cluster, workload, &forecast).into_iter().collect(),
         ))
     };
     owners.collect::<BTreeMap<_, _>>().into_iter().filter_map(report).collect()
