@@ -131,7 +131,7 @@ impl Origin {
                 continue;
             };
             match api::why_unreadable(client, kind, &error).await.filter(|_| !matches!(kind, Kind::Node | Kind::Pod)) {
-                Some(Unreadable::Absent) if kind.is_optional() => {}
+                Some(Unreadable::Absent) if kind.is_optional() => coverage.note_listed(kind),
                 Some(_) => {
                     progress.note(&format!("may not list {plural}, so the verdicts leave them out"));
                     coverage.forbidden.push(kind);

@@ -5,6 +5,7 @@ pub mod argo;
 pub mod autoscalers;
 pub mod claim;
 mod column;
+pub mod device_class;
 pub mod digest;
 pub mod disruption;
 pub mod evidence;
@@ -50,6 +51,7 @@ use std::sync::Arc;
 use additions::{Additions, DryRun};
 use autoscalers::{AutoscalerStatus, NodePool, STATUS_CONFIG_MAP};
 use claim::Claim;
+use device_class::DeviceClass;
 use disruption::DisruptionBudget;
 use evidence::CreateFailure;
 use foldhash::HashMap;
@@ -86,6 +88,7 @@ pub struct Cluster {
     pub storage_drivers: Table<StorageDriver>,
     pub priority_classes: Table<PriorityClass>,
     pub runtime_classes: Table<RuntimeClass>,
+    pub device_classes: Table<DeviceClass>,
     pub node_pools: Table<NodePool>,
     pub autoscaler_statuses: Table<AutoscalerStatus>,
     pub create_failures: Table<CreateFailure>,
@@ -121,6 +124,7 @@ macro_rules! table_of {
             Kind::StorageDriver => Some($($borrow)+ $cluster.storage_drivers),
             Kind::PriorityClass => Some($($borrow)+ $cluster.priority_classes),
             Kind::RuntimeClass => Some($($borrow)+ $cluster.runtime_classes),
+            Kind::DeviceClass => Some($($borrow)+ $cluster.device_classes),
             Kind::NodePool => Some($($borrow)+ $cluster.node_pools),
             Kind::AutoscalerStatus => Some($($borrow)+ $cluster.autoscaler_statuses),
         }
@@ -263,6 +267,7 @@ impl Cluster {
             Record::StorageDriver(record) => self.storage_drivers.put(namespace, name, record),
             Record::PriorityClass(record) => self.priority_classes.put(namespace, name, record),
             Record::RuntimeClass(record) => self.runtime_classes.put(namespace, name, record),
+            Record::DeviceClass(record) => self.device_classes.put(namespace, name, record),
             Record::NodePool(record) => self.node_pools.put(namespace, name, record),
             Record::AutoscalerStatus(record) if name == STATUS_CONFIG_MAP => {
                 self.autoscaler_statuses.put(namespace, name, record)

@@ -1,10 +1,11 @@
 //! The kinds of object that the engine reads, and their compact records.
 
-use k8s_openapi::api::{apps, autoscaling, core, node, policy, scheduling, storage};
+use k8s_openapi::api::{apps, autoscaling, core, node, policy, resource, scheduling, storage};
 use serde::Deserialize;
 
 use super::autoscalers::{AutoscalerStatus, NodePool};
 use super::claim::Claim;
+use super::device_class::DeviceClass;
 use super::disruption::DisruptionBudget;
 use super::evidence::CreateFailure;
 use super::labels::Labels;
@@ -40,6 +41,7 @@ pub enum Kind {
     ScaledObject,
     PriorityClass,
     RuntimeClass,
+    DeviceClass,
     NodePool,
     AutoscalerStatus,
     DisruptionBudget,
@@ -66,7 +68,7 @@ impl Endpoint {
 }
 
 impl Kind {
-    const SUPPORTING: [Self; 20] = [
+    const SUPPORTING: [Self; 21] = [
         Self::Namespace,
         Self::Node,
         Self::Pod,
@@ -83,6 +85,7 @@ impl Kind {
         Self::ScaledObject,
         Self::PriorityClass,
         Self::RuntimeClass,
+        Self::DeviceClass,
         Self::NodePool,
         Self::AutoscalerStatus,
         Self::DisruptionBudget,
@@ -111,9 +114,12 @@ impl Kind {
     pub fn is_optional(self) -> bool {
         match self {
             Self::Workload(kind) => !kind.api().may_be_patched_or_denied,
-            Self::NodePool | Self::AutoscalerStatus | Self::ScaledObject | Self::StorageClass | Self::StorageNode => {
-                true
-            }
+            Self::DeviceClass
+            | Self::NodePool
+            | Self::AutoscalerStatus
+            | Self::ScaledObject
+            | Self::StorageClass
+            | Self::StorageNode => true,
             _ => false,
         }
     }
@@ -142,6 +148,7 @@ impl Kind {
             }
             Self::PriorityClass => Endpoint::of::<scheduling::v1::PriorityClass>(),
             Self::RuntimeClass => Endpoint::of::<node::v1::RuntimeClass>(),
+            Self::DeviceClass => Endpoint::of::<resource::v1::DeviceClass>(),
             Self::NodePool => Endpoint { group: "karpenter.sh", version: "v1", kind: "NodePool", plural: "nodepools" },
             Self::AutoscalerStatus => Endpoint::of::<core::v1::ConfigMap>(),
             Self::DisruptionBudget => Endpoint::of::<policy::v1::PodDisruptionBudget>(),
@@ -166,6 +173,7 @@ impl Kind {
                 | StorageNode
                 | PriorityClass
                 | RuntimeClass
+                | DeviceClass
                 | NodePool
         )
     }
@@ -212,6 +220,7 @@ impl Kind {
             Self::StorageDriver => Record::StorageDriver(spec(json)?),
             Self::PriorityClass => Record::PriorityClass(serde_json::from_str(json)?),
             Self::RuntimeClass => Record::RuntimeClass(serde_json::from_str(json)?),
+            Self::DeviceClass => Record::DeviceClass(spec(json)?),
             Self::NodePool => Record::NodePool(NodePool::decode(json)?),
             Self::AutoscalerStatus => Record::AutoscalerStatus(AutoscalerStatus::decode(json)?),
         }))
@@ -250,6 +259,7 @@ pub enum Record {
     ScaledObject(ScaledObject),
     PriorityClass(PriorityClass),
     RuntimeClass(RuntimeClass),
+    DeviceClass(DeviceClass),
     NodePool(NodePool),
     AutoscalerStatus(AutoscalerStatus),
 }

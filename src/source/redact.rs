@@ -79,6 +79,7 @@ fn fields(kind: Kind) -> &'static str {
         Kind::StorageDriver => "spec>attachRequired",
         Kind::PriorityClass => "value globalDefault preemptionPolicy",
         Kind::RuntimeClass => "overhead scheduling",
+        Kind::DeviceClass => "spec>extendedResourceName",
         Kind::NodePool => {
             "spec>limits spec>replicas spec>template>metadata>labels spec>template>spec>requirements \
              spec>template>spec>taints spec>template>spec>startupTaints status>resources status>conditions>type \

@@ -5,10 +5,12 @@ use super::ownership::PER_POD_LABELS;
 use super::question::Question;
 use super::simulation::Simulation;
 use crate::cluster::Cluster;
+use crate::cluster::device_class::IMPLICIT_PREFIX;
 use crate::cluster::labels::{Operator, Selector, Text};
-use crate::cluster::nodes::Nodes;
+use crate::cluster::nodes::{Nodes, Resource, Staying};
 use crate::cluster::pod_spec::{Container, PodSpec, Taint};
 use crate::cluster::pods::Group;
+use crate::cluster::record::Kind;
 use crate::cluster::strategy::StrategyType;
 use crate::cluster::topology::Domain;
 use crate::placement::filters::taint_toleration::untolerated;
@@ -54,6 +56,8 @@ pub fn in_pod(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<Unmo
         Some(Unmodelled::SchedulingGates)
     } else if !spec.resource_claims.is_empty() {
         Some(Unmodelled::DeviceClaims)
+    } else if spec.extended_resources().any(|name| may_be_a_device(cluster, name)) {
+        Some(Unmodelled::DeviceClass)
     } else if spec.volumes.has_inline_disk {
         Some(Unmodelled::InlineDisk)
     } else if spec.tolerations.iter().any(|toleration| !matches!(toleration.operator.as_str(), "" | "Equal" | "Exists"))
@@ -64,6 +68,17 @@ pub fn in_pod(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<Unmo
     } else {
         None
     }
+}
+
+/// Whether a node that does not list the resource may still serve it. Without the classes, a pod there is the sign.
+fn may_be_a_device(cluster: &Cluster, name: &str) -> bool {
+    let is_used_where_unlisted = || {
+        let (nodes, resource) = (&cluster.nodes, Resource::named(name));
+        nodes.iter().any(|(id, node)| node.allocatable.amount(name) == 0 && nodes.free(id, &resource, Staying::All) < 0)
+    };
+    name.starts_with(IMPLICIT_PREFIX)
+        || cluster.device_classes.values().any(|class| class.extended_resource_name == name)
+        || (!cluster.gaps.has_all(Kind::DeviceClass) && is_used_where_unlisted())
 }
 
 /// For the kinds whose pods have [`PER_POD_LABELS`].

@@ -42,6 +42,7 @@ pub fn of(Context { cluster, settings, .. }: Context, workload: &Workload) -> Ve
     {
         grounds.extend((!name.is_empty()).then(|| Scope::named(kind, name)));
     }
+    grounds.extend(spec.extended_resources().next().map(|_| Scope::all(Kind::DeviceClass)));
     if !(spec.volumes.claims.is_empty() && spec.volumes.ephemeral.is_empty() && workload.claim_templates().is_empty()) {
         grounds.extend([
             in_its_namespace(Kind::Claim),

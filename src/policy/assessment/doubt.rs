@@ -33,6 +33,10 @@ impl Doubt {
             let may_provision = growth::may_auto_provision(cluster, &settings.autoscaler_namespaces, pod);
             forbidden.map(Self::Forbidden).or(may_provision.then_some(Self::AutoProvisioning))
         };
+        let device = || {
+            pod.spec.extended_resources().next()?;
+            cluster.gaps.is_forbidden(Kind::DeviceClass).then_some(Self::Forbidden(Kind::DeviceClass))
+        };
         let default_toleration = || {
             let defaults = &cluster.namespaces.named(&workload.namespace)?.default_tolerations;
             let (taint, _) = untolerated(&cluster.nodes, pod).find(|(taint, tainted)| {
@@ -52,6 +56,7 @@ impl Doubt {
         let undecoded_node = cluster.gaps.undecoded_node().cloned().map(Self::UndecodedNode);
         undecoded_node
             .or_else(|| (settings.elastic == Elastic::Auto).then(autoscaler).flatten())
+            .or_else(device)
             .or_else(default_toleration)
             .or_else(|| fargate_nodes(&cluster.nodes).map(|_| Self::FargateProfile))
             .or_else(scaled_down)

@@ -26,7 +26,7 @@ const FORBIDDEN: &str = "Forbidden";
 const LISTED: &str = "Listed";
 
 /// Only for these does it matter that there is none.
-const TELLING_WHEN_EMPTY: [Kind; 3] = [Kind::Claim, Kind::Volume, Kind::StorageClass];
+const TELLING_WHEN_EMPTY: [Kind; 4] = [Kind::Claim, Kind::Volume, Kind::StorageClass, Kind::DeviceClass];
 
 fn mark(mark: &str, kind: Kind) -> Value {
     serde_json::json!({"apiVersion": OUR_API, "kind": mark, "metadata": {"name": kind.endpoint().plural}})

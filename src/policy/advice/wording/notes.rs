@@ -2,6 +2,7 @@
 
 use crate::cluster::Cluster;
 use crate::cluster::quantity::display;
+use crate::cluster::record::Kind;
 use crate::cluster::workload::Workload;
 use crate::placement::pod_admission::{BrokenBound, Rejection};
 use crate::policy::advice::finding::{Code, Finding};
@@ -93,6 +94,9 @@ pub fn rejection(why: &Rejection) -> String {
 pub fn doubt(doubt: &Doubt) -> String {
     match doubt {
         Doubt::UndecodedNode(name) => format!("node {name} could not be read"),
+        Doubt::Forbidden(Kind::DeviceClass) => {
+            "more nodes may have its devices, and elbowroom may not list deviceclasses".into()
+        }
         Doubt::Forbidden(kind) => {
             format!("an autoscaler may add nodes, and elbowroom may not list {}", kind.endpoint().plural)
         }
