@@ -34,7 +34,7 @@ pub struct SettingsFlags {
 impl SettingsFlags {
     pub fn settings(&self) -> Settings {
         let Self { mode, spread, spread_keys, elastic, autoscaler_namespaces } = self.clone();
-        Settings { mode, spread, spread_keys, elastic, autoscaler_namespaces, waivers: Vec::new() }
+        Settings { mode, spread, spread_keys, elastic, autoscaler_namespaces, ..Settings::default() }
     }
 }
 
@@ -50,7 +50,7 @@ pub struct CommandFlags {
 
 impl CommandFlags {
     pub fn settings(&self) -> Settings {
-        Settings { waivers: self.waive.clone(), ..self.shared.settings() }
+        Settings { waivers: self.waive.clone(), names_everything: true, ..self.shared.settings() }
     }
 }
 

@@ -79,7 +79,8 @@ impl Engine {
         };
         let mut landing = None;
         let inspect = |assessor: &Assessor| landing = lands.then(|| Landing::of(assessor, &[]));
-        let report = check::check(&self.cluster, &self.settings, kind, &namespace, manifest, stored, inspect);
+        let settings = Settings { names_everything: true, ..self.settings.clone() };
+        let report = check::check(&self.cluster, &settings, kind, &namespace, manifest, stored, inspect);
         Ok(serde_json::json!(Report { landing, ..report.map_err(|invalid| invalid.why)? }))
     }
 }

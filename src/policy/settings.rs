@@ -86,6 +86,15 @@ pub struct Settings {
     /// Where a ConfigMap named `cluster-autoscaler-status` is trusted.
     pub autoscaler_namespaces: Vec<Text>,
     pub waivers: Vec<Waiver>,
+    /// A command reads with its user's rights. The server reads with its own, and answers whoever has one namespace.
+    pub names_everything: bool,
+}
+
+impl Settings {
+    /// The words that name an object outside the workload's namespace, or those that do not.
+    pub fn named_or(&self, named: impl ToString, unnamed: impl ToString) -> String {
+        if self.names_everything { named.to_string() } else { unnamed.to_string() }
+    }
 }
 
 impl Default for Settings {
@@ -97,6 +106,7 @@ impl Default for Settings {
             elastic: Elastic::default(),
             autoscaler_namespaces: vec!["kube-system".into()],
             waivers: Vec::new(),
+            names_everything: false,
         }
     }
 }

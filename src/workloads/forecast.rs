@@ -89,8 +89,11 @@ pub enum Note {
     /// An ordered StatefulSet waits for an old pod that is not ready.
     UnreadyPod,
     ClaimQuota(ClaimShortage),
-    /// Another workload's pod, as namespace/name, is ahead in the scheduler's queue.
-    WaitingPod(Text),
+    /// Another workload's pod is ahead in the scheduler's queue.
+    WaitingPod {
+        namespace: Text,
+        name: Text,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

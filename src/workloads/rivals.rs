@@ -1,6 +1,7 @@
 //! Other workloads' Pending pods. The scheduler tries them first unless they rank lower, so they may take the place that
 //! a rollout counts on, or that it frees.
 
+use super::forecast::Note;
 use super::simulation::Simulation;
 use crate::cluster::labels::Text;
 use crate::cluster::meta::{HOST_KEY, Quote};
@@ -26,8 +27,8 @@ struct Rival<'a> {
 /// The nodes with the waiting pods where they would be in the workload's way.
 pub struct Crowding {
     pub nodes: Nodes,
-    /// One of those pods, as namespace/name.
-    pub rival: Text,
+    /// Names one of those pods.
+    pub rival: Note,
     /// They were made after the workload's own pods, and so can only take what the next rollout frees.
     pub comes_later: bool,
 }
@@ -69,8 +70,8 @@ impl Crowding {
             if crowding.is_none() && !contested.is_clear() {
                 context.budget.spend(cost::NODE_COPIED * context.nodes.all().len()).ok()?;
                 let name = if rival.refusal == Some(&Quote::default()) { &rival.group.owner.name } else { &rival.name };
-                let name = format!("{}/{name}", rival.group.namespace).into();
-                crowding = Some(Self { nodes: context.nodes.clone(), rival: name, comes_later: true });
+                let note = Note::WaitingPod { namespace: rival.group.namespace.clone(), name: name.clone() };
+                crowding = Some(Self { nodes: context.nodes.clone(), rival: note, comes_later: true });
             }
             if let Some(crowding) = crowding.as_mut().filter(|_| !contested.is_clear()) {
                 crowding.comes_later &= fits_though_refused;

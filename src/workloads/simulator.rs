@@ -84,11 +84,7 @@ impl<'a> Simulator<'a> {
         let behind_them =
             Simulator::new(Question { nodes: &nodes, ..self.question }, self.assumptions).as_things_stand(plan);
         if let Some((phase, _)) = behind_them.trouble() {
-            forecast.worsen(
-                if comes_later { Phase::NextRollout } else { phase },
-                Verdict::MayStall,
-                &Note::WaitingPod(rival),
-            );
+            forecast.worsen(if comes_later { Phase::NextRollout } else { phase }, Verdict::MayStall, &rival);
         }
         forecast
     }

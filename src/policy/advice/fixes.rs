@@ -121,8 +121,9 @@ fn provide_volumes(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     let unbounded =
         classes.filter(|(_, it)| it.provisioner.is_some() && it.waits_for_a_pod && it.allowed_nodes.is_none());
     let is_ample = supply.follows_pods_to(assessor.today.question.nodes.all());
-    let advice =
-        storage::way_out(wanted, supply, &unbounded.take(3).map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
+    let names: Vec<_> = unbounded.take(3).map(|(name, _)| name.as_str()).collect();
+    let classes = assessor.context.settings.named_or(names.join(" or "), "a class that makes volumes");
+    let advice = storage::way_out(wanted, supply, (!names.is_empty()).then_some(&classes))?;
     (!is_ample && completes_without(assessor, plan, Rule::Storage)).then(|| Fix::elsewhere(advice))
 }
 
@@ -266,7 +267,8 @@ fn uncordon(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     ids(cordoned).for_each(|id| set_cordon(&mut nodes, id, false));
     let mut names: Vec<_> = ids(cordoned).map(|id| question.nodes.name(id).as_str()).collect();
     names.sort_unstable();
-    let which = if names.len() > 3 { format!("the {} nodes", names.len()) } else { names.join(", ") };
+    let all = format!("the {}", counted(names.len(), "cordoned node"));
+    let which = if names.len() > 3 { all } else { assessor.context.settings.named_or(names.join(", "), all) };
     assessor.forecast_on(&nodes, plan).all_complete().then(|| Fix::elsewhere(format!("uncordon {which}")))
 }
 

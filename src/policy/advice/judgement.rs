@@ -35,7 +35,7 @@ impl Judgement {
     }
 
     fn of_a_stall(assessor: &Assessor, today: &Forecast, stall: Stall) -> Self {
-        let growth = assessor.growth();
+        let (growth, settings) = (assessor.growth(), assessor.context.settings);
         let way_out = growth.way_out(assessor.today.question, stall.plan, &stall.forecast);
         let mut diagnosis = Diagnosis::of(assessor, stall);
         let mut finding = None;
@@ -47,11 +47,11 @@ impl Judgement {
             diagnosis.stall = stall;
         }
         let mut finding = finding.unwrap_or_else(|| stall::finding(assessor, &diagnosis));
-        if let Some(sentence) = way_out.map(|way_out| autoscalers::obstacle(way_out.obstacle)) {
+        if let Some(sentence) = way_out.map(|way_out| autoscalers::obstacle(settings, way_out.obstacle)) {
             finding.add_sentence(&sentence);
             finding.summary.extend([" ", &sentence]);
         }
-        growth.misfits.iter().take(3).for_each(|misfit| finding.add_sentence(&autoscalers::misfit(misfit)));
+        growth.misfits.iter().take(3).for_each(|misfit| finding.add_sentence(&autoscalers::misfit(settings, misfit)));
         let forecast = reported(today, diagnosis.stall.forecast.clone());
         Self { forecast, diagnosis: Some(diagnosis), finding: Some(finding) }
     }

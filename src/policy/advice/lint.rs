@@ -6,6 +6,7 @@ use super::edit::{Edit, Site};
 use super::finding::{Code, Finding, counted};
 use super::{fixes, nearest};
 use crate::cluster::labels::{Operator, Requirement, Text};
+use crate::cluster::meta::HOST_KEY;
 use crate::cluster::pod_spec::{PodSpec, PodTerm, SpreadConstraint, Unsatisfiable};
 use crate::cluster::pods::Group;
 use crate::cluster::topology::Topology;
@@ -253,7 +254,9 @@ impl Linter<'_, '_> {
                     return;
                 }
                 let Some(value) = requirement.values.first() else { return };
-                let real = topology.domains().map(|(_, domain)| domain.value.as_str());
+                // These values are the nodes' names.
+                let may_name = self.assessor.context.settings.names_everything || key != HOST_KEY;
+                let real = topology.domains().map(|(_, domain)| domain.value.as_str()).filter(|_| may_name);
                 let affordable =
                     self.assessor.context.budget.spend(cost::NAME_COMPARED * topology.domain_count()).is_ok();
                 (

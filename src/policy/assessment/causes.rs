@@ -24,7 +24,7 @@ impl Causes {
         if matches!(stall.forecast.note, Some(Note::SingleNodeVolume(_))) {
             return only(Rule::Volume);
         }
-        if matches!(stall.forecast.note, Some(Note::ClaimQuota(_) | Note::WaitingPod(_))) {
+        if matches!(stall.forecast.note, Some(Note::ClaimQuota(_) | Note::WaitingPod { .. })) {
             return Self::default();
         }
         let real = assessor.deciding();

@@ -8,6 +8,7 @@ use crate::cluster::workload::Workload;
 use crate::policy::advice::finding::{Code, Finding, counted};
 use crate::policy::assessment::autoscalers::{Autoscaler, AutoscalerName};
 use crate::policy::assessment::replica_range::{Stretch, Trouble};
+use crate::policy::settings::Settings;
 use crate::workloads::growth::{Misfit, Obstacle};
 use crate::workloads::{Forecast, Note, Unmodelled};
 
@@ -61,30 +62,39 @@ pub fn not_judged(workload: &Workload, name: AutoscalerName, most: u32, forecast
     Some(Finding::new(Code::NotJudged, message).quiet())
 }
 
-pub fn obstacle(obstacle: &Obstacle) -> String {
+pub fn obstacle(settings: &Settings, obstacle: &Obstacle) -> String {
+    let pool = |name| settings.named_or(format_args!("NodePool {name}"), "a NodePool");
     match obstacle {
         Obstacle::Group(name, hindrance) => {
             let name = name.rsplit('/').next().unwrap_or_default();
+            let group = settings.named_or(format_args!("node group {name}"), "a node group");
             match hindrance {
-                Hindrance::BackOff => format!("New nodes would help, but node group {name} is in back-off."),
-                Hindrance::Unhealthy => format!("New nodes would help, but node group {name} is unhealthy."),
+                Hindrance::BackOff => format!("New nodes would help, but {group} is in back-off."),
+                Hindrance::Unhealthy => format!("New nodes would help, but {group} is unhealthy."),
                 Hindrance::ClusterUnhealthy => {
                     "New nodes would help, but Cluster Autoscaler finds the cluster unhealthy.".into()
                 }
             }
         }
-        Obstacle::UnreadyPool(name) => format!("New nodes would help, but NodePool {name} is not ready."),
-        Obstacle::UnseenZones(name) => format!("It depends on whether NodePool {name} can reach more zones."),
+        Obstacle::UnreadyPool(name) => format!("New nodes would help, but {} is not ready.", pool(name)),
+        Obstacle::UnseenZones(name) => format!("It depends on whether {} can reach more zones.", pool(name)),
     }
 }
 
-pub fn misfit(misfit: &Misfit) -> String {
+pub fn misfit(settings: &Settings, misfit: &Misfit) -> String {
+    let (Misfit::TooSmall { pool, .. } | Misfit::OverLimit { pool }) = misfit;
+    let named_or = |unnamed| settings.named_or(format_args!("NodePool {pool}"), unnamed);
     match misfit {
-        Misfit::TooSmall { pool, resource, largest: 0 } => format!("NodePool {pool} makes no node with {resource}."),
-        Misfit::TooSmall { pool, resource, largest } => format!(
-            "NodePool {pool} makes nodes of at most {} {resource}, which is too little.",
+        Misfit::TooSmall { resource, largest: 0, .. } => {
+            format!("{} makes no node with {resource}.", named_or("One NodePool"))
+        }
+        Misfit::TooSmall { resource, largest, .. } => format!(
+            "{} makes nodes of at most {} {resource}, which is too little.",
+            named_or("One NodePool"),
             display(resource, *largest)
         ),
-        Misfit::OverLimit { pool } => format!("The limits of NodePool {pool} leave no room for its smallest node."),
+        Misfit::OverLimit { .. } => {
+            format!("The limits of {} leave no room for its smallest node.", named_or("one NodePool"))
+        }
     }
 }

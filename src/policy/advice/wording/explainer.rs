@@ -12,6 +12,7 @@ use crate::placement::solve::Contenders;
 use crate::placement::solve::bounds::most_pods;
 use crate::policy::advice::finding::counted;
 use crate::policy::assessment::{Causes, Diagnosis, Stall};
+use crate::policy::settings::Settings;
 use crate::workloads::storage::supplies;
 use crate::workloads::{Phase, Simulation, controller_of};
 
@@ -65,7 +66,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
     }
 
     /// A node is counted under its first reason only, so the nearest one gets all of its.
-    pub fn why_no_pod_starts(&self) -> Vec<Reason> {
+    pub fn why_no_pod_starts(&self, settings: &Settings) -> Vec<Reason> {
         let model = &self.simulation.model;
         let pod = self.simulation.incoming(Phase::Apply);
         let nodes = self.simulation.question.nodes;
@@ -75,7 +76,8 @@ impl<'s, 'a> Explainer<'s, 'a> {
         let nearest = ids(nodes.all()).min_by_key(|&node| (obstacles_on(node).count(), nodes.name(node)));
         let several = nearest.filter(|&node| obstacles_on(node).count() > 1).map(|node| {
             let all: Vec<_> = obstacles_on(node).take(MOST_REFUSALS).map(|(why, _)| describe(why, 1)).collect();
-            Reason { long: format!("the nearest is {}, which {}", nodes.name(node), all.join(" and ")), short: None }
+            let nearest = settings.named_or(format_args!("is {}, which", nodes.name(node)), "node");
+            Reason { long: format!("the nearest {nearest} {}", all.join(" and ")), short: None }
         });
         let has_no_quota = model.quota.iter().any(|limit| !limit.admits(pod, std::iter::empty()));
         let quota = has_no_quota.then(|| self.quota()).flatten();

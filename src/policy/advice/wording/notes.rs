@@ -7,6 +7,7 @@ use crate::cluster::workload::Workload;
 use crate::placement::pod_admission::{BrokenBound, Rejection};
 use crate::policy::advice::finding::{Code, Finding};
 use crate::policy::assessment::Doubt;
+use crate::policy::settings::Settings;
 use crate::workloads::{Forecast, Note, Unmodelled};
 
 pub fn not_judged(cluster: &Cluster, workload: &Workload, forecast: &Forecast) -> Option<Finding> {
@@ -91,9 +92,11 @@ pub fn rejection(why: &Rejection) -> String {
     }
 }
 
-pub fn doubt(doubt: &Doubt) -> String {
+pub fn doubt(settings: &Settings, doubt: &Doubt) -> String {
     match doubt {
-        Doubt::UndecodedNode(name) => format!("node {name} could not be read"),
+        Doubt::UndecodedNode(name) => {
+            format!("{} could not be read", settings.named_or(format_args!("node {name}"), "a node"))
+        }
         Doubt::Forbidden(Kind::DeviceClass) => {
             "more nodes may have its devices, and elbowroom may not list deviceclasses".into()
         }

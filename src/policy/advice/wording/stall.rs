@@ -17,10 +17,10 @@ pub fn finding(assessor: &Assessor, diagnosis: &Diagnosis) -> Finding {
     let is_rollout = stall.phase == Phase::NextRollout
         || (simulation.is_some_and(Simulation::has_old_pods) && stall.forecast.turnover != Verdict::Completes);
     let code = code(diagnosis, simulation, is_rollout);
-    let reasons = match (reason_of_note(stall), simulation) {
+    let reasons = match (reason_of_note(assessor, stall), simulation) {
         (Some(reason), _) => vec![reason],
         (None, Some(simulation)) if code == Code::NoNodeFits => {
-            Explainer::new(simulation, diagnosis).why_no_pod_starts()
+            Explainer::new(simulation, diagnosis).why_no_pod_starts(assessor.context.settings)
         }
         (None, Some(simulation)) => Explainer::new(simulation, diagnosis).causes(),
         (None, None) => Vec::new(),
@@ -29,7 +29,8 @@ pub fn finding(assessor: &Assessor, diagnosis: &Diagnosis) -> Finding {
     let headline = headline(assessor, stall, code, is_rollout);
     let waits = surge_wait(assessor, stall.plan)
         .filter(|_| is_rollout && !matches!(code, Code::NoNodeFits | Code::PodRejected));
-    let doubt = doubt.as_ref().map(|doubt| format!("this is not certain: {}", notes::doubt(doubt)));
+    let doubt =
+        doubt.as_ref().map(|doubt| format!("this is not certain: {}", notes::doubt(assessor.context.settings, doubt)));
     // The amounts in the message would not be those of the template.
     let is_about_room = causes.all().any(|rule| matches!(rule, Rule::Resources | Rule::Quota));
     let is_told = |additions: &&Additions| stall.rests_on_additions || (is_about_room && additions.change_resources());
@@ -146,7 +147,7 @@ fn ordinal(number: u32) -> String {
     format!("{number}{suffix}")
 }
 
-fn reason_of_note(stall: &Stall) -> Option<Reason> {
+fn reason_of_note(assessor: &Assessor, stall: &Stall) -> Option<Reason> {
     Some(match stall.forecast.note.as_ref()? {
         Note::Unmodelled(_) => return None,
         Note::Rejected(why) => {
@@ -157,8 +158,12 @@ fn reason_of_note(stall: &Stall) -> Option<Reason> {
             Reason::plain(format!("it waits for pods on {} that stopped reporting", counted(*count, "node")))
         }
         Note::ClaimQuota(shortage) => Reason::plain(storage::over_quota(shortage)),
-        Note::WaitingPod(pod) => {
-            Reason::plain(format!("a Pending pod ({pod}) is ahead of its new ones, and may take their place"))
+        Note::WaitingPod { namespace, name } => {
+            let pod = match format!("({namespace}/{name})") {
+                named if *namespace == assessor.workload().namespace => named,
+                named => assessor.context.settings.named_or(named, "of another namespace"),
+            };
+            Reason::plain(format!("a Pending pod {pod} is ahead of its new ones, and may take their place"))
         }
         Note::UnreadyPod => {
             Reason::plain("an old pod is not ready, and OrderedReady waits until it is or you delete it".into())

@@ -44,8 +44,8 @@ pub fn shortage(simulation: &Simulation, wanted: &Wanted, supply: &Supply) -> St
 }
 
 /// `classes` are those that make volumes on demand.
-pub fn way_out(wanted: &Wanted, supply: &Supply, classes: &[&str]) -> Option<String> {
-    let name_one = (!classes.is_empty()).then(|| format!("set storageClassName to {}", classes.join(" or ")));
+pub fn way_out(wanted: &Wanted, supply: &Supply, classes: Option<&str>) -> Option<String> {
+    let name_one = classes.map(|classes| format!("set storageClassName to {classes}"));
     let or = |other: String| Some(name_one.iter().cloned().chain([other]).collect::<Vec<_>>().join(", or "));
     match (&supply.source, wanted) {
         (Source::NoClaim, Wanted::Claim(name)) => Some(format!("create the claim {name}")),
