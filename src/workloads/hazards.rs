@@ -1,5 +1,7 @@
 //! Ways in which a pod that has a node still holds up a rollout.
 
+use std::cmp::Ordering;
+
 use super::forecast::{Forecast, Note, Phase, Verdict};
 use super::question::Plan;
 use super::revisions::OwnPod;
@@ -9,7 +11,7 @@ use crate::cluster::claim::Access;
 use crate::cluster::pod::PodState;
 use crate::cluster::pods::Group;
 use crate::cluster::topology::{NodeSet, ids};
-use crate::placement::constraints::PodTypeSet;
+use crate::placement::constraints::{PodTypeSet, Resident};
 use crate::placement::filters::{Rule, volume_restrictions};
 use crate::placement::solve::Contenders;
 use crate::placement::solve::bounds::most_on_one_node;
@@ -94,16 +96,51 @@ pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, f
 /// For a controller that waits until an old pod has gone. A dead node never lets it go.
 pub fn pods_on_dead_nodes(simulation: &Simulation, forecast: &mut Forecast) {
     let revisions = &simulation.revisions;
-    let dead = simulation.question.nodes.dead();
-    if simulation.model.context.assumptions.lifted {
-        return;
-    }
     for (phase, are_old) in [(Phase::Apply, true), (Phase::NextRollout, false)] {
         let outgoing = revisions.pods.iter().filter(|pod| revisions.is_old(pod) == are_old);
-        let nodes = outgoing.filter_map(|pod| Some(pod.node? as usize));
-        let dead_count = nodes.filter(|&node| dead.contains(node)).collect::<NodeSet>().count_ones(..);
-        if dead_count > 0 {
-            forecast.worsen(phase, Verdict::MayStall, &Note::DeadNodes(dead_count));
+        let stranded = stranded(simulation, outgoing);
+        if !stranded.is_empty() {
+            forecast.worsen(phase, Verdict::MayStall, &dead_nodes_under(&stranded));
         }
     }
+}
+
+/// For a controller that does not wait. A pod on a dead node still never goes, and keeps new ones out of its zone.
+pub fn domains_held_by_dead_nodes(simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
+    let Simulation { question, model, revisions } = simulation;
+    if question.nodes.dead().is_clear() {
+        return;
+    }
+    for phase in [Phase::Apply, Phase::NextRollout] {
+        let goes = |pod: &&OwnPod| pod.state == PodState::Terminating || simulation.is_outgoing(pod.pod_type, phase);
+        let stranded = stranded(simulation, revisions.pods.iter().filter(goes));
+        if stranded.is_empty() || (phase == Phase::Apply && revisions.submitted().placed >= plan.replicas) {
+            continue;
+        }
+        let incoming = simulation.incoming(phase);
+        let takers = model.survey(incoming).open;
+        for conflict in simulation.constraints(phase).conflicts() {
+            let closed = conflict.closed_by(question.nodes, &stranded, conflict.rivals);
+            if closed.is_disjoint(&takers) {
+                continue;
+            }
+            let open: NodeSet = takers.difference(&closed).collect();
+            let is_scarce = open.is_clear() || conflict.rivals.has(incoming);
+            let verdict = match conflict.room_among(&open).cmp(&(plan.replicas as usize)) {
+                Ordering::Less if is_scarce => Verdict::Stalls,
+                Ordering::Equal if is_scarce && plan.unavailable() == 0 && plan.replicas > 1 => Verdict::MayStall,
+                _ => continue,
+            };
+            forecast.worsen(phase, verdict, &dead_nodes_under(&stranded));
+        }
+    }
+}
+
+fn stranded<'a>(simulation: &Simulation, pods: impl Iterator<Item = &'a OwnPod>) -> Vec<Resident> {
+    let on_dead_nodes = pods.filter(|pod| simulation.is_on_a_dead_node(pod));
+    on_dead_nodes.filter_map(|pod| Some(Resident { node: pod.node?, pod_type: pod.pod_type })).collect()
+}
+
+fn dead_nodes_under(pods: &[Resident]) -> Note {
+    Note::DeadNodes(pods.iter().map(|pod| pod.node as usize).collect::<NodeSet>().count_ones(..))
 }

@@ -3,7 +3,7 @@
 use super::forecast::{Note, Phase};
 use super::ownership::Conventions;
 use super::question::{Plan, Question};
-use super::revisions::Revisions;
+use super::revisions::{OwnPod, Revisions};
 use crate::cluster::labels::Selector;
 use crate::cluster::pod::PodState;
 use crate::cluster::topology::NodeSet;
@@ -68,6 +68,12 @@ impl<'a> Simulation<'a> {
 
     pub fn has_pending_pods(&self) -> bool {
         self.revisions.pods.iter().any(|pod| pod.state == PodState::Unbound)
+    }
+
+    /// It neither starts nor stops there. With passing obstacles lifted, every node is alive.
+    pub(super) fn is_on_a_dead_node(&self, pod: &OwnPod) -> bool {
+        let is_dead = |node| self.question.nodes.dead().contains(node as usize);
+        !self.model.context.assumptions.lifted && pod.node.is_some_and(is_dead)
     }
 
     /// The ordinals of the Pending pods that have an earlier template.

@@ -13,6 +13,8 @@ pub struct ClassNode {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Stage {
+    /// Unready on a dead node, so it never turns ready.
+    Stranded,
     Unready,
     Ready,
     /// Picked for deletion, which the scheduler has yet to see.

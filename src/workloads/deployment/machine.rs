@@ -76,8 +76,11 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
         let running =
             revisions.pods.iter().filter(|pod| takes_part(pod.revision) && pod.state != PodState::Terminating);
         let placed = running.filter_map(|pod| {
-            let stage =
-                if pod.state == PodState::Unready && pod.revision < new { Stage::Unready } else { Stage::Ready };
+            let stage = match pod.state {
+                PodState::Unready if simulation.is_on_a_dead_node(pod) => Stage::Stranded,
+                PodState::Unready if pod.revision < new => Stage::Unready,
+                _ => Stage::Ready,
+            };
             Some(Placed { node: classes.classify(pod.node?), pod_type: pod.pod_type, stage })
         });
         let size_of = |set| match takes_part(set) {
@@ -120,7 +123,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
     }
 
     fn live(&self, state: &State, set: usize) -> u32 {
-        self.count(state, set, Stage::Unready..=Stage::Ready)
+        self.count(state, set, Stage::Stranded..=Stage::Ready)
     }
 
     fn old_desired(state: &State, target: usize) -> u64 {
@@ -184,7 +187,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             let distinct = together.chunk_by(|a, b| a == b).map(|same| same[0]);
             distinct.filter(|pod| self.set_of(pod) == set && pod.stage <= Stage::Ready).map(move |pod| {
                 let deletion_cost = self.simulation.model.own.shape(pod.pod_type).deletion_cost;
-                (pod, (pod.stage, deletion_cost, Reverse(crowding)))
+                (pod, (pod.stage == Stage::Ready, deletion_cost, Reverse(crowding)))
             })
         });
         let candidates: SmallVec<[_; 16]> = candidates.collect();
@@ -313,7 +316,7 @@ impl Machine for DeploymentMachine<'_, '_> {
     fn restart(&self, state: &State) -> State {
         let target = state.sizes.len() - 1;
         let rolling = self.plan.strategy.is_rolling();
-        let stays = |pod: &&Placed| rolling && self.set_of(pod) == target - 1 && pod.stage == Stage::Ready;
+        let stays = |pod: &&Placed| rolling && self.set_of(pod) == target - 1 && pod.stage <= Stage::Ready;
         let mut sizes = SmallVec::<[_; 3]>::from_elem(Size::default(), target + 1);
         sizes[target - 1].desired = if rolling { self.plan.replicas } else { 0 };
         self.settled(

@@ -60,6 +60,8 @@ impl Controller for Deployment {
         hazards::single_node_volume(simulation, plan, plan.unavailable() == 0, forecast);
         if plan.strategy.kind == StrategyType::Recreate {
             hazards::pods_on_dead_nodes(simulation, forecast);
+        } else {
+            hazards::domains_held_by_dead_nodes(simulation, plan, forecast);
         }
     }
 

@@ -108,6 +108,9 @@ fn headline(assessor: &Assessor, stall: &Stall, code: Code, is_rollout: bool) ->
         }
         _ if matches!(code, Code::NoNodeFits | Code::PodRejected) => format!("{workload} could start no new pod"),
         Phase::NextRollout if stall.self_inflicted => format!("{workload} could never be updated"),
+        Phase::NextRollout if stall.forecast.apply == Verdict::MayStall => {
+            format!("This rollout of {workload} may hang, and the next {would}")
+        }
         Phase::NextRollout => format!("The next rollout of {workload} {would} hang"),
         Phase::Apply if is_rollout => format!("The rollout of {workload} {would} hang"),
         Phase::Apply => format!("{workload} {would} not run all its {pods}"),
