@@ -10,6 +10,8 @@ use super::meta::{Condition, Quote, condition};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Distress {
     ReplicaFailure(Quote),
+    /// A quota refuses a pod, within the progress deadline. Old pods may be about to make room.
+    OverQuota(Quote),
     ProgressDeadlineExceeded(Quote),
     /// A StatefulSet or a DaemonSet has no condition for pods that it fails to create, only these counts.
     PodsMissing {
@@ -45,9 +47,11 @@ impl WorkloadStatus {
         let failure = condition(&self.conditions, "ReplicaFailure").filter(|failure| failure.status == "True");
         let progress = condition(&self.conditions, "Progressing");
         let overdue = progress.filter(|progress| progress.reason == "ProgressDeadlineExceeded");
-        failure
-            .map(|failure| Distress::ReplicaFailure(failure.message.clone()))
-            .or(overdue.map(|overdue| Distress::ProgressDeadlineExceeded(overdue.message.clone())))
+        match (failure.map(|failure| failure.message.clone()), overdue) {
+            (Some(why), None) if why.0.contains("exceeded quota") => Some(Distress::OverQuota(why)),
+            (Some(why), _) => Some(Distress::ReplicaFailure(why)),
+            (None, overdue) => overdue.map(|overdue| Distress::ProgressDeadlineExceeded(overdue.message.clone())),
+        }
     }
 
     /// With every pod available, the controller has nothing to wait for before it creates the next.

@@ -112,6 +112,8 @@ pub struct Pods {
     groups_by_priority: BTreeMap<i32, u32>,
     /// How many pods of each group have no node.
     unbound: BTreeMap<GroupId, u32>,
+    /// How many pods are terminating on each node.
+    terminating: BTreeMap<NodeId, u32>,
     of_jobs: BTreeSet<GroupId>,
     /// A group for each pod that has claims.
     claim_users: HashMap<NodeId, SmallVec<[GroupId; 4]>>,
@@ -164,6 +166,10 @@ impl Pods {
     /// The groups that have pods without a node, each with how many.
     pub fn waiting(&self) -> impl Iterator<Item = (&Group, u32)> {
         self.unbound.iter().map(|(&group, &count)| (self.group(group), count))
+    }
+
+    pub fn has_terminating_on(&self, node: NodeId) -> bool {
+        self.terminating.contains_key(&node)
     }
 
     pub fn of_jobs(&self) -> impl Iterator<Item = &Group> {
@@ -280,6 +286,9 @@ impl Pods {
         if member.state == PodState::Unbound {
             *self.unbound.entry(group_id).or_default() += 1;
         }
+        if member.state == PodState::Terminating {
+            *self.terminating.entry(node).or_default() += 1;
+        }
         // Doubling would leave most of a small group's list empty.
         group.members.reserve_exact(if group.members.len() == group.members.capacity() {
             1 + group.members.len() / 3
@@ -318,8 +327,10 @@ impl Pods {
             }
         }
         if member.state == PodState::Unbound {
-            let left = self.unbound.remove(&entry.group).filter(|&count| count > 1);
-            self.unbound.extend(left.map(|count| (entry.group, count - 1)));
+            count_down(&mut self.unbound, entry.group);
+        }
+        if member.state == PodState::Terminating {
+            count_down(&mut self.terminating, member.node);
         }
         if let Some(node) = member.node() {
             nodes.release(node);
@@ -389,12 +400,7 @@ impl Pods {
                 self.by_host_port.remove(&port.port);
             }
         }
-        if let Some(count) = self.groups_by_priority.get_mut(&shape.priority) {
-            *count -= 1;
-            if *count == 0 {
-                self.groups_by_priority.remove(&shape.priority);
-            }
-        }
+        count_down(&mut self.groups_by_priority, shape.priority);
         let Some(pods) = self.by_namespace.get_mut(&namespace) else { return };
         pods.summaries.swap_remove(position as usize);
         if let Some(moved) = pods.summaries.get(position as usize) {
@@ -412,4 +418,10 @@ impl Pods {
             self.by_namespace.remove(&namespace);
         }
     }
+}
+
+/// A count that reaches zero loses its entry.
+fn count_down<K: Ord>(counts: &mut BTreeMap<K, u32>, key: K) {
+    let left = counts.remove(&key).filter(|&count| count > 1);
+    counts.extend(left.map(|count| (key, count - 1)));
 }

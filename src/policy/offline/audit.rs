@@ -19,7 +19,7 @@ use crate::policy::advice::budgets;
 use crate::policy::advice::finding::{Action, Code, Finding};
 use crate::policy::advice::way_out::{self, Remedy};
 use crate::policy::advice::wording::{notes, running};
-use crate::policy::assessment::evidence::{Evidence, unschedulable_pods};
+use crate::policy::assessment::evidence::{Evidence, awaits_new_nodes};
 use crate::policy::assessment::{Assessor, GrowthCell, Stall};
 use crate::policy::settings::Settings;
 use crate::workloads::{Plan, Simulation, Verdict};
@@ -121,10 +121,7 @@ fn audit_one(assessor: &Assessor, landing_by: Option<&[Text]>) -> Audited {
     let evidence = Evidence::against(assessor, stalls_now);
     match &evidence {
         Some(evidence) => weigh(evidence, workload, stalls_now, &mut report),
-        None if report.findings.is_empty()
-            && !workload.api().runs_once
-            && unschedulable_pods(assessor.context.cluster, workload).next().is_some() =>
-        {
+        None if report.findings.is_empty() && !workload.api().runs_once && awaits_new_nodes(assessor) => {
             report.findings.push(notes::needs_new_nodes(workload));
         }
         None => {}
