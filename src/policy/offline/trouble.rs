@@ -2,6 +2,7 @@
 
 use super::audit::{assess_stored, is_explained_by};
 use crate::cluster::Cluster;
+use crate::cluster::pod::PodState;
 use crate::cluster::record::Kind;
 use crate::cluster::workload::{Workload, WorkloadId, WorkloadKind};
 use crate::policy::admission::modes;
@@ -46,8 +47,16 @@ pub struct Trouble {
     pub codes: Vec<Code>,
 }
 
+impl Trouble {
+    pub fn of(gravity: Gravity, findings: &[Finding]) -> Self {
+        Self { gravity, codes: findings.iter().map(|finding| finding.code).collect() }
+    }
+}
+
 pub enum Health {
     Sound,
+    /// It has no finding, and a pod that is not ready. That is no trouble of ours, but no recovery either.
+    Unready,
     /// Gone, opted out, or with nothing but waived findings.
     Unwatched,
     /// Part of what it depends on could not be read. The finding says so, unless that is waived or it is missing itself.
@@ -83,9 +92,17 @@ pub fn health(cluster: &Cluster, settings: &Settings, namespace: &str, id: &Work
         } else if let Some(finding) = notes::beside_an_unread_object(cluster, workload) {
             Health::Unread(Some(finding).filter(|_| !is_waived(workload, Code::NotJudged)))
         } else {
-            without_waived(workload, findings(assessor, fixes))
+            match without_waived(workload, findings(assessor, fixes)) {
+                Health::Sound if has_an_unready_pod(cluster, workload) => Health::Unready,
+                health => health,
+            }
         }
     })
+}
+
+fn has_an_unready_pod(cluster: &Cluster, workload: &Workload) -> bool {
+    let mut pods = cluster.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| &group.members);
+    pods.any(|pod| matches!(pod.state, PodState::Unbound | PodState::Unready))
 }
 
 fn findings(assessor: &Assessor, fixes: Fixes) -> Vec<(Gravity, Finding)> {

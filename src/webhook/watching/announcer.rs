@@ -8,17 +8,20 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use tokio::time::sleep;
 
-use super::board::{Board, Notices, Subject, in_trouble};
+use super::board::{Notices, Standing, Subject, in_trouble, notice_of};
 use super::calls::{Complaint, WRITE_PAUSE, in_time, is_refusal, reference_to, status_of, stem};
 use super::election::Election;
 use super::ledger::Ledger;
+use super::passes::Auditor;
 use crate::policy::advice::wording::watching;
 
 /// The API server rejects a longer one.
 const LONGEST_NOTE: usize = 1024;
-const MOST_OWED: usize = 40;
+/// A second of sending, so no Event is older than that.
+const MOST_OWED: usize = 20;
 
 pub struct Announcer<'a> {
+    pub auditor: &'a Auditor<'a>,
     pub client: &'a Client,
     pub election: &'a Election,
     pub sends_events: bool,
@@ -27,13 +30,14 @@ pub struct Announcer<'a> {
 
 impl Announcer<'_> {
     /// Returns only if the ledger is another's by now, or may not be written.
-    pub async fn keep_announcing(&self, board: &Board, mut ledger: Ledger) -> anyhow::Error {
-        let mut notices = board.notices.subscribe();
+    pub async fn keep_announcing(&self, mut ledger: Ledger) -> anyhow::Error {
+        let mut notices = self.auditor.board.notices.subscribe();
         let mut is_saved = true;
         loop {
-            let current = notices.borrow_and_update().clone();
-            match self.catch_up(&current, &mut ledger, &mut is_saved).await {
-                Ok(()) => _ = notices.changed().await,
+            notices.mark_unchanged();
+            match self.catch_up(&mut ledger, &mut is_saved).await {
+                Ok(true) => _ = notices.changed().await,
+                Ok(false) => sleep(self.auditor.options.settle() / 4).await,
                 Err(error) if is_refusal(&error) || status_of(&error) == Some(409) => return error,
                 Err(error) => {
                     self.complaint.make("could not record a verdict; trying again", &error);
@@ -43,47 +47,68 @@ impl Announcer<'_> {
         }
     }
 
-    async fn catch_up(&self, notices: &Notices, ledger: &mut Ledger, is_saved: &mut bool) -> Result<()> {
-        loop {
-            self.election.until_held().await;
-            if !*is_saved {
-                ledger.save().await?;
-                *is_saved = true;
-            }
-            while let Some(event) = ledger.owed.last() {
-                self.send(event).await?;
-                ledger.owed.pop();
-                *is_saved = false;
-            }
-            let cleared = ledger.told.keys().filter(|subject| notices.get(subject).is_none_or(Option::is_none));
-            let changed = in_trouble(notices).filter(|(subject, notice)| {
-                !notice.findings.is_empty() && ledger.told.get(subject) != Some(&notice.trouble)
-            });
-            let news: Vec<_> = changed.map(|(subject, _)| subject).chain(cleared).take(MOST_OWED).cloned().collect();
-            if news.is_empty() && *is_saved {
-                return Ok(());
-            }
-            for subject in news {
-                let event = self.event_about(&subject, notices, ledger).await?;
+    /// Whether it left nothing untold.
+    async fn catch_up(&self, ledger: &mut Ledger, is_saved: &mut bool) -> Result<bool> {
+        let notices = self.auditor.board.notices();
+        // A workload that is gone or opted out has not recovered, and gets no Event.
+        let told_before = ledger.told.len();
+        ledger.told.retain(|subject, _| notices.contains_key(subject));
+        *is_saved &= ledger.told.len() == told_before;
+        self.pay(ledger, is_saved).await?;
+
+        let changed =
+            in_trouble(&notices).filter(|(subject, notice)| ledger.told.get(subject) != Some(&notice.trouble));
+        let recovered = ledger.told.keys().filter(|subject| matches!(notices.get(subject), Some(Standing::Recovered)));
+        let news: Vec<_> = changed.map(|(subject, _)| subject).chain(recovered).cloned().collect();
+        let mut has_told_all = true;
+        for batch in news.chunks(MOST_OWED) {
+            let true_ones = self.auditor.still_true(batch.to_vec()).await;
+            has_told_all &= true_ones.len() == batch.len();
+            let notices = self.auditor.board.notices();
+            for subject in true_ones {
+                let event = self.event_about(&subject, &notices, ledger).await?;
                 ledger.owed.extend(event);
-                match notices.get(&subject) {
-                    Some(Some(notice)) => ledger.told.insert(subject, notice.trouble.clone()),
-                    _ => ledger.told.remove(&subject),
+                match notice_of(&notices, &subject) {
+                    Some(notice) => ledger.told.insert(subject, notice.trouble.clone()),
+                    None => ledger.told.remove(&subject),
                 };
                 *is_saved = false;
             }
+            self.pay(ledger, is_saved).await?;
         }
+        if !*is_saved {
+            self.pay(ledger, is_saved).await?;
+        }
+        Ok(has_told_all)
     }
 
-    /// A workload that is gone or opted out has not recovered, and gets none.
+    /// Writes down what is owed, and then sends it.
+    async fn pay(&self, ledger: &mut Ledger, is_saved: &mut bool) -> Result<()> {
+        self.election.until_held().await;
+        if !*is_saved {
+            ledger.save().await?;
+            *is_saved = true;
+        }
+        while let Some(event) = ledger.owed.last() {
+            self.send(event).await?;
+            ledger.owed.pop();
+            *is_saved = false;
+        }
+        Ok(())
+    }
+
     async fn event_about(&self, subject: &Subject, notices: &Notices, ledger: &Ledger) -> Result<Option<Event>> {
         let (kind, reason, note) = match (notices.get(subject), ledger.told.get(subject)) {
-            (Some(Some(notice)), _) => {
+            (Some(Standing::Troubled(notice)), told)
+                if told != Some(&notice.trouble) && !notice.findings.is_empty() =>
+            {
                 let room = LONGEST_NOTE / notice.findings.len() - 1;
                 let notes: Vec<_> = notice.findings.iter().map(|finding| watching::with_fixes(finding, room)).collect();
                 ("Warning", notice.trouble.gravity.name(), notes.join(" "))
             }
-            (Some(None), Some(before)) => ("Normal", "Recovered", watching::recovered(subject, &before.codes)),
+            (Some(Standing::Recovered), Some(before)) => {
+                ("Normal", "Recovered", watching::recovered(subject, &before.codes))
+            }
             _ => return Ok(None),
         };
         tracing::info!(%subject, reason, "a verdict changed");

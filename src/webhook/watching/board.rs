@@ -30,8 +30,22 @@ pub struct Notice {
     pub findings: Vec<Finding>,
 }
 
-/// `None` for a workload that has lately turned sound. One that is gone or opted out has no entry.
-pub type Notices = BTreeMap<Subject, Option<Arc<Notice>>>;
+impl Notice {
+    pub fn taken_over(trouble: &Trouble) -> Arc<Self> {
+        Arc::new(Self { trouble: trouble.clone(), findings: Vec::new() })
+    }
+}
+
+#[derive(Clone)]
+pub enum Standing {
+    Troubled(Arc<Notice>),
+    /// Its trouble has gone, but its pods have yet to be ready for long enough.
+    Unready,
+    Recovered,
+}
+
+/// A workload that has long been sound has no entry, nor has one that is gone or opted out.
+pub type Notices = BTreeMap<Subject, Standing>;
 
 #[derive(Default)]
 pub struct Board {
@@ -51,6 +65,17 @@ impl Board {
     }
 }
 
+pub fn notice_of<'a>(notices: &'a Notices, subject: &Subject) -> Option<&'a Notice> {
+    match notices.get(subject)? {
+        Standing::Troubled(notice) => Some(notice),
+        Standing::Unready | Standing::Recovered => None,
+    }
+}
+
+/// Those that this replica has found in trouble itself. Another's word may be long out of date.
 pub fn in_trouble(notices: &Notices) -> impl Iterator<Item = (&Subject, &Notice)> {
-    notices.iter().filter_map(|(subject, notice)| Some((subject, notice.as_deref()?)))
+    notices.iter().filter_map(|(subject, standing)| match standing {
+        Standing::Troubled(notice) if !notice.findings.is_empty() => Some((subject, &**notice)),
+        _ => None,
+    })
 }

@@ -20,7 +20,7 @@ use kube::{Api, Client};
 use tokio::time::sleep;
 
 use announcer::Announcer;
-use board::{Notice, Subject, in_trouble};
+use board::{Notice, Standing, Subject, in_trouble};
 use calls::{Complaint, status_of};
 use election::{Election, Role};
 use ledger::Ledger;
@@ -72,7 +72,7 @@ async fn lead(auditor: &Auditor<'_>, client: &Client, namespace: &str, election:
     tracing::info!(identity = election.identity, "this replica reports");
     let Auditor { board, options, .. } = auditor;
     let sends_events = options.tells(Output::Events);
-    let announcer = Announcer { client, election, sends_events, complaint: Complaint::default() };
+    let announcer = Announcer { auditor, client, election, sends_events, complaint: Complaint::default() };
     let reports = Reports::in_both_apis(client, election);
     let complaint = Complaint::default();
     // It proves the right to write, and stops a former leader from doing so.
@@ -102,19 +102,19 @@ async fn lead(auditor: &Auditor<'_>, client: &Client, namespace: &str, election:
             () = gauges_meanwhile => continue,
         };
         complaint.withdraw();
-        // The outputs must never see an empty board, which would say that all is well.
-        let inherited = |trouble: &Trouble| Some(Arc::new(Notice { trouble: trouble.clone(), findings: Vec::new() }));
+        // On an empty board the reports would be deleted, and the ledger emptied.
+        let inherited = |trouble| Standing::Troubled(Notice::taken_over(trouble));
         let notices = ledger.told.iter().map(|(subject, trouble)| (subject.clone(), inherited(trouble)));
         board.notices.send_replace(Arc::new(notices.collect()));
         let keep_reports = async {
             let chosen = reports.iter().filter(|_| options.tells(Output::Reports));
-            join_all(chosen.map(|reports| reports.keep(board, 3 * options.settle()))).await;
+            join_all(chosen.map(|reports| reports.keep(auditor, 3 * options.settle()))).await;
             std::future::pending().await
         };
         tokio::select! {
             () = auditor.keep_judging(ledger.told.clone()) => {}
             () = keep_reports => {}
-            error = announcer.keep_announcing(board, ledger) => tracing::warn!(%error, "lost hold of its ConfigMap; reading it again"),
+            error = announcer.keep_announcing(ledger) => tracing::warn!(%error, "lost hold of its ConfigMap; reading it again"),
         }
     }
 }

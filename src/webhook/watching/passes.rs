@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::sleep;
 
-use super::board::{Board, Subject};
+use super::board::{Board, Standing, Subject};
 use super::options::AuditOptions;
 use super::settling::Settling;
 use crate::policy::advice::wording::watching;
@@ -53,13 +53,32 @@ impl Auditor<'_> {
                 self.judge(due, Fixes::Wanted, |subject, health| settling.confirm(subject, health, Instant::now()))
                     .await;
             }
-            if let Some(notices) = settling.take_news() {
+            if let Some(notices) = settling.take_news(Instant::now()) {
                 self.board.notices.send_replace(notices.into());
             }
             let paid_off_in = (self.busy() - busy_before) * 100 / self.options.audit_cpu_percent;
             rested_at = rested_at.max(began) + paid_off_in;
             sleep((self.options.settle() / 8).min(Duration::from_secs(1))).await;
         }
+    }
+
+    /// Those of them that are as the board says at this moment. The board is slow to change by design, and a long line
+    /// of writes is slower still, so each is judged once more before it is written.
+    pub async fn still_true(&self, subjects: Vec<Subject>) -> Vec<Subject> {
+        let mut true_ones = Vec::new();
+        self.judge(subjects, Fixes::Unwanted, |subject, health| {
+            let holds = match (self.board.notices.borrow().get(subject), health) {
+                (Some(Standing::Troubled(told)), Health::Troubled(gravity, findings)) => {
+                    told.trouble == Trouble::of(gravity, &findings)
+                }
+                (Some(Standing::Troubled(told)), Health::Unread(_)) => told.trouble.gravity == Gravity::NotJudged,
+                (Some(Standing::Recovered), Health::Sound) => true,
+                _ => false,
+            };
+            true_ones.extend(holds.then(|| subject.clone()));
+        })
+        .await;
+        true_ones
     }
 
     fn busy(&self) -> Duration {

@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::board::{Board, Notice, Notices, Subject, in_trouble};
+use super::board::{Notice, Notices, Standing, Subject};
 use super::calls::{Complaint, WRITE_PAUSE, in_time, reference_to, status_of, stem};
 use super::election::Election;
+use super::passes::Auditor;
 use crate::policy::advice::finding::Code;
 use crate::policy::advice::wording::watching;
 use crate::policy::offline::trouble::Gravity;
@@ -49,8 +50,8 @@ impl<'a> Reports<'a> {
     }
 
     /// Each new list finds a CRD that came later, a report that someone deleted, and a write that failed. Never returns.
-    pub async fn keep(&self, board: &Board, relist_after: Duration) {
-        let mut notices = board.notices.subscribe();
+    pub async fn keep(&self, auditor: &Auditor<'_>, relist_after: Duration) {
+        let mut notices = auditor.board.notices.subscribe();
         loop {
             let listed = self.list().await;
             let relist_at = Instant::now() + relist_after;
@@ -60,8 +61,10 @@ impl<'a> Reports<'a> {
             };
             loop {
                 let current = notices.borrow_and_update().clone();
-                self.reconcile(&current, &mut stored).await;
-                if Instant::now() >= relist_at || timeout_at(relist_at, notices.changed()).await.is_err() {
+                let is_whole = self.reconcile(auditor, &current, &mut stored).await;
+                let again_at = if is_whole { relist_at } else { Instant::now() + auditor.options.settle() / 4 };
+                _ = timeout_at(again_at, notices.changed()).await;
+                if Instant::now() >= relist_at {
                     break;
                 }
             }
@@ -102,14 +105,21 @@ impl<'a> Reports<'a> {
         }
     }
 
-    async fn reconcile(&self, notices: &Notices, stored: &mut Stored) {
+    /// Whether every trouble now has its report.
+    async fn reconcile(&self, auditor: &Auditor<'_>, notices: &Notices, stored: &mut Stored) -> bool {
         let mut unwanted: BTreeSet<_> = stored.keys().cloned().collect();
-        for (subject, notice) in in_trouble(notices) {
+        let mut is_whole = true;
+        for (subject, standing) in notices {
+            let Standing::Troubled(notice) = standing else { continue };
             let key = (subject.namespace.to_string(), name_for(subject));
             unwanted.remove(&key);
             let results = results(notice);
             let digest = format!("{:016x}", xxh3_64(json!(results).to_string().as_bytes()));
             if !results.is_empty() && stored.get(&key) != Some(&digest) {
+                if auditor.still_true(vec![subject.clone()]).await.is_empty() {
+                    is_whole = false;
+                    continue;
+                }
                 self.write(self.put(subject, &key.1, results, &digest)).await;
                 stored.insert(key, digest);
             }
@@ -120,6 +130,7 @@ impl<'a> Reports<'a> {
             self.write(self.delete(&key.0, &key.1)).await;
             stored.remove(&key);
         }
+        is_whole
     }
 
     async fn write(&self, call: impl Future<Output = Result<()>>) {
