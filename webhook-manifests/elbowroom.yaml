@@ -9,7 +9,7 @@ metadata:
     app.kubernetes.io/name: elbowroom
   namespace: "elbowroom"
 spec:
-  maxUnavailable: 1
+  maxUnavailable: 100%
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
@@ -72,6 +72,9 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, storageclasses]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
     verbs: [list, watch]
@@ -100,7 +103,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [elbowroom]
-    verbs: [get, update]
+    verbs: [get, watch, update]
 ---
 # Source: elbowroom/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -132,10 +135,11 @@ rules:
     resources: [configmaps]
     resourceNames: [elbowroom-audit]
     verbs: [get, update]
+  # It never deletes the Lease, but some clusters ask for that right of whoever gives an object an owner.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [elbowroom-audit]
-    verbs: [get, update]
+    verbs: [get, update, delete]
   # The server makes the Lease, since a GitOps tool may be set to leave that kind out.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -153,7 +157,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [elbowroom-tls]
-    verbs: [get, update]
+    verbs: [get, watch, update]
 ---
 # Source: elbowroom/templates/audit.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::Error;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::argo::{ArgoRollout, ArgoStrategy, WorkloadReference};
@@ -81,6 +82,14 @@ impl<'a> Manifest<'a> {
     pub fn into_record(self) -> Option<Workload> {
         (!self.has_finished)
             .then(|| Workload { manager: Manager::recorded_on(&self.meta, self.json).map(Box::new), ..self.workload })
+    }
+
+    /// Whether a new pod counts as available the moment that it starts. Few requests ask, so it is not decoded ahead.
+    pub fn trusts_a_started_pod(&self) -> bool {
+        let object: Value = serde_json::from_str(self.json).unwrap_or_default();
+        let mut containers = object["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten();
+        object["spec"]["minReadySeconds"].as_u64().unwrap_or(0) == 0
+            && containers.all(|container| container["readinessProbe"].is_null())
     }
 
     pub fn decode(kind: WorkloadKind, json: &'a str) -> serde_json::Result<Self> {

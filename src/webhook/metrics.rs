@@ -75,8 +75,9 @@ impl Metrics {
             objects.get_or_create(&[("kind", kind.endpoint().kind)]).set(count as i64);
         }
         let missing_rights = Family::<[(&str, String); 1], Gauge>::default();
-        for kind in cache.read_briefly(|cluster| cluster.gaps.forbidden().to_vec()) {
-            missing_rights.get_or_create(&[("resource", kind.endpoint().resource())]).set(1);
+        for kind in Kind::watched() {
+            let is_missing = cache.read_briefly(|cluster| cluster.gaps.forbidden().contains(&kind));
+            missing_rights.get_or_create(&[("resource", kind.endpoint().resource())]).set(is_missing.into());
         }
         let gauge = |value: i64| {
             let gauge: Gauge = Gauge::default();

@@ -53,6 +53,9 @@ tls:
 webhookAnnotations: {}
 
 replicas: 2
+disruptionBudget:
+  # 1 keeps a replica up through any drain, but blocks the drain of the last node that can run one.
+  maxUnavailable: 100%
 resources:
   requests:
     cpu: 50m

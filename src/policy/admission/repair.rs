@@ -31,7 +31,7 @@ pub fn newly_made(submission: &Submission) -> Option<String> {
     let strategy = submission.new.workload.strategy;
     let is_new = record != submission.old.as_ref().map(Record::of).unwrap_or_default();
     (is_new && record.made(strategy) == strategy && record.undone(strategy) != strategy)
-        .then(|| notices::repair_event(record.undone(strategy), strategy))
+        .then(|| notices::repair_event(&submission.new, record.undone(strategy), strategy))
 }
 
 /// Whether `/mutate` would repair this object, and so cannot have judged it on the cluster as it is.
@@ -140,13 +140,7 @@ impl Repairer<'_, '_> {
         assessor.today.keeps_serving(Plan { strategy, ..plan }, plan).then(|| {
             self.store(strategy, || {
                 let why = stall::finding(assessor, &Diagnosis::of(assessor, stall));
-                notices::repaired(
-                    &self.manifest.workload,
-                    self.authors,
-                    strategy,
-                    self.is_written(Field::Unavailable),
-                    &why,
-                )
+                notices::repaired(self.manifest, self.authors, strategy, self.is_written(Field::Unavailable), &why)
             })
         })
     }

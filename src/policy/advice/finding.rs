@@ -165,6 +165,16 @@ impl Finding {
         self.message.extend([" ", sentence]);
     }
 
+    pub fn add_to_warning_if_it_fits(&mut self, sentence: &str) {
+        if self.summary.len() + sentence.len() < self.room_in_a_warning() {
+            self.summary.extend([" ", sentence]);
+        }
+    }
+
+    fn room_in_a_warning(&self) -> usize {
+        LONGEST_WARNING - "elbowroom:  []".len() - self.code.name().len()
+    }
+
     /// Whether it makes the action `warn`. Announcing an injection does not.
     pub fn is_a_concern(&self) -> bool {
         !self.quiet && self.code != Code::SpreadInjected
@@ -172,7 +182,7 @@ impl Finding {
 
     /// One line, with the first fix if there is room. A control character would make the API server drop it.
     pub fn warning(&self) -> String {
-        let room = LONGEST_WARNING - "elbowroom:  []".len() - self.code.name().len();
+        let room = self.room_in_a_warning();
         let with_fix = self.fixes.first().map(|fix| {
             format!("{} Fix: {}{}.", self.summary, fix.advice, if fix.means_downtime { " (downtime)" } else { "" })
         });

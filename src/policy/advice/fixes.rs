@@ -267,7 +267,7 @@ fn uncordon(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     ids(cordoned).for_each(|id| set_cordon(&mut nodes, id, false));
     let mut names: Vec<_> = ids(cordoned).map(|id| question.nodes.name(id).as_str()).collect();
     names.sort_unstable();
-    let all = format!("the {}", counted(names.len(), "cordoned node"));
+    let all = if names.len() == 1 { "the cordoned node".into() } else { format!("the {} nodes", names.len()) };
     let which = if names.len() > 3 { all } else { assessor.context.settings.named_or(names.join(", "), all) };
     assessor.forecast_on(&nodes, plan).all_complete().then(|| Fix::elsewhere(format!("uncordon {which}")))
 }

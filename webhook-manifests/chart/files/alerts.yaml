@@ -17,6 +17,11 @@ groups:
         expr: elbowroom_cache_age_seconds > 300
         annotations:
           summary: A replica has lost the cluster, and allows everything with a warning.
+      - alert: ElbowroomLacksARight
+        expr: max by (resource) (elbowroom_missing_rights) == 1
+        for: 10m
+        annotations:
+          summary: "The ClusterRole may not list {{ $labels.resource }}, so some requests are not checked or not denied."
       - alert: ElbowroomCertificateExpiring
         expr: elbowroom_certificate_expiry_timestamp_seconds - time() < 7 * 86400
         annotations:

@@ -130,7 +130,7 @@ metadata:
   {{- include "elbowroom.metadata" . | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
 spec:
-  maxUnavailable: 1
+  maxUnavailable: {{ (.Values.disruptionBudget).maxUnavailable | default "100%" }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

@@ -2,21 +2,32 @@
 
 use super::strategy::{differences, serving};
 use crate::cluster::Cluster;
+use crate::cluster::manifest::Manifest;
 use crate::cluster::strategy::Strategy;
 use crate::cluster::workload::Workload;
 use crate::policy::advice::finding::{Code, Finding, counted};
 use crate::policy::assessment::autoscalers::AutoscalerName;
 use crate::policy::settings::Choice;
 
+const NO_PROBE: &str =
+    "It has no readiness probe, so set minReadySeconds, or a release that crashes after it starts replaces every pod.";
+
 /// `why` is the finding for the stall that it repairs. `check` prints that itself, so only the warning repeats it.
-pub fn repaired(workload: &Workload, from: Strategy, to: Strategy, over_written: bool, why: &Finding) -> Finding {
+pub fn repaired(manifest: &Manifest, from: Strategy, to: Strategy, over_written: bool, why: &Finding) -> Finding {
     let over = if over_written { format!(" over your {}", from.max_unavailable) } else { String::new() };
-    let message = format!("Set {}{over} ({}).", differences(from, to), serving(workload, to));
-    Finding { summary: format!("{message} Without it: {}", why.summary), ..Finding::new(Code::Repaired, message) }
+    let message = format!("Set {}{over} ({}).", differences(from, to), serving(&manifest.workload, to));
+    let summary = format!("{message} Without it: {}", why.summary);
+    let mut finding = Finding { summary, ..Finding::new(Code::Repaired, message) };
+    if manifest.trusts_a_started_pod() {
+        finding.add_sentence(NO_PROBE);
+        finding.add_to_warning_if_it_fits("No readiness probe: set minReadySeconds.");
+    }
+    finding
 }
 
-pub fn repair_event(from: Strategy, to: Strategy) -> String {
-    format!("Set {}, since a rollout would otherwise hang.", differences(from, to))
+pub fn repair_event(manifest: &Manifest, from: Strategy, to: Strategy) -> String {
+    let advice = if manifest.trusts_a_started_pod() { format!(" {NO_PROBE}") } else { String::new() };
+    format!("Set {}, since a rollout would otherwise hang.{advice}", differences(from, to))
 }
 
 pub fn repair_kept(workload: &Workload, kept: Strategy) -> Finding {
