@@ -114,7 +114,12 @@ impl<'a> Follower<'a> {
             self.cache.set_listed(self.kind);
         }
         self.cache.set_in_step(self.kind, true);
-        if is_gone { UNREADABLE_RETRY } else { backoff.min(UNREADABLE_RETRY) }
+        match is_gone {
+            // A first such answer may have come from an API server that was starting.
+            true if since.elapsed() < FIRST_RETRY => SLOWEST_RETRY,
+            true => UNREADABLE_RETRY,
+            false => backoff.min(UNREADABLE_RETRY),
+        }
     }
 
     async fn why_unreadable(&self, error: &anyhow::Error) -> Option<Unreadable> {

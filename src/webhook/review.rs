@@ -133,7 +133,7 @@ fn answer_validate(context: Context, request: &Request, response: &mut Response)
                 note,
             });
             let ruling = validate(context, &submission);
-            if ruling.denial.is_some() {
+            if ruling.needs_confirming {
                 grounds = grounds::of(context, &submission.new.workload);
             }
             ruling

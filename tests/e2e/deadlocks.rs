@@ -1,7 +1,5 @@
 //! What is repaired, denied, warned of and let through.
 
-use std::time::{Duration, Instant};
-
 use serde_json::json;
 
 use crate::support::control_plane::ControlPlane;
@@ -103,13 +101,11 @@ fn too_many_replicas_and_a_pinned_one_are_denied() {
 }
 
 #[test]
-fn a_new_node_counts_within_a_second_and_a_cordon_only_warns() {
+fn a_new_node_counts_at_once_and_a_cordon_only_warns() {
     let (plane, _server) = guarded(&nodes(3, 0));
     let written = classic().unavailable(0);
     assert_denied(&plane.dry_run("apply", &written), "rollout-deadlock", &[]);
     plane.put(&node(3));
-    let added = Instant::now();
-    std::thread::sleep(Duration::from_secs(1).saturating_sub(added.elapsed()));
     assert_eq!(plane.kubectl_on("apply --dry-run=server", &written).succeeded().codes(), ["spread-injected"]);
 
     plane.kubectl("cordon node-3").succeeded();
@@ -118,7 +114,7 @@ fn a_new_node_counts_within_a_second_and_a_cordon_only_warns() {
     });
     let warned = plane.apply(&written).succeeded();
     assert_eq!(warned.codes(), ["rollout-blocked", "spread-injected"]);
-    assert!(warned.stderr.contains("(1 is cordoned). Fix: uncordon node-3."), "{warned:?}");
+    assert!(warned.stderr.contains("(1 is cordoned). Fix: uncordon the cordoned node."), "{warned:?}");
 }
 
 #[test]

@@ -16,10 +16,9 @@ fn callable(plane: &ControlPlane) -> Server {
 }
 
 /// Likewise, with the shipped account, and this URL for the API server.
-fn callable_as_shipped(plane: &ControlPlane, url: &str) -> Server {
-    let shipped = plane.shipped_command();
-    let kubeconfig = shipped.get_envs().find_map(|(name, value)| value.filter(|_| name == "KUBECONFIG")).unwrap();
-    std::fs::write(kubeconfig, std::fs::read_to_string(kubeconfig).unwrap().replace(&plane.url, url)).unwrap();
+pub fn callable_as_shipped(plane: &ControlPlane, url: &str) -> Server {
+    let kubeconfig = plane.shipped_kubeconfig();
+    std::fs::write(&kubeconfig, std::fs::read_to_string(&kubeconfig).unwrap().replace(&plane.url, url)).unwrap();
     Server::with_certificate(crate::support::server::elbowroom().arg("serve").env("KUBECONFIG", kubeconfig)).ready()
 }
 
@@ -30,7 +29,7 @@ fn behind_a_proxy(plane: &ControlPlane) -> (Server, Proxy) {
 }
 
 /// The answer to what deadlocks on three nodes, and rolls on four.
-fn strict_answer(server: &Server) -> Value {
+pub fn strict_answer(server: &Server) -> Value {
     server.review("/validate", &review(&classic().unavailable(0), None))
 }
 
@@ -56,11 +55,10 @@ fn after_the_api_server_restarts_the_cache_equals_the_cluster_again() {
     let mut plane = ControlPlane::start(&[nodes(3, 0), vec![pod("ghost", "web-ghost", 0)]].concat());
     let server = callable(&plane).ready();
     let strict = review(&classic().unavailable(0), None);
-    wait_until("it denies", || strict_answer(&server)["allowed"] == false);
+    assert_eq!(strict_answer(&server)["allowed"], false);
 
     plane.kill_api_server();
     wait_until("the answers say that the cache is stale", || is_allowed_as_stale(&server));
-    assert!(server.admin("/readyz").is_ok());
 
     // Through etcd, so that no watch can report it: one node and one pod go, and two nodes come.
     let encoded = |text: &str| BASE64_STANDARD.encode(text);
@@ -134,35 +132,7 @@ fn an_object_that_does_not_decode_is_skipped_and_counted() {
     assert_eq!(listing_it.metric(r#"cache_objects{kind="Node"}"#), Some(3.0));
 
     plane.delete(&status);
-    wait_until("it is denied once the node has gone", || strict_answer(&listing_it)["allowed"] == false);
-}
-
-#[test]
-fn only_an_autoscaler_that_may_exist_unseen_ends_denials() {
-    let plane = ControlPlane::start(&nodes(3, 0));
-    plane.install_accounts();
-    let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "elbowroom");
-    // The cluster does not serve NodePools, so it has none.
-    for (resource, is_allowed) in [("nodepools", false), ("configmaps", true)] {
-        let rules = plane.get(&role)["rules"].take();
-        plane.patch(
-            &role,
-            json!({"rules": items(&rules).filter(|rule| rule["resources"][0] != resource).collect::<Vec<_>>()}),
-        );
-        wait_until("the right has gone", || {
-            let account = "system:serviceaccount:elbowroom:elbowroom";
-            let name = if resource == "configmaps" {
-                "configmaps/cluster-autoscaler-status"
-            } else {
-                "nodepools.karpenter.sh"
-            };
-            plane.kubectl(&format!("auth can-i list {name} -A --as {account}")).stdout.starts_with("no")
-        });
-        let server = callable_as_shipped(&plane, &plane.url);
-        let response = strict_answer(&server);
-        assert!(response["allowed"] == is_allowed && !is_stale(&response), "without {resource}: {response}");
-        assert!(!server.log().contains("WARN"), "{}", server.log());
-    }
+    assert_eq!(strict_answer(&listing_it)["allowed"], false);
 }
 
 #[test]
@@ -183,17 +153,18 @@ fn a_tenants_autoscaler_status_is_ignored_and_logged_once() {
 }
 
 #[test]
-fn watches_that_died_in_a_black_hole_cause_no_denial() {
+fn a_replica_in_a_black_hole_denies_nothing_and_is_not_ready() {
     let plane = ControlPlane::from_pool(&nodes(3, 0));
     let (server, proxy) = behind_a_proxy(&plane);
-    wait_until("it denies", || strict_answer(&server)["allowed"] == false);
+    assert_eq!(strict_answer(&server)["allowed"], false);
 
     proxy.set(Link::BlackHole);
     plane.put(&node(3));
     assert!(is_allowed_as_stale(&server));
     wait_until("the gauge tells", || server.metric("cache_fresh") == Some(0.0));
+    wait_until("it is no longer ready", || server.admin("/readyz").body.contains("out of step"));
     proxy.set(Link::Open);
-    wait_until("it is fresh again", || server.metric("cache_fresh") == Some(1.0));
+    wait_until("it is ready again", || server.admin("/readyz").is_ok());
     assert_eq!(server.metric(r#"cache_objects{kind="Node"}"#), Some(4.0));
     is_never_denied_until_it_sees_the_fourth_node(&server);
 }
@@ -234,13 +205,4 @@ fn denials_stand_on_a_busy_cluster_and_beside_huge_pods() {
             std::thread::sleep(std::time::Duration::from_millis(20));
         }
     });
-
-    // What was cut from a pod on a node might have changed the verdict.
-    let running = pod("repeller", "repeller", 0);
-    let running = running.spec(json!({"affinity": {"podAntiAffinity": {REQUIRED: vec![term("other", HOST); 500]}}}));
-    plane.put(&running);
-    let dry_run = || plane.kubectl_on("apply --dry-run=server", &strict);
-    assert_eq!(dry_run().succeeded().codes(), ["cache-stale"]);
-    plane.delete(&running);
-    wait_until("it is denied again", || dry_run().code == Some(1));
 }

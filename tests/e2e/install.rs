@@ -110,6 +110,10 @@ fn kustomize_installs_it_and_it_rolls_on_one_node_with_every_replica_dead() {
     plane.kubectl("-n elbowroom rollout restart deployment/elbowroom").succeeded();
     assert!(plane.settles(&own_deployment()));
 
+    // Its own budget must not hold up the drain of that node.
+    let audited = plane.shell("elbowroom audit --without-node node-0 -o json").json();
+    assert_eq!(audited["drain"]["blockingBudgets"], json!([]));
+
     // The pods are simulated, so nothing answers behind the Service.
     assert_eq!(plane.apply(&classic().unavailable(0)).succeeded().stderr, "");
 

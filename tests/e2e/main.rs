@@ -5,12 +5,14 @@ mod support;
 
 mod agreement;
 mod certificates;
+mod confirming;
 mod deadlocks;
 mod differential;
 mod faults;
 mod harm;
 mod install;
 mod landings;
+mod oversize;
 mod reach;
 mod real_life;
 mod recipes;

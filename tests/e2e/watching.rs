@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::control_plane::ControlPlane;
+use crate::support::control_plane::{ControlPlane, path_of};
 use crate::support::objects::*;
 use crate::support::server::Server;
 use crate::support::{items, text, wait_until};
@@ -195,14 +195,88 @@ fn without_its_rights_it_serves_gauges_and_with_them_a_flapping_node_makes_no_fl
     assert!(server.metric("audit_passes_total") > Some(passes + 2.0));
     assert_eq!(plane.told_of("web"), ["Warning NextRolloutStalls"]);
 
-    // Beside a workload that is too large to read, a node that is back proves nothing.
-    let terms: Vec<_> = (0..400).map(|index| term(&format!("app-{index}"), HOST)).collect();
-    let oversized = deployment("oversized", 0).pod(json!({"affinity": {"podAntiAffinity": {REQUIRED: terms}}}));
+    // Beside a pod that repels it and is too large to read, a node that is back proves nothing.
+    let terms = vec![term("web", ZONE); 400];
+    let oversized = pod("oversized", "oversized", 0).spec(json!({"affinity": {"podAntiAffinity": {REQUIRED: terms}}}));
     plane.put(&oversized);
     wait_until("it is cut down", || server.metric("oversized_objects_total") > Some(0.0));
     plane.put(&spare);
     plane.let_it_tell_all("later");
     assert!(gauges(&server).contains(&"web rollout-deadlock".into()) && plane.told_of("web").len() == 1);
+}
+
+#[test]
+fn a_node_that_is_mostly_down_is_reported_and_pods_that_crash_are_no_recovery() {
+    let plane = ControlPlane::start(&nodes(4, 0));
+    plane.install_accounts();
+    plane.roll_out(&web());
+    let server = plane.replica(&["--audit=on", "--audit-settle-seconds=2"]);
+    let spare = plane.spare_node();
+    // No outage lasts the two seconds.
+    wait_until("it is reported", || {
+        plane.delete(&spare);
+        std::thread::sleep(Duration::from_millis(1500));
+        plane.put(&spare);
+        std::thread::sleep(Duration::from_millis(500));
+        plane.told_of("web") == ["Warning NextRolloutStalls"]
+    });
+
+    let set_ready = |status: &str| {
+        for pod in plane.pods_of(&web()) {
+            plane.must(
+                "PATCH",
+                &format!("{}/status", path_of(&pod)),
+                &with_condition(json!({}), "Ready", status, "", ""),
+            );
+        }
+    };
+    set_ready("False");
+    wait_until("the trouble has gone", || gauges(&server).is_empty());
+    plane.let_it_tell_all("marker");
+    assert_eq!(plane.told_of("web"), ["Warning NextRolloutStalls"]);
+    set_ready("True");
+    wait_until("it recovers", || plane.told_of("web") == ["Warning NextRolloutStalls", "Normal Recovered"]);
+}
+
+#[test]
+fn troubles_that_have_cleared_get_no_late_event_and_no_gauge_from_the_next_leader() {
+    let plane = ControlPlane::without_controllers();
+    plane.install_accounts();
+    let pinned = |index| deployment(&format!("web-{index}"), 1).pod(json!({"nodeSelector": {"pool": "blue"}}));
+    [namespace(NAMESPACE), node(0)].into_iter().chain((0..300).map(pinned)).for_each(|object| plane.put(&object));
+    let flags = ["--audit=on", "--audit-settle-seconds=4", "--audit-lease-seconds=3"];
+    let count = |reason: &str| {
+        plane.list("events.k8s.io/v1", "Event", NAMESPACE).iter().filter(|event| event["reason"] == reason).count()
+    };
+    let first = plane.replica(&flags);
+    wait_until("it has begun to tell", || count("StuckNow") > 0);
+    plane.patch(&node(0), json!({}).labelled("pool", "blue"));
+    let told = count("StuckNow");
+    wait_until("its gauges have gone", || gauges(&first).is_empty());
+    // Those that were written down already, and those that were being judged.
+    assert!(count("StuckNow") <= told + 40, "{} after {told}", count("StuckNow"));
+
+    plane.patch(&node(0), json!({"metadata": {"labels": {"pool": null}}}));
+    wait_until("the ledger has troubles again", || count("StuckNow") > told + 60);
+    drop(first);
+    plane.patch(&node(0), json!({}).labelled("pool", "blue"));
+    let (second, recovered) = (plane.replica(&flags), count("Recovered"));
+    wait_until("the next leader tells of the recovery", || {
+        assert_eq!(gauges(&second), [""; 0]);
+        count("Recovered") > recovered
+    });
+}
+
+#[test]
+fn the_lease_goes_with_the_installation() {
+    let plane = ControlPlane::with_garbage_collector(&nodes(1, 0));
+    plane.install_accounts();
+    let leases = || plane.list("coordination.k8s.io/v1", "Lease", "elbowroom").len();
+    let server = plane.replica(&BRISK);
+    wait_until("it leads", || leases() == 1);
+    drop(server);
+    plane.delete(&in_namespace(object("v1", "ConfigMap", "elbowroom-audit"), "elbowroom"));
+    wait_until("the Lease has gone", || leases() == 0);
 }
 
 #[test]

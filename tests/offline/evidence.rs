@@ -14,17 +14,6 @@ fn audited(objects: &[Value]) -> Value {
     report
 }
 
-fn with_condition(object: Value, kind: &str, status: &str, reason: &str, message: &str) -> Value {
-    object.with(
-        json!({"status": {"conditions": [{"type": kind, "status": status, "reason": reason, "message": message}]}}),
-    )
-}
-
-fn unschedulable(pod: Value, message: &str) -> Value {
-    let pending = pod.with(json!({"spec": {"nodeName": null}, "status": {"phase": "Pending"}}));
-    with_condition(pending, "PodScheduled", "False", "Unschedulable", message)
-}
-
 #[test]
 fn what_kubernetes_reports_as_stuck_is_stuck_and_is_quoted() {
     let web = deployment("web", 2);
@@ -69,6 +58,53 @@ fn a_pod_that_waits_for_a_new_node_is_not_stuck_but_one_that_waits_for_a_claim_i
         report("0/3 nodes are available: pod has unbound immediate PersistentVolumeClaims.")["severity"],
         "stuck-now"
     );
+}
+
+const REPELLED: &str = "0/3 nodes are available: 3 node(s) didn't match pod anti-affinity rules.";
+
+/// One old pod has been told to stop, and two new ones wait.
+fn mid_rollout(web: &Value) -> Vec<Value> {
+    let mut old = running(web, "h1", &[0, 1, 2]);
+    (old[1]["spec"]["replicas"], old[4]) = (2.into(), terminating(old[4].take()));
+    let new = with_pods_changed(running(&web.clone().image("2"), "h2", &[0, 0]), |pod| unschedulable(pod, REPELLED));
+    [&old[1..], &new].concat()
+}
+
+#[test]
+fn a_pod_that_waits_for_an_old_one_to_stop_is_stuck_only_if_that_never_happens() {
+    let web = classic().unavailable(1);
+    let overdue = with_condition(web.clone(), "Progressing", "False", "ProgressDeadlineExceeded", "has timed out");
+    let is_stuck =
+        |nodes: Vec<Value>, web: &Value| audited(&[nodes, mid_rollout(web)].concat())["severity"] == "stuck-now";
+    assert!(!is_stuck(nodes(3, 0), &web));
+    assert!(is_stuck(nodes(3, 0), &overdue));
+    assert!(is_stuck(vec![node(0), node(1), node(2).dead()], &web));
+}
+
+#[test]
+fn a_pod_waits_its_turn_for_a_neighbour_that_stops_only_if_nothing_else_can_be_in_its_way() {
+    let is_stuck = |stopping_on: &[usize]| {
+        let web = with_pods_changed(running(&deployment("web", 1).cpu("3"), "h1", &[0]), |pod| {
+            unschedulable(pod, "0/2 nodes are available: 2 Insufficient cpu.")
+        });
+        let stopping =
+            stopping_on.iter().map(|&node| terminating(pod(&format!("other-{node}"), "other", node).cpu("3")));
+        audited(&[nodes(2, 0), web, stopping.collect()].concat())["severity"] == "stuck-now"
+    };
+    assert_eq!([is_stuck(&[0, 1]), is_stuck(&[0]), is_stuck(&[])], [false, true, true]);
+}
+
+#[test]
+fn a_quota_that_an_old_pod_is_about_to_free_is_no_stall() {
+    let is_stuck = |complaint: &str| {
+        let web =
+            with_condition(deployment("web", 3).unavailable(1), "ReplicaFailure", "True", "FailedCreate", complaint);
+        let mut objects = mid_rollout(&web);
+        objects.truncate(objects.len() - 2);
+        let quota = quota(json!({"pods": "3"})).with(json!({"status": {"used": {"pods": "3"}}}));
+        audited(&[nodes(3, 0), objects, vec![quota]].concat())["severity"] == "stuck-now"
+    };
+    assert_eq!([is_stuck("is forbidden: exceeded quota: budget"), is_stuck("violates PodSecurity")], [false, true]);
 }
 
 #[test]

@@ -63,3 +63,8 @@ fn no_harm_is_done_and_no_false_comfort_given() {
 fn what_people_really_deploy_is_judged() {
     assert_all_hold("tests/cases/unseen", 10);
 }
+
+#[test]
+fn a_healthy_workload_draws_no_denial_and_no_alarm() {
+    assert_all_hold("tests/cases/advice", 2);
+}

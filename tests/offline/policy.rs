@@ -234,3 +234,26 @@ fn text_from_a_manifest_cannot_break_a_warning() {
         );
     }
 }
+
+#[test]
+fn what_missed_its_repair_is_warned_of_and_not_denied() {
+    let ruling = |workload: &Value| crate::respond(&engine(&nodes(3, 0), &[]), "/validate", workload, None);
+    let unrepaired = ruling(&classic());
+    let warnings = unrepaired["warnings"].to_string();
+    assert_eq!(unrepaired["allowed"], true);
+    assert!(warnings.contains("[rollout-deadlock]") && warnings.contains("was not repaired"), "{warnings}");
+    for never_repaired in [classic().unavailable(0), classic().annotated("elbowroom.dev/mode", "deny")] {
+        assert_eq!(ruling(&never_repaired)["allowed"], false);
+    }
+}
+
+#[test]
+fn a_repair_suggests_min_ready_seconds_where_nothing_would_notice_a_crash() {
+    let suggests = |workload: Value| {
+        let admission = admit(&engine(&nodes(3, 0), &[]), &workload, None);
+        assert_eq!(admission.action, "patch");
+        admission.warnings[0].contains("minReadySeconds")
+    };
+    let probed = classic().container(json!({"readinessProbe": {"tcpSocket": {"port": 80}}}));
+    assert_eq!([classic(), probed, classic().spec(json!({"minReadySeconds": 20}))].map(suggests), [true, false, false]);
+}

@@ -1,5 +1,6 @@
 //! What version 0.1.0 stored in clusters must still be understood. The samples in `released/` are its own output, so
-//! never regenerate them. The TLS Secret's are read in `src/webhook/tls/renewal.rs`.
+//! never regenerate them. The TLS Secret's are read in `src/webhook/tls/renewal.rs`, and the audit's ConfigMap in
+//! `src/webhook/watching/ledger.rs`.
 
 use serde_json::{Value, json};
 

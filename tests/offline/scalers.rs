@@ -191,7 +191,8 @@ fn a_hindered_group_is_warned_of_and_leads_to_no_denial() {
             check(&nodes(3, 0), &status, &apart(2)).is("completes completes allow");
             let strict = engine(&[&nodes(3, 0)[..], &status].concat(), &["--mode", "deny"]);
             let admission = admit(&strict, &classic().unavailable(0), None);
-            assert!(admission.action == "warn" && admission.warnings[0].contains(words), "{:?}", admission.warnings);
+            let words = words.replace("node group node", "a node group");
+            assert!(admission.action == "warn" && admission.warnings[0].contains(&words), "{:?}", admission.warnings);
         }
     }
     let [unmatched, _] = statuses("elsewhere", IN_BACK_OFF);

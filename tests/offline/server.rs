@@ -154,7 +154,7 @@ fn idle_and_slow_connections_do_not_starve_others() {
     let server = Server::on_objects(&nodes(3, 0), &[]);
     let mut idlers: Vec<_> = (0..700).map(|_| TcpStream::connect(&server.address).unwrap()).collect();
     idlers.iter_mut().step_by(2).for_each(|it| it.write_all(&[0x16, 3, 1]).unwrap());
-    assert_eq!(server.review("/validate", &review(&classic(), None))["allowed"], false);
+    assert_eq!(server.review("/validate", &review(&classic().unavailable(0), None))["allowed"], false);
     // The answer came while they were all still waiting, not after their handshakes had timed out.
     idlers[0].set_nonblocking(true).unwrap();
     assert_eq!(idlers[0].read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
@@ -165,7 +165,7 @@ fn sigterm_fails_readiness_keeps_answering_and_then_exits() {
     let mut server = Server::on_objects(&nodes(3, 0), &["--drain-seconds", "3"]);
     server.process.signal("TERM");
     wait_until("it is not ready", || server.admin("/readyz").status == 503);
-    assert_eq!(server.review("/validate", &review(&classic(), None))["allowed"], false);
+    assert_eq!(server.review("/validate", &review(&classic().unavailable(0), None))["allowed"], false);
     assert!(server.process.0.wait().unwrap().success());
 }
 

@@ -49,6 +49,11 @@ impl Api {
         http::send(&self.agent, method, &format!("{}{path}", self.url), &headers, body.as_bytes())
     }
 
+    pub fn get_as(&self, media_type: &str, path: &str) -> Reply {
+        let headers = [("authorization", self.authorization.as_str()), ("accept", media_type)];
+        http::send(&self.agent, "GET", &format!("{}{path}", self.url), &headers, b"")
+    }
+
     /// Hands each object that is added or changed to `react`, until the control plane is dropped.
     pub fn follow(api: Weak<Self>, watch: &str, react: fn(&Self, &Value)) {
         while let Some(events) = api.upgrade().map(|api| api.stream(watch)) {

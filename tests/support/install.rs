@@ -1,5 +1,6 @@
 //! Installs the shipped manifests. The server runs on loopback in place of its pod, so only its address changes.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -49,6 +50,19 @@ impl ControlPlane {
             .args(items(&container["args"]).map(text))
             .envs(items(&container["env"]).map(|it| (text(&it["name"]), text(&it["value"]))));
         command
+    }
+
+    /// The kubeconfig of [`Self::shipped_command`].
+    pub fn shipped_kubeconfig(&self) -> PathBuf {
+        let shipped = self.shipped_command();
+        shipped.get_envs().find_map(|(name, value)| value.filter(|_| name == "KUBECONFIG")).unwrap().into()
+    }
+
+    /// How many requests ServiceAccounts have made. Only elbowroom has one here.
+    pub fn requests_by_the_server(&self) -> u64 {
+        let metrics = self.call("GET", "/metrics", &Value::Null).body;
+        let series = r#"apiserver_flowcontrol_dispatched_requests_total{flow_schema="service-accounts""#;
+        metrics.lines().filter_map(|line| line.strip_prefix(series)?.rsplit(' ').next()?.parse::<u64>().ok()).sum()
     }
 
     /// Registers the shipped webhooks for this address, and waits until the API server calls both.

@@ -295,3 +295,22 @@ pub fn spread_twice(workload: Value, skews: [usize; 2], more: Value) -> Value {
     let spreads = [(ZONE, skews[0]), (HOST, skews[1])].map(spread);
     workload.pod(json!({"topologySpreadConstraints": spreads}))
 }
+
+pub fn with_condition(object: Value, kind: &str, status: &str, reason: &str, message: &str) -> Value {
+    object.with(
+        json!({"status": {"conditions": [{"type": kind, "status": status, "reason": reason, "message": message}]}}),
+    )
+}
+
+pub fn unschedulable(pod: Value, message: &str) -> Value {
+    let pending = pod.with(json!({"spec": {"nodeName": null}, "status": {"phase": "Pending"}}));
+    with_condition(pending, "PodScheduled", "False", "Unschedulable", message)
+}
+
+pub fn terminating(pod: Value) -> Value {
+    pod.with(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:30Z"}}))
+}
+
+pub fn in_namespace(object: Value, namespace: &str) -> Value {
+    object.with(json!({"metadata": {"namespace": namespace}}))
+}

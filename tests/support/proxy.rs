@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,6 +13,8 @@ pub enum Link {
     Slow,
     /// A connection that meets it stays open and silent for good, as when a NAT has forgotten it.
     BlackHole,
+    /// What a watch sends is held back, and other requests pass. Only for plain HTTP.
+    DeafWatches,
 }
 
 /// Each state that the link has had, the present one last.
@@ -33,9 +36,10 @@ impl Proxy {
                 let Some(history) = history.upgrade() else { return };
                 let Ok(server) = TcpStream::connect(upstream) else { continue };
                 let born = history.lock().unwrap().len() - 1;
+                let is_a_watch = Arc::new(AtomicBool::new(false));
                 for (from, to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
-                    let history = history.clone();
-                    std::thread::spawn(move || relay(from, to, &history, born));
+                    let (history, is_a_watch) = (history.clone(), is_a_watch.clone());
+                    std::thread::spawn(move || relay(from, to, &history, born, &is_a_watch));
                 }
             }
         });
@@ -47,13 +51,20 @@ impl Proxy {
     }
 }
 
-fn relay(mut from: TcpStream, mut to: TcpStream, history: &History, born: usize) {
+fn relay(mut from: TcpStream, mut to: TcpStream, history: &History, born: usize, is_a_watch: &AtomicBool) {
     let is_dead = || history.lock().unwrap()[born..].contains(&Link::BlackHole);
     let mut buffer = [0; 1024];
     _ = to.set_nodelay(true);
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         if history.lock().unwrap().last() == Some(&Link::Slow) {
             std::thread::sleep(Duration::from_secs(1) * length as u32 / 4000);
+        }
+        let is_a_request = buffer.starts_with(b"GET ");
+        if is_a_request {
+            is_a_watch.store(String::from_utf8_lossy(&buffer[..length]).contains("watch=true"), Relaxed);
+        }
+        while !is_a_request && is_a_watch.load(Relaxed) && history.lock().unwrap().last() == Some(&Link::DeafWatches) {
+            std::thread::sleep(Duration::from_millis(10));
         }
         if !is_dead() && to.write_all(&buffer[..length]).is_err() {
             break;

@@ -21,6 +21,8 @@ pub struct Ruling {
     pub findings: Vec<Finding>,
     /// The finding for which the request is denied. It is not among `findings`.
     pub denial: Option<Finding>,
+    /// It is denied, or would be had it not missed its repair.
+    pub needs_confirming: bool,
 }
 
 impl Ruling {
@@ -68,7 +70,7 @@ pub fn without_rollout(context: Context, workload: &Workload, previous: &Workloa
     let is_new = judgement.finding.as_ref().is_some_and(|it| is_always_told(it) || gist(&judgement) != gist_before());
     let forecast = Some(judgement.forecast.clone());
     let finding = is_new.then(|| judgement.with_fixes(&assessor).finding).flatten();
-    Ruling { forecast, findings: finding.into_iter().collect(), denial: None }
+    Ruling { forecast, findings: finding.into_iter().collect(), ..Ruling::default() }
 }
 
 fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: Change) -> Ruling {
@@ -93,7 +95,7 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
         let has_injected_spread = submission.new.meta.annotation(|ours| ours.injected.as_ref().map(drop)).is_some();
         findings.extend(landing::warnings(&assessor, has_injected_spread));
     }
-    Ruling { forecast: Some(forecast), findings, denial }
+    Ruling { forecast: Some(forecast), findings, denial, needs_confirming: deserves_denial }
 }
 
 fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mode: Mode, change: Change) -> bool {

@@ -38,9 +38,8 @@ impl Ledger {
                     .await?
             }
         };
-        let text = |key: &str| data.as_ref().and_then(|data| data.get(key)).map_or("", String::as_str);
-        let told = text("told").lines().filter_map(parse_line).collect();
-        Ok(Self { config_maps, metadata, writer, told, owed: serde_json::from_str(text("owed")).unwrap_or_default() })
+        let (told, owed) = parse(&data.unwrap_or_default());
+        Ok(Self { config_maps, metadata, writer, told, owed })
     }
 
     pub async fn save(&mut self) -> Result<()> {
@@ -67,6 +66,11 @@ fn line(subject: &Subject, Trouble { gravity, codes }: &Trouble) -> String {
     format!("{subject} {} {}\n", gravity.name(), codes.join(","))
 }
 
+fn parse(data: &BTreeMap<String, String>) -> (BTreeMap<Subject, Trouble>, Vec<Event>) {
+    let text = |key: &str| data.get(key).map_or("", String::as_str);
+    (text("told").lines().filter_map(parse_line).collect(), serde_json::from_str(text("owed")).unwrap_or_default())
+}
+
 /// `None` for what another release wrote and this one does not know.
 fn parse_line(line: &str) -> Option<(Subject, Trouble)> {
     let [kind, namespace, name, gravity, codes] = line.split([' ', '/']).collect::<Vec<_>>().try_into().ok()?;
@@ -74,4 +78,19 @@ fn parse_line(line: &str) -> Option<(Subject, Trouble)> {
     let gravity = Gravity::ALL.into_iter().find(|known| known.name() == gravity)?;
     let codes = codes.split(',').map(Code::named).collect::<Option<_>>()?;
     Some((Subject { namespace: namespace.into(), id }, Trouble { gravity, codes }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_released_ledger_opens_whole() {
+        let released = include_str!("../../../tests/offline/released/audit-config-map.json");
+        let data = serde_json::from_str::<ConfigMap>(released).unwrap().data.unwrap();
+        let (told, owed) = parse(&data);
+        assert_eq!((told.len(), owed.len()), (2, 2));
+        assert_eq!(told.iter().map(|(subject, trouble)| line(subject, trouble)).collect::<String>(), data["told"]);
+        assert_eq!(serde_json::to_string(&owed).unwrap(), data["owed"]);
+    }
 }

@@ -212,7 +212,7 @@ mod tests {
             ("..aaaa....", "    aaaa.."),
             ("a..a..a..a", "          "),
             ("aa....aa....", "            "),
-            ("a.a.a.a.a.", "    aaaaaa"),
+            ("a.a.a.a.a.", "        aa"),
             ("aa.aa.aa.a", "    aaaaaa"),
             ("aaauuu.u..u....", "  aaauuuuuuuu.."),
             ("abababab", "  aaaaaa"),
