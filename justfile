@@ -7,7 +7,7 @@ lint:
     cargo fmt --check --manifest-path fuzz/Cargo.toml
     cargo clippy --locked --all-targets -- -D warnings
     @# --all-targets leaves out a target with `test = false`, even one that is named beside it.
-    cargo clippy --locked --test e2e -- -D warnings
+    cargo clippy --locked --test e2e --test kubelets -- -D warnings
     cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features -- -D warnings
     cargo deny --locked check licenses bans sources
     shellcheck .ci/run .github/package-release
@@ -24,13 +24,17 @@ e2e *filter:
 # Those of them that meet what differs between versions: scheduling, defaults, field ownership, watches and the manifests
 e2e-version-dependent: (e2e "agreement:: differential:: install:: spread:: workloads:: faults:: landings::")
 
+# The image under real kubelets, on a disposable cluster whose nodes have it. See docs/development.md
+e2e-kubelets kubeconfig image="localhost/elbowroom:0.1.0":
+    DISPOSABLE_KUBECONFIG={{ quote(absolute_path(kubeconfig)) }} TEST_IMAGE={{ quote(image) }} cargo test --locked --test kubelets -- --test-threads=1 --nocapture
+
 # Compare the engine with a real control plane on random cases
 differential cases="300" seed="3000":
     CASES={{ cases }} SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- differential --nocapture
     CLUSTERS=$(({{ cases }} / 3)) SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- random_rehearsals --nocapture
     LANDINGS=$(({{ cases }} / 3)) SEED={{ seed }} cargo test --locked --test e2e -- random_landings --nocapture
 
-# The server's latency and memory. Parts: busy, latency, memory, tenant, landing, audit, watch, real
+# The server's latency and memory. Parts: busy, latency, memory, tenant, landing, audit, watch, real, confirm
 bench *parts:
     cargo bench --locked --bench server -- {{ parts }}
 

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -93,11 +92,7 @@ fn answer(mut connection: TcpStream, lists: &Lists, pod_watch: &Mutex<Option<Tcp
         }
         if query.contains("watch=true") {
             connection.write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n").ok()?;
-            if query.split('&').any(|pair| pair == "timeoutSeconds=1") {
-                // A probe. The stand-in keeps no history, so it replays nothing.
-                std::thread::sleep(Duration::from_secs(1));
-                connection.write_all(b"0\r\n\r\n").ok()?;
-            } else if resource == "pods" {
+            if resource == "pods" {
                 *pod_watch.lock().unwrap() = connection.try_clone().ok();
             }
             continue;

@@ -19,11 +19,11 @@ pub struct Load {
     pub requests: Vec<Vec<Vec<u8>>>,
 }
 
-/// A denial would wait a second for the cache to be confirmed. A warning takes the same judgement, fixes included.
-fn review_for(path: &str, request: &Request) -> Value {
+/// A denial or a repair would be confirmed, which takes a real API server. A warning takes the same judgement, fixes
+/// included.
+fn review_of(request: &Request) -> Value {
     let object = request.object.clone();
-    let would_be_denied = path == "/validate" && request.verdicts[1] == "stalls";
-    let object = if would_be_denied { object.annotated("elbowroom.dev/mode", "warn") } else { object };
+    let object = if request.verdicts[1] == "stalls" { object.annotated("elbowroom.dev/mode", "warn") } else { object };
     review(&object, request.old.as_ref())
 }
 
@@ -32,11 +32,10 @@ impl Load {
     pub fn new(variant: impl Fn(usize) -> Vec<Request>, server: &Server) -> Self {
         let mut variants: Vec<_> = (0..VARIANTS).map(variant).collect();
         for request in variants.iter().flat_map(|requests| &requests[1..]) {
-            request.assert_told(&server.review("/validate", &review_for("/validate", request)));
+            request.assert_told(&server.review("/validate", &review_of(request)));
         }
-        let bodies = |shape: usize, path| {
-            variants.iter().map(|requests| post(path, &review_for(path, &requests[shape]))).collect()
-        };
+        let bodies =
+            |shape: usize, path| variants.iter().map(|requests| post(path, &review_of(&requests[shape]))).collect();
         let requests = (0..variants[0].len()).flat_map(|shape| PATHS.map(|path| bodies(shape, path))).collect();
         Self { shapes: variants.swap_remove(0), requests }
     }

@@ -6,6 +6,7 @@ mod support;
 mod audit;
 mod busy;
 mod client;
+mod confirm;
 mod feed;
 mod landing;
 mod latency;
@@ -32,6 +33,7 @@ fn main() {
         ("audit", audit::run),
         ("watch", watch::run),
         ("real", real::run),
+        ("confirm", confirm::run),
     ] {
         if chosen.is_empty() || chosen.iter().any(|it| it == name) {
             run();

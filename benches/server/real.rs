@@ -17,7 +17,7 @@ use crate::support::{http, text, wait_up_to};
 const CREATES: usize = 1000;
 
 /// Writes the objects straight into etcd, which is many times faster than creating them.
-fn with_cluster(cluster: Large) -> ControlPlane {
+pub fn with_cluster(cluster: Large) -> ControlPlane {
     let mut plane = ControlPlane::without_controllers();
     plane.kill_api_server();
     let put = |(index, object): (usize, Value)| {
@@ -84,7 +84,6 @@ fn dry_runs(plane: &ControlPlane, server: &Server, cluster: Large) {
         ("zone-spread-host-apart-30", json!({}), "no patch"),
         ("zone-spread-host-apart-30", stray_record, "one annotation removed"),
         ("plain-3", json!({}), "spread injected"),
-        ("zone-apart-3-deadlock", json!({}), "repaired and injected"),
     ];
     for (name, edit, patch) in rows {
         let (mut samples, before) =
@@ -104,5 +103,5 @@ fn dry_runs(plane: &ControlPlane, server: &Server, cluster: Large) {
         let slower = (ours / idle - 1.0) * 100.0;
         println!("| `{name}`, {patch} | {idle:.2} | {ours:.2} | {slower:.0}% | {in_handlers:.2} |");
     }
-    assert!(idle.metric(r#"requests_total{route="validate",action="allow"}"#) >= Some(3.8 * CREATES as f64));
+    assert!(idle.metric(r#"requests_total{route="validate",action="allow"}"#) >= Some(2.8 * CREATES as f64));
 }
