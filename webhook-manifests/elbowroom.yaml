@@ -413,3 +413,46 @@ webhooks:
         expression: >-
           has(object.metadata.annotations) &&
           ("helm.sh/hook" in object.metadata.annotations || "argocd.argoproj.io/hook" in object.metadata.annotations)
+
+---
+# Source: elbowroom/templates/flow-control.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: elbowroom
+  labels:
+    app.kubernetes.io/name: elbowroom
+spec:
+  priorityLevelConfiguration:
+    name: elbowroom
+  matchingPrecedence: 1000
+  distinguisherMethod:
+    type: ByNamespace
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: elbowroom
+            namespace: "elbowroom"
+      resourceRules:
+        - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+      nonResourceRules:
+        - {nonResourceURLs: ["*"], verbs: [get]}
+
+---
+# Source: elbowroom/templates/flow-control.yaml
+# A few of the API server's seats for elbowroom alone. Among other ServiceAccounts' requests, a confirmation can miss its deadline.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: elbowroom
+  labels:
+    app.kubernetes.io/name: elbowroom
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 10
+    lendablePercent: 0
+    limitResponse:
+      type: Queue
+      queuing: {queues: 16, handSize: 4, queueLengthLimit: 50}

@@ -15,14 +15,13 @@ use crate::support::{Process, wait_until};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const IDLE_MINUTES: u64 = 3;
-/// The API server asks etcd how far it has come at most every 100 ms, and people do not apply more often.
-const BETWEEN_APPLIES: Duration = Duration::from_millis(110);
 
 /// Plain, denied and repaired.
 fn creates(cluster: Large, variant: usize) -> [Value; 3] {
     let requests = cluster.requests(variant);
     let named = |name| requests.iter().find(|request| request.name == name).unwrap().object.clone();
-    let deadlock = named("zone-apart-3-deadlock");
+    // `kubectl apply` would record the default strategy as written, which rules out a repair.
+    let deadlock = named("zone-apart-3-deadlock").spec(json!({"strategy": null}));
     [named("plain-3"), deadlock.clone().unavailable(0), deadlock]
 }
 
@@ -43,10 +42,8 @@ fn outcome(plane: &ControlPlane, object: &Value) -> &'static str {
 }
 
 pub fn run() {
-    println!(
-        "\n| Nodes | Asked | Plain, ms | Denied, ms | Repaired, ms | Nodes' metadata, ms | Against | Denied | Repaired |"
-    );
-    println!("|---|---|---|---|---|---|---|---|---|");
+    println!("\n| Nodes | Plain, ms | Denied, ms | Repaired, ms | Nodes' metadata, ms | Against | Denied | Repaired |");
+    println!("|---|---|---|---|---|---|---|---|");
     let mut notes = String::new();
     for nodes in [100, 5000] {
         let cluster = Large { nodes };
@@ -54,13 +51,14 @@ pub fn run() {
         let server = plane.install(&["--audit=on"]);
         wait_until("it leads, and has judged", || server.metric("audit_passes_total") > Some(0.0));
         beside_writes(&plane, || {
-            for (asked, pause) in [("in turn", BETWEEN_APPLIES), ("back to back", Duration::ZERO)] {
-                let [plain, denied, repaired, list] = medians(&plane, cluster, pause);
-                let (against, base, most) = if nodes == 100 { ("plain", plain, 10.0) } else { ("the list", list, 2.0) };
-                let times = format!("{plain:.1} | {denied:.1} | {repaired:.1} | {list:.1}");
-                let ratios = format!("{} | {}", mark(denied / base, most), mark(repaired / base, most));
-                println!("| {nodes} | {asked} | {times} | {against} | {ratios} |");
-            }
+            let [plain, denied, repaired, list] = medians(&plane, cluster);
+            let (against, base, most) = if nodes == 100 { ("plain", plain, 10.0) } else { ("the list", list, 2.0) };
+            let times = format!("{plain:.1} | {denied:.1} | {repaired:.1} | {list:.1}");
+            println!(
+                "| {nodes} | {times} | {against} | {} | {} |",
+                mark(denied / base, most),
+                mark(repaired / base, most)
+            );
             notes += &at_kubectl(&plane, cluster);
             if nodes == 100 {
                 notes += &beside_busy_processes(&plane, cluster);
@@ -89,16 +87,14 @@ fn beside_writes(plane: &ControlPlane, measure: impl FnOnce() + Send) {
     });
 }
 
-fn medians(plane: &ControlPlane, cluster: Large, pause: Duration) -> [f64; 4] {
+fn medians(plane: &ControlPlane, cluster: Large) -> [f64; 4] {
     let mut samples = <[Samples; 4]>::default();
     for variant in 0..100 {
         for (index, (object, expected)) in
             creates(cluster, variant).iter().zip(["plain", "denied", "repaired"]).enumerate()
         {
-            std::thread::sleep(pause);
             samples[index].0.push(milliseconds(|| assert_eq!(outcome(plane, object), expected)));
         }
-        std::thread::sleep(pause);
         samples[3].0.push(milliseconds(|| assert!(plane.get_as(METADATA, "/api/v1/nodes").is_ok())));
     }
     samples.map(|it| it.median())
@@ -109,7 +105,6 @@ fn at_kubectl(plane: &ControlPlane, cluster: Large) -> String {
     for variant in 0..20 {
         for (index, object) in creates(cluster, variant).iter().enumerate() {
             let apply = || plane.kubectl_on("apply --dry-run=server", object).code;
-            std::thread::sleep(BETWEEN_APPLIES);
             samples[index].0.push(milliseconds(|| assert_eq!(apply(), Some((index == 1).into()))));
         }
     }
@@ -121,5 +116,5 @@ fn at_kubectl(plane: &ControlPlane, cluster: Large) -> String {
 fn beside_busy_processes(plane: &ControlPlane, cluster: Large) -> String {
     let _busy = [(); 8].map(|()| Process(Command::new("sh").args(["-c", "while :; do :; done"]).spawn().unwrap()));
     let admitted = (0..200).filter(|&variant| outcome(plane, &creates(cluster, variant)[1]) != "denied").count();
-    format!("Certain deadlocks admitted, of 200, beside eight busy processes: {}\n", mark(admitted as f64, 0.0))
+    format!("Certain deadlocks admitted, of 200, beside eight busy processes: {admitted}\n")
 }

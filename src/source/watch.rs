@@ -87,25 +87,24 @@ impl<'a> Follower<'a> {
         loop {
             let started = Instant::now();
             let Err(error) = self.list_and_watch().await;
-            let delay_so_far = if started.elapsed() > 4 * SLOWEST_RETRY { FIRST_RETRY } else { 2 * delay };
             let why = self.why_unreadable(&error).await;
             let since = self.set_unreadable(why);
             delay = match why.filter(|_| self.kind.is_optional()) {
-                Some(why) => self.go_without(why, since, delay_so_far),
+                Some(why) => self.go_without(why, since),
                 None => {
                     self.reached.take();
                     self.ahead.take();
                     self.cache.set_in_step(self.kind, false);
                     tracing::warn!(kind = self.kind.endpoint().kind, %error, "lost the watch; listing again");
-                    delay_so_far.min(SLOWEST_RETRY)
+                    if started.elapsed() > 4 * SLOWEST_RETRY { FIRST_RETRY } else { SLOWEST_RETRY.min(2 * delay) }
                 }
             };
-            _ = timeout(delay.mul_f64(0.75 + fastrand::f64() / 2.0), self.woken.notified()).await;
+            _ = timeout(delay.mul_f64(0.75 + fastrand::f64() / 4.0), self.woken.notified()).await;
         }
     }
 
     /// Lets the cache count as current without this optional kind. Returns when to ask again.
-    fn go_without(&self, why: Unreadable, since: Instant, backoff: Duration) -> Duration {
+    fn go_without(&self, why: Unreadable, since: Instant) -> Duration {
         self.reached.borrow_mut().get_or_insert_default();
         let held = self.cache.unlisted(&Scope::all(self.kind), &Listed::default());
         let is_gone = why == Unreadable::Absent && (held.is_empty() || since.elapsed() > GONE_AFTER);
@@ -114,12 +113,8 @@ impl<'a> Follower<'a> {
             self.cache.set_listed(self.kind);
         }
         self.cache.set_in_step(self.kind, true);
-        match is_gone {
-            // A first such answer may have come from an API server that was starting.
-            true if since.elapsed() < FIRST_RETRY => SLOWEST_RETRY,
-            true => UNREADABLE_RETRY,
-            false => backoff.min(UNREADABLE_RETRY),
-        }
+        // A new answer may have come from an API server that was starting, so it is trusted only as it lasts.
+        since.elapsed().clamp(if is_gone { SLOWEST_RETRY } else { FIRST_RETRY }, UNREADABLE_RETRY)
     }
 
     async fn why_unreadable(&self, error: &anyhow::Error) -> Option<Unreadable> {

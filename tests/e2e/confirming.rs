@@ -1,5 +1,7 @@
 //! A denial or a repair rests on what the API server says then, whatever the watches have brought. Each asks once.
 
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
 use crate::faults::{callable_as_shipped, strict_answer};
@@ -15,7 +17,7 @@ fn with_deaf_watches(plane: &ControlPlane) -> (Server, Proxy, Process) {
     let (account, port) = (plane.file("proxy.kubeconfig"), free_port().to_string());
     std::fs::copy(plane.shipped_kubeconfig(), &account).unwrap();
     let mut kubectl = plane.command(&programs::find("kubectl").unwrap());
-    kubectl.env("KUBECONFIG", account).args(["proxy", "--port", &port]).stdout(std::process::Stdio::null());
+    kubectl.env("KUBECONFIG", account).args(["proxy", "--port", &port]).stdout(Stdio::null());
     let (kubectl, address) = (Process(kubectl.spawn().unwrap()), format!("127.0.0.1:{port}"));
     wait_until("kubectl listens", || std::net::TcpStream::connect(&address).is_ok());
     let proxy = Proxy::to(&address);
@@ -97,6 +99,32 @@ fn a_denial_costs_a_few_reads_and_those_who_ask_together_share_them() {
     });
     let together = plane.requests_by_the_server() - before;
     assert!(together <= 80, "{together} requests");
+}
+
+#[test]
+fn it_denies_while_other_service_accounts_get_no_seat() {
+    let plane = ControlPlane::start(&nodes(3, 0));
+    plane.install_accounts();
+    let server = callable_as_shipped(&plane, &plane.url);
+    let flow_control = |kind| object("flowcontrol.apiserver.k8s.io/v1", kind, "saturated");
+    let no_seat =
+        json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+    plane.put(&flow_control("PriorityLevelConfiguration").spec(json!({"type": "Limited", "limited": no_seat})));
+    let mut stock = plane.get(&object("flowcontrol.apiserver.k8s.io/v1", "FlowSchema", "service-accounts"));
+    let ahead_of_it = json!({"matchingPrecedence": 8999, "priorityLevelConfiguration": {"name": "saturated"}});
+    plane.put(&flow_control("FlowSchema").spec(stock["spec"].take()).spec(ahead_of_it));
+    plane.put(&object("v1", "ServiceAccount", "other"));
+    let token = plane.kubectl("create token other").succeeded().stdout;
+    // Even such a level serves one request at a time. This one never finishes its body.
+    let mut holder = plane.command(&programs::find("kubectl").unwrap());
+    holder.env("KUBECONFIG", plane.write_kubeconfig("other", token.trim())).stdin(Stdio::piped());
+    holder.args(["create", "--raw", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", "-f", "-"]);
+    wait_until("the schema is in use", || plane.get(&flow_control("FlowSchema"))["status"]["conditions"].is_array());
+    let _holder = Process(holder.spawn().unwrap());
+    let executing =
+        r#"apiserver_flowcontrol_current_executing_requests{flow_schema="saturated",priority_level="saturated"} 1"#;
+    wait_until("its seat is taken", || plane.call("GET", "/metrics", &Value::Null).body.contains(executing));
+    assert!(strict_answer(&server)["allowed"] == false && is_repaired(&server));
 }
 
 impl ControlPlane {

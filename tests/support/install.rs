@@ -32,7 +32,10 @@ impl ControlPlane {
     /// All that the server needs, without the pods that would take room on the nodes.
     pub fn install_accounts(&self) {
         let is_needed = |kind: &str| {
-            kind.contains("Role") || ["Namespace", "ServiceAccount", "Secret", "ConfigMap"].contains(&kind)
+            let flow_control = ["PriorityLevelConfiguration", "FlowSchema"];
+            kind.contains("Role")
+                || flow_control.contains(&kind)
+                || ["Namespace", "ServiceAccount", "Secret", "ConfigMap"].contains(&kind)
         };
         shipped().iter().filter(|object| is_needed(text(&object["kind"]))).for_each(|object| self.put(object));
     }
@@ -58,10 +61,10 @@ impl ControlPlane {
         shipped.get_envs().find_map(|(name, value)| value.filter(|_| name == "KUBECONFIG")).unwrap().into()
     }
 
-    /// How many requests ServiceAccounts have made. Only elbowroom has one here.
+    /// As the API server counts them, watches too.
     pub fn requests_by_the_server(&self) -> u64 {
         let metrics = self.call("GET", "/metrics", &Value::Null).body;
-        let series = r#"apiserver_flowcontrol_dispatched_requests_total{flow_schema="service-accounts""#;
+        let series = r#"apiserver_flowcontrol_dispatched_requests_total{flow_schema="elbowroom""#;
         metrics.lines().filter_map(|line| line.strip_prefix(series)?.rsplit(' ').next()?.parse::<u64>().ok()).sum()
     }
 

@@ -105,7 +105,8 @@ pub fn is_cluster_scoped(kind: &str) -> bool {
     ["Node", "Namespace", "PersistentVolume", "CSIDriver", "CSINode", "NodePool", "CustomResourceDefinition"]
         .contains(&kind)
         || kind.ends_with("Class")
-        || kind.ends_with("WebhookConfiguration")
+        || kind.ends_with("Configuration")
+        || kind == "FlowSchema"
         || kind.starts_with("ClusterRole")
 }
 

@@ -45,6 +45,9 @@ excludedNamespaces: [kube-system]
 # With Fail, no workload can be changed while every replica is down.
 failurePolicy: Ignore
 timeoutSeconds: 3
+# A priority level of its own at the API server, so that others' load does not keep it from confirming a denial.
+flowControl:
+  enabled: true
 
 tls:
   # A kubernetes.io/tls Secret that something else keeps, such as cert-manager. Empty lets elbowroom keep its own.

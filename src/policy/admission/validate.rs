@@ -10,7 +10,7 @@ use crate::policy::Context;
 use crate::policy::advice::finding::{Code, Finding};
 use crate::policy::advice::wording::notices;
 use crate::policy::advice::{Judgement, landing, lint, scaling, way_out};
-use crate::policy::assessment::{Assessor, Diagnosis, GrowthCell};
+use crate::policy::assessment::{Assessor, Diagnosis, Doubt, GrowthCell};
 use crate::policy::settings::Mode;
 use crate::workloads::{Forecast, Phase, Plan, Simulation, Verdict};
 
@@ -21,7 +21,7 @@ pub struct Ruling {
     pub findings: Vec<Finding>,
     /// The finding for which the request is denied. It is not among `findings`.
     pub denial: Option<Finding>,
-    /// It is denied, or would be had it not missed its repair.
+    /// It is denied, or might be but for a missed repair or a missing right.
     pub needs_confirming: bool,
 }
 
@@ -95,7 +95,8 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
         let has_injected_spread = submission.new.meta.annotation(|ours| ours.injected.as_ref().map(drop)).is_some();
         findings.extend(landing::warnings(&assessor, has_injected_spread));
     }
-    Ruling { forecast: Some(forecast), findings, denial, needs_confirming: deserves_denial }
+    let lacks_a_right = diagnosis.is_some_and(|diagnosis| matches!(diagnosis.doubt, Some(Doubt::Forbidden(_))));
+    Ruling { forecast: Some(forecast), findings, denial, needs_confirming: deserves_denial || lacks_a_right }
 }
 
 fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mode: Mode, change: Change) -> bool {
