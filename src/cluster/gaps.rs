@@ -1,11 +1,15 @@
 //! What the cluster holds and we could not read. A stall that it could cure is never denied.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
-use super::labels::{Fingerprint, Text};
+use super::labels::{Text, hash_of_pair};
 use super::record::Kind;
 use super::table::{Keyed, Table};
 use super::workload::{Workload, WorkloadId};
+
+const MOST_LABELS: usize = 2000;
 
 /// Whose verdicts, within its namespace, the unread part of an object can bear on. In another namespace it could
 /// only stand in a pod's way or be missed as its neighbour, and neither makes a stall self-inflicted.
@@ -16,8 +20,8 @@ pub struct Reach {
     pub owner: Option<WorkloadId>,
     /// Those that mount this claim.
     pub claim: Option<Text>,
-    /// Those whose pods have one of these labels, such as the ones that its anti-affinity selects.
-    pub labels: Fingerprint,
+    /// Those whose pods have a label with one of these hashes, which are sorted.
+    pub labels: Box<[u64]>,
     /// The rest is for a pod on a node: what was cut of all that it means to its neighbours.
     pub has_labels: bool,
     pub has_host_ports: bool,
@@ -37,6 +41,16 @@ impl Reach {
         }
     }
 
+    /// Those whose pods have one of these labels. `None` stands for any label.
+    pub fn by_labels<'a>(labels: impl Iterator<Item = Option<(&'a Text, &'a Text)>>) -> Self {
+        let hashes: Option<BTreeSet<_>> =
+            labels.map(|label| label.map(|(key, value)| hash_of_pair(key, value))).collect();
+        match hashes.filter(|hashes| hashes.len() <= MOST_LABELS) {
+            Some(hashes) => Self { labels: hashes.into_iter().collect(), ..Self::default() },
+            None => Self { is_everyone: true, ..Self::default() },
+        }
+    }
+
     fn includes(&self, workload: &Workload) -> bool {
         let spec = &workload.template.spec;
         let lender = workload.argo.as_ref().and_then(|argo| argo.workload_ref.as_ref());
@@ -50,7 +64,11 @@ impl Reach {
             || (self.has_host_ports && ports().any(|port| spec.host_network || port.host_port != 0))
             || (self.has_claims && !spec.volumes.claims.is_empty())
             || (self.has_extended_resources && spec.extended_resources().next().is_some())
-            || workload.template.labels.iter().any(|pair| self.labels.covers(Fingerprint::of([pair])))
+            || workload
+                .template
+                .labels
+                .iter()
+                .any(|(key, value)| self.labels.binary_search(&hash_of_pair(key, value)).is_ok())
     }
 }
 

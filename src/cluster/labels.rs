@@ -138,8 +138,8 @@ impl Fingerprint {
     /// Covered by no real set of labels.
     pub const UNMATCHABLE: Self = Self(u128::MAX);
 
-    pub fn of<'a>(pairs: impl IntoIterator<Item = (&'a Text, &'a Text)>) -> Self {
-        Self(pairs.into_iter().fold(0, |bits, (key, value)| {
+    fn of<'a>(pairs: impl Iterator<Item = (&'a Text, &'a Text)>) -> Self {
+        Self(pairs.fold(0, |bits, (key, value)| {
             let hash = hash_of_pair(key, value);
             bits | 1 << (hash & 127) | 1 << (hash >> 7 & 127) | 1 << (hash >> 14 & 127)
         }))
@@ -151,10 +151,6 @@ impl Fingerprint {
 
     pub fn common(self, other: Self) -> Self {
         Self(self.0 & other.0)
-    }
-
-    pub fn union(self, other: Self) -> Self {
-        Self(self.0 | other.0)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug, Write};
 
 use super::gaps::Reach;
-use super::labels::{Fingerprint, Selector, Text};
+use super::labels::Text;
 use super::pod::{Pod, PodState};
 use super::pod_shape::PodShape;
 use super::record::{Kind, Record};
@@ -62,7 +62,7 @@ pub fn cut_down(kind: Kind, name: &Text, record: Record) -> Remains {
             let template = owned.revision.active.take().map(|active| active.template);
             reach = match template.filter(|_| owned.owner.name.is_empty()) {
                 // Whoever would adopt an orphan shares a label with it.
-                Some(template) => Reach { labels: template.labels.fingerprint(), ..Reach::default() },
+                Some(template) => Reach::by_labels(template.labels.iter().map(Some)),
                 None => Reach { owner: Some(owned.owner.clone()), ..Reach::default() },
             };
             Some(Record::Revision(owned))
@@ -86,7 +86,11 @@ fn cut_shape(pod: &Pod, reach: &mut Reach) -> PodShape {
         *is_cut = prints_longer_than(part, LARGEST_RECORD / 8);
         if *is_cut { T::default() } else { part.clone() }
     }
-    let (shape, mut lost) = (&pod.shape, reach.clone());
+    let shape = &pod.shape;
+    // A term selects only pods that have every label that it requires, so one of those will do.
+    let selectors = shape.repels.iter().filter_map(|term| term.label_selector.as_ref());
+    let repelled = Reach::by_labels(selectors.map(|selector| selector.required_pairs().next()));
+    let mut lost = Reach { owner: reach.owner.clone(), ..repelled };
     let basic = shape.requests.entries().filter(|(name, _)| name == "cpu" || name == "memory").collect();
     let kept = PodShape {
         labels: if_short(&shape.labels, &mut lost.has_labels),
@@ -96,11 +100,6 @@ fn cut_shape(pod: &Pod, reach: &mut Reach) -> PodShape {
         priority: shape.priority,
         ..PodShape::default()
     };
-    let selectors = shape.repels.iter().filter_map(|term| term.label_selector.as_ref());
-    let one_label = |selector: &Selector| {
-        selector.required_pairs().next().map_or(Fingerprint::UNMATCHABLE, |pair| Fingerprint::of([pair]))
-    };
-    lost.labels = selectors.map(one_label).fold(Fingerprint::default(), Fingerprint::union);
     // Only a pod on a node is anyone's neighbour.
     if matches!(pod.state, PodState::Ready | PodState::Unready) {
         *reach = lost;

@@ -26,7 +26,9 @@ fn its_neighbours_are_judged_unless_the_part_that_was_cut_could_touch_them() {
         wait_until("it is cut down", || server.metric("oversized_objects_total") > before);
     };
     let repelling = |name, app| {
-        pod(name, name, 0).spec(json!({"affinity": {"podAntiAffinity": {REQUIRED: vec![term(app, HOST); 500]}}}))
+        let terms: Vec<_> =
+            (0..500).map(|index| term(&format!("app-{index}"), HOST)).chain([term(app, HOST)]).collect();
+        pod(name, name, 0).spec(json!({"affinity": {"podAntiAffinity": {REQUIRED: terms}}}))
     };
 
     let media = deployment("media", 1).container(ports(10_000, false)).annotated("elbowroom.dev/spread", "off");
