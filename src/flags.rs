@@ -2,9 +2,9 @@
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-use crate::cluster::labels::Text;
-use crate::policy::admission::waivers::code_named;
-use crate::policy::settings::{Choice, Elastic, Mode, Settings, SpreadMode, Waiver};
+use crate::admission::waivers::code_named;
+use crate::cluster::fields::labels::Text;
+use crate::settings::{Choice, Elastic, Mode, Settings, SpreadMode, Waiver};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct SettingsFlags {

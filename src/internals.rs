@@ -2,18 +2,19 @@
 
 use serde_json::Value;
 
+use crate::assessment::Assessor;
+use crate::assessment::context::Context;
 use crate::cluster::Cluster;
-use crate::cluster::quantity::Quantity;
-use crate::cluster::record::Kind;
+use crate::cluster::fields::quantity::Quantity;
+use crate::cluster::records::record::Kind;
+use crate::commands::check::candidate as check;
+use crate::commands::landing::Landing;
+use crate::commands::report::Report;
+use crate::files::object::RawObject;
+use crate::findings::finding::Code;
 use crate::flags::SettingsFlags;
-use crate::placement::budget::Budget;
-use crate::policy::Context;
-use crate::policy::advice::finding::Code;
-use crate::policy::assessment::Assessor;
-use crate::policy::offline::landing::Landing;
-use crate::policy::offline::{Report, check};
-use crate::policy::settings::Settings;
-use crate::source::RawObject;
+use crate::scheduler::budget::Budget;
+use crate::settings::Settings;
 use crate::webhook::review::{Route, answer};
 use crate::webhook::wire::Request;
 

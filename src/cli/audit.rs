@@ -5,13 +5,13 @@ use std::io::Write;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::landing::LandingOptions;
 use super::origin::Origin;
+use super::output::landing::LandingOptions;
 use super::rehearsals::RehearsalOptions;
 use super::{output, tell};
+use crate::commands::audit::{Audited, BlockingBudget, audit, other_budgets};
+use crate::commands::rehearse::Rehearsed;
 use crate::flags::CommandFlags;
-use crate::policy::offline::audit::{Audited, BlockingBudget, audit, other_budgets};
-use crate::policy::offline::rehearsal::Rehearsed;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {

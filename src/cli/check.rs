@@ -4,14 +4,14 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 
+use super::fix;
 use super::inputs::InputOptions;
-use super::landing::LandingOptions;
-use super::output::{self, Checked};
-use super::{drawing, fix};
-use crate::policy::advice::finding::{Action, Code};
-use crate::policy::offline::Report;
-use crate::policy::offline::landing::Landing;
-use crate::workloads::Verdict;
+use super::output::landing::LandingOptions;
+use super::output::{self, Checked, drawing};
+use crate::commands::landing::Landing;
+use crate::commands::report::Report;
+use crate::findings::finding::{Action, Code};
+use crate::rollout::forecast::Verdict;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {

@@ -4,12 +4,12 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::cluster::Cluster;
-use crate::cluster::labels::Text;
-use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
-use crate::cluster::nodes::Node;
-use crate::cluster::quantity::{LARGEST, Quantity};
-use crate::cluster::record::{Kind, Record};
-use crate::cluster::template::Template;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
+use crate::cluster::fields::quantity::{LARGEST, Quantity};
+use crate::cluster::fields::template::Template;
+use crate::cluster::index::nodes::Node;
+use crate::cluster::records::record::{Kind, Record};
 
 #[derive(clap::Args)]
 pub struct Description {

@@ -5,9 +5,9 @@ use anyhow::{Context, Result};
 use super::origin::Origin;
 use super::tell;
 use crate::cluster::Cluster;
-use crate::cluster::workload::{WorkloadId, WorkloadKind};
-use crate::source::RawObject;
-use crate::source::dry_run::{Answer, try_pod};
+use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
+use crate::files::object::RawObject;
+use crate::live::dry_run::{Answer, try_pod};
 
 /// Tells the cluster what the API server makes of each workload's pod.
 pub fn run(origin: &Origin, cluster: &mut Cluster, workloads: &[(WorkloadKind, &RawObject)]) -> Result<()> {

@@ -4,10 +4,10 @@ use anyhow::{Result, ensure};
 
 use super::inputs::Inputs;
 use super::tell;
-use crate::policy::advice::finding::Finding;
-use crate::policy::offline::mending::{Applied, Mended, mend};
-use crate::source::editing::{self, Change};
-use crate::source::manifests::Document;
+use crate::commands::check::mending::{Applied, Mended, mend};
+use crate::files::editing::{self, Change};
+use crate::files::manifests::Document;
+use crate::findings::finding::Finding;
 
 /// Edits the files, and leaves `inputs` with their new content.
 pub fn run(inputs: &mut Inputs) -> Result<()> {

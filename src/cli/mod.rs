@@ -4,11 +4,9 @@ mod audit;
 mod certs;
 mod check;
 mod described;
-mod drawing;
 mod dry_run;
 mod fix;
 mod inputs;
-mod landing;
 mod origin;
 mod output;
 mod place;
@@ -23,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::policy::advice::finding::printable;
+use crate::findings::finding::printable;
 use crate::webhook::server::{self, ServeOptions};
 
 /// Finds, repairs and rejects Kubernetes rollouts that would deadlock

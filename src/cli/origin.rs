@@ -10,12 +10,13 @@ use tokio::runtime::Runtime;
 use super::progress::Progress;
 use super::tell;
 use crate::cluster::Cluster;
-use crate::cluster::autoscalers::STATUS_CONFIG_MAP;
-use crate::cluster::record::Kind;
-use crate::policy::settings::Settings;
-use crate::source::api::{self, Listing, Unreadable};
-use crate::source::connection::{self, Connection};
-use crate::source::{Coverage, snapshot};
+use crate::cluster::records::autoscalers::STATUS_CONFIG_MAP;
+use crate::cluster::records::record::Kind;
+use crate::files::object::Coverage;
+use crate::files::snapshot;
+use crate::live::api::{self, Listing, Unreadable};
+use crate::live::connection::{self, Connection};
+use crate::settings::Settings;
 
 const PATIENCE: Duration = Duration::from_secs(90);
 

@@ -6,11 +6,11 @@ use anyhow::{Result, bail, ensure};
 
 use super::inputs::{InputOptions, InputWorkload, Inputs};
 use super::output::text;
-use crate::cluster::labels::Text;
-use crate::cluster::meta::{HOST_KEY, ZONE_KEY};
-use crate::policy::assessment::wishes::{Label, Wish};
-use crate::policy::offline::place::{Placement, place};
-use crate::source::editing::{self, Change};
+use crate::assessment::landing::wishes::{Label, Wish};
+use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
+use crate::commands::place::{Placement, place};
+use crate::files::editing::{self, Change};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("wish").required(true).multiple(true))]

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::tell;
-use crate::cluster::record::Kind;
-use crate::policy::advice::finding::counted;
+use crate::cluster::records::record::Kind;
+use crate::findings::finding::counted;
 
 /// A load that is over sooner shows nothing.
 const INTERVAL: Duration = Duration::from_millis(300);

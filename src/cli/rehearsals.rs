@@ -4,16 +4,16 @@ use anyhow::{Result, bail, ensure};
 
 use super::selector::selector;
 use crate::cluster::Cluster;
-use crate::cluster::labels::{Selector, Text};
-use crate::cluster::meta::ZONE_KEY;
-use crate::cluster::nodes::Nodes;
-use crate::cluster::topology::{NodeId, ids};
-use crate::policy::advice::nearest::{closest, hint, node_label_key};
-use crate::policy::offline::audit::Audited;
-use crate::policy::offline::rehearsal::Rehearsed;
-use crate::policy::offline::rehearsal::drain::Drains;
-use crate::policy::offline::rehearsal::upgrade::{self, Method};
-use crate::policy::settings::Settings;
+use crate::cluster::fields::labels::{Selector, Text};
+use crate::cluster::fields::meta::ZONE_KEY;
+use crate::cluster::index::nodes::Nodes;
+use crate::cluster::index::topology::{NodeId, ids};
+use crate::commands::audit::Audited;
+use crate::commands::rehearse::Rehearsed;
+use crate::commands::rehearse::drain::Drains;
+use crate::commands::rehearse::upgrade::{self, Method};
+use crate::findings::nearest::{closest, hint, node_label_key};
+use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub struct RehearsalOptions {

@@ -1,6 +1,6 @@
 //! A label selector as kubectl takes it.
 
-use crate::cluster::labels::{Operator, Requirement, Selector, Text};
+use crate::cluster::fields::labels::{Operator, Requirement, Selector, Text};
 
 pub fn selector(text: &str) -> Result<Selector, String> {
     let mut depth = 0;

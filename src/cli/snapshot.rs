@@ -5,13 +5,13 @@ use std::io::Write;
 use anyhow::{Context, Result};
 
 use super::origin::Origin;
-use crate::cluster::autoscalers::STATUS_CONFIG_MAP;
-use crate::cluster::record::Kind;
-use crate::cluster::workload::WorkloadKind;
-use crate::source::RawObject;
-use crate::source::api::Listing;
-use crate::source::redact::redact;
-use crate::source::snapshot::{VERSION, VERSION_FIELD, coverage_items};
+use crate::cluster::records::autoscalers::STATUS_CONFIG_MAP;
+use crate::cluster::records::record::Kind;
+use crate::cluster::records::workload::WorkloadKind;
+use crate::files::object::RawObject;
+use crate::files::redact::redact;
+use crate::files::snapshot::{VERSION, VERSION_FIELD, coverage_items};
+use crate::live::api::Listing;
 
 /// A JSON List with one object a line, which diffs well. A run that fails leaves it unclosed, so it is never misread.
 pub fn run(origin: &Origin, out: &mut dyn Write) -> Result<()> {

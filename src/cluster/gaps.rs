@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::labels::{Text, hash_of_pair};
-use super::record::Kind;
-use super::table::{Keyed, Table};
-use super::workload::{Workload, WorkloadId};
+use super::fields::labels::{Text, hash_of_pair};
+use super::index::table::{Keyed, Table};
+use super::records::record::Kind;
+use super::records::workload::{Workload, WorkloadId};
 
 const MOST_LABELS: usize = 2000;
 
@@ -97,11 +97,11 @@ impl Gaps {
         self.unread.get(&kind).into_iter().flat_map(Keyed::keys)
     }
 
-    pub(super) fn open(&mut self, kind: Kind, namespace: &Text, name: &Text, reach: Reach) {
+    pub fn open(&mut self, kind: Kind, namespace: &Text, name: &Text, reach: Reach) {
         self.unread.entry(kind).or_default().put(namespace, name, reach);
     }
 
-    pub(super) fn close(&mut self, kind: Kind, namespace: &str, name: &str) {
+    pub fn close(&mut self, kind: Kind, namespace: &str, name: &str) {
         if let Some(objects) = self.unread.get_mut(&kind) {
             objects.remove(namespace, name);
         }

@@ -1,9 +1,9 @@
 //! A part of the cluster that one list request can fetch.
 
 use super::Cluster;
-use super::labels::{Selector, Text};
-use super::record::Kind;
-use super::workload::{Workload, WorkloadId};
+use super::fields::labels::{Selector, Text};
+use super::records::record::Kind;
+use super::records::workload::{Workload, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scope {

@@ -1,12 +1,12 @@
 //! Changes to a cluster that are tried out, and then taken back.
 
 use super::Cluster;
-use super::claim::Claim;
-use super::labels::Text;
-use super::nodes::Node;
-use super::pod::{Pod, PodState};
-use super::record::{Kind, Record};
-use super::storage::Volume;
+use super::fields::labels::Text;
+use super::index::nodes::Node;
+use super::records::claim::Claim;
+use super::records::pod::{Pod, PodState};
+use super::records::record::{Kind, Record};
+use super::records::storage::Volume;
 
 /// Dropping it undoes every change.
 pub struct Staging<'c> {

@@ -13,9 +13,9 @@ use prometheus_client::registry::Registry;
 use super::review::{Outcome, Route};
 use super::watching::board::Board;
 use super::watching::gauges;
-use crate::cluster::record::Kind;
-use crate::policy::advice::finding::Code;
-use crate::source::cache::Cache;
+use crate::cluster::records::record::Kind;
+use crate::findings::finding::Code;
+use crate::live::cache::Cache;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 

@@ -6,23 +6,22 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::wire::{Request, Response};
-use crate::cluster::labels::Text;
-use crate::cluster::limits::PodAutoscaler;
-use crate::cluster::meta::Object;
-use crate::cluster::scaled_object::ScaledObject;
+use crate::admission::modes::is_opted_out;
+use crate::admission::mutate::mutate;
+use crate::admission::submission::Submission;
+use crate::admission::validate::{Ruling, validate};
+use crate::admission::{grounds, repair, scale};
+use crate::assessment::autoscalers::Autoscaler;
+use crate::assessment::context::Context;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::meta::Object;
+use crate::cluster::records::limits::PodAutoscaler;
+use crate::cluster::records::scaled_object::ScaledObject;
+use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
 use crate::cluster::scope::Scope;
-use crate::cluster::workload::{WorkloadId, WorkloadKind};
-use crate::policy::Context;
-use crate::policy::admission::modes::is_opted_out;
-use crate::policy::admission::mutate::mutate;
-use crate::policy::admission::submission::Submission;
-use crate::policy::admission::validate::{Ruling, validate};
-use crate::policy::admission::{grounds, repair, scale};
-use crate::policy::advice::finding::Action;
-use crate::policy::advice::finding::{Code, Finding};
-use crate::policy::advice::wording::notices;
-use crate::policy::assessment::autoscalers::Autoscaler;
-use crate::workloads::Verdict;
+use crate::findings::finding::{Action, Code, Finding};
+use crate::findings::wording::notices;
+use crate::rollout::forecast::Verdict;
 
 /// The API server passes on 4,096 characters of warnings from all webhooks together.
 const MOST_WARNINGS: usize = 8;

@@ -14,13 +14,12 @@ use super::bodies::{Body, Refusal};
 use super::review::{self, Outcome, Route};
 use super::state::State;
 use super::wire::Request;
+use crate::assessment::context::Context;
 use crate::cluster::Cluster;
-use crate::cluster::record::Kind;
+use crate::cluster::records::record::Kind;
 use crate::cluster::scope::Scope;
-use crate::placement::budget::Budget;
-use crate::policy::Context;
-use crate::policy::advice::finding::Action;
-use crate::policy::advice::finding::printable;
+use crate::findings::finding::{Action, printable};
+use crate::scheduler::budget::Budget;
 
 /// How long a hard request waits for its turn, before it is answered with what is known.
 const TURN_PATIENCE: Duration = Duration::from_secs(1);

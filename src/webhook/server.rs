@@ -20,11 +20,11 @@ use super::watching::board::Board;
 use super::watching::options::{AuditOptions, Output};
 use super::watching::passes::Auditor;
 use super::{admin, events, routes, watching};
+use crate::files::snapshot;
 use crate::flags::SettingsFlags;
-use crate::source::cache::Cache;
-use crate::source::connection::{self, Connection};
-use crate::source::live::{self, Confirmer};
-use crate::source::snapshot;
+use crate::live::cache::Cache;
+use crate::live::connection::{self, Connection};
+use crate::live::{self, Confirmer};
 
 /// Longer than the API server's 90 s, so that it is always the one to close an idle connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(120);

@@ -11,9 +11,9 @@ use super::metrics::Metrics;
 use super::review::Repaired;
 use super::tls::ServingCertificate;
 use super::watching::board::Board;
-use crate::policy::settings::Settings;
-use crate::source::cache::Cache;
-use crate::source::live::Confirmer;
+use crate::live::Confirmer;
+use crate::live::cache::Cache;
+use crate::settings::Settings;
 
 /// A lost watch is mostly back sooner.
 const CUT_OFF_AFTER: Duration = Duration::from_secs(10);

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::Checked;
-use crate::policy::advice::finding::printable;
+use crate::findings::finding::printable;
 
 fn escaped(text: &str) -> String {
     printable(text)

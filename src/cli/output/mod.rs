@@ -1,6 +1,8 @@
 //! The forms in which results are printed.
 
+pub mod drawing;
 pub mod junit;
+pub mod landing;
 pub mod rehearsals;
 mod routine;
 pub mod sarif;
@@ -11,10 +13,10 @@ use std::io::Write;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::cluster::meta::{INJECTED_KEY, REPAIRED_KEY};
-use crate::policy::offline::Report;
-use crate::source::editing::{self, Change};
-use crate::source::manifests::Document;
+use crate::cluster::fields::meta::{INJECTED_KEY, REPAIRED_KEY};
+use crate::commands::report::Report;
+use crate::files::editing::{self, Change};
+use crate::files::manifests::Document;
 
 pub struct Checked<'a> {
     pub document: &'a Document,

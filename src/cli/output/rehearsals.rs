@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::io::{Result, Write};
 
 use super::text::{BOLD, GREEN, RED, YELLOW, finding, painted, wrapped};
-use crate::policy::advice::finding::counted;
-use crate::policy::advice::wording::lists::some_of;
-use crate::policy::offline::Report;
-use crate::policy::offline::audit::BlockingBudget;
-use crate::policy::offline::rehearsal::Rehearsed;
-use crate::policy::offline::rehearsal::drain::{Drain, Lost};
-use crate::policy::offline::rehearsal::upgrade::Upgrade;
-use crate::workloads::Verdict;
+use crate::commands::audit::BlockingBudget;
+use crate::commands::rehearse::Rehearsed;
+use crate::commands::rehearse::drain::{Drain, Lost};
+use crate::commands::rehearse::upgrade::Upgrade;
+use crate::commands::report::Report;
+use crate::findings::finding::counted;
+use crate::findings::wording::lists::some_of;
+use crate::rollout::forecast::Verdict;
 
 const MOST_PODS: usize = 50;
 const MOST_LINES: usize = 40;

@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Checked, pretty};
-use crate::policy::advice::finding::Finding;
-use crate::source::manifests::Document;
+use crate::files::manifests::Document;
+use crate::findings::finding::Finding;
 
 pub fn write(results: &[Checked], out: &mut dyn Write) -> Result<()> {
     let findings =

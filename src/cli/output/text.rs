@@ -2,15 +2,14 @@
 
 use std::io::{IsTerminal, Result, Write};
 
-use super::Checked;
 use super::routine::Routine;
-use crate::cli::landing;
-use crate::cluster::workload::WorkloadKind;
-use crate::policy::advice::finding::{Code, Finding, counted, printable};
-use crate::policy::offline::Report;
-use crate::policy::offline::audit::{Audited, BlockingBudget, Severity};
-use crate::policy::offline::place::Placement;
-use crate::workloads::Verdict;
+use super::{Checked, landing};
+use crate::cluster::records::workload::WorkloadKind;
+use crate::commands::audit::{Audited, BlockingBudget, Severity};
+use crate::commands::place::Placement;
+use crate::commands::report::Report;
+use crate::findings::finding::{Code, Finding, counted, printable};
+use crate::rollout::forecast::Verdict;
 
 const WIDTH: usize = 100;
 pub(super) const RED: &str = "1;31";

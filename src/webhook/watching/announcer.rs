@@ -13,7 +13,7 @@ use super::calls::{Complaint, WRITE_PAUSE, in_time, is_refusal, reference_to, st
 use super::election::Election;
 use super::ledger::Ledger;
 use super::passes::Auditor;
-use crate::policy::advice::wording::watching;
+use crate::findings::wording::watching;
 
 /// The API server rejects a longer one.
 const LONGEST_NOTE: usize = 1024;

@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use tokio::sync::watch;
 
-use crate::cluster::labels::Text;
-use crate::cluster::workload::WorkloadId;
-use crate::policy::advice::finding::Finding;
-use crate::policy::offline::trouble::Trouble;
+use super::trouble::Trouble;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::records::workload::WorkloadId;
+use crate::findings::finding::Finding;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subject {

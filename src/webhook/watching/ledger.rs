@@ -10,9 +10,9 @@ use kube::api::{ObjectMeta, PostParams};
 
 use super::board::Subject;
 use super::calls::{STATE_NAME, in_time};
-use crate::cluster::workload::{WorkloadId, WorkloadKind};
-use crate::policy::advice::finding::Code;
-use crate::policy::offline::trouble::{Gravity, Trouble};
+use super::trouble::{Gravity, Trouble};
+use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
+use crate::findings::finding::Code;
 
 /// A ConfigMap holds 1 MiB, and the owed Events need the rest. The next leader tells again what did not fit.
 const LONGEST_TOLD: usize = 900 << 10;

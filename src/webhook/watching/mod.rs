@@ -10,6 +10,7 @@ pub mod options;
 pub mod passes;
 mod reports;
 mod settling;
+mod trouble;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,8 +28,7 @@ use ledger::Ledger;
 use options::Output;
 use passes::Auditor;
 use reports::Reports;
-
-use crate::policy::offline::trouble::Trouble;
+use trouble::Trouble;
 
 /// Without a client there are only gauges. Never returns.
 pub async fn keep_watch(auditor: Auditor<'_>, client: Option<Client>) {

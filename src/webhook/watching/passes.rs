@@ -12,10 +12,10 @@ use tokio::time::sleep;
 use super::board::{Board, Standing, Subject};
 use super::options::AuditOptions;
 use super::settling::Settling;
-use crate::policy::advice::wording::watching;
-use crate::policy::offline::trouble::{Fixes, Gravity, Health, Trouble, health};
-use crate::policy::settings::Settings;
-use crate::source::cache::Cache;
+use super::trouble::{Fixes, Gravity, Health, Trouble, health};
+use crate::findings::wording::watching;
+use crate::live::cache::Cache;
+use crate::settings::Settings;
 
 const SLICE: Duration = Duration::from_millis(4);
 /// After each slice, as a multiple of it. Watch events catch up meanwhile.

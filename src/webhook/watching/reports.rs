@@ -15,9 +15,9 @@ use super::board::{Notice, Notices, Standing, Subject};
 use super::calls::{Complaint, WRITE_PAUSE, in_time, reference_to, status_of, stem};
 use super::election::Election;
 use super::passes::Auditor;
-use crate::policy::advice::finding::Code;
-use crate::policy::advice::wording::watching;
-use crate::policy::offline::trouble::Gravity;
+use super::trouble::Gravity;
+use crate::findings::finding::Code;
+use crate::findings::wording::watching;
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const DIGEST_KEY: &str = "elbowroom.dev/digest";

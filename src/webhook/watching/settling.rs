@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::board::{Notice, Notices, Standing, Subject};
-use crate::cluster::workload::WorkloadKind;
-use crate::policy::offline::trouble::{Gravity, Health, Trouble};
+use super::trouble::{Gravity, Health, Trouble};
+use crate::cluster::records::workload::WorkloadKind;
 
 // These are multiples of the settling time.
 const JOB_WAIT: u32 = 15;
@@ -172,8 +172,8 @@ impl Settling {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::workload::WorkloadId;
-    use crate::policy::advice::finding::{Code, Finding};
+    use crate::cluster::records::workload::WorkloadId;
+    use crate::findings::finding::{Code, Finding};
 
     /// Each letter is a second, and a verdict settles in two. `.` is sound, `a` and `b` are troubles, `?` is unread or
     /// not judged, `u` has an unready pod, and a blank is unwatched or untold.

@@ -1,0 +1,168 @@
+//! Repairs to the update strategy, and their undoing.
+
+use std::cell::OnceCell;
+
+use super::authorship::Authorship;
+use super::repair_record::{Field, Record};
+use super::submission::Submission;
+use crate::assessment::simulator::Simulator;
+use crate::assessment::{Assessor, Diagnosis, Stall};
+use crate::cluster::fields::strategy::Strategy;
+use crate::cluster::records::manifest::Manifest;
+use crate::findings::finding::Finding;
+use crate::findings::wording::notices::{self, Undoing};
+use crate::findings::wording::stall;
+use crate::prove::strategy_search::StrategyLimits;
+use crate::rollout::forecast::{Forecast, Verdict};
+use crate::rollout::question::{Plan, Question};
+use crate::scheduler::constraints::Assumptions;
+use crate::settings::Mode;
+
+pub struct Repair {
+    /// The one to store.
+    pub strategy: Strategy,
+    pub annotation: Option<String>,
+    pub notice: Option<Finding>,
+    /// Without judging, another strategy would have been stored.
+    pub is_new: bool,
+}
+
+/// The note for an Event, if the object has a repair that the stored object lacks.
+pub fn newly_made(submission: &Submission) -> Option<String> {
+    let record = Record::of(&submission.new);
+    let strategy = submission.new.workload.strategy;
+    let is_new = record != submission.old.as_ref().map(Record::of).unwrap_or_default();
+    (is_new && record.made(strategy) == strategy && record.undone(strategy) != strategy)
+        .then(|| notices::repair_event(&submission.new, record.undone(strategy), strategy))
+}
+
+/// Whether `/mutate` would repair this object, and so cannot have judged it on the cluster as it is.
+pub fn was_missed(submission: &Submission, mode: Mode, assessor: &Assessor) -> bool {
+    let Repair { strategy, annotation, .. } = decide(submission, mode, Some(assessor));
+    annotation.is_some() && strategy != submission.new.workload.strategy
+}
+
+/// `assessor` is `None` where nothing can be judged or no rollout starts.
+pub fn decide(submission: &Submission, mode: Mode, assessor: Option<&Assessor>) -> Repair {
+    let earlier = Record::standing(submission);
+    let submitted = submission.new.workload.strategy;
+    let repairer = Repairer {
+        manifest: &submission.new,
+        mode,
+        submitted,
+        authors: earlier.undone(submitted),
+        ours: earlier.made(submitted),
+        author: OnceCell::new(),
+    };
+    assessor.and_then(|assessor| repairer.for_a_rollout(assessor)).unwrap_or_else(|| repairer.as_before())
+}
+
+struct Repairer<'s, 'a> {
+    manifest: &'s Manifest<'a>,
+    mode: Mode,
+    /// The strategy as it came, without any repair of ours, and with the one that stands.
+    submitted: Strategy,
+    authors: Strategy,
+    ours: Strategy,
+    author: OnceCell<Authorship>,
+}
+
+impl Repairer<'_, '_> {
+    fn author(&self) -> &Authorship {
+        self.author.get_or_init(|| Authorship::of(self.manifest))
+    }
+
+    fn is_written(&self, field: Field) -> bool {
+        field.of(self.authors) != field.of(self.manifest.workload.api().default_strategy)
+            || self.author().states(field.name())
+    }
+
+    fn may_repair(&self) -> bool {
+        self.mode == Mode::Patch || (self.mode == Mode::Auto && !self.is_written(Field::Unavailable))
+    }
+
+    /// Under server-side apply our value may by now be the author's too, and the next apply restores theirs anyway.
+    fn may_undo(&self) -> bool {
+        let is_ours = |field: &Field| field.of(self.submitted) != field.of(self.authors);
+        !Field::BOTH.into_iter().filter(is_ours).any(|field| self.author().is_managed(field.name()))
+    }
+
+    /// The notice is given only if the strategy changes.
+    fn store(&self, strategy: Strategy, notice: impl FnOnce() -> Finding) -> Repair {
+        let annotation = Record::between(self.authors, strategy).annotation();
+        Repair {
+            strategy,
+            annotation,
+            notice: (strategy != self.submitted).then(notice),
+            is_new: strategy != self.standing(),
+        }
+    }
+
+    fn undo(&self, why: Undoing) -> Repair {
+        self.store(self.authors, || notices::repair_undone(&self.manifest.workload, self.authors, why))
+    }
+
+    /// The submitted strategy, with a repair put back that the request dropped.
+    fn standing(&self) -> Strategy {
+        let replicas = self.manifest.workload.replicas;
+        let keeps_one = self.mode == Mode::Patch || replicas == 0 || self.ours.unavailable(replicas) < replicas;
+        if self.ours != self.submitted && self.may_repair() && keeps_one { self.ours } else { self.submitted }
+    }
+
+    fn as_before(&self) -> Repair {
+        let strategy = self.standing();
+        self.store(strategy, || notices::repair_kept(&self.manifest.workload, strategy))
+    }
+
+    fn for_a_rollout(&self, assessor: &Assessor) -> Option<Repair> {
+        let plan = Plan { strategy: self.authors, ..assessor.plan() };
+        let forecast = assessor.forecast(plan);
+        if forecast.all_complete() && self.may_undo() {
+            return Some(self.undo(Undoing::NotNeeded));
+        }
+        self.repair(assessor, plan, &forecast).or_else(|| {
+            (self.may_undo() && self.would_cost_replicas(assessor, plan)).then(|| self.undo(Undoing::WouldCostReplicas))
+        })
+    }
+
+    fn repair(&self, assessor: &Assessor, plan: Plan, forecast: &Forecast) -> Option<Repair> {
+        forecast.trouble().filter(|_| self.may_repair())?;
+        let stall = Stall::in_forecast(assessor, plan, forecast).filter(|stall| stall.self_inflicted)?;
+        // Without surge, a later scale to one replica would take that pod down first.
+        let least_surge =
+            if self.mode == Mode::Patch { Some(0) } else { (!self.is_written(Field::Surge)).then_some(1) };
+        let limits = StrategyLimits { gentle: self.mode != Mode::Patch, least_surge, as_percentage: true };
+        let replacing_old_pods = || {
+            let hangs = forecast.turnover != Verdict::Completes;
+            hangs
+                .then(|| assessor.smallest_strategy(plan, limits, |forecast| forecast.turnover == Verdict::Completes))?
+        };
+        let strategy = assessor.smallest_strategy(plan, limits, Forecast::all_complete).or_else(replacing_old_pods)?;
+        // Judged on today's nodes: a node that an autoscaler may add is no ground to stop a pod that serves.
+        assessor.today.keeps_serving(Plan { strategy, ..plan }, plan).then(|| {
+            self.store(strategy, || {
+                let why = stall::finding(assessor, &Diagnosis::of(assessor, stall));
+                notices::repaired(self.manifest, self.authors, strategy, self.is_written(Field::Unavailable), &why)
+            })
+        })
+    }
+
+    /// Whether the standing repair would let this rollout end with fewer replicas serving than the author's `plan` would.
+    /// One that is in place is blamed only for a fault of the update, since it must outlast a cordon or a full cluster.
+    fn would_cost_replicas(&self, assessor: &Assessor, plan: Plan) -> bool {
+        let costs = |simulator: &Simulator, plan: Plan| {
+            let repaired = Plan { strategy: self.ours, ..plan };
+            matches!(simulator.forecast(repaired).apply, Verdict::Stalls | Verdict::MayStall)
+                && !simulator.keeps_serving(repaired, plan)
+        };
+        let a_restart_costs_too = || {
+            assessor.previous().is_some_and(|previous| {
+                let question = Question { workload: &previous.restarted(), ..assessor.today.question };
+                costs(&Simulator::new(question, Assumptions::default()), Plan { replicas: previous.replicas, ..plan })
+            })
+        };
+        let stops_more = self.ours.unavailable(plan.replicas) > plan.unavailable()
+            || (self.ours.max_surge.is_zero() && !plan.strategy.max_surge.is_zero());
+        stops_more && costs(&assessor.today, plan) && !(self.submitted == self.ours && a_restart_costs_too())
+    }
+}

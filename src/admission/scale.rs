@@ -1,0 +1,39 @@
+//! The `scale` subresource, HorizontalPodAutoscalers and ScaledObjects. They are only ever warned of.
+
+use super::modes;
+use super::validate::{Ruling, without_rollout};
+use crate::assessment::autoscalers::{Autoscaler, is_made_by_keda};
+use crate::assessment::context::Context;
+use crate::cluster::records::workload::{Workload, WorkloadId};
+use crate::findings::scaling::over_its_range;
+use crate::settings::Mode;
+
+fn watched<'a>(context: Context<'a>, namespace: &str, id: &WorkloadId) -> Option<&'a Workload> {
+    context.cluster.workload(namespace, id).filter(|workload| modes::mode(context, workload) != Mode::Off)
+}
+
+/// A Scale has no template, so the workload comes from the cache.
+pub fn validate_scale(context: Context, namespace: &str, id: &WorkloadId, from: u32, to: u32) -> Ruling {
+    let Some(stored) = watched(context, namespace, id) else { return Ruling::default() };
+    without_rollout(
+        context,
+        &Workload { replicas: to, ..stored.clone() },
+        &Workload { replicas: from, ..stored.clone() },
+    )
+}
+
+pub fn validate_autoscaler(
+    context: Context,
+    namespace: &str,
+    name: &str,
+    new: Autoscaler,
+    old: Option<Autoscaler>,
+) -> Ruling {
+    // Its ScaledObject was judged already, and only KEDA would read the warning.
+    let is_a_copy =
+        matches!(new, Autoscaler::Horizontal(hpa) if is_made_by_keda(context.cluster, namespace, name, hpa));
+    let is_news = context.fresh && old != Some(new) && new.runs_replicas() && !is_a_copy;
+    let workload = new.target().workload().filter(|_| is_news).and_then(|id| watched(context, namespace, &id));
+    let finding = workload.and_then(|workload| over_its_range(context, workload, new.named(name), new));
+    Ruling { findings: finding.into_iter().collect(), ..Ruling::default() }
+}

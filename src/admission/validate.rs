@@ -1,0 +1,130 @@
+//! Judges the final object: warns of what it finds, and denies only a certain, self-inflicted deadlock.
+
+use super::authorship::Authorship;
+use super::submission::{Change, Submission};
+use super::{injection, modes, repair, waivers};
+use crate::assessment::context::Context;
+use crate::assessment::{Assessor, Diagnosis, Doubt, GrowthCell};
+use crate::cluster::records::manifest::Manifest;
+use crate::cluster::records::workload::Workload;
+use crate::findings::finding::{Code, Finding};
+use crate::findings::wording::notices;
+use crate::findings::{Judgement, landing, lint, scaling, way_out};
+use crate::rollout::forecast::{Forecast, Phase, Verdict};
+use crate::rollout::question::Plan;
+use crate::rollout::simulation::Simulation;
+use crate::scheduler::refusal::Rule;
+use crate::settings::Mode;
+
+#[derive(Default)]
+pub struct Ruling {
+    /// `None` if the request needed no judging.
+    pub forecast: Option<Forecast>,
+    pub findings: Vec<Finding>,
+    /// The finding for which the request is denied. It is not among `findings`.
+    pub denial: Option<Finding>,
+    /// It is denied, or might be but for a missed repair or a missing right.
+    pub needs_confirming: bool,
+}
+
+impl Ruling {
+    fn on_a_stale_cache(context: Context, workload: &Workload) -> Self {
+        Self { findings: vec![notices::stale_cache(context.cluster, workload)], ..Self::default() }
+    }
+}
+
+pub fn validate(context: Context, submission: &Submission) -> Ruling {
+    let workload = &submission.new.workload;
+    let mode = modes::mode(context, workload);
+    if mode == Mode::Off || submission.new.meta.deletion_timestamp.0 {
+        return Ruling::default();
+    }
+    let change = Change::of(context.cluster, workload, submission.previous());
+    let mut ruling = match submission.previous() {
+        Some(previous) if change == Change::NoRollout => without_rollout(context, workload, previous),
+        _ if !context.fresh => Ruling::on_a_stale_cache(context, workload),
+        _ => with_rollout(context, submission, mode, change),
+    };
+    ruling.findings.extend(modes::misspellings(context, workload));
+    ruling.findings.extend(injection::announcement(submission));
+    ruling.findings.extend(waivers::misspellings(workload));
+    ruling.findings.retain(|finding| !waivers::is_waived(workload, finding.code));
+    ruling
+}
+
+/// Never denied, and warned only of what it brings about.
+pub fn without_rollout(context: Context, workload: &Workload, previous: &Workload) -> Ruling {
+    if (Plan::of(workload), workload.digest) == (Plan::of(previous), previous.digest) {
+        return Ruling::default();
+    }
+    if !context.fresh {
+        return Ruling::on_a_stale_cache(context, workload);
+    }
+    let growth = GrowthCell::default();
+    let assessor = Assessor::new(context, workload, Some(previous), &growth);
+    let judgement = Judgement::of(&assessor);
+    let gist = |judgement: &Judgement| {
+        (judgement.finding.as_ref().map(|finding| finding.code), judgement.stall().map(|stall| stall.phase))
+    };
+    let gist_before =
+        || gist(&Judgement::of(&Assessor::new(context, previous, Some(previous), &GrowthCell::default())));
+    let is_always_told = |finding: &Finding| finding.quiet || finding.code == Code::NotJudged;
+    let is_new = judgement.finding.as_ref().is_some_and(|it| is_always_told(it) || gist(&judgement) != gist_before());
+    let forecast = Some(judgement.forecast.clone());
+    let finding = is_new.then(|| judgement.with_fixes(&assessor).finding).flatten();
+    Ruling { forecast, findings: finding.into_iter().collect(), ..Ruling::default() }
+}
+
+fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: Change) -> Ruling {
+    let workload = &submission.new.workload;
+    let growth = GrowthCell::default();
+    let assessor = Assessor::new(context, workload, submission.previous(), &growth);
+    let judgement = Judgement::of(&assessor);
+    let deserves_denial = judgement
+        .diagnosis
+        .as_ref()
+        .is_some_and(|diagnosis| is_denied(&assessor, &submission.new, diagnosis, mode, change));
+    // Its author has done nothing wrong: the replica that took `/mutate` was behind, or out of reach.
+    let missed_its_repair = deserves_denial && repair::was_missed(submission, mode, &assessor);
+    let denied = deserves_denial && !missed_its_repair && !context.budget.is_exhausted();
+    let Judgement { forecast, diagnosis, mut finding } = judgement.with_fixes(&assessor);
+    let denial =
+        finding.take_if(|_| denied).map(|finding| Finding { way_out: Some(way_out::of_a_denial(workload)), ..finding });
+    let missed = missed_its_repair.then(|| notices::repair_missed(workload));
+    let mut findings: Vec<_> = finding.into_iter().chain(missed).chain(lint::findings(&assessor, false)).collect();
+    if diagnosis.is_none() {
+        findings.extend(scaling::findings(context, workload));
+        let has_injected_spread = submission.new.meta.annotation(|ours| ours.injected.as_ref().map(drop)).is_some();
+        findings.extend(landing::warnings(&assessor, has_injected_spread));
+    }
+    let lacks_a_right = diagnosis.is_some_and(|diagnosis| matches!(diagnosis.doubt, Some(Doubt::Forbidden(_))));
+    Ruling { forecast: Some(forecast), findings, denial, needs_confirming: deserves_denial || lacks_a_right }
+}
+
+fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mode: Mode, change: Change) -> bool {
+    let Diagnosis { stall, causes, doubt, .. } = diagnosis;
+    let workload = assessor.workload();
+    let adopts_running_pods = || assessor.today.simulation().is_some_and(Simulation::has_running_pods);
+    // Many a chart's default on one node. It runs, and a denial would leave the release half installed.
+    let is_a_lone_default_replica = || {
+        workload.replicas == 1
+            && stall.phase == Phase::NextRollout
+            && workload.strategy.max_unavailable == workload.api().default_strategy.max_unavailable
+            && !Authorship::of(manifest).states("maxUnavailable")
+    };
+    let deserves_it = match change {
+        _ if !workload.api().may_be_patched_or_denied => false,
+        _ if !stall.self_inflicted || mode == Mode::Warn || workload.operator_owned || workload.paused => false,
+        Change::Create if !adopts_running_pods() => {
+            mode == Mode::Deny || (causes.main.contains(&Rule::AntiAffinity) && !is_a_lone_default_replica())
+        }
+        Change::Create | Change::Rollout => {
+            (stall.phase, stall.forecast.turnover) == (Phase::Apply, Verdict::Stalls)
+                && assessor.lifted().forecast(stall.plan).turnover == Verdict::Stalls
+                && !assessor.is_short_of_room()
+        }
+        Change::Rollback | Change::NoRollout => false,
+    };
+    // With a question left unanswered, the cause or the room that it has may be misjudged.
+    deserves_it && doubt.is_none() && !assessor.can_grow() && !assessor.context.budget.is_exhausted()
+}

@@ -1,0 +1,232 @@
+//! Asks the engine about one workload, with the autoscaler's help where there is one.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use super::autoscalers::is_autoscaled;
+use super::context::Context;
+use super::landing::{Lander, with_lander};
+use super::simulator::Simulator;
+use crate::autoscaler::{Growth, Need};
+use crate::cluster::fields::additions::Additions;
+use crate::cluster::fields::strategy::Strategy;
+use crate::cluster::records::pod::PodState;
+use crate::cluster::records::workload::Workload;
+use crate::kinds::controller::Controller;
+use crate::kinds::controller_of;
+use crate::prove::strategy_search::StrategyLimits;
+use crate::rollout::forecast::{Forecast, Note, Unmodelled, Verdict};
+use crate::rollout::question::{Plan, Question};
+use crate::rollout::simulation::Simulation;
+use crate::scheduler::budget::Budget;
+use crate::scheduler::constraints::Assumptions;
+use crate::scheduler::pod_admission::learned;
+use crate::settings::Settings;
+
+/// Holds what an [`Assessor`] works out and then borrows.
+#[derive(Default)]
+pub struct GrowthCell {
+    growth: OnceCell<Growth>,
+    /// The workload and the stored one, with the templates that their controller really uses.
+    real: [OnceCell<Option<Workload>>; 2],
+    /// The workload with what admission adds to its pods.
+    admitted: OnceCell<Option<(Workload, Additions)>>,
+}
+
+pub struct Assessor<'a> {
+    pub context: Context<'a>,
+    /// As it was submitted.
+    written: Question<'a>,
+    /// On the nodes that exist, with the pods that will really be made.
+    pub today: Simulator<'a>,
+    growth: &'a GrowthCell,
+    grown: OnceCell<Option<Simulator<'a>>>,
+    lifted: OnceCell<Simulator<'a>>,
+}
+
+impl<'a> Assessor<'a> {
+    pub fn new(
+        context: Context<'a>,
+        workload: &'a Workload,
+        previous: Option<&'a Workload>,
+        growth: &'a GrowthCell,
+    ) -> Self {
+        let Context { cluster, budget, .. } = context;
+        let question = Question { cluster, nodes: &cluster.nodes, workload, previous, budget };
+        Self::asking(context, question, Assumptions::default(), growth)
+    }
+
+    fn asking(context: Context<'a>, question: Question<'a>, assumptions: Assumptions, growth: &'a GrowthCell) -> Self {
+        let real = |index: usize, workload: &'a Workload| {
+            let real = growth.real[index]
+                .get_or_init(|| controller_of(workload).with_real_template(context.cluster, workload));
+            real.as_ref().unwrap_or(workload)
+        };
+        let workload = real(0, question.workload);
+        let admitted = growth.admitted.get_or_init(|| {
+            let additions = learned::additions(context.cluster, workload)?;
+            let mut admitted = workload.clone();
+            additions.apply_to(&mut Arc::make_mut(&mut admitted.template).spec);
+            Some((admitted, additions))
+        });
+        let workload = admitted.as_ref().map_or(workload, |(admitted, _)| admitted);
+        let previous = question.previous.map(|previous| real(1, previous));
+        let today = Simulator::new(Question { workload, previous, ..question }, assumptions);
+        Self { context, written: question, today, growth, grown: OnceCell::new(), lifted: OnceCell::new() }
+    }
+
+    pub fn workload(&self) -> &'a Workload {
+        self.written.workload
+    }
+
+    pub fn previous(&self) -> Option<&'a Workload> {
+        self.written.previous
+    }
+
+    /// What admission is taken to add to its pods.
+    pub fn additions(&self) -> Option<&'a Additions> {
+        self.growth.admitted.get()?.as_ref().map(|(_, additions)| additions)
+    }
+
+    /// Asks about pods that are just as their template says. `None` if they are taken to be so anyway.
+    pub fn without_additions<T>(&self, ask: impl FnOnce(&Assessor) -> T) -> Option<T> {
+        self.additions()?;
+        Some(ask(&Assessor::asking(
+            self.context,
+            self.written,
+            self.today.assumptions,
+            &GrowthCell { admitted: None.into(), ..GrowthCell::default() },
+        )))
+    }
+
+    pub fn controller(&self) -> &'static dyn Controller {
+        controller_of(self.workload())
+    }
+
+    /// As it was submitted.
+    pub fn plan(&self) -> Plan {
+        Plan::of(self.workload())
+    }
+
+    /// What happens once the autoscaler has done what it can.
+    pub fn forecast(&self, plan: Plan) -> Forecast {
+        self.with_growth(plan, self.today.forecast(plan))
+    }
+
+    /// For another version of the workload.
+    pub fn forecast_for(&self, workload: &Workload, previous: Option<&Workload>) -> Forecast {
+        let question = Question { workload, previous, ..self.written };
+        Assessor::asking(self.context, question, self.today.assumptions, &GrowthCell::default())
+            .forecast(Plan::of(workload))
+    }
+
+    /// Asks about the cluster once every node is Ready, uncordoned and rid of its passing taints.
+    pub fn with_nodes_restored<T>(&self, ask: impl FnOnce(&Assessor) -> T) -> T {
+        ask(&Assessor::asking(self.context, self.written, self.today.assumptions.restored(), &GrowthCell::default()))
+    }
+
+    pub fn with_growth(&self, plan: Plan, today: Forecast) -> Forecast {
+        if today.trouble().is_none() || !self.can_grow() {
+            return today;
+        }
+        let grown = self.deciding().forecast(plan);
+        if grown.trouble().is_some() && self.growth().truncated {
+            return Forecast::unknown(Unmodelled::TooManyNewNodes);
+        }
+        grown
+    }
+
+    pub fn growth(&self) -> &'a Growth {
+        self.growth.growth.get_or_init(|| {
+            let Question { cluster, nodes, workload, budget, .. } = self.today.question;
+            let Settings { elastic, autoscaler_namespaces, .. } = self.context.settings;
+            // A workload with a pod on each node gets one more to place with a new node, which helps none of the others.
+            let pod = self.today.simulation().filter(|_| workload.api().has_replicas).map(Simulation::pod);
+            let most_pods =
+                (self.controller().peak(workload, self.plan()) as usize).max(workload.replicas as usize + 1);
+            let (namespace, has_own_volumes) = (&*workload.namespace, !workload.claim_templates().is_empty());
+            let need = pod.map(|pod| Need { cluster, nodes, namespace, pod, most_pods, has_own_volumes, budget });
+            need.map(|need| Growth::new(need, *elastic, autoscaler_namespaces)).unwrap_or_default()
+        })
+    }
+
+    pub fn can_grow(&self) -> bool {
+        self.growth().is_possible()
+    }
+
+    /// On the nodes that may come, if any may.
+    pub fn deciding(&self) -> &Simulator<'a> {
+        let grown = self.grown.get_or_init(|| {
+            let growth = self.growth();
+            growth.is_possible().then(|| growth.simulator(self.today.question, self.today.assumptions))
+        });
+        grown.as_ref().unwrap_or(&self.today)
+    }
+
+    /// The same with every passing obstacle out of the way.
+    pub fn lifted(&self) -> &Simulator<'a> {
+        self.lifted.get_or_init(|| self.growth().recovered().simulator(self.today.question, Assumptions::LIFTED))
+    }
+
+    /// Lends a lander on today's nodes. `None` where the scheduler's picks cannot be forecast.
+    pub fn land<T>(&self, ask: impl FnOnce(&Lander) -> Option<T>) -> Option<T> {
+        let forecast = self.today.forecast(self.plan());
+        let is_modelled = !matches!(forecast.note, Some(Note::Unmodelled(why)) if why != Unmodelled::OverBudget);
+        let simulation = self.today.simulation().filter(|_| is_modelled && forecast.apply != Verdict::Stalls)?;
+        with_lander(simulation, self.plan(), ask)
+    }
+
+    /// Asks about another version of the workload, on a budget of its own.
+    pub fn about_edited<T>(&self, workload: &Workload, ask: impl FnOnce(&Assessor) -> T) -> T {
+        let context = Context { budget: &Budget::new(Budget::FULL), ..self.context };
+        ask(&Assessor::new(context, workload, self.previous(), &GrowthCell::default()))
+    }
+
+    /// The smallest change that makes its rollouts complete while some replica serves. `None` if they do already.
+    pub fn strategy_to_complete(&self) -> Option<Strategy> {
+        let plan = self.plan();
+        if self.forecast(plan).all_complete() {
+            return None;
+        }
+        self.strategy_to_suggest(plan).filter(|strategy| strategy.unavailable(plan.replicas) < plan.replicas)
+    }
+
+    /// The smallest change to the plan's rolling update with which both verdicts are `completes`, whatever it costs.
+    pub fn strategy_to_suggest(&self, plan: Plan) -> Option<Strategy> {
+        let as_percentage = is_autoscaled(self.context.cluster, self.workload());
+        let limits = StrategyLimits { gentle: false, least_surge: Some(0), as_percentage };
+        self.smallest_strategy(plan, limits, Forecast::all_complete)
+    }
+
+    /// How many of its pods are ready now.
+    pub fn serving(&self) -> u32 {
+        let (cluster, workload) = (self.context.cluster, self.today.question.workload);
+        let pods = cluster.pods.matching(&workload.namespace, &workload.selector).flat_map(|group| &group.members);
+        let seats = pods.filter(|pod| pod.state == PodState::Ready).filter_map(|pod| pod.seat());
+        seats.filter(|&node| !cluster.nodes.is_dead(node)).count() as u32
+    }
+
+    /// Whether its spread constraints are those that the webhook injected into one of its revisions.
+    pub fn has_injected_spread(&self) -> bool {
+        let workload = self.workload();
+        let revisions = self.context.cluster.revisions(&workload.namespace, &workload.id);
+        revisions.iter().any(|revision| revision.injected.is_some() && revision.digest.spread == workload.digest.spread)
+    }
+
+    /// The smallest change to the plan's rolling update with a forecast that is good enough.
+    pub fn smallest_strategy(
+        &self,
+        plan: Plan,
+        limits: StrategyLimits,
+        is_enough: fn(&Forecast) -> bool,
+    ) -> Option<Strategy> {
+        let works = |strategy| strategy != plan.strategy && is_enough(&self.forecast(Plan { strategy, ..plan }));
+        plan.strategy.is_rolling().then(|| self.controller().smallest_strategy(plan, limits, &works))?
+    }
+
+    /// Whether the stored workload already has pods without a node, or could not place its replicas today.
+    pub fn is_short_of_room(&self) -> bool {
+        self.today.simulation().is_some_and(Simulation::has_pending_pods)
+            || self.previous().is_some_and(|previous| self.forecast_for(previous, None).apply == Verdict::Stalls)
+    }
+}

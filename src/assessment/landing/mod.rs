@@ -1,0 +1,159 @@
+//! Where will the replicas land? A verdict covers every pick that the scheduler may make. A landing forecasts those that
+//! it will make, from seeded runs, and is never a reason to deny or to patch.
+
+pub mod aims;
+pub mod piles;
+pub mod wishes;
+
+use crate::cluster::index::topology::{NodeId, Topology, ids};
+use crate::kinds::controller_of;
+use crate::rollout::forecast::Phase;
+use crate::rollout::question::Plan;
+use crate::rollout::simulation::Simulation;
+use crate::scheduler::constraints::Resident;
+use crate::scheduler::ranking::{Scheduler, sample_size};
+use crate::simulate::picking::Picking;
+use crate::simulate::run::{Notes, Picks, Player, Run, RunPod};
+
+pub const RUNS: usize = 64;
+/// The first runs also note why each pod went where it did. With fewer than these there is no forecast.
+pub const EXPLAINED_RUNS: usize = 8;
+/// For all the runs of one landing.
+const MOST_STEPS: u64 = 200_000_000;
+
+/// Where a phase left the pods.
+pub struct Ending {
+    pub nodes: Vec<NodeId>,
+    pub picks: Picks,
+}
+
+/// One run. A phase that hangs has no ending.
+pub struct Course {
+    pub apply: Option<Ending>,
+    pub next_rollout: Option<Ending>,
+}
+
+impl Course {
+    pub fn ending(&self, phase: Phase) -> Option<&Ending> {
+        if phase == Phase::Apply { self.apply.as_ref() } else { self.next_rollout.as_ref() }
+    }
+}
+
+pub struct Lander<'s, 'a> {
+    pub simulation: &'s Simulation<'a>,
+    plan: Plan,
+    scheduler: Scheduler<'s, 'a>,
+    player: Box<dyn Player + 's>,
+}
+
+/// Lends a lander to `ask`. `None` for a kind whose pods have no choice, and for a workload too large to play.
+pub fn with_lander<T>(simulation: &Simulation, plan: Plan, ask: impl FnOnce(&Lander) -> Option<T>) -> Option<T> {
+    let workload = simulation.question.workload;
+    if plan.replicas == 0 || steps_of_a_run(simulation, plan) > MOST_STEPS / EXPLAINED_RUNS as u64 {
+        return None;
+    }
+    let player = controller_of(workload).player(simulation, plan)?;
+    let selectors = simulation.owner_selectors();
+    let answer = ask(&Lander { simulation, plan, scheduler: Scheduler::new(&simulation.model, &selectors), player });
+    answer.filter(|_| !simulation.model.context.is_incomplete())
+}
+
+/// Each pod of both phases is filtered, scored, and followed among the others.
+fn steps_of_a_run(simulation: &Simulation, plan: Plan) -> u64 {
+    let nodes = simulation.question.nodes.count();
+    let pods = u64::from(plan.replicas).max(simulation.revisions.pods.len() as u64);
+    (2 * pods).saturating_mul((2 * sample_size(nodes) + nodes / 16) as u64 + 16 * pods)
+}
+
+impl Lander<'_, '_> {
+    fn runs(&self) -> usize {
+        RUNS.min((MOST_STEPS / steps_of_a_run(self.simulation, self.plan)) as usize)
+    }
+
+    fn play(&self, run: &mut Run, phase: Phase) -> Option<Ending> {
+        let has_finished = self.player.play(run, phase);
+        let nodes = run.pods.iter().filter_map(|pod| pod.node).collect();
+        has_finished.then(|| Ending { nodes, picks: std::mem::take(&mut run.picks) })
+    }
+
+    /// Each is played when it is asked for, and is the same every time.
+    pub fn courses(&self) -> impl Iterator<Item = Course> {
+        (0..self.runs()).map(|seed| {
+            let notes = match seed {
+                0 => Notes::UpsetsAndFirstScores,
+                1..EXPLAINED_RUNS => Notes::Upsets,
+                _ => Notes::None,
+            };
+            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, notes);
+            let apply = self.play(&mut run, Phase::Apply);
+            let next_rollout = apply.as_ref().and_then(|_| self.play(&mut run, Phase::NextRollout));
+            Course { apply, next_rollout }
+        })
+    }
+
+    /// The apply alone, in as many runs as these steps allow, and in none if they allow too few. A run is given up once
+    /// the nodes of its new pods are `enough`.
+    pub fn applies(
+        &self,
+        steps: u64,
+        notes: Notes,
+        enough: impl Fn(&[NodeId]) -> bool,
+    ) -> impl Iterator<Item = Option<Ending>> {
+        let to_explain = u64::from(self.plan.replicas) * self.simulation.question.nodes.count() as u64;
+        let each = steps_of_a_run(self.simulation, self.plan) + to_explain;
+        let runs = Some(RUNS.min((steps / each) as usize)).filter(|&runs| runs >= EXPLAINED_RUNS).unwrap_or(0);
+        // Of pods that have the template already, some may be scaled away.
+        let submitted = self.simulation.revisions.submitted();
+        let are_all_new = submitted.placed + submitted.pending == 0;
+        (0..runs).map(move |seed| {
+            self.simulation.question.budget.spend(each as usize).ok()?;
+            let stops_at = |pods: &[RunPod]| {
+                let stays = |pod: &&RunPod| are_all_new && !self.simulation.is_outgoing(pod.pod_type, Phase::Apply);
+                enough(&pods.iter().filter(stays).filter_map(|pod| pod.node).collect::<Vec<_>>())
+            };
+            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, notes);
+            run.stops_at = &stops_at;
+            self.play(&mut run, Phase::Apply)
+        })
+    }
+
+    /// The pods after one apply, unless it hangs.
+    pub fn pods_after_apply(&self, picking: Picking, seed: u64) -> Option<Vec<RunPod>> {
+        let mut run = Run::new(self.simulation, &self.scheduler, seed, Notes::None);
+        run.picking = picking;
+        self.player.play(&mut run, Phase::Apply).then_some(run.pods)
+    }
+
+    /// Whether some pods are not free to move.
+    pub fn is_held_by_volumes(&self) -> bool {
+        self.player.pins_pods()
+    }
+
+    /// Where the pods end if one is evicted from each of these nodes, each after the one before it is replaced.
+    pub fn after_evictions(&self, from: &[NodeId]) -> impl Iterator<Item = Option<Ending>> {
+        (0..self.runs().min(2 * EXPLAINED_RUNS)).map(move |seed| {
+            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, Notes::None);
+            let mut ending = None;
+            for &node in from {
+                run.delete(run.pods.iter().position(|pod| pod.node == Some(node))?);
+                ending = Some(self.play(&mut run, Phase::Apply)?);
+            }
+            ending
+        })
+    }
+
+    /// A placement that the filters allow, in which each pod in turn takes the emptiest domain.
+    pub fn evenest(&self, topology: &Topology) -> Option<Vec<NodeId>> {
+        let pod_type = self.simulation.incoming(Phase::Apply);
+        let mut counts = vec![0_u32; topology.id_bound()];
+        let mut pods: Vec<Resident> = Vec::new();
+        for _ in 0..self.plan.replicas {
+            let takers = self.simulation.model.takers(pod_type, &pods, &pods, None);
+            let in_domains = ids(&takers).filter_map(|node| Some((node, topology.domain_of(node)? as usize)));
+            let (node, domain) = in_domains.min_by_key(|&(_, domain)| counts[domain])?;
+            counts[domain] += 1;
+            pods.insert(pods.partition_point(|pod| pod.node < node), Resident { node, pod_type });
+        }
+        Some(pods.iter().map(|pod| pod.node).collect())
+    }
+}

@@ -1,0 +1,22 @@
+//! The facts about one workload: whether it stalls, why, and what the cluster says of it. No words, and no decisions.
+
+mod assessor;
+pub mod autoscalers;
+mod causes;
+pub mod context;
+mod diagnosis;
+mod doubt;
+pub mod down_nodes;
+pub mod evidence;
+pub mod growth;
+pub mod landing;
+pub mod replica_range;
+mod rivals;
+pub mod simulator;
+mod stall;
+
+pub use assessor::{Assessor, GrowthCell};
+pub use causes::Causes;
+pub use diagnosis::Diagnosis;
+pub use doubt::Doubt;
+pub use stall::Stall;

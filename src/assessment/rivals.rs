@@ -1,0 +1,158 @@
+//! Other workloads' Pending pods. The scheduler tries them first unless they rank lower, so they may take the place that
+//! a rollout counts on, or that it frees.
+
+use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::meta::{HOST_KEY, Quote};
+use crate::cluster::index::nodes::{Node, Nodes, Resource, Staying};
+use crate::cluster::index::pods::Group;
+use crate::cluster::index::topology::{NodeId, NodeSet, ids};
+use crate::cluster::records::pod::PodState;
+use crate::rollout::forecast::Note;
+use crate::rollout::simulation::Simulation;
+use crate::scheduler::budget::cost;
+use crate::scheduler::lone_pod::{LONE, LonePod};
+
+const MOST_SORTS: usize = 16;
+
+struct Rival<'a> {
+    group: &'a Group,
+    name: Text,
+    count: u32,
+    /// What the scheduler said, if it has found no node for it. That is empty for a pod that is only imagined.
+    refusal: Option<&'a Quote>,
+    /// The topology keys by which it and the workload's pods keep each other away.
+    keys: Vec<&'a Text>,
+}
+
+/// The nodes with the waiting pods where they would be in the workload's way.
+pub struct Crowding {
+    pub nodes: Nodes,
+    /// Names one of those pods.
+    pub rival: Note,
+    /// They were made after the workload's own pods, and so can only take what the next rollout frees.
+    pub comes_later: bool,
+}
+
+impl Crowding {
+    /// `None` where they make no difference. `peak` is the most pods that the workload runs at once.
+    pub fn of(simulation: &Simulation, peak: u32) -> Option<Self> {
+        let context = &simulation.model.context;
+        let rivals = rivals(simulation);
+        let waiting: u64 = rivals.iter().map(|rival| u64::from(rival.count)).sum();
+        let usable = (waiting > 0).then(|| simulation.model.survey(simulation.revisions.new).open)?;
+        let each_spoils_one_node = simulation.question.workload.api().has_replicas
+            && simulation.model.constraints(simulation.revisions.new).are_local()
+            && rivals.iter().all(|rival| rival.keys.is_empty());
+        let needed = waiting + u64::from(peak) + simulation.model.own.residents.len() as u64;
+        if each_spoils_one_node && usable.count_ones(..) as u64 >= needed {
+            return None;
+        }
+        let own: Vec<_> = context.own_groups().collect();
+        let mut crowding: Option<Self> = None;
+        for rival in rivals {
+            let takers = |gone| {
+                LonePod::of(rival.group).model(context.cluster, context.nodes, gone, context.budget).takers(
+                    LONE,
+                    &[],
+                    &[],
+                    None,
+                )
+            };
+            let fits_though_refused = rival.refusal.is_some() && !takers(&[]).is_clear();
+            // It waits for something that we do not see.
+            if fits_though_refused && rival.refusal != Some(&Quote::default()) {
+                continue;
+            }
+            let mut contested = takers(&own);
+            if rival.keys.is_empty() {
+                contested.intersect_with(&usable);
+            }
+            if crowding.is_none() && !contested.is_clear() {
+                context.budget.spend(cost::NODE_COPIED * context.nodes.all().len()).ok()?;
+                let name = if rival.refusal == Some(&Quote::default()) { &rival.group.owner.name } else { &rival.name };
+                let note = Note::WaitingPod { namespace: rival.group.namespace.clone(), name: name.clone() };
+                crowding = Some(Self { nodes: context.nodes.clone(), rival: note, comes_later: true });
+            }
+            if let Some(crowding) = crowding.as_mut().filter(|_| !contested.is_clear()) {
+                crowding.comes_later &= fits_though_refused;
+                crowding.seat(simulation, &rival, &contested, &usable);
+            }
+        }
+        crowding
+    }
+
+    /// First where the workload's own pods are, and then where they could be.
+    fn seat(&mut self, simulation: &Simulation, rival: &Rival, contested: &NodeSet, usable: &NodeSet) {
+        let mut seats: Vec<_> = ids(contested).collect();
+        seats.sort_by_key(|&node| {
+            (simulation.model.own.residents_on(node).next().is_none(), !usable.contains(node as usize))
+        });
+        for &node in seats.iter().cycle().take((rival.count as usize).min(8 * seats.len())) {
+            if fits_once_freed(simulation, &self.nodes, rival.group, node) {
+                self.nodes.charge(node, &rival.group.shape, 1);
+                let mut closed = self.nodes.none();
+                let topologies = rival.keys.iter().filter_map(|key| simulation.question.nodes.topology(key));
+                topologies.for_each(|topology| topology.add_domains_around([node].into_iter(), &mut closed));
+                ids(&closed).for_each(|node| self.close(node));
+            }
+        }
+    }
+
+    fn close(&mut self, id: NodeId) {
+        if let Some(node) = self.nodes.get(id).filter(|node| node.allocatable.contains("pods")).cloned() {
+            let allocatable = node.allocatable.entries().filter(|(name, _)| name != "pods").collect();
+            self.nodes.put(&self.nodes.name(id).clone(), Node { allocatable, ..node });
+        }
+    }
+}
+
+fn rivals<'s>(simulation: &'s Simulation) -> Vec<Rival<'s>> {
+    let context = &simulation.model.context;
+    let cluster = context.cluster;
+    let goes_first = |(group, _): &(&Group, u32)| {
+        let spec = group.made_from.spec();
+        let is_in_the_queue =
+            spec.scheduling_gates.is_empty() && matches!(spec.scheduler_name.as_str(), "" | "default-scheduler");
+        is_in_the_queue && group.shape.priority >= simulation.pod().shape.priority && !context.owns(group)
+    };
+    let rival = |(group, count): (&'s Group, u32)| {
+        let unbound = group.members.iter().filter(|pod| pod.state == PodState::Unbound);
+        let name = unbound.map(|pod| cluster.pods.name_of(pod)).min()?;
+        let refusal = cluster.unschedulable.get(&group.namespace, &name);
+        let keys = separating_keys(simulation, group);
+        let mut freed = simulation.model.own.residents.iter();
+        let may_get_a_node = refusal.is_none_or(|Quote(why)| why.is_empty())
+            || !keys.is_empty()
+            || freed.any(|pod| fits_once_freed(simulation, context.nodes, group, pod.node));
+        may_get_a_node.then_some(Rival { group, name, count, refusal, keys })
+    };
+    let affordable = cluster.pods.waiting().take_while(|_| context.budget.spend(cost::POD_GROUP).is_ok());
+    let mut rivals: Vec<_> = affordable.filter(goes_first).filter_map(rival).collect();
+    rivals.sort_by_key(|rival| (&rival.group.namespace, rival.name.clone()));
+    rivals.truncate(MOST_SORTS);
+    rivals
+}
+
+fn separating_keys<'s>(simulation: &'s Simulation, other: &'s Group) -> Vec<&'s Text> {
+    static HOST: Text = Text::new_static(HOST_KEY);
+    let context = &simulation.model.context;
+    let pod = &simulation.pod().shape;
+    let theirs = other.shape.repels.iter().filter(|term| {
+        term.selects(&pod.labels) && term.reaches(&other.namespace, context.namespace, &context.namespace_labels)
+    });
+    let ours = pod.repels.iter().filter(|term| {
+        term.selects(&other.shape.labels)
+            && term.reaches(context.namespace, &other.namespace, &context.cluster.namespace_labels(&other.namespace))
+    });
+    theirs.chain(ours).map(|term| &term.topology_key).chain(pod.clashing_port(&other.shape).map(|_| &HOST)).collect()
+}
+
+/// Whether the node has the room for it once the workload's pods have left.
+fn fits_once_freed(simulation: &Simulation, nodes: &Nodes, rival: &Group, node: NodeId) -> bool {
+    let own = &simulation.model.own;
+    rival.shape.requests.iter().all(|(name, &need)| {
+        let resource = Resource::named(name);
+        let freed: i64 = own.residents_on(node).map(|pod| resource.taken_by(own.shape(pod))).sum();
+        need <= 0 || nodes.free(node, &resource, Staying::All).saturating_add(freed) >= need
+    })
+}

@@ -1,0 +1,141 @@
+//! How small and how large a node can be, by what a NodePool and a pod require of its labels.
+
+use super::node_pools::choices;
+use crate::cluster::fields::labels::{Operator, Requirement, Text};
+use crate::cluster::fields::quantity::LARGEST;
+use crate::cluster::index::nodes::Nodes;
+use crate::cluster::records::autoscalers::NodePool;
+use crate::scheduler::pod_admission::AdmittedPod;
+
+const CORE: i64 = 1000;
+const MIB: i64 = 1 << 20;
+const GIB: i64 = 1 << 30;
+
+/// How the keys start that describe a machine on AWS, in EKS Auto Mode and on Azure.
+const PROVIDERS: [&str; 4] = [
+    "karpenter.k8s.aws/instance-",
+    "eks.amazonaws.com/instance-",
+    "karpenter.azure.com/sku-",
+    "kubernetes.azure.com/sku-",
+];
+const TYPE_KEYS: [&str; 3] =
+    ["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type", "karpenter.azure.com/sku-name"];
+
+/// A node's capacity for one resource.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Size {
+    pub least: i64,
+    pub most: i64,
+    /// The most that pods can have of it.
+    pub for_pods: i64,
+}
+
+impl Size {
+    const ANY: Self = Self { least: 0, most: LARGEST, for_pods: LARGEST };
+
+    pub fn of(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod, resource: &str) -> Self {
+        let labelled = pool.labels.iter().map(|(key, value)| Requirement::new(key, Operator::In, value));
+        let offers: Vec<_> = labelled.chain(pool.requirements.iter().cloned()).collect();
+        let under = |choice: Vec<Requirement>| {
+            let all: Vec<_> = choice.iter().chain(&offers).collect();
+            all.iter().map(|demand| Self::under(nodes, demand, &all, resource)).fold(Self::ANY, Self::both)
+        };
+        choices(pod).into_iter().map(under).reduce(Self::either).unwrap_or(Self::ANY)
+    }
+
+    /// The system always keeps some CPU and memory.
+    fn up_to(most: i64, resource: &str) -> Self {
+        Self { least: 0, most, for_pods: (most - i64::from(matches!(resource, "cpu" | "memory"))).max(0) }
+    }
+
+    fn both(self, other: Self) -> Self {
+        let for_pods = self.for_pods.min(other.for_pods);
+        Self { least: self.least.max(other.least), most: self.most.min(other.most), for_pods }
+    }
+
+    fn either(self, other: Self) -> Self {
+        let for_pods = self.for_pods.max(other.for_pods);
+        Self { least: self.least.min(other.least), most: self.most.max(other.most), for_pods }
+    }
+
+    /// What one of `all` the requirements allows.
+    fn under(nodes: &Nodes, demand: &Requirement, all: &[&Requirement], resource: &str) -> Self {
+        let attribute = PROVIDERS.iter().find_map(|start| demand.key.strip_prefix(start));
+        let names_types = TYPE_KEYS.contains(&demand.key.as_str());
+        if attribute.is_none() && !names_types {
+            return Self::ANY;
+        }
+        let unit = match (attribute, resource) {
+            (Some("cpu"), "cpu") => Some(CORE),
+            (Some("memory"), "memory") => Some(MIB),
+            (Some("gpu-count"), _) if is_gpu(resource) => Some(1),
+            _ => None,
+        };
+        let amount = |value: &Text, plus: i64| {
+            Some(value.parse::<i64>().ok()?.saturating_add(plus).saturating_mul(unit?).clamp(0, LARGEST))
+        };
+        let up_to = |most| Self::up_to(most, resource);
+        let bound = |plus| amount(demand.values.first()?, plus);
+        let of_value = |value: &Text| match attribute {
+            _ if is_gpu(resource) && (names_types || matches!(attribute, Some("category" | "family"))) => {
+                has_no_gpu(value).then(|| up_to(0))
+            }
+            _ if names_types => of_type(nodes, &demand.key, value, resource),
+            Some("size") if resource == "cpu" => cores_of_size(value).map(|cores| up_to(cores * CORE)),
+            _ => amount(value, 0).map(|amount| Self { least: amount, ..up_to(amount) }),
+        };
+        let is_left = |value: &&Text| all.iter().all(|other| other.key != demand.key || other.admits(Some(value)));
+        let size = match demand.operator {
+            Operator::In => {
+                let sizes = demand.values.iter().filter(is_left).map(|value| of_value(value).unwrap_or(Self::ANY));
+                sizes.reduce(Self::either)
+            }
+            Operator::Lt => bound(-1).map(up_to),
+            Operator::Lte => bound(0).map(up_to),
+            Operator::Gt => bound(1).map(|least| Self { least, ..Self::ANY }),
+            Operator::Gte => bound(0).map(|least| Self { least, ..Self::ANY }),
+            Operator::NotIn | Operator::Exists | Operator::DoesNotExist => None,
+        };
+        size.unwrap_or(Self::ANY)
+    }
+}
+
+/// By an EC2 type's name, such as `m5.2xlarge`, or else by a node of the type.
+fn of_type(nodes: &Nodes, key: &str, name: &Text, resource: &str) -> Option<Size> {
+    let by_name = || {
+        let (family, size) = name.split_once('.')?;
+        let per_core = match (resource, family.as_bytes()) {
+            ("cpu", [_, ..]) => CORE,
+            ("memory", [b'c', b'3'..=b'9', ..]) => 3 * GIB,
+            ("memory", [b'm' | b't', b'3'..=b'9', ..]) => 4 * GIB,
+            ("memory", [b'r', b'3'..=b'9', ..]) => 8 * GIB,
+            _ => return None,
+        };
+        Some(Size::up_to(cores_of_size(size)? * per_core, resource))
+    };
+    let by_example = || {
+        let examples = nodes.topology(key)?.with_value(name)?.members().iter().filter_map(|&id| nodes.get(id));
+        let most = examples.map(|node| node.allocatable.amount(resource)).max()?;
+        matches!(resource, "cpu" | "memory").then_some(Size { least: 0, most, for_pods: most })
+    };
+    by_name().into_iter().chain(by_example()).reduce(Size::both)
+}
+
+fn is_gpu(resource: &str) -> bool {
+    matches!(resource, "nvidia.com/gpu" | "amd.com/gpu")
+}
+
+/// EC2's c, m, r and t, alone or before a generation, and Azure's general families.
+fn has_no_gpu(family: &str) -> bool {
+    matches!(family.as_bytes(), [b'c' | b'm' | b'r' | b't'] | [b'c' | b'm' | b'r' | b't', b'1'..=b'9', ..])
+        || matches!(family, "B" | "D" | "E" | "F")
+}
+
+/// The most that an EC2 size has. `metal` tells nothing.
+fn cores_of_size(size: &str) -> Option<i64> {
+    match size {
+        "nano" | "micro" | "small" | "medium" | "large" => Some(2),
+        "xlarge" => Some(4),
+        _ => Some(4 * i64::from(size.strip_suffix("xlarge")?.parse::<u16>().ok()?)),
+    }
+}

@@ -1,0 +1,148 @@
+//! `--explain`: a rollout as a table, with a column for each node or kind of node and a row for each step.
+
+use std::collections::BTreeMap;
+
+use crate::assessment::Assessor;
+use crate::cluster::fields::meta::ZONE_KEY;
+use crate::cluster::index::topology::{NodeSet, ids};
+use crate::findings::finding::counted;
+use crate::findings::wording::refusals::describe;
+use crate::prove::trace::{Frame, Trace, TraceGoal};
+use crate::rollout::forecast::{Phase, Verdict};
+use crate::rollout::simulation::Simulation;
+use crate::scheduler::constraints::{PodTypeId, Refusals, Resident};
+use crate::scheduler::refusal::Refusal;
+
+/// With more nodes than this, a column stands for all of one kind.
+const MOST_COLUMNS: usize = 9;
+const MOST_ROWS: usize = 12;
+
+struct Column {
+    zone: String,
+    name: String,
+    nodes: NodeSet,
+}
+
+pub fn draw(assessor: &Assessor) -> String {
+    let forecast = assessor.today.forecast(assessor.plan());
+    let simulation = assessor.today.after_preemption().filter(|_| forecast.apply != Verdict::Unknown);
+    let Some(simulation) = simulation else { return String::new() };
+    let through = forecast.trouble().map_or(Phase::NextRollout, |(phase, _)| phase);
+    if let Some(targets) = assessor.controller().target_nodes(simulation) {
+        return forecast.trouble().map(|_| refusing_targets(simulation, &targets, through)).unwrap_or_default();
+    }
+    let goal = TraceGoal { through, seeks_a_stall: forecast.trouble().is_some() };
+    let Some(trace) = assessor.controller().trace(simulation, assessor.plan(), goal) else {
+        return "The rollout is too large to draw.\n".into();
+    };
+    let phase = if trace.phase == Phase::Apply { "The apply" } else { "The next rollout" };
+    let mut text = format!("{phase}, in one possible order (o: an old pod, N: a new one):\n\n");
+    text += &table(simulation, &trace);
+    let Frame { mut pods, waiting } = trace.frames.last().cloned().unwrap_or_default();
+    pods.sort_unstable();
+    match waiting.iter().max_by_key(|(pod, _)| pod).filter(|_| trace.sticks) {
+        Some((pod, pin)) => text += &why_not(simulation, simulation.model.explain(*pod, &pods, pin.as_ref()).refusals),
+        None if trace.sticks => text += "\nThe next pod is never created.\n",
+        None => {}
+    }
+    text
+}
+
+/// The nodes that should each run a pod and refuse it, beside the pod that is there.
+fn refusing_targets(simulation: &Simulation, targets: &NodeSet, phase: Phase) -> String {
+    let mut pods = match phase {
+        _ if simulation.question.workload.strategy.max_surge.is_zero() => Vec::new(),
+        Phase::Apply => simulation.model.own.residents.clone(),
+        Phase::NextRollout => {
+            ids(targets).map(|node| Resident { node, pod_type: simulation.incoming(Phase::Apply) }).collect()
+        }
+    };
+    pods.sort_unstable();
+    let mut refusals = simulation.model.explain(simulation.incoming(phase), &pods, None).refusals;
+    refusals.iter_mut().for_each(|(_, nodes)| nodes.intersect_with(targets));
+    refusals.retain(|(_, nodes)| !nodes.is_clear());
+    if refusals.is_empty() { String::new() } else { why_not(simulation, refusals).trim_start().into() }
+}
+
+fn columns(simulation: &Simulation) -> Vec<Column> {
+    let nodes = simulation.question.nodes;
+    let usable = simulation.model.survey(simulation.incoming(Phase::Apply)).open;
+    let has_zones = nodes.topology(ZONE_KEY).is_some_and(|zones| zones.domain_count() <= MOST_COLUMNS);
+    let is_summed = nodes.count() > MOST_COLUMNS;
+    let mut groups = BTreeMap::<_, NodeSet>::new();
+    for (id, node) in nodes.iter() {
+        let zone = node.labels.get(ZONE_KEY).filter(|_| has_zones).map(ToString::to_string).unwrap_or_default();
+        let name = if !is_summed {
+            nodes.name(id)
+        } else if usable.contains(id as usize) {
+            "usable"
+        } else {
+            "unusable"
+        };
+        groups.entry((zone, name.len(), name)).or_default().grow_and_insert(id as usize);
+    }
+    let label =
+        |name: &str, nodes: &NodeSet| if is_summed { format!("{} {name}", nodes.count_ones(..)) } else { name.into() };
+    groups.into_iter().map(|((zone, _, name), nodes)| Column { zone, name: label(name, &nodes), nodes }).collect()
+}
+
+fn table(simulation: &Simulation, trace: &Trace) -> String {
+    let columns = columns(simulation);
+    let marks = |pods: Vec<PodTypeId>| {
+        let old = pods.iter().filter(|&&pod| simulation.is_outgoing(pod, trace.phase)).count();
+        let run = |count: usize, mark: &str| if count > 3 { format!("{count}{mark} ") } else { mark.repeat(count) };
+        if pods.is_empty() { ".".into() } else { (run(old, "o") + &run(pods.len() - old, "N")).trim_end().to_owned() }
+    };
+    let row = |first: String, cells: &dyn Fn(&Column) -> String, last: String| -> Vec<String> {
+        [first].into_iter().chain(columns.iter().map(cells)).chain([last]).collect()
+    };
+    let mut rows = vec![
+        row(String::new(), &|column| column.zone.clone(), String::new()),
+        row("step".into(), &|column| column.name.clone(), "waiting".into()),
+    ];
+    for (index, frame) in trace.frames.iter().enumerate() {
+        let on = |column: &Column| {
+            marks(
+                frame
+                    .pods
+                    .iter()
+                    .filter(|pod| column.nodes.contains(pod.node as usize))
+                    .map(|pod| pod.pod_type)
+                    .collect(),
+            )
+        };
+        let end = if index + 1 < trace.frames.len() {
+            ""
+        } else if trace.sticks {
+            "  <- stuck"
+        } else {
+            "  <- done"
+        };
+        if index < 2 || index + MOST_ROWS - 2 >= trace.frames.len() {
+            rows.push(row(
+                (index + 1).to_string(),
+                &on,
+                marks(frame.waiting.iter().map(|(pod, _)| *pod).collect()) + end,
+            ));
+        } else if index == 2 {
+            rows.push(vec!["...".into()]);
+        }
+    }
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
+    };
+    let line = |row: &Vec<String>| {
+        row.iter().enumerate().map(|(column, cell)| format!("  {cell:<0$}", width(column))).collect::<String>()
+    };
+    rows.iter().map(line).filter(|line| !line.trim().is_empty()).map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+fn why_not(simulation: &Simulation, refusals: Refusals) -> String {
+    let line = |(why, nodes): (Refusal, NodeSet)| {
+        let mut names: Vec<_> = ids(&nodes).map(|id| simulation.question.nodes.name(id).as_str()).collect();
+        names.sort_unstable();
+        let who = if names.len() > 4 { counted(names.len(), "node") } else { names.join(", ") };
+        format!("  {who} {}\n", describe(&why, names.len()))
+    };
+    format!("\nWhy each node refuses the waiting pod:\n{}", refusals.into_iter().map(line).collect::<String>())
+}

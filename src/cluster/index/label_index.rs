@@ -1,0 +1,98 @@
+//! The groups of pods by label, for selectors that span namespaces. Pairs are known by their hash.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::topology::{NodeId, NodeSet};
+use crate::cluster::fields::labels::{Labels, hash_of_pair};
+
+pub type GroupId = u32;
+
+/// From this many groups a pair has its hosts kept, until half are left. Fewer are quick enough to visit.
+pub const COMMON_FROM: usize = 64;
+
+/// The nodes with a pod that carries one pair.
+#[derive(Default)]
+struct Hosts {
+    nodes: NodeSet,
+    pods_on: HashMap<NodeId, u32>,
+}
+
+impl Hosts {
+    fn seat(&mut self, node: NodeId) {
+        *self.pods_on.entry(node).or_default() += 1;
+        self.nodes.grow_and_insert(node as usize);
+    }
+
+    fn unseat(&mut self, node: NodeId) {
+        match self.pods_on.get_mut(&node) {
+            Some(pods @ 2..) => *pods -= 1,
+            _ => {
+                self.pods_on.remove(&node);
+                self.nodes.remove(node as usize);
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct LabelIndex {
+    /// The hash is in halves, which spares a quarter in padding.
+    groups: BTreeSet<([u32; 2], GroupId)>,
+    common: HashMap<u64, Hosts>,
+}
+
+fn pairs(labels: &Labels) -> impl Iterator<Item = u64> {
+    labels.iter().map(|(key, value)| hash_of_pair(key, value))
+}
+
+fn halves(pair: u64) -> [u32; 2] {
+    [(pair >> 32) as u32, pair as u32]
+}
+
+impl LabelIndex {
+    pub fn carriers(&self, pair: u64) -> impl Iterator<Item = GroupId> + Clone {
+        self.groups.range((halves(pair), 0)..=(halves(pair), GroupId::MAX)).map(|&(_, group)| group)
+    }
+
+    /// `None` unless the pair is common.
+    pub fn hosts(&self, pair: u64) -> Option<&NodeSet> {
+        self.common.get(&pair).map(|hosts| &hosts.nodes)
+    }
+
+    /// For a group that has no pod yet.
+    pub fn add_group<Seats: Iterator<Item = NodeId>>(
+        &mut self,
+        id: GroupId,
+        labels: &Labels,
+        seats_of: impl Fn(GroupId) -> Seats,
+    ) {
+        for pair in pairs(labels) {
+            self.groups.insert((halves(pair), id));
+            if !self.common.contains_key(&pair) && self.carriers(pair).nth(COMMON_FROM - 1).is_some() {
+                let mut hosts = Hosts::default();
+                self.carriers(pair).flat_map(&seats_of).for_each(|node| hosts.seat(node));
+                self.common.insert(pair, hosts);
+            }
+        }
+    }
+
+    /// For a group that has no pod left.
+    pub fn remove_group(&mut self, id: GroupId, labels: &Labels) {
+        for pair in pairs(labels) {
+            self.groups.remove(&(halves(pair), id));
+            if self.common.contains_key(&pair) && self.carriers(pair).nth(COMMON_FROM / 2).is_none() {
+                self.common.remove(&pair);
+            }
+        }
+    }
+
+    pub fn seat(&mut self, labels: &Labels, node: NodeId) {
+        pairs(labels).for_each(|pair| _ = self.common.entry(pair).and_modify(|hosts| hosts.seat(node)));
+    }
+
+    pub fn unseat(&mut self, labels: &Labels, node: NodeId) {
+        pairs(labels).for_each(|pair| _ = self.common.entry(pair).and_modify(|hosts| hosts.unseat(node)));
+    }
+}

@@ -1,0 +1,12 @@
+//! The containers that hold the records, so that a question seldom visits every node or pod.
+
+mod column;
+mod label_index;
+pub mod nodes;
+mod pod_name;
+pub mod pods;
+pub mod revisions;
+mod shared;
+pub mod table;
+mod taint_index;
+pub mod topology;

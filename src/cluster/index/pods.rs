@@ -1,0 +1,428 @@
+//! The pods, grouped by namespace, owner and shape. An event costs the same in any size of cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
+use hashbrown::HashTable;
+use slab::Slab;
+use smallvec::SmallVec;
+
+pub use super::label_index::GroupId;
+
+use super::label_index::{COMMON_FROM, LabelIndex};
+use super::nodes::Nodes;
+use super::pod_name::PodName;
+use super::topology::{NodeId, NodeSet};
+use crate::cluster::fields::labels::{Fingerprint, Labels, Selector, Text, hash_of_pair};
+use crate::cluster::fields::pod_spec::PodTerm;
+use crate::cluster::fields::template::MadeFrom;
+use crate::cluster::records::pod::{Owner, Pod, PodState};
+use crate::cluster::records::pod_shape::PodShape;
+use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
+
+type PodId = u32;
+
+/// An `Option` would make each member a third larger.
+const NO_NODE: NodeId = NodeId::MAX;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Member {
+    pod: PodId,
+    node: NodeId,
+    pub state: PodState,
+    pub has_started: bool,
+}
+
+impl Member {
+    pub fn node(&self) -> Option<NodeId> {
+        (self.node != NO_NODE).then_some(self.node)
+    }
+
+    /// The node on which the pod counts against others.
+    pub fn seat(&self) -> Option<NodeId> {
+        self.node().filter(|_| self.state != PodState::Terminating)
+    }
+}
+
+pub struct Group {
+    pub id: GroupId,
+    pub namespace: Text,
+    pub owner: Owner,
+    pub shape: Arc<PodShape>,
+    pub made_from: MadeFrom,
+    pub members: Vec<Member>,
+    /// Its place in the namespace's `summaries`.
+    position: u32,
+}
+
+impl Group {
+    pub fn seats(&self) -> impl Iterator<Item = NodeId> {
+        self.members.iter().filter_map(Member::seat)
+    }
+}
+
+struct Entry {
+    name: PodName,
+    group: GroupId,
+    /// Its place in the group's `members`.
+    position: u32,
+}
+
+impl Entry {
+    fn name(&self, groups: &Slab<Group>) -> Text {
+        self.name.whole(&groups[self.group as usize].owner.name)
+    }
+
+    fn is_named(&self, name: &str, groups: &Slab<Group>) -> bool {
+        self.name.is(name, &groups[self.group as usize].owner.name)
+    }
+}
+
+/// Enough of a group to skip it in a scan.
+struct Summary {
+    labels: Fingerprint,
+    /// What the group's anti-affinity terms all require of a pod.
+    repels: Fingerprint,
+    sways: bool,
+    is_bare: bool,
+    group: GroupId,
+}
+
+#[derive(Default)]
+struct NamespacePods {
+    by_name: HashTable<PodId>,
+    summaries: Vec<Summary>,
+    by_workload: HashMap<WorkloadId, SmallVec<[GroupId; 4]>>,
+}
+
+#[derive(Default)]
+pub struct Pods {
+    entries: Slab<Entry>,
+    groups: Slab<Group>,
+    by_identity: HashTable<(u64, GroupId)>,
+    by_namespace: HashMap<Text, NamespacePods>,
+    by_label: LabelIndex,
+    by_host_port: HashMap<u16, HashSet<GroupId>>,
+    /// Groups with anti-affinity that names namespaces, and so may reach any pod.
+    far_repellers: HashMap<GroupId, Fingerprint>,
+    /// Likewise for the terms that sway scores.
+    far_swayers: HashSet<GroupId>,
+    groups_by_priority: BTreeMap<i32, u32>,
+    /// How many pods of each group have no node.
+    unbound: BTreeMap<GroupId, u32>,
+    /// How many pods are terminating on each node.
+    terminating: BTreeMap<NodeId, u32>,
+    of_jobs: BTreeSet<GroupId>,
+    /// A group for each pod that has claims.
+    claim_users: HashMap<NodeId, SmallVec<[GroupId; 4]>>,
+    hasher: RandomState,
+}
+
+impl Pods {
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// In one namespace, or in all.
+    pub fn group_count(&self, namespace: Option<&str>) -> usize {
+        namespace.map_or(self.groups.len(), |name| self.summaries(name).len())
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.groups.iter().map(|(_, group)| group)
+    }
+
+    pub fn group(&self, id: GroupId) -> &Group {
+        &self.groups[id as usize]
+    }
+
+    pub fn name_of(&self, member: &Member) -> Text {
+        self.entries[member.pod as usize].name(&self.groups)
+    }
+
+    /// The record that would put this pod back.
+    pub fn record_of(&self, nodes: &Nodes, group: &Group, member: &Member) -> Pod {
+        Pod {
+            shape: PodShape::clone(&group.shape),
+            made_from: group.made_from.clone(),
+            owner: group.owner.clone(),
+            node: member.node().map(|node| nodes.name(node).clone()).unwrap_or_default(),
+            state: member.state,
+            has_started: member.has_started,
+            unschedulable: None,
+        }
+    }
+
+    pub fn named(&self, namespace: &str, name: &str) -> Option<(&Group, &Member)> {
+        let pods = &self.by_namespace.get(namespace)?.by_name;
+        let &id =
+            pods.find(self.hasher.hash_one(name), |&id| self.entries[id as usize].is_named(name, &self.groups))?;
+        let Entry { group, position, .. } = self.entries[id as usize];
+        Some((self.group(group), &self.group(group).members[position as usize]))
+    }
+
+    /// The groups that have pods without a node, each with how many.
+    pub fn waiting(&self) -> impl Iterator<Item = (&Group, u32)> {
+        self.unbound.iter().map(|(&group, &count)| (self.group(group), count))
+    }
+
+    pub fn has_terminating_on(&self, node: NodeId) -> bool {
+        self.terminating.contains_key(&node)
+    }
+
+    pub fn of_jobs(&self) -> impl Iterator<Item = &Group> {
+        self.of_jobs.iter().map(|&group| self.group(group))
+    }
+
+    pub fn claim_users_on(&self, node: NodeId) -> impl Iterator<Item = &Group> {
+        self.claim_users.get(&node).into_iter().flatten().map(|&group| self.group(group))
+    }
+
+    pub fn made_from_mut(&mut self, id: GroupId) -> &mut MadeFrom {
+        &mut self.groups[id as usize].made_from
+    }
+
+    pub fn lowest_priority(&self) -> Option<i32> {
+        self.groups_by_priority.keys().next().copied()
+    }
+
+    fn summaries(&self, namespace: &str) -> &[Summary] {
+        self.by_namespace.get(namespace).map_or(&[], |pods| &pods.summaries)
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Group> {
+        self.summaries(namespace).iter().map(|summary| &self.groups[summary.group as usize])
+    }
+
+    pub fn matching<'a>(&'a self, namespace: &str, selector: &Selector) -> impl Iterator<Item = &'a Group> {
+        self.matching_among(self.summaries(namespace).iter(), selector)
+    }
+
+    /// Those of them that have no controller.
+    pub fn bare_matching<'a>(&'a self, namespace: &str, selector: &Selector) -> impl Iterator<Item = &'a Group> {
+        self.matching_among(self.summaries(namespace).iter().filter(|summary| summary.is_bare), selector)
+    }
+
+    fn matching_among<'a>(
+        &'a self,
+        summaries: impl Iterator<Item = &'a Summary>,
+        selector: &Selector,
+    ) -> impl Iterator<Item = &'a Group> {
+        let required = selector.fingerprint();
+        let likely = summaries.filter(move |summary| summary.labels.covers(required));
+        likely.map(|summary| self.group(summary.group)).filter(|group| selector.matches(&group.shape.labels))
+    }
+
+    /// In every namespace.
+    pub fn matching_anywhere<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a Group> {
+        let carriers = |(key, value): (&Text, &Text)| self.by_label.carriers(hash_of_pair(key, value));
+        // Counting is cut short, since it only has to tell a rare label from a common one.
+        let rarest = selector.required_pairs().map(carriers).min_by_key(|pods| pods.clone().take(COMMON_FROM).count());
+        let unindexed = rarest.is_none().then(|| self.groups());
+        let indexed = rarest.into_iter().flatten().map(|group| &self.groups[group as usize]);
+        let is_the_pair = selector.sole_pair().is_some();
+        let candidates = indexed.chain(unindexed.into_iter().flatten());
+        candidates.filter(move |group| is_the_pair || selector.matches(&group.shape.labels))
+    }
+
+    /// The nodes with a matching pod of any namespace, if they are known without visiting the pods.
+    pub fn hosts_of(&self, selector: &Selector) -> Option<&NodeSet> {
+        selector.sole_pair().and_then(|(key, value)| self.by_label.hosts(hash_of_pair(key, value)))
+    }
+
+    /// A superset of the groups on nodes whose anti-affinity matches a pod with these labels.
+    pub fn possible_repellers(&self, namespace: &str, labels: &Labels) -> impl Iterator<Item = &Group> {
+        let near = self.summaries(namespace).iter().map(|summary| (summary.group, summary.repels));
+        let far = self.far_repellers.iter().map(|(&group, &repels)| (group, repels));
+        let carried = labels.fingerprint();
+        let likely = near.chain(far).filter(move |(_, repels)| carried.covers(*repels));
+        likely.map(|(group, _)| &self.groups[group as usize]).filter(|group| group.seats().next().is_some())
+    }
+
+    /// A superset of the groups whose terms sway the scores of a pod in this namespace.
+    pub fn possible_swayers<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Group> {
+        let far =
+            self.far_swayers.iter().map(|&group| self.group(group)).filter(move |group| group.namespace != namespace);
+        self.summaries(namespace)
+            .iter()
+            .filter(|summary| summary.sways)
+            .map(|summary| self.group(summary.group))
+            .chain(far)
+    }
+
+    pub fn on_host_port(&self, port: u16) -> impl Iterator<Item = &Group> {
+        self.by_host_port.get(&port).into_iter().flatten().map(|&group| &self.groups[group as usize])
+    }
+
+    pub fn of_workload<'a>(&'a self, namespace: &str, id: &WorkloadId) -> impl Iterator<Item = &'a Group> + use<'a> {
+        let groups = self.by_namespace.get(namespace).and_then(|pods| pods.by_workload.get(id));
+        groups.into_iter().flatten().map(|&group| &self.groups[group as usize])
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = (&Text, Text)> {
+        self.entries.iter().map(|(_, entry)| (&self.groups[entry.group as usize].namespace, entry.name(&self.groups)))
+    }
+
+    pub fn put(&mut self, nodes: &mut Nodes, namespace: &Text, name: &Text, pod: Pod) -> GroupId {
+        self.remove(nodes, namespace, name);
+        let group_id = self.group_for(namespace, pod.owner, pod.shape, pod.made_from);
+        let group = &mut self.groups[group_id as usize];
+        let id = self.entries.insert(Entry {
+            name: PodName::new(name, &group.owner.name),
+            group: group_id,
+            position: group.members.len() as u32,
+        }) as PodId;
+        let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
+        let member = Member { pod: id, node, state: pod.state, has_started: pod.has_started };
+        if let Some(node) = member.seat() {
+            nodes.charge(node, &group.shape, 1);
+            self.by_label.seat(&group.shape.labels, node);
+            if !group.shape.claims.is_empty() {
+                self.claim_users.entry(node).or_default().push(group_id);
+            }
+        }
+        if member.state == PodState::Unbound {
+            *self.unbound.entry(group_id).or_default() += 1;
+        }
+        if member.state == PodState::Terminating {
+            *self.terminating.entry(node).or_default() += 1;
+        }
+        // Doubling would leave most of a small group's list empty.
+        group.members.reserve_exact(if group.members.len() == group.members.capacity() {
+            1 + group.members.len() / 3
+        } else {
+            0
+        });
+        group.members.push(member);
+        let hash_of = |id: &PodId| self.hasher.hash_one(self.entries[*id as usize].name(&self.groups).as_str());
+        self.by_namespace.entry(namespace.clone()).or_default().by_name.insert_unique(
+            self.hasher.hash_one(name.as_str()),
+            id,
+            hash_of,
+        );
+        group_id
+    }
+
+    pub fn remove(&mut self, nodes: &mut Nodes, namespace: &str, name: &str) {
+        let Some(pods) = self.by_namespace.get_mut(namespace) else { return };
+        let Ok(found) = pods
+            .by_name
+            .find_entry(self.hasher.hash_one(name), |&id| self.entries[id as usize].is_named(name, &self.groups))
+        else {
+            return;
+        };
+        let entry = self.entries.remove(found.remove().0 as usize);
+        let group = &mut self.groups[entry.group as usize];
+        let member = group.members.swap_remove(entry.position as usize);
+        if let Some(moved) = group.members.get(entry.position as usize) {
+            self.entries[moved.pod as usize].position = entry.position;
+        }
+        if let Some(node) = member.seat() {
+            nodes.charge(node, &group.shape, -1);
+            self.by_label.unseat(&group.shape.labels, node);
+            if let Some(users) = self.claim_users.get_mut(&node) {
+                users.iter().position(|&user| user == entry.group).map(|index| users.swap_remove(index));
+            }
+        }
+        if member.state == PodState::Unbound {
+            count_down(&mut self.unbound, entry.group);
+        }
+        if member.state == PodState::Terminating {
+            count_down(&mut self.terminating, member.node);
+        }
+        if let Some(node) = member.node() {
+            nodes.release(node);
+        }
+        if group.members.is_empty() {
+            self.drop_group(entry.group);
+        }
+    }
+
+    fn group_for(&mut self, namespace: &Text, owner: Owner, shape: PodShape, made_from: MadeFrom) -> GroupId {
+        let hash = self.hasher.hash_one((namespace, &owner, &shape, made_from.fingerprint));
+        let same = |group: &Group| group.namespace == *namespace && group.owner == owner && *group.shape == shape;
+        if let Some(&(_, id)) =
+            self.by_identity.find(hash, |&(held, id)| held == hash && same(&self.groups[id as usize]))
+        {
+            return id;
+        }
+        let pods = self.by_namespace.entry(namespace.clone()).or_default();
+        let shape = Arc::new(shape);
+        let position = pods.summaries.len() as u32;
+        let group =
+            Group { id: 0, namespace: namespace.clone(), owner, shape, made_from, members: Vec::new(), position };
+        let id = self.groups.insert(group) as GroupId;
+        self.groups[id as usize].id = id;
+        let Group { shape, owner, .. } = &self.groups[id as usize];
+
+        let selectors = shape.repels.iter().filter_map(|term| term.label_selector.as_ref());
+        let mut repels = selectors.map(Selector::fingerprint).fold(Fingerprint::UNMATCHABLE, Fingerprint::common);
+        if shape.repels.iter().any(PodTerm::names_namespaces) {
+            self.far_repellers.insert(id, std::mem::replace(&mut repels, Fingerprint::UNMATCHABLE));
+        }
+        if shape.sways.iter().any(|(_, term)| term.names_namespaces()) {
+            self.far_swayers.insert(id);
+        }
+        pods.summaries.push(Summary {
+            labels: shape.labels.fingerprint(),
+            repels,
+            sways: !shape.sways.is_empty(),
+            is_bare: owner.name.is_empty(),
+            group: id,
+        });
+        if let Some(workload) = &owner.workload {
+            pods.by_workload.entry(workload.clone()).or_default().push(id);
+        }
+        self.of_jobs.extend(owner.is_a(WorkloadKind::Job).then_some(id));
+        self.by_label.add_group(id, &shape.labels, |group| self.groups[group as usize].seats());
+        for port in &shape.ports {
+            self.by_host_port.entry(port.port).or_default().insert(id);
+        }
+        *self.groups_by_priority.entry(shape.priority).or_default() += 1;
+        self.by_identity.insert_unique(hash, (hash, id), |&(held, _)| held);
+        id
+    }
+
+    fn drop_group(&mut self, id: GroupId) {
+        let Group { namespace, owner, shape, made_from, position, .. } = self.groups.remove(id as usize);
+        let hash = self.hasher.hash_one((&namespace, &owner, &*shape, made_from.fingerprint));
+        if let Ok(found) = self.by_identity.find_entry(hash, |&(_, held)| held == id) {
+            found.remove();
+        }
+        self.far_repellers.remove(&id);
+        self.far_swayers.remove(&id);
+        self.of_jobs.remove(&id);
+        self.by_label.remove_group(id, &shape.labels);
+        for port in &shape.ports {
+            if self.by_host_port.get_mut(&port.port).is_some_and(|users| users.remove(&id) && users.is_empty()) {
+                self.by_host_port.remove(&port.port);
+            }
+        }
+        count_down(&mut self.groups_by_priority, shape.priority);
+        let Some(pods) = self.by_namespace.get_mut(&namespace) else { return };
+        pods.summaries.swap_remove(position as usize);
+        if let Some(moved) = pods.summaries.get(position as usize) {
+            self.groups[moved.group as usize].position = position;
+        }
+        if let Some(workload) = &owner.workload
+            && let Some(groups) = pods.by_workload.get_mut(workload)
+        {
+            groups.retain(|held| *held != id);
+            if groups.is_empty() {
+                pods.by_workload.remove(workload);
+            }
+        }
+        if pods.summaries.is_empty() {
+            self.by_namespace.remove(&namespace);
+        }
+    }
+}
+
+/// A count that reaches zero loses its entry.
+fn count_down<K: Ord>(counts: &mut BTreeMap<K, u32>, key: K) {
+    let left = counts.remove(&key).filter(|&count| count > 1);
+    counts.extend(left.map(|count| (key, count - 1)));
+}

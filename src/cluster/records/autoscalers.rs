@@ -1,0 +1,214 @@
+//! What Karpenter and Cluster Autoscaler say of the nodes that they may add.
+
+use serde::Deserialize;
+
+use crate::cluster::fields::labels::{Labels, Requirement, Text};
+use crate::cluster::fields::meta::{Condition, Object, condition};
+use crate::cluster::fields::pod_spec::{Effect, Taint};
+use crate::cluster::fields::resources::Resources;
+
+pub const NODE_POOL_KEY: &str = "karpenter.sh/nodepool";
+pub const STATUS_CONFIG_MAP: &str = "cluster-autoscaler-status";
+
+/// A Karpenter NodePool.
+#[derive(Clone, Debug)]
+pub struct NodePool {
+    pub labels: Labels,
+    pub requirements: Vec<Requirement>,
+    pub taints: Box<[Taint]>,
+    pub startup_taints: Vec<Taint>,
+    /// What is left under each of its limits.
+    pub headroom: Resources,
+    /// False for a pool of fixed size, and for one that is being deleted.
+    pub can_grow: bool,
+    /// Only a ready pool launches nodes. A manifest has no conditions yet, and is taken to become ready.
+    pub is_ready: bool,
+}
+
+impl NodePool {
+    pub fn decode(json: &str) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Spec {
+            template: NodeTemplate,
+            limits: Resources,
+            replicas: Option<u64>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct NodeTemplate {
+            metadata: Labelled,
+            spec: NodeSpec,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Labelled {
+            labels: Labels,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct NodeSpec {
+            requirements: Vec<Requirement>,
+            taints: Vec<Taint>,
+            startup_taints: Vec<Taint>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            resources: Resources,
+            conditions: Vec<Condition>,
+        }
+        let Object::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        let NodeSpec { requirements, taints, startup_taints } = spec.template.spec;
+        let is_ready = condition(&status.conditions, "Ready").is_some_and(|ready| ready.status == "True");
+        let left = |(name, limit): (Text, i64)| (name.clone(), limit - status.resources.amount(&name));
+        Ok(Self {
+            labels: spec.template.metadata.labels.with(NODE_POOL_KEY, metadata.name),
+            requirements,
+            taints: taints.into_iter().filter(|taint| taint.effect != Effect::PreferNoSchedule).collect(),
+            startup_taints,
+            headroom: spec.limits.entries().map(left).collect(),
+            can_grow: spec.replicas.is_none() && !metadata.deletion_timestamp.0,
+            is_ready: is_ready || status.conditions.is_empty(),
+        })
+    }
+}
+
+/// One of Cluster Autoscaler's node groups.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeGroup {
+    /// The cloud provider's name for it.
+    pub name: Text,
+    /// The nodes that have registered.
+    pub size: u32,
+    /// How many more it may have.
+    pub headroom: u32,
+    pub hindrance: Option<Hindrance>,
+}
+
+/// Why a group gets no new node for now.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hindrance {
+    /// A scale-up failed, and will be tried again later.
+    BackOff,
+    Unhealthy,
+    /// So many nodes are not ready that the autoscaler does nothing.
+    ClusterUnhealthy,
+}
+
+impl Hindrance {
+    fn of(cluster_health: Option<&str>, health: Option<&str>, scale_up: Option<&str>) -> Option<Self> {
+        match (cluster_health, health, scale_up) {
+            (Some("Unhealthy"), ..) => Some(Self::ClusterUnhealthy),
+            (.., Some("Backoff")) => Some(Self::BackOff),
+            (_, Some("Unhealthy"), _) | (.., Some("Unhealthy")) => Some(Self::Unhealthy),
+            _ => None,
+        }
+    }
+}
+
+/// The status ConfigMap. `None` where it lists no group that we can read, as while the autoscaler starts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AutoscalerStatus(pub Option<Vec<NodeGroup>>);
+
+impl AutoscalerStatus {
+    pub fn decode(json: &str) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct ConfigMap {
+            data: Data,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Data {
+            status: String,
+        }
+        Ok(Self::parse(&serde_json::from_str::<ConfigMap>(json)?.data.status))
+    }
+
+    fn parse(status: &str) -> Self {
+        let groups = match status.split_once("\nNodeGroups:\n") {
+            Some((cluster, groups)) => {
+                groups.split("  Name:").skip(1).map(|section| group_from_text(cluster, section)).collect()
+            }
+            None => groups_from_yaml(status),
+        };
+        Self(groups.filter(|groups: &Vec<_>| !groups.is_empty()))
+    }
+}
+
+/// The older form: a name, a health line with `registered=N` and `(minSize=N, maxSize=N)`, and a scale-up line.
+fn group_from_text(cluster: &str, section: &str) -> Option<NodeGroup> {
+    fn state<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+        text.split_once(label)?.1.split_whitespace().next()
+    }
+    let number = |label| section.split_once(label)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok();
+    let size = number(" registered=")?;
+    Some(NodeGroup {
+        name: section.lines().next()?.trim().into(),
+        size,
+        headroom: number("maxSize=")?.saturating_sub(size),
+        hindrance: Hindrance::of(state(cluster, "Health:"), state(section, "Health:"), state(section, "ScaleUp:")),
+    })
+}
+
+fn groups_from_yaml(status: &str) -> Option<Vec<NodeGroup>> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    let status: serde_json::Value = serde_saphyr::from_str_with_options(status, options).ok()?;
+    let group = |group: &serde_json::Value| {
+        let health = &group["health"];
+        let size = health["nodeCounts"]["registered"]["total"].as_u64().or(health["cloudProviderTarget"].as_u64())?;
+        let headroom = health["maxSize"].as_u64()?.saturating_sub(size).try_into().ok()?;
+        let hindrance = Hindrance::of(
+            status["clusterWide"]["health"]["status"].as_str(),
+            health["status"].as_str(),
+            group["scaleUp"]["status"].as_str(),
+        );
+        Some(NodeGroup { name: group["name"].as_str()?.into(), size: size.try_into().ok()?, headroom, hindrance })
+    };
+    status["nodeGroups"].as_array()?.iter().map(group).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expected() -> AutoscalerStatus {
+        let group = |name: &str, size, headroom| NodeGroup { name: name.into(), size, headroom, hindrance: None };
+        AutoscalerStatus(Some(vec![group("general", 3, 7), group("https://example.test/groups/full-grp", 2, 0)]))
+    }
+
+    #[test]
+    fn reads_the_yaml_form() {
+        let status = "time: 2026-01-02 03:04:05 +0000 UTC\nautoscalerStatus: Running\nnodeGroups:\n\
+            - name: general\n  health:\n    nodeCounts: {registered: {total: 3, ready: 3}}\n    \
+              cloudProviderTarget: 4\n    minSize: 1\n    maxSize: 10\n\
+            - name: https://example.test/groups/full-grp\n  health: {cloudProviderTarget: 2, minSize: 2, maxSize: 2}\n";
+        assert_eq!(AutoscalerStatus::parse(status), expected());
+    }
+
+    #[test]
+    fn reads_the_text_form() {
+        let health = |size, most| {
+            format!(
+                "  Health:      Healthy (ready={size} unready=0 notStarted=0 longNotStarted=0 registered={size} \
+                 longUnregistered=0 cloudProviderTarget={size} (minSize=1, maxSize={most}))\n"
+            )
+        };
+        let status = format!(
+            "Cluster-autoscaler status at 2026-01-02 03:04:05 +0000 UTC:\nCluster-wide:\n  Health:      Healthy \
+             (ready=5 registered=5)\n\nNodeGroups:\n  Name:        general\n{}\n  \
+             Name:        https://example.test/groups/full-grp\n{}",
+            health(3, 10),
+            health(2, 2)
+        );
+        assert_eq!(AutoscalerStatus::parse(&status), expected());
+    }
+
+    #[test]
+    fn a_status_without_groups_tells_nothing() {
+        for status in ["", "autoscalerStatus: Initializing\n", "Cluster-autoscaler status at noon:\nInitializing"] {
+            assert_eq!(AutoscalerStatus::parse(status), AutoscalerStatus(None));
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What is kept of each kind of API object.
+
+pub mod autoscalers;
+pub mod claim;
+pub mod device_class;
+pub mod disruption;
+pub mod evidence;
+pub mod limits;
+pub mod manifest;
+pub mod node;
+pub mod pod;
+pub mod pod_shape;
+pub mod record;
+pub mod scaled_object;
+pub mod storage;
+pub mod workload;
+pub mod workload_kind;

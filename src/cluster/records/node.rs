@@ -1,0 +1,58 @@
+//! One node, as it arrives.
+
+use serde::Deserialize;
+
+use crate::cluster::fields::image::PulledImages;
+use crate::cluster::fields::labels::{Labels, Text};
+use crate::cluster::fields::meta::{Condition, Object, condition};
+use crate::cluster::fields::pod_spec::{Effect, Taint};
+use crate::cluster::fields::resources::Resources;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub labels: Labels,
+    /// Those that keep pods out.
+    pub taints: Box<[Taint]>,
+    /// Those with the effect `PreferNoSchedule`, which only score.
+    pub soft_taints: Box<[Taint]>,
+    pub images: PulledImages,
+    pub allocatable: Resources,
+    pub cordoned: bool,
+    /// Its kubelet does not report Ready, so pods on it neither start nor stop.
+    pub dead: bool,
+    /// Under Cluster API, its MachineSet or MachinePool.
+    pub machine_owner: Option<Text>,
+}
+
+impl Node {
+    pub fn decode(json: &str) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Spec {
+            taints: Vec<Taint>,
+            unschedulable: bool,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            allocatable: Option<Resources>,
+            capacity: Resources,
+            conditions: Vec<Condition>,
+            #[serde(alias = "elbowroomImages")]
+            images: PulledImages,
+        }
+        let Object::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        let (soft_taints, taints): (Vec<_>, Vec<_>) =
+            spec.taints.into_iter().partition(|taint| taint.effect == Effect::PreferNoSchedule);
+        Ok(Self {
+            machine_owner: metadata.annotation(|all| all.machine_owner.clone()),
+            labels: metadata.labels,
+            taints: taints.into(),
+            soft_taints: soft_taints.into(),
+            images: status.images,
+            allocatable: status.allocatable.unwrap_or(status.capacity),
+            cordoned: spec.unschedulable,
+            dead: condition(&status.conditions, "Ready").is_some_and(|ready| ready.status != "True"),
+        })
+    }
+}

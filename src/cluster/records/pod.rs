@@ -1,0 +1,146 @@
+//! One pod, as it arrives.
+
+use foldhash::HashMap;
+use serde::Deserialize;
+
+use super::pod_shape::{PodShape, container_resources};
+use super::workload::{WorkloadId, WorkloadKind};
+use super::workload_kind::History;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::meta::{Condition, Meta, Object, Quote, condition};
+use crate::cluster::fields::pod_spec::PodSpec;
+use crate::cluster::fields::resources::{Requirements, Resources};
+use crate::cluster::fields::template::MadeFrom;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodState {
+    Unbound,
+    Unready,
+    Ready,
+    /// It only delays others, so it is not counted against them.
+    Terminating,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Owner {
+    /// The controlling object's name. For a Deployment's pod that is the ReplicaSet.
+    pub name: Text,
+    pub workload: Option<WorkloadId>,
+    /// A Job, a DaemonSet or a static pod's node. None has the `scale` subresource that a disruption budget may ask.
+    pub lacks_scale: bool,
+}
+
+impl Owner {
+    fn of(pod: &Meta) -> Self {
+        let Some(controller) = pod.controller() else { return Self::default() };
+        let workload = match (controller.group(), controller.kind.as_str()) {
+            ("apps", "ReplicaSet") => {
+                let kind = WorkloadKind::behind_revision(History::ReplicaSets, |key| pod.labels.contains(key));
+                Some(Self::namesake_of(&controller.name, kind, pod.labels.get(kind.api().revision_key)))
+            }
+            (group, kind) => {
+                WorkloadKind::in_group(group, kind).map(|kind| WorkloadId { kind, name: controller.name.clone() })
+            }
+        };
+        let lacks_scale = match &workload {
+            Some(workload) => !workload.kind.api().has_scale(),
+            None => (controller.group(), controller.kind.as_str()) == ("", "Node"),
+        };
+        Self { name: controller.name.clone(), workload, lacks_scale }
+    }
+
+    pub fn is_a(&self, kind: WorkloadKind) -> bool {
+        self.workload.as_ref().is_some_and(|workload| workload.kind == kind)
+    }
+
+    /// The workload that a ReplicaSet is named after.
+    pub fn namesake_of(replica_set: &str, kind: WorkloadKind, hash: Option<&Text>) -> WorkloadId {
+        let name = hash.and_then(|hash| replica_set.strip_suffix(hash.as_str())?.strip_suffix('-'));
+        WorkloadId { kind, name: name.unwrap_or(replica_set).into() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub shape: PodShape,
+    pub made_from: MadeFrom,
+    pub owner: Owner,
+    pub node: Text,
+    pub state: PodState,
+    /// Its phase is past Pending, so a disruption budget has a say in evicting it.
+    pub has_started: bool,
+    /// What the scheduler says, if it has found no node for it.
+    pub unschedulable: Option<Quote>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: Text,
+    nominated_node_name: Text,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: Text,
+    resources: Option<Requirements>,
+    allocated_resources: Resources,
+}
+
+impl Pod {
+    /// `None` for a pod that has finished.
+    pub fn decode(json: &str) -> serde_json::Result<Option<Self>> {
+        let Object::<PodSpec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+            return Ok(None);
+        }
+        // During an in-place resize the scheduler charges the larger size, unless the new one can never fit.
+        let infeasible =
+            condition(&status.conditions, "PodResizePending").is_some_and(|pending| pending.reason == "Infeasible");
+        let mut containers = container_resources(&spec);
+        let statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let sized: HashMap<_, _> =
+            statuses.filter(|status| status.resources.is_some()).map(|status| (&status.name, status)).collect();
+        for ((_, asked), (_, container)) in containers.iter_mut().zip(spec.all_containers()) {
+            if let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) =
+                sized.get(&container.name)
+            {
+                let held = actual.requests.max(allocated_resources);
+                asked.requests = if infeasible { held } else { held.max(&asked.requests) };
+            }
+        }
+        let state = if metadata.deletion_timestamp.0 {
+            PodState::Terminating
+        } else if spec.node_name.is_empty() {
+            PodState::Unbound
+        } else if condition(&status.conditions, "Ready")
+            .map_or(status.phase == "Running", |ready| ready.status == "True")
+        {
+            PodState::Ready
+        } else {
+            PodState::Unready
+        };
+        let owner = Owner::of(&metadata);
+        let deletion_cost = metadata.annotation(|ours| ours.deletion_cost.as_ref()?.parse().ok()).unwrap_or(0);
+        let shape = PodShape { deletion_cost, ..PodShape::new(metadata.labels, &spec, &containers) };
+        // A pod that preempts others is marked too, until they have gone.
+        let is_refused = |scheduled: &&Condition| {
+            state == PodState::Unbound && scheduled.reason == "Unschedulable" && status.nominated_node_name.is_empty()
+        };
+        let refusal = condition(&status.conditions, "PodScheduled").filter(is_refused);
+        let unschedulable = refusal.map(|refusal| refusal.message.clone());
+        let has_started = status.phase != "Pending";
+        let node = spec.node_name.clone();
+        let made_from = MadeFrom::pod(spec, &metadata.name, owner.is_a(WorkloadKind::DaemonSet));
+        Ok(Some(Self { shape, made_from, owner, node, state, has_started, unschedulable }))
+    }
+}
+
+/// The number that ends the name of a StatefulSet's pod.
+pub fn ordinal_in(name: &str) -> Option<u32> {
+    name.rsplit_once('-')?.1.parse().ok()
+}

@@ -1,0 +1,113 @@
+//! What a pod means to the pods around it.
+
+use crate::cluster::fields::labels::{Labels, Text};
+use crate::cluster::fields::pod_spec::{PodSpec, PodTerm, Protocol};
+use crate::cluster::fields::resources::{Requirements, Resources, Role, peak, peak_of_one};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    pub port: u16,
+    pub protocol: Protocol,
+    /// Empty for every address.
+    pub address: Text,
+}
+
+impl HostPort {
+    pub fn clashes(&self, other: &Self) -> bool {
+        (self.port, self.protocol) == (other.port, other.protocol)
+            && (self.address.is_empty() || other.address.is_empty() || self.address == other.address)
+    }
+}
+
+/// Pods of one shape are interchangeable to the scheduler and to quotas.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodShape {
+    pub labels: Labels,
+    pub requests: Resources,
+    pub limits: Resources,
+    pub ports: Box<[HostPort]>,
+    /// Required anti-affinity, with its label keys merged.
+    pub repels: Box<[PodTerm]>,
+    /// What it adds to the score of a pod that a term matches, within the term's domain.
+    pub sways: Box<[(i32, PodTerm)]>,
+    /// The CPU and memory that scoring assumes beyond its requests, for containers that state none.
+    pub assumed: [i64; 2],
+    pub claims: Box<[Text]>,
+    pub priority: i32,
+    pub priority_class: Text,
+    pub deletion_cost: i32,
+    pub best_effort: bool,
+    pub has_deadline: bool,
+    pub crosses_namespaces: bool,
+}
+
+impl PodShape {
+    /// The shape of a pod whose containers have these resources, in the order of [`PodSpec::all_containers`].
+    pub fn new(labels: Labels, spec: &PodSpec, containers: &[(Role, Requirements)]) -> Self {
+        let mut requests = peak(containers.iter().map(|(role, stated)| (*role, &stated.requests)));
+        let mut limits = peak(containers.iter().map(|(role, stated)| (*role, &stated.limits)));
+        if let Some(pod_level) = &spec.resources {
+            requests = pod_level.requests.or(&requests);
+            limits = pod_level.limits.or(&limits);
+        }
+        let best_effort = ["cpu", "memory"].iter().all(|name| requests.amount(name) == 0 && limits.amount(name) == 0);
+        let overhead_on_limits = spec.overhead.entries().filter(|(name, _)| limits.amount(name) != 0).collect();
+        Self {
+            sways: sways(spec, &labels),
+            assumed: assumed(spec, containers, &requests),
+            requests: requests.plus(&spec.overhead),
+            limits: limits.plus(&overhead_on_limits),
+            ports: host_ports(spec).collect(),
+            repels: spec.required_anti_affinity().iter().map(|term| term.for_pod(&labels)).collect(),
+            claims: spec.volumes.claims.clone(),
+            priority: spec.priority.unwrap_or(0),
+            priority_class: spec.priority_class_name.clone(),
+            deletion_cost: 0,
+            best_effort,
+            has_deadline: spec.active_deadline_seconds.0,
+            crosses_namespaces: spec.all_pod_terms().any(PodTerm::names_namespaces),
+            labels,
+        }
+    }
+
+    pub fn clashing_port(&self, other: &Self) -> Option<&HostPort> {
+        self.ports.iter().find(|port| other.ports.iter().any(|taken| port.clashes(taken)))
+    }
+}
+
+/// InterPodAffinity gives a running pod's required affinity a weight of 1.
+pub fn sways(spec: &PodSpec, labels: &Labels) -> Box<[(i32, PodTerm)]> {
+    let required = spec.required_affinity().iter().map(|term| (1, term));
+    spec.weighted_terms().chain(required).map(|(weight, term)| (weight, term.for_pod(labels))).collect()
+}
+
+/// `pkg/scheduler/util/pod_resources.go`
+fn assumed(spec: &PodSpec, containers: &[(Role, Requirements)], requests: &Resources) -> [i64; 2] {
+    [("cpu", 100), ("memory", 200 << 20)].map(|(name, default)| {
+        let is_stated_for_the_pod = spec.resources.as_ref().is_some_and(|pod| pod.requests.contains(name));
+        if is_stated_for_the_pod || containers.iter().all(|(_, stated)| stated.requests.contains(name)) {
+            return 0;
+        }
+        let amounts = containers.iter().map(|(role, stated)| (*role, *stated.requests.get(name).unwrap_or(&default)));
+        peak_of_one(amounts) - requests.amount(name)
+    })
+}
+
+/// Each container's resources, where a limit without a request stands for the request.
+pub fn container_resources(spec: &PodSpec) -> Vec<(Role, Requirements)> {
+    let defaulted = |stated: &Requirements| Requirements {
+        requests: stated.requests.or(&stated.limits),
+        limits: stated.limits.clone(),
+    };
+    spec.all_containers().map(|(role, container)| (role, defaulted(&container.resources))).collect()
+}
+
+fn host_ports(spec: &PodSpec) -> impl Iterator<Item = HostPort> {
+    let lasting = spec.all_containers().filter(|(role, _)| *role != Role::Init);
+    lasting.flat_map(|(_, container)| &container.ports).filter_map(|declared| {
+        let port =
+            if declared.host_port == 0 && spec.host_network { declared.container_port } else { declared.host_port };
+        let address = if declared.host_ip == "0.0.0.0" { Text::default() } else { declared.host_ip.clone() };
+        (port != 0).then_some(HostPort { port, protocol: declared.protocol, address })
+    })
+}

@@ -1,0 +1,95 @@
+//! The record of a workload, of whichever kind.
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use super::workload_kind::WorkloadKind;
+
+use super::claim::ClaimTemplate;
+use super::evidence::Distress;
+use super::workload_kind::{History, KindApi};
+use crate::cluster::fields::argo::ArgoRollout;
+use crate::cluster::fields::digest::Digest;
+use crate::cluster::fields::hook::Hook;
+use crate::cluster::fields::labels::{Labels, Selector, Text};
+use crate::cluster::fields::manager::Manager;
+use crate::cluster::fields::strategy::Strategy;
+use crate::cluster::fields::template::Template;
+
+/// A workload within its namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct WorkloadId {
+    pub kind: WorkloadKind,
+    pub name: Text,
+}
+
+/// What only a StatefulSet has.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stateful {
+    pub parallel: bool,
+    pub first_ordinal: u32,
+    pub claim_templates: Box<[ClaimTemplate]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub id: WorkloadId,
+    pub namespace: Text,
+    /// For a Job 1, since its pods can take turns, or 0 if it makes none.
+    pub replicas: u32,
+    pub paused: bool,
+    pub selector: Selector,
+    pub strategy: Strategy,
+    pub template: Arc<Template>,
+    pub digest: Digest,
+    pub stateful: Option<Box<Stateful>>,
+    pub argo: Option<Box<ArgoRollout>>,
+    pub hook: Option<Hook>,
+    /// From its status: the revision that its template had when last observed.
+    pub update_revision: Text,
+    pub operator_owned: bool,
+    pub manager: Option<Box<Manager>>,
+    pub distress: Option<Box<Distress>>,
+    /// The values of its annotations of these names.
+    pub mode: Option<Text>,
+    pub spread: Option<Text>,
+    pub waived: Option<Text>,
+}
+
+impl Workload {
+    pub fn api(&self) -> &'static KindApi {
+        self.id.kind.api()
+    }
+
+    pub fn claim_templates(&self) -> &[ClaimTemplate] {
+        self.stateful.as_ref().map_or(&[], |stateful| &stateful.claim_templates)
+    }
+
+    /// A claim from the template is named by this and an ordinal.
+    pub fn claim_prefix(&self, template: &ClaimTemplate) -> String {
+        format!("{}-{}-", template.name, self.id.name)
+    }
+
+    /// Whether one of its pods would mount a claim of this name.
+    pub fn mounts(&self, claim: &str) -> bool {
+        self.template.spec.volumes.claims.iter().any(|named| named == claim)
+            || self.claim_templates().iter().any(|template| claim.starts_with(&self.claim_prefix(template)))
+    }
+
+    /// What the scheduler's default spread counts for a pod of its with these labels.
+    pub fn owner_selector(&self, labels: &Labels) -> Selector {
+        let own_key = (self.api().history == History::ReplicaSets).then(|| self.api().revision_key.into());
+        self.selector.with_label_keys(labels, own_key.as_slice(), &[])
+    }
+
+    /// The same with a template that equals no revision's, as after a restart.
+    pub fn restarted(&self) -> Self {
+        Self { digest: Digest { rest: !self.digest.rest, ..self.digest }, ..self.clone() }
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}/{}", self.id.kind, self.namespace, self.id.name)
+    }
+}

@@ -1,0 +1,36 @@
+//! What `audit` says of replicas that piled up.
+
+use crate::admission::{injection, modes};
+use crate::assessment::Assessor;
+use crate::assessment::landing::piles::{Pile, Remedy};
+use crate::findings::finding::Finding;
+use crate::findings::way_out;
+use crate::findings::wording::running::{self, Outlook};
+use crate::settings::{Mode, SpreadMode};
+
+/// The finding, and the commands that would even the pile out.
+pub fn piled_up(assessor: &Assessor) -> Option<(Finding, Vec<String>)> {
+    let workload = assessor.workload();
+    let pile = Pile::find(assessor.today.simulation()?)?;
+    let forecast = assessor.land(|lander| Some((pile.remedy(lander), lander.is_held_by_volumes())));
+    let (outlook, commands) = match forecast {
+        Some((Remedy::Restart, _)) => (Outlook::Restart, vec![way_out::kubectl_restart(workload)]),
+        Some((Remedy::Evict(pods), _)) => (Outlook::Evict(pods.len()), way_out::kubectl_evictions(workload, &pods)),
+        Some((Remedy::Refused(budget), _)) => (Outlook::Refused(budget), Vec::new()),
+        Some((Remedy::None, true)) => (Outlook::HeldByVolumes, Vec::new()),
+        _ if would_get_spread(assessor, &pile.topology.key) => (Outlook::GetsSpread, Vec::new()),
+        Some((Remedy::None, false)) => (Outlook::PutBack, Vec::new()),
+        None => (Outlook::Unknown, Vec::new()),
+    };
+    Some((running::piled_up(workload, &pile, outlook), commands))
+}
+
+fn would_get_spread(assessor: &Assessor, key: &str) -> bool {
+    let workload = assessor.workload();
+    let list = || injection::afresh(assessor, "{}", SpreadMode::Soft, assessor.plan()).list.unwrap_or_default();
+    modes::spread(assessor.context, workload) != SpreadMode::Off
+        && modes::mode(assessor.context, workload) != Mode::Off
+        && assessor.controller().takes_injected_spread()
+        && workload.template.spec.topology_spread_constraints.is_empty()
+        && list().iter().any(|entry| entry["topologyKey"] == key)
+}

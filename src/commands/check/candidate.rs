@@ -1,0 +1,179 @@
+//! What `kubectl apply` of a manifest would meet, found by running both webhooks on it.
+
+use serde_json::Value;
+
+use crate::admission::mutate::{mutate, with_inherited_spread};
+use crate::admission::submission::Submission;
+use crate::admission::validate::validate;
+use crate::admission::{Invalid, modes};
+use crate::assessment::autoscalers::rescaled;
+use crate::assessment::context::Context;
+use crate::assessment::{Assessor, GrowthCell};
+use crate::cluster::Cluster;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::meta::{LAST_APPLIED_KEY, RESTARTED_KEY};
+use crate::cluster::records::workload::{Workload, WorkloadKind};
+use crate::commands::report::{Report, examine};
+use crate::findings::finding::{Action, Code, Finding};
+use crate::findings::wording::notices;
+use crate::scheduler::budget::Budget;
+use crate::settings::{Mode, Settings};
+
+/// A manifest that has been through both webhooks.
+pub struct Candidate {
+    /// As it was written, with the replicas that its autoscaler gives it.
+    pub workload: Workload,
+    pub previous: Option<Workload>,
+    rescaled: Option<String>,
+    action: Action,
+    /// What the webhooks said.
+    told: Vec<Finding>,
+    patched: Option<Value>,
+}
+
+/// `stored` is the object of the same name in the cluster, and `inspect` sees the workload as it was judged.
+/// Fails for a manifest that the API server would reject.
+pub fn check(
+    cluster: &Cluster,
+    settings: &Settings,
+    kind: WorkloadKind,
+    namespace: &Text,
+    manifest: &Value,
+    stored: Option<&Value>,
+    inspect: impl FnOnce(&Assessor),
+) -> Result<Report, Invalid> {
+    let candidate = Candidate::new(cluster, settings, kind, namespace, manifest, stored)?;
+    let mut report = candidate.report(cluster, settings, candidate.previous.as_ref(), inspect);
+    report.waive(&candidate.workload, settings);
+    Ok(report)
+}
+
+impl Candidate {
+    pub fn new(
+        cluster: &Cluster,
+        settings: &Settings,
+        kind: WorkloadKind,
+        namespace: &Text,
+        manifest: &Value,
+        stored: Option<&Value>,
+    ) -> Result<Self, Invalid> {
+        let budgets = [(); 3].map(|()| Budget::new(Budget::FULL));
+        let [mutating, validating, examining] =
+            budgets.each_ref().map(|budget| Context { cluster, settings, fresh: true, budget });
+        // Decoding first makes sure of the shape that `as_applied` writes into.
+        let written = manifest.to_string();
+        // A hook is deleted and made anew.
+        let is_a_hook = Submission::decode(kind, namespace, &written, None)?.new.workload.hook.is_some();
+        let stored = stored.filter(|_| !is_a_hook);
+        let stored_json = stored.map(Value::to_string);
+        let decode = |json| Submission::decode(kind, namespace, json, stored_json.as_deref());
+        let mut object = as_applied(manifest, stored);
+        let submitted_json = object.to_string();
+        let submitted = decode(&submitted_json)?;
+        let mutation = mutate(mutating, &submitted);
+        json_patch::patch(&mut object, &mutation.patch).map_err(|error| error.to_string())?;
+        let final_json = object.to_string();
+        let ruling = validate(validating, &decode(&final_json)?);
+
+        let mut workload = with_inherited_spread(examining, &submitted).0;
+        let rescaled = rescaled(cluster, &submitted.new.workload);
+        workload.replicas = rescaled.map_or(workload.replicas, |(_, replicas)| replicas);
+        if submitted.old.as_ref().is_some_and(|old| old.has_finished) {
+            workload.replicas = 0;
+        }
+        let action = match () {
+            () if ruling.denial.is_some() => Action::Deny,
+            () if mutation.repaired.is_some() => Action::Patch,
+            () => Action::Allow,
+        };
+        let is_told =
+            |finding: &Finding| !finding.quiet && (action != Action::Deny || finding.code != Code::SpreadInjected);
+        // Their fixes were checked on the repaired object, not on the manifest.
+        let told = mutation.notices.into_iter().chain(ruling.findings).filter(is_told);
+        Ok(Self {
+            workload,
+            previous: submitted.previous().cloned(),
+            rescaled: rescaled.map(|(autoscaler, replicas)| notices::rescaled(autoscaler, replicas)),
+            action,
+            told: told.map(|finding| Finding { fixes: Vec::new(), ..finding }).collect(),
+            patched: (!mutation.patch.is_empty() && action != Action::Deny).then(|| as_written(object, manifest)),
+        })
+    }
+
+    /// The webhooks saw it without its neighbours, so what they said of a stall gives way to the judgement among them.
+    pub fn forget_stalls(&mut self) {
+        self.told.retain(|finding| !finding.code.is_a_stall());
+    }
+
+    /// On a budget of its own. `previous` is its stored object, or `None` to ask as if its old pods were gone.
+    pub fn assess<T>(
+        &self,
+        cluster: &Cluster,
+        settings: &Settings,
+        previous: Option<&Workload>,
+        ask: impl FnOnce(&Assessor) -> T,
+    ) -> T {
+        let context = Context { cluster, settings, fresh: true, budget: &Budget::new(Budget::FULL) };
+        ask(&Assessor::new(context, &self.workload, previous, &GrowthCell::default()))
+    }
+
+    pub fn report(
+        &self,
+        cluster: &Cluster,
+        settings: &Settings,
+        previous: Option<&Workload>,
+        inspect: impl FnOnce(&Assessor),
+    ) -> Report {
+        let (judgement, mut findings, is_heard) = self.assess(cluster, settings, previous, |assessor| {
+            let (judgement, findings) = examine(assessor);
+            inspect(assessor);
+            (judgement, findings, modes::mode(assessor.context, &self.workload) != Mode::Off)
+        });
+        if let Some(sentence) = self.rescaled.as_ref().filter(|_| judgement.diagnosis.is_some()) {
+            findings[0].add_sentence(sentence);
+        }
+        let news = self.told.iter().filter(|new| findings.iter().all(|known| known.code != new.code));
+        findings.extend(news.cloned().collect::<Vec<_>>());
+        let warns = self.told.iter().any(Finding::is_a_concern);
+        let action = self.action.max(if warns { Action::Warn } else { Action::Allow });
+        let report = Report::new(&self.workload, &judgement.forecast, action, findings);
+        Report { patched: self.patched.clone(), is_opted_out: !is_heard, ..report }
+    }
+}
+
+/// The manifest as an apply sends it. Two fields that others set outlive an apply, and both bear on the verdict.
+fn as_applied(manifest: &Value, stored: Option<&Value>) -> Value {
+    let mut object = manifest.clone();
+    object["metadata"]["annotations"][LAST_APPLIED_KEY] = manifest.to_string().into();
+    if let Some(stored) = stored {
+        if object["spec"]["replicas"].is_null() && stored["spec"]["replicas"].is_number() {
+            object["spec"]["replicas"] = stored["spec"]["replicas"].clone();
+        }
+        let restarted = &stored["spec"]["template"]["metadata"]["annotations"][RESTARTED_KEY];
+        if restarted.is_string()
+            && let annotations = &mut object["spec"]["template"]["metadata"]["annotations"]
+            && (annotations.is_null() || annotations.is_object())
+            && annotations[RESTARTED_KEY].is_null()
+        {
+            annotations[RESTARTED_KEY] = restarted.clone();
+        }
+    }
+    object
+}
+
+/// Takes out again what [`as_applied`] put in.
+fn as_written(mut object: Value, manifest: &Value) -> Value {
+    object["spec"]["template"]["metadata"] = manifest["spec"]["template"]["metadata"].clone();
+    for (parent, key) in [("/metadata/annotations", LAST_APPLIED_KEY), ("/spec", "replicas")] {
+        if let Some(map) = object.pointer_mut(parent).and_then(Value::as_object_mut) {
+            match manifest.pointer(parent).and_then(|written| written.get(key)) {
+                Some(written) => map.insert(key.into(), written.clone()),
+                None => map.remove(key),
+            };
+        }
+    }
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.retain(|key, value| key != "annotations" || value.as_object().is_some_and(|all| !all.is_empty()));
+    }
+    object
+}

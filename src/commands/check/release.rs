@@ -1,0 +1,241 @@
+//! The workloads of one input, which compete for room and quota, and repel and attract each other.
+//!
+//! Each is judged over all its own placements, as ever. Its neighbours' are sampled: the whole input is played in several
+//! worlds, and a verdict that differs between them is `may-stall`.
+
+use super::arrival::Arrival;
+use super::candidate::Candidate;
+use super::order;
+use crate::assessment::Assessor;
+use crate::cluster::Cluster;
+use crate::cluster::fields::hook::Hook;
+use crate::cluster::records::workload::Workload;
+use crate::cluster::staging::Staging;
+use crate::commands::report::Report;
+use crate::findings::Judgement;
+use crate::findings::finding::{Action, Finding};
+use crate::findings::wording::release as wording;
+use crate::rollout::forecast::{Forecast, Phase, Verdict};
+use crate::settings::Settings;
+use crate::simulate::picking::{Picking, Unscored};
+
+const MOST_WORLDS: usize = 16;
+const FEWEST_WORLDS: usize = 3;
+/// A larger input gets fewer worlds, so that about this many pods are placed in all.
+const PODS_PLACED: u64 = 20_000;
+/// So many neighbours are tried one by one, to name only those that matter.
+const MOST_SUSPECTS: usize = 32;
+
+fn picking_in(world: usize) -> Picking {
+    match world {
+        1 => Picking::Unscored(Unscored::Apart),
+        2 => Picking::Unscored(Unscored::Together),
+        0..6 => Picking::ByScore,
+        _ => Picking::Unscored(Unscored::ByLot),
+    }
+}
+
+/// When a workload is looked at: at its turn, for its apply, or once all are there, for its next rollout.
+#[derive(Clone, Copy, PartialEq)]
+enum Moment {
+    AtItsTurn,
+    Afterwards,
+}
+
+/// What a workload meets at one moment of one world.
+struct Scene<'s, 'c> {
+    cluster: Staging<'c>,
+    index: usize,
+    moment: Moment,
+    /// The stored workload, unless its pods have been replaced by now.
+    previous: Option<&'s Workload>,
+    /// The workloads that have been applied.
+    arrivals: &'s [(usize, Arrival)],
+}
+
+/// One workload's forecasts in one world.
+#[derive(Clone)]
+struct Outcome {
+    at_its_turn: Forecast,
+    /// `None` where that adds nothing, or its apply no longer fits among the others.
+    afterwards: Option<Forecast>,
+}
+
+impl Outcome {
+    fn verdict(&self, phase: Phase) -> Option<Verdict> {
+        match (phase, &self.afterwards) {
+            (Phase::NextRollout, Some(afterwards)) => afterwards.next_rollout,
+            _ => self.at_its_turn.of(phase),
+        }
+    }
+}
+
+pub struct Release<'r> {
+    pub settings: &'r Settings,
+    pub candidates: &'r [Candidate],
+}
+
+impl Release<'_> {
+    /// Shows each workload what it meets at its turn, if those before it land as the scheduler's scores say.
+    pub fn visit_in_turn(&self, cluster: &mut Cluster, mut visit: impl FnMut(usize, &Cluster)) {
+        self.play(cluster, 0, |scene| {
+            if scene.moment == Moment::AtItsTurn {
+                visit(scene.index, &scene.cluster);
+            }
+        });
+    }
+
+    /// A report for each candidate. `inspect` sees each as it was judged.
+    pub fn check(&self, cluster: &mut Cluster, mut inspect: impl FnMut(usize, &Assessor)) -> Vec<Report> {
+        let pods: u64 = self.candidates.iter().map(|candidate| u64::from(candidate.workload.replicas).max(1)).sum();
+        let worlds = ((PODS_PLACED / pods) as usize).clamp(FEWEST_WORLDS, MOST_WORLDS);
+        let alone: Vec<_> = self.candidates.iter().map(|it| self.forecast(cluster, it, it.previous.as_ref())).collect();
+        let mut outcomes = vec![Vec::new(); self.candidates.len()];
+        for world in 0..worlds {
+            self.play(cluster, world, |scene| {
+                self.note_outcome(&scene, &alone[scene.index], &mut outcomes[scene.index])
+            });
+        }
+        let shown: Vec<_> = outcomes.iter().map(|outcomes| worst_scene(outcomes)).collect();
+        let mut reports: Vec<_> = self.candidates.iter().map(|_| None).collect();
+        for world in (0..worlds).filter(|&world| shown.iter().any(|&(wanted, _)| wanted == world)) {
+            self.play(cluster, world, |scene| {
+                let index = scene.index;
+                if shown[index] == (world, scene.moment) {
+                    reports[index] = Some(self.report(scene, &alone[index], &outcomes[index], |it| inspect(index, it)));
+                }
+            });
+        }
+        reports.into_iter().flatten().collect()
+    }
+
+    fn forecast(&self, cluster: &Cluster, candidate: &Candidate, previous: Option<&Workload>) -> Forecast {
+        candidate.assess(cluster, self.settings, previous, Judgement::forecast_of)
+    }
+
+    /// The same world always plays alike.
+    fn play(&self, cluster: &mut Cluster, world: usize, mut visit: impl FnMut(Scene)) {
+        let mut random = fastrand::Rng::with_seed(world as u64);
+        let mut staging = Staging::on(cluster);
+        let mut arrivals = Vec::new();
+        for index in order::in_turn(&self.candidates.iter().map(|it| &it.workload).collect::<Vec<_>>()) {
+            let candidate = &self.candidates[index];
+            let previous = candidate.previous.as_ref();
+            let mut cluster = staging.nested();
+            if candidate.workload.hook == Some(Hook::Alone) {
+                self.clear_away(&mut cluster);
+            }
+            visit(Scene { cluster, index, moment: Moment::AtItsTurn, previous, arrivals: &arrivals });
+            let arrival = candidate
+                .assess(&staging, self.settings, previous, |it| Arrival::of(it, picking_in(world), &mut random));
+            arrival.stage(&mut staging);
+            arrivals.push((index, arrival));
+        }
+        for &(index, ref arrival) in &arrivals {
+            let Candidate { workload, previous, .. } = &self.candidates[index];
+            if !workload.api().runs_once || workload.hook == Some(Hook::BesideOld) {
+                let mut cluster = staging.nested();
+                arrival.withdraw(&mut cluster);
+                let previous = previous.as_ref().filter(|_| !arrival.replaces_old_pods);
+                visit(Scene { cluster, index, moment: Moment::Afterwards, previous, arrivals: &arrivals });
+            }
+        }
+    }
+
+    /// Ends the pods that the release has now.
+    fn clear_away(&self, staging: &mut Staging) {
+        for Candidate { workload, .. } in self.candidates {
+            let pods = staging.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| &group.members);
+            let names: Vec<_> = pods.map(|pod| staging.pods.name_of(pod)).collect();
+            names.iter().for_each(|name| staging.terminate_pod(&workload.namespace, name));
+        }
+    }
+
+    fn note_outcome(&self, scene: &Scene, alone: &Forecast, outcomes: &mut Vec<Outcome>) {
+        let candidate = &self.candidates[scene.index];
+        // What is outside the model stays so, and may be costly to find out again.
+        let forecast = || match alone.apply {
+            Verdict::Unknown => alone.clone(),
+            _ => self.forecast(&scene.cluster, candidate, scene.previous),
+        };
+        match outcomes.last_mut().filter(|_| scene.moment == Moment::Afterwards) {
+            None => outcomes.push(Outcome { at_its_turn: forecast(), afterwards: None }),
+            Some(outcome) if outcome.at_its_turn.apply != Verdict::Completes => {}
+            Some(outcome) if candidate.workload.api().runs_once => {
+                outcome.afterwards = Some(Forecast { next_rollout: Some(forecast().apply), ..Forecast::COMPLETE });
+            }
+            Some(outcome) => outcome.afterwards = Some(forecast()).filter(|it| it.apply == Verdict::Completes),
+        }
+    }
+
+    fn report(
+        &self,
+        mut scene: Scene,
+        alone: &Forecast,
+        outcomes: &[Outcome],
+        inspect: impl FnOnce(&Assessor),
+    ) -> Report {
+        let candidate = &self.candidates[scene.index];
+        let mut report = candidate.report(&scene.cluster, self.settings, scene.previous, inspect);
+        let here = (report.apply, report.next_rollout);
+        let [apply, next_rollout] = [Phase::Apply, Phase::NextRollout]
+            .map(|phase| outcomes.iter().filter_map(|it| it.verdict(phase)).reduce(Verdict::or));
+        (report.apply, report.next_rollout) = (apply.unwrap_or(report.apply), next_rollout);
+        if let Some(finding) = report.findings.first_mut().filter(|finding| finding.code.is_a_stall()) {
+            if here != (alone.apply, alone.next_rollout) {
+                self.name_neighbours(&mut scene, here, finding);
+            }
+            if scene.moment == Moment::Afterwards && candidate.workload.api().runs_once {
+                wording::at_the_next_upgrade(finding);
+            }
+            let is_sound = |outcome: &Outcome| {
+                [Phase::Apply, Phase::NextRollout].iter().all(|&it| outcome.verdict(it) == Some(Verdict::Completes))
+            };
+            let stalling: Vec<_> = (0..outcomes.len()).filter(|&world| !is_sound(&outcomes[world])).collect();
+            if stalling.len() < outcomes.len() {
+                let is_likely = stalling.iter().any(|&world| picking_in(world) == Picking::ByScore);
+                wording::only_in_some(finding, stalling.len(), outcomes.len(), is_likely);
+            }
+            if finding.is_a_concern() && !report.is_opted_out {
+                report.action = report.action.max(Action::Warn);
+            }
+        }
+        report.waive(&candidate.workload, self.settings);
+        report
+    }
+
+    /// Those without whose pods the verdicts would differ, or else all that bring pods.
+    fn name_neighbours(&self, scene: &mut Scene, here: (Verdict, Option<Verdict>), finding: &mut Finding) {
+        let neighbours =
+            scene.arrivals.iter().filter(|(other, arrival)| *other != scene.index && arrival.brings_pods());
+        let matters = |(_, arrival): &&(usize, Arrival)| {
+            let mut without = scene.cluster.nested();
+            arrival.withdraw(&mut without);
+            let forecast = self.forecast(&without, &self.candidates[scene.index], scene.previous);
+            (forecast.apply, forecast.next_rollout) != here
+        };
+        let mut named: Vec<_> = neighbours.clone().take(MOST_SUSPECTS).filter(matters).collect();
+        if named.is_empty() {
+            named.extend(neighbours);
+        }
+        if !named.is_empty() {
+            wording::name_neighbours(
+                finding,
+                named.iter().map(|(other, _)| self.candidates[*other].workload.to_string()),
+            );
+        }
+    }
+}
+
+/// The first world with the worst verdicts, and the moment that shows them.
+fn worst_scene(outcomes: &[Outcome]) -> (usize, Moment) {
+    let badness = |outcome: &Outcome| {
+        let of = |phase, verdict| outcome.verdict(phase) == Some(verdict);
+        [Verdict::Stalls, Verdict::MayStall, Verdict::Unknown]
+            .map(|verdict| (of(Phase::Apply, verdict), of(Phase::NextRollout, verdict)))
+    };
+    let worst = outcomes.iter().enumerate().rev().max_by_key(|(_, outcome)| badness(outcome));
+    worst.map_or((0, Moment::AtItsTurn), |(world, outcome)| {
+        (world, if outcome.afterwards.is_some() { Moment::Afterwards } else { Moment::AtItsTurn })
+    })
+}

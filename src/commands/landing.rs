@@ -1,0 +1,117 @@
+//! A landing as the commands print it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::assessment::Assessor;
+use crate::assessment::landing::{Course, Ending, Lander};
+use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::meta::ZONE_KEY;
+use crate::cluster::index::topology::{NodeId, NodeSet, ids};
+use crate::findings::wording::landing as wording;
+use crate::rollout::forecast::Phase;
+use crate::scheduler::ranking::{Ranking, Upset};
+use crate::scheduler::scores::Plugin;
+
+/// Up to this many, the places that could take a pod and get none are listed too.
+const MOST_EMPTY: usize = 24;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Landing {
+    pub runs: usize,
+    /// For the first new pod, by node.
+    pub scores: BTreeMap<Text, BTreeMap<Plugin, i64>>,
+    pub apply: Distribution,
+    pub next_rollout: Option<Distribution>,
+    /// What outscored each of the author's preferences.
+    pub why: Vec<String>,
+}
+
+pub type Counts = BTreeMap<Text, Count>;
+
+#[derive(Debug, Serialize)]
+pub struct Distribution {
+    /// The runs in which the phase finished, which are those that count here.
+    pub finished: usize,
+    pub nodes: Counts,
+    pub zones: Counts,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub by: BTreeMap<Text, Counts>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Count {
+    pub min: u32,
+    pub mean: f64,
+    pub max: u32,
+}
+
+impl Landing {
+    pub fn of(assessor: &Assessor, by: &[Text]) -> Option<Self> {
+        assessor.land(|lander| {
+            let courses: Vec<_> = lander.courses().collect();
+            let endings = |phase| courses.iter().filter_map(|course| course.ending(phase)).collect::<Vec<_>>();
+            let all_endings = || [Phase::Apply, Phase::NextRollout].into_iter().flat_map(endings);
+            let first = all_endings().find_map(|ending| ending.picks.first.as_ref());
+            let mut upsets: Vec<Upset> = Vec::new();
+            for upset in all_endings().flat_map(|ending| &ending.picks.upsets) {
+                if upsets.iter().all(|known| known.preference != upset.preference) {
+                    upsets.push(*upset);
+                }
+            }
+            Some(Self {
+                runs: courses.len(),
+                scores: first.map(|first| scores(lander, first)).unwrap_or_default(),
+                apply: Distribution::of(lander, &courses, Phase::Apply, by)?,
+                next_rollout: Distribution::of(lander, &courses, Phase::NextRollout, by),
+                why: upsets.iter().map(|upset| wording::why(assessor, upset)).collect(),
+            })
+        })
+    }
+}
+
+fn scores(lander: &Lander, ranking: &Ranking) -> BTreeMap<Text, BTreeMap<Plugin, i64>> {
+    let of_node = |(index, &node): (usize, &NodeId)| {
+        let by_plugin = ranking.by_plugin.iter().map(|(plugin, scores)| (*plugin, scores[index]));
+        (lander.simulation.question.nodes.name(node).clone(), by_plugin.collect())
+    };
+    ranking.nodes.iter().enumerate().map(of_node).collect()
+}
+
+impl Distribution {
+    fn of(lander: &Lander, courses: &[Course], phase: Phase, by: &[Text]) -> Option<Self> {
+        let endings: Vec<_> = courses.iter().filter_map(|course| course.ending(phase)).collect();
+        let simulation = lander.simulation;
+        let nodes = simulation.question.nodes;
+        let open = simulation.model.survey(simulation.incoming(Phase::Apply)).open;
+        let by_label = |key: &str| counts(&endings, &open, |node| nodes.get(node)?.labels.get(key));
+        (!endings.is_empty()).then(|| Self {
+            finished: endings.len(),
+            nodes: counts(&endings, &open, |node| Some(nodes.name(node))),
+            zones: by_label(ZONE_KEY),
+            by: by.iter().map(|key| (key.clone(), by_label(key))).collect(),
+        })
+    }
+}
+
+fn counts<'n>(endings: &[&Ending], open: &NodeSet, place_of: impl Fn(NodeId) -> Option<&'n Text>) -> Counts {
+    let mut by_place: BTreeMap<_, _> = ids(open).filter_map(&place_of).map(|place| (place, Vec::new())).collect();
+    if by_place.len() > MOST_EMPTY {
+        by_place.clear();
+    }
+    for (run, ending) in endings.iter().enumerate() {
+        for place in ending.nodes.iter().filter_map(|&node| place_of(node)) {
+            let by_run = by_place.entry(place).or_default();
+            by_run.resize(endings.len(), 0);
+            by_run[run] += 1;
+        }
+    }
+    let summed = |by_run: Vec<u32>| Count {
+        min: by_run.iter().copied().min().unwrap_or(0),
+        mean: (f64::from(by_run.iter().sum::<u32>()) / endings.len() as f64 * 1000.0).round() / 1000.0,
+        max: by_run.iter().copied().max().unwrap_or(0),
+    };
+    by_place.into_iter().map(|(place, by_run)| (place.clone(), summed(by_run))).collect()
+}

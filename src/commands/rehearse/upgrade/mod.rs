@@ -1,0 +1,225 @@
+//! A rolling replacement of nodes by others of their kind, as managed node pools do it.
+
+mod run;
+
+use std::collections::BTreeMap;
+
+pub use run::Method;
+use serde::Serialize;
+
+use run::Hold;
+
+use crate::assessment::landing::piles::Pile;
+use crate::cluster::Cluster;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::records::workload::Workload;
+use crate::commands::audit::assess_stored;
+use crate::findings::finding::{Finding, Fix};
+use crate::findings::wording::notes;
+use crate::findings::wording::upgrade::{self as wording, Homeless};
+use crate::rollout::forecast::Verdict;
+use crate::settings::Settings;
+use crate::simulate::world::{Seats, Waiting, World};
+
+/// A larger surge, or more nodes or budgets, than this are not tried.
+const MOST_TRIED: u32 = 6;
+const MOST_TOLD: usize = 20;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Upgrade {
+    pub nodes: Vec<Text>,
+    pub verdict: Verdict,
+    /// The node whose drain hangs, or leaves a pod that never runs again.
+    pub stuck_at: Option<Text>,
+    pub findings: Vec<Finding>,
+    pub runs: u64,
+    pub stalled_runs: u64,
+}
+
+impl Upgrade {
+    /// What could not be judged is no all-clear.
+    pub fn fails(&self) -> bool {
+        matches!(self.verdict, Verdict::Stalls | Verdict::Unknown)
+    }
+}
+
+/// How one run went wrong.
+struct Mishap {
+    node: Text,
+    /// The one that held it up, unless an operator keeps that.
+    budget: Option<(Text, Text)>,
+    findings: Vec<Finding>,
+}
+
+struct Rehearsal<'r> {
+    cluster: &'r mut Cluster,
+    settings: &'r Settings,
+    seats: Seats,
+    nodes: &'r [Text],
+    runs: u64,
+}
+
+pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>, method: &Method) -> Upgrade {
+    nodes.sort();
+    let seats = Seats::of(cluster);
+    let runs = super::runs(nodes.iter().map(|node| seats.count_on(node)).sum(), cluster.nodes.count());
+    let mut rehearsal = Rehearsal { cluster, settings, seats, nodes: &nodes, runs };
+    let mut mishaps = Vec::new();
+    let mut unjudged = Vec::from_iter(super::unread_kind(rehearsal.cluster).map(notes::drain_not_judged));
+    let mut at_risk = None;
+    let mut piles = BTreeMap::<String, Vec<Finding>>::new();
+    for seed in 0..runs {
+        mishaps.extend(rehearsal.play(method, seed, |world, passed| {
+            if let (None, Some(hold)) = (&at_risk, passed) {
+                at_risk = Some(held_up(world, &hold, nodes.len()).findings);
+            }
+            unjudged.extend(
+                world
+                    .unjudged
+                    .iter()
+                    .take(MOST_TOLD)
+                    .filter(|_| seed == 0)
+                    .map(|(pod, (_, why))| wording::not_judged(pod, *why)),
+            );
+            piles_in(world, settings).for_each(|(workload, pile)| piles.entry(workload).or_default().push(pile));
+        }));
+    }
+    let stalled_runs = mishaps.len() as u64;
+    let verdict = match stalled_runs {
+        0 if !unjudged.is_empty() => Verdict::Unknown,
+        0 if at_risk.is_none() => Verdict::Completes,
+        _ if stalled_runs == runs => Verdict::Stalls,
+        _ => Verdict::MayStall,
+    };
+    let mut findings = Vec::new();
+    let mut stuck_at = None;
+    if let Some(mut mishap) = mishaps.into_iter().next() {
+        mishap.findings[0].fixes = rehearsal.fixes(method, &mishap);
+        if verdict == Verdict::MayStall {
+            wording::only_in_some(&mut mishap.findings[0], stalled_runs, runs);
+        }
+        (findings, stuck_at) = (mishap.findings, Some(mishap.node));
+    }
+    let usual = piles.into_values().filter(|seen| 2 * seen.len() as u64 >= runs - stalled_runs);
+    findings.extend(at_risk.into_iter().flatten());
+    findings.extend(unjudged.into_iter().chain(usual.filter_map(|seen| seen.into_iter().next())));
+    Upgrade { verdict, stuck_at, findings, runs, stalled_runs, nodes }
+}
+
+impl Rehearsal<'_> {
+    /// The first run takes the nodes by name, and the others by lot. `inspect` sees one that ends well, with the
+    /// hold that an operator had to lift for that.
+    fn play(&mut self, method: &Method, seed: u64, inspect: impl FnOnce(&World, Option<Hold>)) -> Option<Mishap> {
+        let mut world = World::new(self.cluster, self.settings, &self.seats, seed);
+        let mut order = self.nodes.to_vec();
+        if seed > 0 {
+            world.scheduling.random.shuffle(&mut order);
+        }
+        let passed = match run::play(&mut world, &order, method) {
+            Ok(passed) => passed,
+            Err(hold) => return Some(held_up(&world, &hold, order.len())),
+        };
+        let position = |waiting: &&Waiting| order.iter().position(|node| Some(node) == waiting.from.as_ref());
+        let mut stranded: Vec<_> = world.stranded().collect();
+        stranded.sort_by_cached_key(|waiting| (position(waiting), waiting.evicted.path()));
+        let Some(first) = stranded.first() else {
+            inspect(&world, passed);
+            return None;
+        };
+        let told = stranded.iter().take(MOST_TOLD).map(|waiting| wording::stranded(&homeless(&world, waiting)));
+        Some(Mishap { node: first.from.clone().unwrap_or_default(), budget: None, findings: told.collect() })
+    }
+
+    /// The first thing to go wrong in any run.
+    fn first_mishap(&mut self, method: &Method) -> Option<Mishap> {
+        (0..self.runs).find_map(|seed| self.play(method, seed, |_, _| {}))
+    }
+
+    /// Each lets every run finish.
+    fn fixes(&mut self, method: &Method, mishap: &Mishap) -> Vec<Fix> {
+        let most = self.nodes.len() as u32;
+        let unavailable = [method.max_unavailable, 0].into_iter().take(1 + usize::from(method.max_unavailable > 0));
+        let mut paces: Vec<_> = unavailable
+            .flat_map(|it| (0..=most.min(method.surge + MOST_TRIED)).map(move |surge| (surge, it)))
+            .collect();
+        paces.retain(|&pace| pace != (0, 0) && pace != (method.surge, method.max_unavailable));
+        paces.sort_by_key(|&(surge, unavailable)| (surge, unavailable != method.max_unavailable));
+        let paced = |(surge, max_unavailable)| Method { surge, max_unavailable, ..method.clone() };
+        let pace = paces.into_iter().find(|&pace| self.first_mishap(&paced(pace)).is_none());
+        let more_nodes = self.mended(method, mishap, |method, mishap| {
+            method.extra_nodes.push(mishap.node.clone());
+            Some(())
+        });
+        let fewer_budgets = self.mended(method, mishap, |method, mishap| {
+            method.lifted_budgets.push(mishap.budget.clone()?);
+            Some(())
+        });
+        let advice = [
+            pace.map(|(surge, unavailable)| wording::other_pace(surge, unavailable)),
+            more_nodes.map(|method| wording::more_nodes(&method.extra_nodes)),
+            fewer_budgets.map(|method| wording::lift_budgets(&method.lifted_budgets)),
+        ];
+        advice.into_iter().flatten().map(Fix::elsewhere).collect()
+    }
+
+    /// Answers each mishap in the same way, until there is none.
+    fn mended(
+        &mut self,
+        method: &Method,
+        first: &Mishap,
+        answer: impl Fn(&mut Method, &Mishap) -> Option<()>,
+    ) -> Option<Method> {
+        let mut method = method.clone();
+        answer(&mut method, first)?;
+        for _ in 0..MOST_TRIED {
+            let Some(mishap) = self.first_mishap(&method) else { return Some(method) };
+            answer(&mut method, &mishap)?;
+        }
+        None
+    }
+}
+
+fn homeless<'w>(world: &'w World, waiting: &'w Waiting) -> Homeless<'w> {
+    let Waiting { evicted, from, is_created } = waiting;
+    Homeless {
+        pod: evicted,
+        from: from.as_ref(),
+        not_created: world.scheduling.why_not_created(&world.cluster, evicted).filter(|_| !is_created),
+        refusals: world.scheduling.refusals(&world.cluster, evicted),
+    }
+}
+
+fn held_up(world: &World, Hold { node, position, pod, budget, block }: &Hold, steps: usize) -> Mishap {
+    let selector =
+        world.cluster.disruption_budgets.get(&budget.namespace, &budget.name).and_then(|it| it.selector.as_ref());
+    let is_missed = |waiting: &&Waiting| {
+        waiting.evicted.namespace == budget.namespace
+            && selector.is_some_and(|it| it.matches(&waiting.evicted.pod.shape.labels))
+    };
+    let missed =
+        world.waiting.iter().filter(is_missed).min_by_key(|waiting| (!waiting.is_created, &waiting.evicted.name));
+    let finding =
+        wording::held_up((position + 1, steps), node, pod, budget, block, missed.map(|it| homeless(world, it)));
+    Mishap {
+        node: node.clone(),
+        budget: budget.operator.is_none().then(|| (budget.namespace.clone(), budget.name.clone())),
+        findings: vec![finding],
+    }
+}
+
+fn piles_in<'w>(world: &'w World, settings: &'w Settings) -> impl Iterator<Item = (String, Finding)> + 'w {
+    let has_moved = |workload: &&Workload| {
+        let mut seats =
+            world.cluster.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| group.seats());
+        workload.api().has_scale()
+            && workload.replicas > 1
+            && seats.any(|node| world.has_got_a_pod(world.cluster.nodes.name(node)))
+    };
+    world.cluster.workloads().filter(has_moved).filter_map(|workload| {
+        let pile = assess_stored(&world.cluster, settings, workload, |assessor| {
+            Some(wording::piled_up(workload, &Pile::find(assessor.today.simulation()?)?))
+        })?;
+        Some((workload.to_string(), pile))
+    })
+}

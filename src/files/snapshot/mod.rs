@@ -1,0 +1,87 @@
+//! Streams the objects of a file such as `kubectl get ... -A -o yaml` prints, holding only a few at a time.
+
+mod items;
+mod json;
+mod kubectl_yaml;
+mod window;
+mod yaml_dump;
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::mpsc::sync_channel;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+pub use items::{VERSION, VERSION_FIELD};
+
+use items::{Head, Items, Names};
+
+use super::object::{Coverage, RawObject};
+use crate::cluster::Cluster;
+use crate::cluster::records::record::Kind;
+
+const OUR_API: &str = "elbowroom.dev/v1";
+/// Items of these kinds name a resource that the snapshot's maker might not list, or that it listed.
+const FORBIDDEN: &str = "Forbidden";
+const LISTED: &str = "Listed";
+
+/// Only for these does it matter that there is none.
+const TELLING_WHEN_EMPTY: [Kind; 4] = [Kind::Claim, Kind::Volume, Kind::StorageClass, Kind::DeviceClass];
+
+fn mark(mark: &str, kind: Kind) -> Value {
+    serde_json::json!({"apiVersion": OUR_API, "kind": mark, "metadata": {"name": kind.endpoint().plural}})
+}
+
+pub fn coverage_items(coverage: &Coverage) -> impl Iterator<Item = Value> {
+    let listed = TELLING_WHEN_EMPTY.into_iter().filter(|kind| coverage.listed.contains(kind));
+    listed.map(|kind| mark(LISTED, kind)).chain(coverage.forbidden.iter().map(|&kind| mark(FORBIDDEN, kind)))
+}
+
+fn parse(file: File, mut items: Items) -> Result<()> {
+    let mut window = window::Window::on(file)?;
+    if window.starts_with_json() {
+        window.read_json(&mut items)?;
+    }
+    let rest = kubectl_yaml::read_list(window, &mut items)?;
+    yaml_dump::read_documents(rest, items)
+}
+
+/// Hands each object to `visit`, on the caller's thread while another one parses. A kind counts as listed if
+/// the file says so, or has an object of it.
+pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Result<Coverage> {
+    let mut coverage = Coverage::default();
+    let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+    let (sender, batches) = sync_channel(4);
+    let result = std::thread::scope(|scope| {
+        let parser = scope.spawn(|| parse(file, Items::new(sender)));
+        for (Head { api_version, kind, metadata }, json) in batches.into_iter().flatten() {
+            let kind = kind.context("an object has no kind; save the output of `kubectl get -o yaml`")?;
+            let Names { name, namespace } = metadata.unwrap_or_default();
+            let [api_version, name, namespace] = [api_version, name, namespace].map(Option::unwrap_or_default);
+            if api_version == OUR_API {
+                let marked = Kind::ALL.into_iter().find(|kind| kind.endpoint().plural == name);
+                coverage.forbidden.extend(marked.filter(|_| kind == FORBIDDEN));
+                coverage.listed.extend(marked.filter(|_| kind == LISTED));
+            } else if let Some(kind) = Kind::of(&api_version, &kind) {
+                coverage.note_listed(kind);
+                visit(RawObject::new(kind, &namespace, "default", name, json))?;
+            }
+        }
+        parser.join().unwrap_or_else(|_| bail!("the reader failed"))
+    });
+    result.map(|()| coverage).with_context(|| format!("snapshot {}", path.display()))
+}
+
+pub fn load(path: &Path) -> Result<Cluster> {
+    let mut cluster = Cluster::default();
+    let store = |object: RawObject| {
+        if let Err(error) = object.store_in(&mut cluster) {
+            tracing::warn!(%error, "skipped an object that does not decode");
+        }
+        Ok(())
+    };
+    read(path, store)?.store_in(&mut cluster);
+    ensure!(cluster.nodes.count() > 0, "snapshot {} has no nodes", path.display());
+    Ok(cluster)
+}

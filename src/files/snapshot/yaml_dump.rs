@@ -1,0 +1,49 @@
+//! Reads a YAML snapshot as a stream, and so any that is not plain JSON in UTF-8.
+
+use std::io::Read;
+
+use anyhow::{Result, ensure};
+use serde_json::Map;
+use serde_saphyr::granit_parser::Event;
+
+use super::items::{Items, VERSION_FIELD, check_version};
+use crate::files::yaml::{AliasRoom, Reader};
+
+pub fn read_documents(file: impl Read, mut items: Items) -> Result<()> {
+    let mut alias_room = AliasRoom::default();
+    let mut reader = Reader::of_bytes(file, &mut alias_room);
+    while let Some(first) = reader.next_document()? {
+        match first {
+            Event::MappingStart(..) => read_fields(&mut reader, &mut items)?,
+            _ => read_list(&mut reader, first, &mut items)?,
+        }
+    }
+    Ok(())
+}
+
+/// Of a List, or of a single object.
+fn read_fields(reader: &mut Reader, items: &mut Items) -> Result<()> {
+    let (mut fields, mut has_items) = (Map::new(), false);
+    while let Some(first) = reader.next_entry()? {
+        let (key, first) = (reader.key(first)?, reader.event()?);
+        has_items |= key == "items";
+        match key.as_str() {
+            "items" => read_list(reader, first, items)?,
+            VERSION_FIELD => check_version(serde_json::from_value(reader.value(first)?)?)?,
+            _ => _ = fields.insert(key, reader.value(first)?),
+        }
+    }
+    items.end_document(&fields.into(), has_items)
+}
+
+fn read_list(reader: &mut Reader, first: Event, items: &mut Items) -> Result<()> {
+    if !matches!(first, Event::SequenceStart(..)) {
+        let complaint = reader.error("expected a Kubernetes object or a list of them");
+        ensure!(reader.value(first)?.is_null(), complaint);
+        return Ok(());
+    }
+    while let Some(first) = reader.next_entry()? {
+        items.add_value(&reader.value(first)?)?;
+    }
+    items.flush()
+}

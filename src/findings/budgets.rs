@@ -1,0 +1,67 @@
+//! Disruption budgets that can never allow an eviction, whichever node is drained.
+
+use super::finding::Finding;
+use super::wording::running;
+use crate::assessment::autoscalers::autoscalers_of;
+use crate::cluster::Cluster;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::index::pods::Group;
+use crate::cluster::records::disruption::DisruptionBudget;
+use crate::cluster::records::pod::PodState;
+use crate::cluster::records::workload::Workload;
+use crate::simulate::eviction::{Block, BudgetStatus, never_allows};
+
+fn lasting_pods<'c>(groups: impl Iterator<Item = &'c Group>) -> u32 {
+    groups.flat_map(|group| &group.members).filter(|pod| pod.state != PodState::Terminating).count() as u32
+}
+
+/// At the most replicas that its autoscaler gives it. A drain leaves daemons, and a Job is meant to be waited for.
+pub fn over_workload(cluster: &Cluster, workload: &Workload) -> Vec<Finding> {
+    let namespace = &workload.namespace;
+    let selects = |(_, budget): &(&Text, &DisruptionBudget)| {
+        budget.selector.as_ref().is_some_and(|it| it.matches(&workload.template.labels))
+    };
+    let mut budgets: Vec<_> = cluster
+        .disruption_budgets
+        .within(namespace)
+        .filter(selects)
+        .filter(|_| workload.api().has_scale() && workload.replicas > 0)
+        .collect();
+    // Of two that share its pods, the author's own is the one to change.
+    budgets.sort_by_key(|(_, budget)| budget.operator.is_some());
+    let block = |budget: &DisruptionBudget| {
+        let most = autoscalers_of(cluster, workload)
+            .map(|(_, autoscaler)| autoscaler.range().1)
+            .max()
+            .unwrap_or(workload.replicas);
+        let others = cluster
+            .pods
+            .matching(namespace, budget.selector.as_ref()?)
+            .filter(|it| it.owner.workload.as_ref() != Some(&workload.id));
+        never_allows(budget, most.saturating_add(lasting_pods(others)))
+    };
+    let shared = budgets.get(1).map(|&(other, _)| (budgets[0], Block::SharesAPod { with: other.clone() }));
+    let blocks = budgets.iter().filter_map(|&(name, budget)| Some(((name, budget), block(budget)?))).chain(shared);
+    let finding = |((name, budget), block): ((&Text, _), Block)| {
+        let status = BudgetStatus::of(cluster, namespace, name, budget);
+        running::never_evictable(&workload.to_string(), name, &status, &block)
+    };
+    blocks.map(finding).collect()
+}
+
+/// For a budget over pods of no workload that is judged, such as an operator's.
+pub fn over_other_pods(cluster: &Cluster, namespace: &Text, name: &Text, budget: &DisruptionBudget) -> Option<Finding> {
+    let groups = || budget.selector.iter().flat_map(|selector| cluster.pods.matching(namespace, selector));
+    let is_judged = |group: &Group| {
+        group.owner.lacks_scale
+            || group.owner.workload.as_ref().is_some_and(|id| cluster.workload(namespace, id).is_some())
+    };
+    let pods = Some(lasting_pods(groups())).filter(|&pods| pods > 0 && !groups().any(is_judged))?;
+    let block = never_allows(budget, pods.max(budget.expected_pods.unwrap_or(0)))?;
+    let status = BudgetStatus::of(cluster, namespace, name, budget);
+    // That is how an operator guards a primary, or a node's data, while all is well.
+    if pods == 1 && status.lifter(&block).is_some() {
+        return None;
+    }
+    Some(running::never_evictable("its pods", &format!("{namespace}/{name}"), &status, &block))
+}

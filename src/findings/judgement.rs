@@ -1,0 +1,98 @@
+//! What the engine makes of a workload, before any mode has its say.
+
+use super::finding::Finding;
+use super::fixes;
+use super::wording::{autoscalers, notes, stall};
+use crate::assessment::growth::WayOut;
+use crate::assessment::{Assessor, Diagnosis, Stall};
+use crate::autoscaler::Obstacle;
+use crate::rollout::forecast::{Forecast, Verdict};
+use crate::rollout::simulation::Simulation;
+use crate::scheduler::budget::Budget;
+
+const MOST_REPLICAS_SEARCHED: u32 = 12;
+
+pub struct Judgement {
+    /// As it is reported: a stall that only new nodes would cure is a possible one.
+    pub forecast: Forecast,
+    pub diagnosis: Option<Diagnosis>,
+    /// About the stall, or about why there is no definite verdict.
+    pub finding: Option<Finding>,
+}
+
+impl Judgement {
+    /// The finding comes without its fixes, which cost most.
+    pub fn of(assessor: &Assessor) -> Self {
+        let plan = assessor.plan();
+        let today = assessor.today.forecast(plan);
+        let grown = assessor.with_growth(plan, today.clone());
+        if let Some(stall) = Stall::in_forecast(assessor, plan, &grown) {
+            return Self::of_a_stall(assessor, &today, stall);
+        }
+        let finding = notes::not_judged(assessor.context.cluster, assessor.workload(), &grown)
+            .or_else(|| today.trouble().map(|_| notes::needs_new_nodes(assessor.workload())));
+        Self { forecast: reported(&today, grown), diagnosis: None, finding }
+    }
+
+    fn of_a_stall(assessor: &Assessor, today: &Forecast, stall: Stall) -> Self {
+        let (growth, settings) = (assessor.growth(), assessor.context.settings);
+        let way_out = growth.way_out(assessor.today.question, stall.plan, &stall.forecast);
+        let mut diagnosis = Diagnosis::of(assessor, stall);
+        let mut finding = None;
+        if let Some(WayOut { forecast, obstacle }) = &way_out {
+            diagnosis.awaits_the_autoscaler = !matches!(obstacle, Obstacle::UnseenZones(_));
+            // Only the wording of a certain stall tells why no node takes even one pod.
+            let fits_nowhere = !assessor.today.after_preemption().is_some_and(Simulation::one_pod_fits);
+            finding = fits_nowhere.then(|| stall::finding(assessor, &diagnosis));
+            let stall = Stall { certain: false, self_inflicted: false, forecast: forecast.clone(), ..diagnosis.stall };
+            diagnosis.stall = stall;
+        }
+        let mut finding = finding.unwrap_or_else(|| stall::finding(assessor, &diagnosis));
+        if let Some(sentence) = way_out.map(|way_out| autoscalers::obstacle(settings, way_out.obstacle)) {
+            finding.add_sentence(&sentence);
+            finding.summary.extend([" ", &sentence]);
+        }
+        growth.misfits.iter().take(3).for_each(|misfit| finding.add_sentence(&autoscalers::misfit(settings, misfit)));
+        let forecast = reported(today, diagnosis.stall.forecast.clone());
+        Self { forecast, diagnosis: Some(diagnosis), finding: Some(finding) }
+    }
+
+    /// Only the verdicts.
+    pub fn forecast_of(assessor: &Assessor) -> Forecast {
+        let today = assessor.today.forecast(assessor.plan());
+        let grown = assessor.with_growth(assessor.plan(), today.clone());
+        let way_out =
+            grown.trouble().and_then(|_| assessor.growth().way_out(assessor.today.question, assessor.plan(), &grown));
+        reported(&today, way_out.map_or(grown, |way_out| way_out.forecast))
+    }
+
+    pub fn with_fixes(mut self, assessor: &Assessor) -> Self {
+        if let (Some(diagnosis), Some(finding)) = (&self.diagnosis, &mut self.finding) {
+            let budget = assessor.context.budget;
+            let fixes = || budget.limited(Budget::FIXES, || fixes::for_stall(assessor, diagnosis));
+            // A rollout that can end both ways has too many courses to try them all again for each fix.
+            let is_vast = !diagnosis.stall.certain && diagnosis.stall.plan.replicas > MOST_REPLICAS_SEARCHED;
+            finding.fixes = if is_vast { budget.counting_only(fixes) } else { fixes() };
+        }
+        self
+    }
+
+    pub fn stall(&self) -> Option<&Stall> {
+        self.diagnosis.as_ref().map(|diagnosis| &diagnosis.stall)
+    }
+}
+
+fn reported(today: &Forecast, grown: Forecast) -> Forecast {
+    let blend = |today: Option<Verdict>, grown: Verdict| match (today, grown) {
+        (Some(Verdict::Completes), _) => Verdict::Completes,
+        (Some(Verdict::Unknown), _) | (_, Verdict::Stalls | Verdict::Unknown) => grown,
+        _ => Verdict::MayStall,
+    };
+    let apply = blend(Some(today.apply), grown.apply);
+    let next_rollout = match grown.next_rollout {
+        _ if apply == Verdict::Stalls => None,
+        Some(next) => Some(blend(today.next_rollout, next)),
+        None => today.next_rollout,
+    };
+    Forecast { apply, next_rollout, ..grown }
+}

@@ -1,0 +1,204 @@
+//! Findings about a landing that defeats what the author wrote, with the fixes whose own landing is better.
+
+use super::edit::{self, Edit, Site};
+use super::finding::{Finding, Fix};
+use super::wording::landing as wording;
+use super::{fixes, rules};
+use crate::assessment::Assessor;
+use crate::assessment::down_nodes::DownNodes;
+use crate::assessment::landing::aims::{Aim, EvenOver, Miss, aims_of, counts_outgoing};
+use crate::assessment::landing::{Course, Lander};
+use crate::cluster::fields::labels::{Selector, Text};
+use crate::cluster::fields::pod_spec::PodTerm;
+use crate::cluster::fields::template::Template;
+use crate::scheduler::budget::Budget;
+use crate::scheduler::ranking::Preference;
+use crate::simulate::run::Notes;
+
+/// A workload that misses nothing in these is not played further, since an audit has thousands.
+const FIRST_RUNS: usize = 16;
+
+fn aims(assessor: &Assessor, heeds_spread: bool) -> Vec<Aim> {
+    assessor.today.simulation().map(|simulation| aims_of(simulation, heeds_spread)).unwrap_or_default()
+}
+
+fn common_miss(aim: &Aim, lander: &Lander, courses: &[Course]) -> Option<Miss> {
+    aim.misses(lander, courses).into_iter().find(Miss::is_common)
+}
+
+/// For the commands.
+pub fn findings(assessor: &Assessor) -> Vec<Finding> {
+    let aims = aims(assessor, !assessor.has_injected_spread());
+    if aims.is_empty() {
+        return Vec::new();
+    }
+    let misses = assessor.land(|lander| {
+        let mut runs = lander.courses();
+        let mut courses: Vec<_> = runs.by_ref().take(FIRST_RUNS).collect();
+        aims.iter().find(|aim| !aim.misses(lander, &courses).is_empty())?;
+        courses.extend(runs);
+        Some(aims.iter().map(|aim| common_miss(aim, lander, &courses)).collect::<Vec<_>>())
+    });
+    let misses = misses.unwrap_or_default();
+    let met: Vec<_> = aims.iter().zip(&misses).filter(|(_, miss)| miss.is_none()).map(|(aim, _)| aim).collect();
+    let finding = |(aim, miss): (&Aim, &Option<Miss>)| {
+        let finding = wording::missed(assessor, aim, miss.as_ref()?);
+        let first_better = |variants: Vec<Candidate>| {
+            variants.into_iter().find_map(|(edits, advice)| better(assessor, aim, &met, &edits, advice))
+        };
+        let mut fixes: Vec<_> = candidates(assessor, aim).into_iter().filter_map(first_better).collect();
+        fixes.sort_by_key(Fix::rank);
+        Some(Finding { fixes, at: path_of(aim).into(), ..finding.quiet() })
+    };
+    aims.iter().zip(&misses).filter_map(finding).collect()
+}
+
+/// For admission: only the worst case, and only if every run shows it.
+pub fn warnings(assessor: &Assessor, has_injected_spread: bool) -> Vec<Finding> {
+    let spec = &assessor.workload().template.spec;
+    let has_soft_spread = !has_injected_spread && spec.soft_spread().next().is_some();
+    if !has_soft_spread && spec.preferred_nodes().is_empty() && spec.preferred_anti_affinity().next().is_none() {
+        return Vec::new();
+    }
+    let mut aims = aims(assessor, has_soft_spread);
+    if aims.is_empty() {
+        return Vec::new();
+    }
+    let missed = assessor.land(|lander| {
+        let mut last = None;
+        let notes = if spec.preferred_nodes().is_empty() { Notes::None } else { Notes::Upsets };
+        let at_first = aims.clone();
+        let rules_out_a_warning = |pods: &[_]| at_first.iter().all(|aim| aim.is_partly_met(lander, pods));
+        for ending in lander.applies(Budget::FIXES, notes, rules_out_a_warning) {
+            let ending = last.insert(ending?);
+            aims.retain(|aim| aim.is_wholly_missed(lander, ending));
+            aims.first()?;
+        }
+        let ending = last?;
+        let warning = |aim| Finding { at: path_of(aim).into(), ..wording::wholly_missed(assessor, aim, &ending) };
+        Some(aims.iter().map(warning).collect())
+    });
+    missed.unwrap_or_default()
+}
+
+fn site_of(aim: &Aim) -> Option<Site> {
+    match aim.preference {
+        Preference::Nodes => None,
+        Preference::NearPods => Some(Site::PreferredAffinity(aim.index)),
+        Preference::ApartFromPods => Some(Site::PreferredAntiAffinity(aim.index)),
+        Preference::Spread => Some(Site::Spread(aim.index)),
+    }
+}
+
+fn path_of(aim: &Aim) -> String {
+    site_of(aim).map_or_else(|| format!("/spec/template/spec/affinity/nodeAffinity/{}", rules::PREFERRED), Site::path)
+}
+
+type Candidate = (Vec<Edit>, String);
+
+/// Each fix in its variants, smallest first. The soft fix comes before the hard one, which can keep a pod Pending.
+fn candidates(assessor: &Assessor, aim: &Aim) -> [Vec<Candidate>; 2] {
+    let own = match &aim.even {
+        Some(even) => to_even_out(assessor, aim, even),
+        None => to_prevail(assessor, aim.preference),
+    };
+    let already = site_of(aim).filter(|_| aim.even.is_some());
+    let others: Vec<_> =
+        counting_outgoing(assessor).into_iter().filter(|&site| Some(site) != already).map(Edit::PerRevision).collect();
+    let revision_key = assessor.workload().api().revision_key;
+    let with_others =
+        |(edits, advice): &Candidate| ([&others[..], edits].concat(), wording::and_to_the_others(advice, revision_key));
+    own.map(|candidate| {
+        let wider = candidate.as_ref().filter(|_| !others.is_empty()).map(with_others);
+        candidate.into_iter().chain(wider).collect()
+    })
+}
+
+/// The author's soft rules and spreads that also count the outgoing revision's pods.
+fn counting_outgoing(assessor: &Assessor) -> Vec<Site> {
+    let workload = assessor.workload();
+    let Template { labels, spec } = &*workload.template;
+    let counts = |selector: &Option<Selector>, label_keys: &[Text]| {
+        selector.as_ref().is_some_and(|selector| selector.matches(labels)) && counts_outgoing(workload, label_keys)
+    };
+    let term_counts = |(_, term): &(usize, &PodTerm)| counts(&term.label_selector, &term.match_label_keys);
+    let spreads = spec.topology_spread_constraints.iter().enumerate().filter(|_| !assessor.has_injected_spread());
+    let spreads = spreads.filter(|(_, spread)| counts(&spread.label_selector, &spread.match_label_keys));
+    let apart = spec
+        .preferred_anti_affinity()
+        .enumerate()
+        .filter(term_counts)
+        .map(|(index, _)| Site::PreferredAntiAffinity(index));
+    let near =
+        spec.preferred_affinity().enumerate().filter(term_counts).map(|(index, _)| Site::PreferredAffinity(index));
+    spreads.map(|(index, _)| Site::Spread(index)).chain(apart).chain(near).collect()
+}
+
+fn to_even_out(assessor: &Assessor, aim: &Aim, even: &EvenOver) -> [Option<Candidate>; 2] {
+    let workload = assessor.workload();
+    let revision_key = workload.api().revision_key;
+    let per_revision = site_of(aim).filter(|_| even.counts_outgoing).map(Edit::PerRevision);
+    let soft = per_revision.clone().map(|edit| (vec![edit], wording::add_label_keys(revision_key)));
+    let hard = match aim.preference {
+        _ if workload.template.spec.hard_spread().any(|spread| spread.topology_key == even.key) => None,
+        Preference::Spread => {
+            let edits = [Edit::HardenSpread(aim.index)].into_iter().chain(per_revision);
+            Some((edits.collect(), wording::harden(even.counts_outgoing.then_some(revision_key))))
+        }
+        _ => {
+            let constraint = rules::hard_spread(workload, &even.key, 1);
+            Some((
+                vec![Edit::AddSpread { constraint, alone: assessor.has_injected_spread() }],
+                wording::add_hard_spread(&even.key),
+            ))
+        }
+    };
+    [soft, hard]
+}
+
+fn to_prevail(assessor: &Assessor, preference: Preference) -> [Option<Candidate>; 2] {
+    let workload = assessor.workload();
+    let spec = &workload.template.spec;
+    let has_no_spread = spec.topology_spread_constraints.is_empty() || assessor.has_injected_spread();
+    let gentle = has_no_spread.then(|| {
+        let constraint = rules::gentle_spread(workload);
+        let advice = wording::add_gentle_spread(&constraint["maxSkew"]);
+        (vec![Edit::AddSpread { constraint, alone: true }], advice)
+    });
+    fn heaviest(weights: impl Iterator<Item = i32>) -> Option<usize> {
+        weights.enumerate().max_by_key(|&(_, weight)| weight).map(|(index, _)| index)
+    }
+    let required = match preference {
+        Preference::Nodes if spec.required_nodes().is_none() => {
+            heaviest(spec.preferred_nodes().iter().map(|term| term.weight)).map(Edit::RequireNodes)
+        }
+        Preference::NearPods if spec.required_affinity().is_empty() => {
+            heaviest(spec.weighted_terms().map(|(weight, _)| weight)).map(Edit::RequirePods)
+        }
+        _ => None,
+    };
+    [gentle, required.map(|edit| (vec![edit], wording::require_it()))]
+}
+
+/// The fix with the strategy that it needs, if its rollouts complete, it meets the aim, and it spoils none that is `met` now.
+fn better(assessor: &Assessor, aim: &Aim, met: &[&Aim], edits: &[Edit], advice: String) -> Option<Fix> {
+    let workload = assessor.workload();
+    let (needed, is_for_now) = assessor.about_edited(&edit::apply(workload, edits).0, |edited| {
+        let needed = edited.strategy_to_complete();
+        let differs = || edited.with_nodes_restored(|restored| restored.strategy_to_complete()) != needed;
+        (needed, DownNodes::of(edited).is_some() && differs())
+    });
+    let edits: Vec<_> = edits.iter().cloned().chain(needed.map(Edit::Strategy)).collect();
+    let advice = needed.map_or(advice.clone(), |strategy| wording::and_the_strategy(&advice, workload, strategy));
+    let fix = assessor.context.budget.limited(Budget::FIXES, || fixes::checked(assessor, &edits, advice, None))?;
+    let effect_of = |lander: &Lander| {
+        let courses: Vec<_> = lander.courses().collect();
+        let worst = aim.misses(lander, &courses).into_iter().max_by_key(|miss| miss.missed);
+        let is_better = courses.iter().all(|course| course.next_rollout.is_some())
+            && !worst.as_ref().is_some_and(Miss::is_common)
+            && met.iter().all(|other| common_miss(other, lander, &courses).is_none());
+        is_better.then(|| wording::effect(aim, worst.as_ref()))
+    };
+    let effect = assessor.about_edited(&edit::apply(workload, &edits).0, |edited| edited.land(effect_of))?;
+    Some(Fix { effect: Some(effect), answers_a_passing_obstacle: is_for_now, ..fix })
+}

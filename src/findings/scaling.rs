@@ -1,0 +1,56 @@
+//! A workload at the replica counts that its HorizontalPodAutoscaler or ScaledObject allows.
+
+use super::finding::{Finding, Fix, Harm};
+use super::judgement::Judgement;
+use super::wording::autoscalers as wording;
+use crate::assessment::autoscalers::{Autoscaler, AutoscalerName, autoscalers_of};
+use crate::assessment::context::Context;
+use crate::assessment::replica_range::{Stretch, troubled_stretches};
+use crate::assessment::{Assessor, GrowthCell};
+use crate::cluster::records::workload::Workload;
+use crate::rollout::question::Plan;
+use crate::scheduler::budget::Budget;
+
+pub fn findings(context: Context, workload: &Workload) -> Vec<Finding> {
+    let autoscalers = autoscalers_of(context.cluster, workload);
+    autoscalers.filter_map(|(name, autoscaler)| over_its_range(context, workload, name, autoscaler)).collect()
+}
+
+pub fn over_its_range(
+    context: Context,
+    workload: &Workload,
+    name: AutoscalerName,
+    autoscaler: Autoscaler,
+) -> Option<Finding> {
+    let (least, most) = autoscaler.range();
+    let at = |replicas| Workload { replicas, paused: false, ..workload.clone() };
+    let (largest, growth) = (at(most), GrowthCell::default());
+    let assessor = Assessor::new(context, &largest, None, &growth);
+    let at_most = assessor.forecast(assessor.plan());
+    let stretches = troubled_stretches(&assessor, least, &at_most);
+    let Some(&Stretch { last: worst, .. }) = stretches.iter().max_by_key(|stretch| stretch.trouble) else {
+        return wording::not_judged(workload, name, most, &at_most).filter(|_| most != workload.replicas);
+    };
+    let why = match worst == most {
+        true => Judgement::of(&assessor),
+        false => Judgement::of(&Assessor::new(context, &at(worst), None, &GrowthCell::default())),
+    };
+    let why = why.finding.filter(|_| why.diagnosis.is_some());
+    let fixes = context.budget.limited(Budget::FIXES, || narrower_ranges(&assessor, autoscaler, &stretches));
+    Some(Finding { fixes, ..wording::exceeds_room(workload, name, autoscaler, &stretches, worst, why) })
+}
+
+/// Each leaves out every troubled count. A maximum below what serves now would stop those pods.
+fn narrower_ranges(assessor: &Assessor, autoscaler: Autoscaler, stretches: &[Stretch]) -> Vec<Fix> {
+    let (least, most) = autoscaler.range();
+    let works = |&replicas: &u32| {
+        (least..=most).contains(&replicas) && assessor.forecast(Plan { replicas, ..assessor.plan() }).all_complete()
+    };
+    let below = stretches.first().map(|lowest| lowest.first - 1).filter(|it| *it >= assessor.serving() && works(it));
+    let above = stretches.last().and_then(|highest| highest.last.checked_add(1)).filter(|it| works(it) && works(&most));
+    let [minimum, maximum] = wording::range_fields(autoscaler);
+    let raise = above.map(|replicas| Fix::elsewhere(format!("set {minimum}: {replicas}")));
+    let lower =
+        below.map(|replicas| Fix { harm: Harm::FewerReplicas, ..Fix::elsewhere(format!("set {maximum}: {replicas}")) });
+    raise.into_iter().chain(lower).collect()
+}

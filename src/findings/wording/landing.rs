@@ -1,0 +1,191 @@
+//! Landings, and why they differ from what the rules ask.
+
+use std::cmp::Ordering;
+use std::fmt::Display;
+
+use super::strategy;
+use crate::assessment::Assessor;
+use crate::assessment::landing::Ending;
+use crate::assessment::landing::aims::{Aim, Miss};
+use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
+use crate::cluster::fields::strategy::Strategy;
+use crate::cluster::records::workload::Workload;
+use crate::findings::finding::{Code, Finding, counted};
+use crate::rollout::forecast::Phase;
+use crate::scheduler::ranking::{Margin, Preference, Upset};
+use crate::scheduler::scores::Plugin;
+
+const MOST_COUNTS: usize = 8;
+
+/// "node", "zone", or "value of" any other key.
+pub fn domain(key: &str) -> String {
+    match key {
+        HOST_KEY => "node".into(),
+        ZONE_KEY => "zone".into(),
+        _ => format!("value of {key}"),
+    }
+}
+
+fn rule(preference: Preference) -> &'static str {
+    match preference {
+        Preference::Nodes => "preferred nodeAffinity",
+        Preference::NearPods => "preferred podAffinity",
+        Preference::ApartFromPods => "preferred podAntiAffinity",
+        Preference::Spread => "spread constraint",
+    }
+}
+
+pub fn phase(phase: Phase) -> &'static str {
+    if phase == Phase::Apply { "the apply" } else { "the next rollout" }
+}
+
+/// "2, 1, 0", or only the range where there are many.
+pub fn counts(counts: &[u32]) -> String {
+    match counts {
+        [most, .., least] if counts.len() > MOST_COUNTS => format!("{least} to {most}"),
+        _ => counts.iter().map(u32::to_string).collect::<Vec<_>>().join(", "),
+    }
+}
+
+/// Which plugin outscored the rule, by how many points, on which node.
+pub fn why(assessor: &Assessor, upset: &Upset) -> String {
+    let nodes = assessor.today.question.nodes;
+    let picked = nodes.name(upset.picked);
+    let passed_over = nodes.name(upset.passed_over);
+    let rule = rule(upset.preference);
+    let Some(Margin { for_preference, winner, for_winner }) = upset.margin else {
+        return format!(
+            "Its {rule} favours {passed_over} over {picked}, but in a cluster this large the scheduler scores only a \
+             sample of the nodes, and it held no such node."
+        );
+    };
+    let is_defaulted = assessor.workload().template.spec.topology_spread_constraints.is_empty();
+    let meaning = match winner {
+        Plugin::TaintToleration => "PreferNoSchedule taints",
+        Plugin::NodeAffinity => "preferred nodeAffinity",
+        Plugin::PodTopologySpread if is_defaulted => "the scheduler's default spread",
+        Plugin::PodTopologySpread => "soft spread constraints",
+        Plugin::InterPodAffinity => "pods' preferred affinity and anti-affinity",
+        Plugin::NodeResourcesFit => "free CPU and memory",
+        Plugin::NodeResourcesBalancedAllocation => "the balance of CPU and memory",
+        Plugin::ImageLocality => "images already pulled",
+    };
+    let plugin = upset.preference.plugin();
+    let lead = counted(for_preference.max(0), "point");
+    if for_preference <= 0 {
+        return format!(
+            "Its {rule} favours {passed_over} over {picked}, but other terms cancel that within {plugin:?}."
+        );
+    }
+    let rest = match for_winner.cmp(&for_preference) {
+        Ordering::Less => ", and other plugins close the gap",
+        Ordering::Equal => ", which cancels it",
+        Ordering::Greater => "",
+    };
+    format!(
+        "Its {rule} gives {passed_over} a lead of {lead} over {picked}, but {winner:?} ({meaning}) gives {picked} \
+         a lead of {for_winner}{rest}."
+    )
+}
+
+pub fn missed(assessor: &Assessor, aim: &Aim, miss: &Miss) -> Finding {
+    let workload = assessor.workload();
+    let when = format!("in {} of {} runs of {}", miss.missed, miss.runs, phase(miss.phase));
+    let rule = rule(aim.preference);
+    let mut finding = match &aim.even {
+        None => Finding::new(
+            Code::PreferenceOutscored,
+            format!("{workload}: pods land against its {rule} {when}, although the preferred nodes have room."),
+        ),
+        Some(even) => {
+            let code = if miss.phase == Phase::Apply { Code::LandsUneven } else { Code::DriftsAfterRollout };
+            let landed = counts(&miss.counts);
+            let allowed = counts(&miss.evenest);
+            let per = domain(&even.key);
+            Finding::new(
+                code,
+                format!(
+                    "{workload} ends uneven {when}, most often with {landed} pods per {per}. The nodes allow {allowed}."
+                ),
+            )
+        }
+    };
+    if aim.even.as_ref().is_some_and(|even| even.counts_outgoing)
+        && (miss.phase == Phase::NextRollout || miss.upset.is_none() && assessor.previous().is_some())
+    {
+        finding.add_sentence(&format!("Its {rule} also counts the outgoing pods, which are deleted afterwards."));
+    } else if let Some(upset) = &miss.upset {
+        finding.add_sentence(&why(assessor, upset));
+    }
+    if let Some(even) = aim.even.as_ref().filter(|_| miss.is_crowded_out) {
+        finding.add_sentence(&format!("Some {} has no room for a new pod while its old ones run.", domain(&even.key)));
+    }
+    if aim.preference == Preference::Nodes && workload.template.spec.preferred_nodes().len() > 1 {
+        finding.add_sentence("Weights rank the nodes for each pod, and are not shares of the replicas.");
+    }
+    finding
+}
+
+pub fn wholly_missed(assessor: &Assessor, aim: &Aim, ending: &Ending) -> Finding {
+    let workload = assessor.workload();
+    let see = "`elbowroom check --landing` says why.";
+    match &aim.even {
+        Some(even) => {
+            let pods = ending.nodes.len();
+            let one = domain(&even.key);
+            let rule = rule(aim.preference);
+            Finding::new(
+                Code::LandsUneven,
+                format!("{workload}: all {pods} replicas will likely share one {one}, despite its {rule}. {see}"),
+            )
+        }
+        None => Finding::new(
+            Code::PreferenceOutscored,
+            format!("{workload}: no replica is likely to land on its preferred nodes, although they have room. {see}"),
+        ),
+    }
+}
+
+/// Of a fix, where `miss` is what is left.
+pub fn effect(aim: &Aim, miss: Option<&Miss>) -> String {
+    let result = if aim.even.is_some() { "even" } else { "as preferred" };
+    match miss {
+        Some(miss) => format!("{result} in {} of {} runs", miss.runs - miss.missed, miss.runs),
+        None => format!("{result} in every run, after the next rollout too"),
+    }
+}
+
+pub fn add_label_keys(key: &str) -> String {
+    format!("add matchLabelKeys: [{key}]")
+}
+
+pub fn and_to_the_others(advice: &str, key: &str) -> String {
+    format!("{advice}; and give its other rules about its own pods matchLabelKeys: [{key}]")
+}
+
+pub fn and_the_strategy(advice: &str, workload: &Workload, changed: Strategy) -> String {
+    format!(
+        "{advice}; and set {}, with which {}",
+        strategy::differences(workload.strategy, changed),
+        strategy::serving(workload, changed)
+    )
+}
+
+pub fn harden(revision_key: Option<&str>) -> String {
+    let keys = revision_key.map(|key| format!(", matchLabelKeys: [{key}]")).unwrap_or_default();
+    format!("set whenUnsatisfiable: DoNotSchedule{keys} and nodeTaintsPolicy: Honor, so that a pod waits for its place")
+}
+
+pub fn add_hard_spread(key: &str) -> String {
+    format!("add a DoNotSchedule spread constraint on {key}, so that a pod waits for its place")
+}
+
+pub fn add_gentle_spread(max_skew: &impl Display) -> String {
+    format!(
+        "add a ScheduleAnyway spread constraint on {HOST_KEY} with maxSkew: {max_skew}, in place of the stronger default"
+    )
+}
+
+pub fn require_it() -> String {
+    "make its heaviest preference required, so that a pod waits when those nodes are full".into()
+}

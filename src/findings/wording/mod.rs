@@ -1,0 +1,16 @@
+//! From facts to sentences.
+
+pub mod autoscalers;
+pub mod down_nodes;
+pub mod landing;
+pub mod lists;
+pub mod notes;
+pub mod notices;
+pub mod refusals;
+pub mod release;
+pub mod running;
+pub mod stall;
+pub mod strategy;
+pub mod upgrade;
+pub mod watching;
+pub mod wishes;

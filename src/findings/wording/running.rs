@@ -1,0 +1,160 @@
+//! What `audit` finds of the pods that run.
+
+use super::landing;
+use crate::assessment::evidence::Evidence;
+use crate::assessment::landing::piles::Pile;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::meta::{HOST_KEY, Quote};
+use crate::cluster::records::workload::Workload;
+use crate::findings::finding::{Code, Finding, Fix, counted};
+use crate::simulate::eviction::{Block, BudgetStatus};
+
+pub fn stuck_reported(workload: &Workload, evidence: &Evidence) -> Finding {
+    let message = match evidence {
+        Evidence::PodsRefused(Quote(why)) => format!("{workload} cannot create its pods. Kubernetes says: {why}"),
+        Evidence::PodsMissing { existing, wanted } => format!(
+            "{workload} has created {existing} of its {}. If it stays so, its Events will say why.",
+            counted(*wanted, "pod")
+        ),
+        Evidence::Unschedulable { pod, why: Quote(why) } => {
+            format!("{workload} has a pod without a node, {pod}. The scheduler says: {why}")
+        }
+        Evidence::Overdue(Quote(what)) => {
+            format!("{workload} has passed its progress deadline. Kubernetes says: {what}")
+        }
+    };
+    Finding::new(Code::StuckReported, message)
+}
+
+pub fn no_spare_node(workload: &Workload) -> Finding {
+    let message =
+        format!("{workload} rolls, but no node could take one more pod. Lose a node, and a replica may stay Pending.");
+    Finding::new(Code::NoSpareNode, message).quiet()
+}
+
+/// What would even out a pile.
+pub enum Outlook {
+    Restart,
+    Evict(usize),
+    Refused(Text),
+    HeldByVolumes,
+    GetsSpread,
+    PutBack,
+    Unknown,
+}
+
+/// "3 of its 3 pods on node node-2".
+pub fn pile(pile: &Pile) -> String {
+    let place = if pile.topology.key == HOST_KEY { "on node" } else { "in zone" };
+    format!("{} of its {} {place} {}", pile.held, counted(pile.pods, "pod"), pile.topology.domain(pile.fullest).value)
+}
+
+pub fn piled_up(workload: &Workload, pile: &Pile, outlook: Outlook) -> Finding {
+    let key = &pile.topology.key;
+    let message = format!("{workload} has {}.", self::pile(pile));
+    let mut finding = Finding::new(Code::ReplicasPiledUp, message).quiet();
+    let rule = format!("`elbowroom place --even-over {}` writes a rule that holds.", landing::domain(key));
+    finding.add_sentence(&match outlook {
+        Outlook::Restart => "A restart would likely even them out.".into(),
+        Outlook::Evict(pods) => {
+            format!(
+                "A restart may not even them out, but evicting {}, one at a time, likely would.",
+                counted(pods, "pod")
+            )
+        }
+        Outlook::Refused(budget) => {
+            format!(
+                "A restart may not even them out, and PodDisruptionBudget {budget} would refuse an eviction. {rule}"
+            )
+        }
+        Outlook::HeldByVolumes => "A restart would not even them out where their volumes hold them.".into(),
+        Outlook::GetsSpread => {
+            "With the webhook installed, a restart adds spread and would likely even them out.".into()
+        }
+        Outlook::PutBack => format!("After a restart or an eviction the scheduler would likely put them back. {rule}"),
+        Outlook::Unknown => rule,
+    });
+    finding
+}
+
+pub fn why_it_blocks(block: &Block) -> String {
+    match block {
+        Block::ControllerFailed(Quote(why)) => format!("its controller failed ({why}), so it allows no disruption"),
+        Block::NoThreshold => "it sets neither minAvailable nor maxUnavailable, so it allows no disruption".into(),
+        Block::UnscalableOwner(owner) => {
+            format!(
+                "it selects a pod of {owner}, which has no replica count, so its controller fails and allows no disruption"
+            )
+        }
+        Block::NoOwner => "no controller owns its pods, so it allows no disruption".into(),
+        Block::SharesAPod { with } => {
+            format!("it shares a pod with {with}, and the API server evicts no pod that has two budgets")
+        }
+        Block::HoldsUnready { pod } => format!(
+            "it has too few ready pods, and then holds unready ones such as {pod} too, unless its \
+             unhealthyPodEvictionPolicy is AlwaysAllow"
+        ),
+        Block::AllowsNone => "it allows no disruption".into(),
+        Block::AllowsTooFew { allowed, lost } => {
+            format!(
+                "it allows {}, and {} would never be replaced",
+                counted(*allowed, "disruption"),
+                counted(*lost, "pod")
+            )
+        }
+        Block::MayRunOut { allowed } => {
+            format!(
+                "it allows {}, which the pods that are never replaced use up if they go first",
+                counted(*allowed, "disruption")
+            )
+        }
+        Block::WantsAll { written, pods } => format!(
+            "with {written} it keeps {}",
+            if *pods == 1 { "its only pod".into() } else { format!("all its {pods} pods") }
+        ),
+    }
+}
+
+/// What follows the reason for which a budget blocks a drain, if an operator keeps it.
+pub fn add_operator(finding: &mut Finding, budget: &BudgetStatus, block: &Block) {
+    match (budget.lifter(block), &budget.operator) {
+        (Some(operator), _) => {
+            finding.add_sentence(&format!("{operator} keeps it, and may make way once the node is cordoned."))
+        }
+        (None, Some(operator)) => finding.add_sentence(&format!("{operator} keeps it, so look to that for a way out.")),
+        (None, None) => {}
+    }
+}
+
+pub fn drain_blocked(budget: &BudgetStatus, block: &Block) -> Finding {
+    let BudgetStatus { namespace, name, .. } = budget;
+    let would = if budget.surely_holds(block) { "would" } else { "may" };
+    let message = format!("PodDisruptionBudget {namespace}/{name} {would} block the drain: {}.", why_it_blocks(block));
+    let mut finding = Finding::new(Code::DrainBlocked, message);
+    add_operator(&mut finding, budget, block);
+    finding
+}
+
+/// `protected` is a workload, or the pods of something else. `name` is the budget's, with or without its namespace.
+pub fn never_evictable(protected: &str, name: &str, budget: &BudgetStatus, block: &Block) -> Finding {
+    let why = why_it_blocks(block);
+    let message = match budget.lifter(block) {
+        Some(_) => format!("As it stands, PodDisruptionBudget {name} allows no eviction of {protected}: {why}."),
+        None => format!(
+            "PodDisruptionBudget {name} can never allow an eviction of {protected}: {why}. Every drain of a node with such a pod hangs."
+        ),
+    };
+    let advice = match block {
+        _ if budget.operator.is_some() => None,
+        Block::WantsAll { pods: 1, .. } => Some(
+            "give the budget maxUnavailable: 1 (the pod is then down while it moves; more replicas avoid that)".into(),
+        ),
+        Block::WantsAll { .. } | Block::NoThreshold => Some("give the budget maxUnavailable: 1".into()),
+        Block::SharesAPod { .. } => Some(format!("narrow the selector of {name}, or delete it")),
+        _ => None,
+    };
+    let mut finding = Finding::new(Code::BudgetNeverAllows, message).quiet();
+    finding.fixes.extend(advice.map(Fix::elsewhere));
+    add_operator(&mut finding, budget, block);
+    finding
+}

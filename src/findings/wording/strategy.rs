@@ -1,0 +1,34 @@
+//! Update strategies.
+
+use crate::cluster::fields::strategy::Strategy;
+use crate::cluster::records::workload::Workload;
+
+/// How many replicas keep serving during a rollout.
+pub fn serving(workload: &Workload, strategy: Strategy) -> String {
+    let replicas = workload.replicas;
+    match replicas - strategy.unavailable(replicas) {
+        _ if !workload.api().has_replicas => "each node is briefly without its pod".into(),
+        0 => "downtime: no replica serves during a rollout".into(),
+        1 => format!("1 of {replicas} keeps serving"),
+        serving => format!("{serving} of {replicas} keep serving"),
+    }
+}
+
+/// "maxSurge: 0 and maxUnavailable: 1", for the fields that differ.
+pub fn differences(from: Strategy, to: Strategy) -> String {
+    let surge = (from.max_surge != to.max_surge).then(|| format!("maxSurge: {}", to.max_surge));
+    let unavailable =
+        (from.max_unavailable != to.max_unavailable).then(|| format!("maxUnavailable: {}", to.max_unavailable));
+    unavailable.into_iter().chain(surge).collect::<Vec<_>>().join(" and ")
+}
+
+/// The price of running fewer replicas of a StatefulSet.
+pub fn quorum(from: u32, to: u32) -> String {
+    match (to.saturating_sub(1) / 2, from / 2 + 1) {
+        (_, majority) if to < majority => {
+            format!("if they form a quorum of {majority}, it cannot be reached until its members are reconfigured")
+        }
+        (0, _) => "if they form a quorum, it then survives no failure".into(),
+        (losses, _) => format!("if they form a quorum, it then survives the loss of {losses}"),
+    }
+}

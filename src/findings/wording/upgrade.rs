@@ -1,0 +1,105 @@
+//! What a rolling replacement of nodes runs into.
+
+use super::lists::some_of;
+use super::refusals::describe;
+use super::{notes, running};
+use crate::assessment::landing::piles::Pile;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::records::workload::Workload;
+use crate::findings::finding::{Code, Finding, counted};
+use crate::rollout::forecast::Unmodelled;
+use crate::scheduler::constraints::Refusals;
+use crate::simulate::eviction::{Block, BudgetStatus, Evicted, NotCreated};
+
+const MOST_NAMED: usize = 5;
+
+/// A pod that runs nowhere.
+pub struct Homeless<'w> {
+    pub pod: &'w Evicted,
+    /// `None` if it was Pending before.
+    pub from: Option<&'w Text>,
+    pub not_created: Option<NotCreated>,
+    pub refusals: Refusals,
+}
+
+fn plight(Homeless { pod, from, not_created, refusals }: &Homeless) -> String {
+    let who = match from {
+        Some(node) => format!("Pod {}, evicted from {node},", pod.path()),
+        None => format!("Pod {}, which is Pending now,", pod.path()),
+    };
+    match not_created {
+        Some(NotCreated::Refused) => {
+            format!("{who} is not replaced, since the API server refuses its workload's pods.")
+        }
+        Some(NotCreated::OutOfTurn) => format!("{who} is not replaced until the ordinals before it are ready."),
+        Some(NotCreated::OverQuota(quota)) => format!("{who} is not replaced, since ResourceQuota {quota} is used up."),
+        None => {
+            let counts = refusals.iter().map(|(why, nodes)| (why, nodes.count_ones(..)));
+            format!(
+                "{who} finds no node: {}.",
+                some_of(counts.map(|(why, count)| format!("{count} {}", describe(why, count))), MOST_NAMED)
+            )
+        }
+    }
+}
+
+/// `missed` is a pod that the budget waits for.
+pub fn held_up(
+    (step, steps): (usize, usize),
+    node: &str,
+    pod: &Evicted,
+    budget: &BudgetStatus,
+    block: &Block,
+    missed: Option<Homeless>,
+) -> Finding {
+    let would = if budget.lifter(block).is_some() { "may" } else { "would" };
+    let message = format!(
+        "Step {step} of {steps}, the drain of {node}, {would} hang. PodDisruptionBudget {}/{} holds pod {}: {}.",
+        budget.namespace,
+        budget.name,
+        pod.name,
+        running::why_it_blocks(block)
+    );
+    let mut finding = Finding::new(Code::DrainBlocked, message);
+    running::add_operator(&mut finding, budget, block);
+    missed.iter().for_each(|missed| finding.add_sentence(&plight(missed)));
+    finding
+}
+
+pub fn stranded(pod: &Homeless) -> Finding {
+    Finding::new(Code::PodStranded, format!("{} That is still so when every node is replaced.", plight(pod)))
+}
+
+pub fn only_in_some(finding: &mut Finding, stalled: u64, runs: u64) {
+    finding.add_sentence(&format!(
+        "It went wrong in {stalled} of {runs} runs, by the order of the nodes and the scheduler's picks."
+    ));
+}
+
+pub fn not_judged((namespace, name): &(Text, Text), why: Unmodelled) -> Finding {
+    Finding::new(
+        Code::NotJudged,
+        format!("Where pod {namespace}/{name} goes was not judged: {}.", notes::unmodelled(why)),
+    )
+}
+
+pub fn piled_up(workload: &Workload, pile: &Pile) -> Finding {
+    let message = format!("{workload} would likely end with {}.", running::pile(pile));
+    Finding::new(Code::ReplicasPiledUp, message).quiet()
+}
+
+pub fn other_pace(surge: u32, max_unavailable: u32) -> String {
+    format!("upgrade with a surge of {surge} and {max_unavailable} unavailable")
+}
+
+pub fn more_nodes(like: &[Text]) -> String {
+    let mut distinct: Vec<_> = like.iter().map(ToString::to_string).collect();
+    distinct.sort();
+    distinct.dedup();
+    format!("first add {} like {}", counted(like.len(), "node"), some_of(distinct.into_iter(), MOST_NAMED))
+}
+
+pub fn lift_budgets(budgets: &[(Text, Text)]) -> String {
+    let names = some_of(budgets.iter().map(|(namespace, name)| format!("{namespace}/{name}")), usize::MAX);
+    format!("delete PodDisruptionBudget {names} for the upgrade, at the cost of what it protects")
+}

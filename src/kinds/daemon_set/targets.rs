@@ -1,0 +1,22 @@
+//! The nodes that a DaemonSet makes a pod for: `NodeShouldRunDaemonPod`, and `util/daemonset_util.go`.
+
+use crate::cluster::fields::pod_spec::{Effect, PodSpec, Toleration};
+use crate::cluster::index::topology::NodeSet;
+use crate::rollout::simulation::Simulation;
+use crate::scheduler::pod_admission::{AdmittedPod, default_tolerations};
+use crate::scheduler::usable::usable_nodes;
+
+pub fn added_tolerations(spec: &PodSpec) -> Vec<Toleration> {
+    let conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"].into_iter();
+    let conditions = conditions.chain(spec.host_network.then_some("network-unavailable"));
+    let tolerations = conditions.map(|name| Toleration::of(&format!("node.kubernetes.io/{name}"), Effect::NoSchedule));
+    tolerations.chain(default_tolerations()).collect()
+}
+
+/// The controller reads the template, and so misses what a RuntimeClass adds.
+pub fn target_nodes(simulation: &Simulation) -> NodeSet {
+    let pod = simulation.pod();
+    let tolerations = [&added_tolerations(pod.spec)[..], &pod.spec.tolerations].concat();
+    let as_written = AdmittedPod { node_selector: pod.spec.node_selector.clone(), tolerations, ..pod.clone() };
+    usable_nodes(simulation.question.nodes, &as_written)
+}

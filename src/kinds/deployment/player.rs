@@ -1,0 +1,140 @@
+//! The Deployment and ReplicaSet controllers in one run of a landing: `pkg/controller/deployment/rolling.go` and
+//! `recreate.go`, and the deletion order of `pkg/controller/controller_utils.go`.
+
+use std::cmp::Reverse;
+
+use super::scaling::{Sizes, sizes};
+use crate::rollout::forecast::Phase;
+use crate::rollout::question::Plan;
+use crate::rollout::revisions::Revisions;
+use crate::rollout::simulation::Simulation;
+use crate::simulate::run::{Player, Run, SYNC, Stage};
+
+pub struct DeploymentPlayer<'s> {
+    revisions: &'s Revisions,
+    /// By type of pod.
+    deletion_costs: Vec<i32>,
+    plan: Plan,
+}
+
+/// One ReplicaSet's pods.
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    active: u32,
+    ready: u32,
+}
+
+impl<'s> DeploymentPlayer<'s> {
+    /// `None` if its ReplicaSets would make far more pods than it has or wants, as with a huge surge.
+    pub fn new(simulation: &'s Simulation, plan: Plan) -> Option<Self> {
+        let revisions = &simulation.revisions;
+        let wanted: u64 = sizes(revisions, plan).into_iter().map(u64::from).sum();
+        let deletion_costs = simulation.model.own.types.iter().map(|pod| pod.shape.deletion_cost).collect();
+        (wanted <= 2 * u64::from(plan.replicas) + revisions.pods.len() as u64).then_some(Self {
+            revisions,
+            deletion_costs,
+            plan,
+        })
+    }
+
+    fn count(&self, run: &Run) -> Vec<Counts> {
+        let mut counts = vec![Counts::default(); self.revisions.all.len()];
+        for pod in run.pods.iter().filter(|pod| pod.is_active()) {
+            counts[pod.revision].active += 1;
+            counts[pod.revision].ready += u32::from(pod.stage == Stage::Ready);
+        }
+        counts
+    }
+
+    /// One sync, which either grows the new set or shrinks old ones.
+    fn roll(&self, sizes: &mut Sizes, counts: &[Counts], target: usize) {
+        let Plan { replicas, strategy, .. } = self.plan;
+        let total: u32 = sizes.iter().sum();
+        let room = replicas.saturating_add(strategy.surge(replicas)).saturating_sub(total);
+        let grown = sizes[target].saturating_add(room).min(replicas);
+        if grown != sizes[target] {
+            sizes[target] = grown;
+            return;
+        }
+        let must_serve = replicas - self.plan.unavailable();
+        let not_yet_ready = sizes[target].saturating_sub(counts[target].ready);
+        let mut may_go = total.saturating_sub(must_serve + not_yet_ready);
+        for (size, count) in sizes[..target].iter_mut().zip(counts) {
+            let unhealthy = size.saturating_sub(count.ready).min(may_go);
+            *size -= unhealthy;
+            may_go -= unhealthy;
+        }
+        let spare = counts.iter().map(|count| count.ready).sum::<u32>().saturating_sub(must_serve);
+        may_go = may_go.min(spare);
+        for size in &mut sizes[..target] {
+            let healthy = may_go.min(*size);
+            *size -= healthy;
+            may_go -= healthy;
+        }
+    }
+
+    fn recreate(&self, sizes: &mut Sizes, run: &Run, target: usize) {
+        sizes[..target].fill(0);
+        if run.pods.iter().all(|pod| pod.revision == target) {
+            sizes[target] = self.plan.replicas;
+        }
+    }
+
+    /// Unscheduled and unready pods go first, then the cheapest, then those on the node with most pods of the Deployment.
+    /// Pods of about one age then go by their UID, which is chance.
+    fn delete(&self, run: &mut Run, set: usize, count: u32) {
+        let mut seats: Vec<_> = run.pods.iter().filter(|pod| pod.is_active()).map(|pod| pod.node).collect();
+        seats.sort_unstable();
+        let crowding = |node| seats.partition_point(|seat| *seat <= node) - seats.partition_point(|seat| *seat < node);
+        let candidates = run.pods.iter().enumerate().filter(|(_, pod)| pod.revision == set && pod.is_active());
+        let mut ranked: Vec<_> = candidates
+            .map(|(index, pod)| {
+                (
+                    pod.stage,
+                    self.deletion_costs[pod.pod_type as usize],
+                    Reverse(crowding(pod.node)),
+                    run.random.u32(..),
+                    index,
+                )
+            })
+            .collect();
+        ranked.sort_unstable();
+        ranked.into_iter().take(count as usize).for_each(|(.., index)| run.delete(index));
+    }
+
+    fn resize_sets(&self, run: &mut Run, sizes: &Sizes, counts: &[Counts]) {
+        for (set, (&size, count)) in sizes.iter().zip(counts).enumerate() {
+            if count.active > size {
+                self.delete(run, set, count.active - size);
+            }
+            if let Some(pod_type) = self.revisions.all[set].makes {
+                (count.active..size).all(|_| run.create(set, pod_type, None, None));
+            }
+        }
+    }
+}
+
+impl Player for DeploymentPlayer<'_> {
+    fn play(&self, run: &mut Run, phase: Phase) -> bool {
+        let (target, mut sizes) = match phase {
+            Phase::Apply => (self.revisions.old().len(), sizes(self.revisions, self.plan)),
+            Phase::NextRollout => {
+                (self.revisions.old().len() + 1, self.count(run).iter().map(|count| count.active).collect())
+            }
+        };
+        loop {
+            let counts = self.count(run);
+            let before = sizes.clone();
+            match self.plan.strategy.is_rolling() {
+                true => self.roll(&mut sizes, &counts, target),
+                false => self.recreate(&mut sizes, run, target),
+            }
+            self.resize_sets(run, &sizes, &counts);
+            if sizes != before {
+                run.now += SYNC;
+            } else if !run.step() {
+                return counts[target].ready == self.plan.replicas && run.pods.len() == self.plan.replicas as usize;
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Jobs, and the Jobs of a CronJob. Pods finish and so make room for each other: a Job gets through if one pod starts.
+
+use super::controller::Controller;
+use crate::cluster::index::pods::Group;
+use crate::rollout::forecast::{PartialForecast, Unmodelled, Verdict};
+use crate::rollout::ownership::{Conventions, Owned};
+use crate::rollout::question::{Plan, Question};
+use crate::rollout::simulation::Simulation;
+use crate::scheduler::budget::OverBudget;
+
+pub struct Job;
+
+impl Controller for Job {
+    fn conventions(&self) -> &'static Conventions {
+        &Conventions {
+            adopt_pods: outlast_other_jobs,
+            tolerations: |_| Vec::new(),
+            shared_shape: |_, group| group.shape.clone(),
+        }
+    }
+
+    fn unmodelled(&self, _: Question) -> Option<Unmodelled> {
+        None
+    }
+
+    fn judge(&self, simulation: &Simulation, _: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
+        let mut quotas = simulation.model.quota.iter();
+        let is_created = simulation.has_pending_pods()
+            || quotas.all(|limit| limit.admits(simulation.revisions.new, std::iter::empty()));
+        let starts = simulation.has_running_pods() || (is_created && simulation.one_pod_fits());
+        forecast.set_apply_completes();
+        forecast.apply = Some(if starts { Verdict::Completes } else { Verdict::Stalls });
+        forecast.next_rollout = Some(Verdict::Completes);
+        Ok(())
+    }
+}
+
+/// To wait behind other Jobs is no stall.
+fn outlast_other_jobs<'a>(Question { cluster, workload, .. }: Question<'a>, owned: &mut Owned<'a>) {
+    let is_another =
+        |group: &&Group| group.namespace != workload.namespace || group.owner.workload.as_ref() != Some(&workload.id);
+    owned.departing.extend(cluster.pods.of_jobs().filter(is_another));
+}

@@ -1,0 +1,149 @@
+//! StatefulSets: `pkg/controller/statefulset/stateful_set_control.go`. There is no surge: a pod is deleted before its
+//! successor is made, and its claims may pin that one. So no change of strategy repairs one.
+
+mod counting;
+mod machine;
+mod new_volumes;
+mod ordinals;
+mod player;
+
+use std::sync::Arc;
+
+use machine::StatefulSetMachine;
+use ordinals::Ordinals;
+
+use super::controller::{Controller, InvalidStrategy, MOST_OPENINGS, Opening, Openings};
+use crate::cluster::fields::strategy::{Strategy, StrategyType};
+use crate::cluster::index::pods::Group;
+use crate::cluster::index::topology::NodeSet;
+use crate::cluster::records::pod::PodState;
+use crate::cluster::records::pod_shape::PodShape;
+use crate::cluster::records::workload::Workload;
+use crate::prove::hazards;
+use crate::prove::search::explore;
+use crate::prove::trace::{self, Trace, TraceGoal};
+use crate::rollout::forecast::{Forecast, Note, PartialForecast, Phase, Unmodelled, Verdict};
+use crate::rollout::ownership::{Conventions, Owned, PER_POD_LABELS};
+use crate::rollout::question::{Plan, Question};
+use crate::rollout::revisions::OwnPod;
+use crate::rollout::simulation::Simulation;
+use crate::rollout::unmodelled;
+use crate::scheduler::budget::OverBudget;
+use crate::simulate::run::Player;
+
+pub struct StatefulSet;
+
+impl Controller for StatefulSet {
+    fn conventions(&self) -> &'static Conventions {
+        &Conventions { adopt_pods, tolerations: |_| Vec::new(), shared_shape }
+    }
+
+    fn check_strategy(&self, strategy: Strategy, has_rolling_update: bool) -> Result<(), InvalidStrategy> {
+        match strategy.kind {
+            StrategyType::OnDelete if has_rolling_update => Err(InvalidStrategy::StrayRollingUpdate),
+            _ => Ok(()),
+        }
+    }
+
+    fn unmodelled(&self, question: Question) -> Option<Unmodelled> {
+        let recreates = question.workload.strategy.kind == StrategyType::Recreate;
+        recreates.then_some(Unmodelled::NewerStrategy).or_else(|| unmodelled::selects_single_pods(question))
+    }
+
+    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
+        let ordinals = Ordinals::new(simulation, plan)?;
+        if ordinals.is_entangled {
+            forecast.note = Some(Note::Unmodelled(Unmodelled::SeveralScarceVolumes));
+            return Ok(());
+        }
+        counting::settle(simulation, plan, &ordinals, forecast)?;
+        if forecast.is_settled() || plan.spare_nodes > 0 {
+            return Ok(());
+        }
+        if plan.strategy.is_rolling() && plan.unavailable() > 1 {
+            forecast.note = Some(Note::Unmodelled(Unmodelled::SeveralOrdinalsAtATime));
+            return Ok(());
+        }
+        let (machine, start) = StatefulSetMachine::start(simulation, plan, &ordinals)?;
+        explore(&machine, start, simulation.question.budget, forecast)
+    }
+
+    fn weigh_hazards(&self, simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
+        hazards::single_node_volume(simulation, plan, plan.unavailable() == 0, forecast);
+        new_volumes::weigh_quotas(simulation, plan, forecast);
+        if !plan.strategy.is_rolling() || simulation.model.context.assumptions.lifted {
+            return;
+        }
+        hazards::pods_on_dead_nodes(simulation, forecast);
+        let revisions = &simulation.revisions;
+        let is_ordered = simulation.question.workload.stateful.as_ref().is_some_and(|stateful| !stateful.parallel);
+        // One on a dead node waits only for that node.
+        let is_unready = |pod: &OwnPod| {
+            pod.state == PodState::Unready && !pod.node.is_some_and(|node| simulation.question.nodes.is_dead(node))
+        };
+        if is_ordered && revisions.pods.iter().any(|pod| revisions.is_old(pod) && is_unready(pod)) {
+            forecast.worsen(Phase::Apply, Verdict::MayStall, &Note::UnreadyPod);
+        }
+    }
+
+    fn trace(&self, simulation: &Simulation, plan: Plan, goal: TraceGoal) -> Option<Trace> {
+        let ordinals = Ordinals::new(simulation, plan).ok()?;
+        let (machine, start) = StatefulSetMachine::start(simulation, plan, &ordinals).ok()?;
+        trace::follow(&machine, &start, goal, simulation.question.budget)
+    }
+
+    fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
+        let ordinals = Ordinals::new(simulation, plan).ok()?;
+        // Which of a few volumes each pod gets is not played.
+        let is_scarce =
+            ordinals.supply.as_ref().is_some_and(|supply| !supply.is_provisioned() || !supply.waits_for_a_pod);
+        (!is_scarce).then(|| Box::new(player::StatefulSetPlayer::new(simulation, plan, ordinals)) as _)
+    }
+
+    fn openings(&self, simulation: &Simulation, plan: Plan) -> Openings {
+        let Ok(ordinals) = Ordinals::new(simulation, plan) else { return Openings::default() };
+        let is_open = |&position: &usize| {
+            let pod = ordinals.places.get(position).and_then(|place| place.pod);
+            pod.is_none_or(|pod| pod.node.is_none() || simulation.revisions.is_old(&pod))
+        };
+        let opening = |position: usize| Opening {
+            ordinal: Some(ordinals.first.saturating_add(position as u32)),
+            pin: ordinals.pin(position).cloned(),
+            needs_a_volume: ordinals.needs_a_volume(simulation, position),
+        };
+        Openings {
+            pods: (0..plan.replicas as usize).filter(is_open).take(MOST_OPENINGS).map(opening).collect(),
+            pools: ordinals.supply.iter().flat_map(|supply| supply.pools.clone()).collect(),
+            are_ordered: !ordinals.parallel,
+        }
+    }
+
+    fn pinned_ordinals(&self, simulation: &Simulation, plan: Plan) -> Vec<(Vec<u32>, NodeSet)> {
+        let Ok(Ordinals { first, places, pins, .. }) = Ordinals::new(simulation, plan) else { return Vec::new() };
+        let mut pinned: Vec<_> = pins.into_iter().map(|nodes| (Vec::new(), nodes)).collect();
+        for (ordinal, place) in (first..).zip(places) {
+            if let Some(pin) = place.pin {
+                pinned[pin].0.push(ordinal);
+            }
+        }
+        pinned
+    }
+}
+
+fn adopt_pods<'a>(question: Question<'a>, owned: &mut Owned<'a>) {
+    owned.adopt_bare_pods(question, |pod| {
+        pod.rsplit_once('-')
+            .is_some_and(|(set, ordinal)| set == question.workload.id.name && ordinal.parse::<u32>().is_ok())
+    });
+}
+
+/// Without the labels and the claims of one ordinal.
+fn shared_shape(workload: &Workload, group: &Group) -> Arc<PodShape> {
+    let is_from = |claim: &str, template: &str| {
+        [template, "-", &workload.id.name, "-"].into_iter().try_fold(claim, str::strip_prefix).is_some()
+    };
+    let templates = workload.claim_templates();
+    let shared = group.shape.claims.iter().filter(|claim| !templates.iter().any(|it| is_from(claim, &it.name)));
+    let labels = group.shape.labels.without(&PER_POD_LABELS);
+    Arc::new(PodShape { labels, claims: shared.cloned().collect(), ..PodShape::clone(&group.shape) })
+}

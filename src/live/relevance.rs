@@ -1,0 +1,45 @@
+//! Tells a change that can move a verdict from a heartbeat or a new reading in a status.
+
+use std::fmt::Debug;
+
+use crate::cluster::Cluster;
+use crate::cluster::index::nodes::Node;
+use crate::cluster::index::revisions::{OwnedRevision, Revision};
+use crate::cluster::records::record::Record;
+use crate::files::object::RawObject;
+
+/// Whether the cluster has this record already, as far as verdicts go.
+pub fn is_known(cluster: &Cluster, RawObject { namespace, name, .. }: &RawObject, record: &Record) -> bool {
+    match record {
+        // Images only sway scores.
+        Record::Node(node) => {
+            cluster.nodes.named(name).is_some_and(|held| *held == Node { images: held.images.clone(), ..node.clone() })
+        }
+        Record::Pod(pod) => cluster.pods.named(namespace, name).is_some_and(|(group, member)| {
+            member.state == pod.state
+                && member.node().map_or("", |node| cluster.nodes.name(node)) == pod.node
+                && (&group.owner, &*group.shape) == (&pod.owner, &pod.shape)
+                && cluster.unschedulable.get(namespace, name) == pod.unschedulable.as_ref()
+        }),
+        Record::Workload(workload) => cluster.workload(namespace, &workload.id) == Some(workload),
+        Record::Revision(OwnedRevision { owner, revision }) => {
+            let outline = |it: &Revision| (it.digest, it.number, it.active.as_ref().map(|active| active.replicas));
+            cluster
+                .revisions(namespace, owner)
+                .iter()
+                .any(|held| held.name == *name && outline(held) == outline(revision))
+        }
+        Record::Quota(new) => prints_alike(cluster.quotas.get(namespace, name), new),
+        Record::PodAutoscaler(new) => prints_alike(cluster.pod_autoscalers.get(namespace, name), new),
+        Record::ScaledObject(new) => prints_alike(cluster.scaled_objects.get(namespace, name), new),
+        Record::NodePool(new) => prints_alike(cluster.node_pools.get(namespace, name), new),
+        Record::AutoscalerStatus(new) => cluster.autoscaler_statuses.get(namespace, name) == Some(new),
+        // Nothing rewrites the other kinds while the cluster is at rest.
+        _ => false,
+    }
+}
+
+/// The derived `Debug` visits every field, and these records are small.
+fn prints_alike<T: Debug>(held: Option<&T>, new: &T) -> bool {
+    held.is_some_and(|held| format!("{held:?}") == format!("{new:?}"))
+}

@@ -1,0 +1,147 @@
+//! Ways in which a pod that has a node still holds up a rollout.
+
+use std::cmp::Ordering;
+
+use super::bounds::most_on_one_node;
+use super::contenders::Contenders;
+use crate::cluster::Cluster;
+use crate::cluster::index::pods::Group;
+use crate::cluster::index::topology::{NodeSet, ids};
+use crate::cluster::records::claim::Access;
+use crate::cluster::records::pod::PodState;
+use crate::rollout::forecast::{Forecast, Note, Phase, Verdict};
+use crate::rollout::question::Plan;
+use crate::rollout::revisions::OwnPod;
+use crate::rollout::simulation::Simulation;
+use crate::scheduler::constraints::{PodTypeSet, Resident};
+use crate::scheduler::filters::volume_restrictions;
+use crate::scheduler::refusal::Rule;
+
+/// Whether pods on two nodes can mount a claim at once. The attach/detach controller decides, by the volume's modes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Attachment {
+    Anywhere,
+    /// ReadWriteOnce, and not yet bound to a volume whose driver we could ask.
+    PerhapsOneNode,
+    OneNode,
+}
+
+fn attachment(cluster: &Cluster, namespace: &str, claim: &str) -> Attachment {
+    let Some(volume) = cluster.bound_volume(namespace, claim) else {
+        let once = cluster.claims.get(namespace, claim).is_some_and(|claim| claim.modes.access() == Access::OneNode);
+        return if once { Attachment::PerhapsOneNode } else { Attachment::Anywhere };
+    };
+    let driver = volume.csi_driver.as_ref().and_then(|name| cluster.storage_drivers.named(name));
+    let attaches = !volume.never_attached && driver.is_none_or(|driver| driver.attach_required != Some(false));
+    if attaches && volume.modes.access() == Access::OneNode { Attachment::OneNode } else { Attachment::Anywhere }
+}
+
+/// The scheduler ignores ReadWriteOnce. A pod that it binds to a second node never starts.
+/// With `overlaps`, a new pod must start before any old one stops.
+pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, forecast: &mut Forecast) {
+    let Simulation { question, model, revisions } = simulation;
+    let claims =
+        question.workload.template.spec.volumes.claims.iter().filter(|_| model.context.assumptions.heed(Rule::Volume));
+    let strictest =
+        claims.map(|claim| (attachment(question.cluster, &question.workload.namespace, claim), claim)).max();
+    let Some((attachment, claim)) = strictest.filter(|(attachment, _)| *attachment != Attachment::Anywhere) else {
+        return;
+    };
+
+    let note = Note::SingleNodeVolume(claim.clone());
+    let replicas = u64::from(plan.replicas);
+    let mounts = |pod: &&OwnPod| pod.state == PodState::Ready && model.own.shape(pod.pod_type).claims.contains(claim);
+    let old_holders = revisions.pods.iter().filter(|pod| overlaps && revisions.is_old(pod)).filter(mounts);
+    let old_holders: NodeSet = old_holders.filter_map(|pod| Some(pod.node? as usize)).collect();
+    let other_holders = volume_restrictions::other_users(&model.context, claim).flat_map(Group::seats);
+    let other_holders: NodeSet = other_holders.map(|node| node as usize).collect();
+
+    let takers = model.survey(revisions.new).open;
+    let stay_together = simulation.constraints(Phase::Apply).affinity().is_some_and(|affinity| {
+        affinity.companions.itself && affinity.terms.iter().any(|term| term.topology.is_per_node())
+    });
+    let can_part = |pods: u64, holders: &NodeSet| {
+        let anywhere = &(&takers | holders) | &other_holders;
+        (pods > 1 || !holders.is_clear() || !other_holders.is_clear())
+            && ids(&anywhere).nth(1).is_some()
+            && !stay_together
+    };
+    let fit_one_of = |nodes: &NodeSet, contenders: Contenders, pods: u64| {
+        most_on_one_node(model, contenders, nodes, pods).map_or(true, |most| most == pods)
+    };
+    let verdict = |can_share: bool| {
+        if can_share || attachment != Attachment::OneNode { Verdict::MayStall } else { Verdict::Stalls }
+    };
+
+    if revisions.submitted().placed < plan.replicas && can_part(replicas, &old_holders) {
+        let new = Contenders::alone(revisions.new);
+        let beside_old =
+            old_holders.is_clear() || fit_one_of(&old_holders, Contenders { staying: revisions.old_types(), ..new }, 1);
+        forecast.worsen(Phase::Apply, verdict(beside_old && fit_one_of(&takers, new, replicas)), &note);
+        if forecast.turnover == Verdict::Completes && simulation.has_old_pods() && plan.strategy.is_rolling() {
+            forecast.turnover = verdict(beside_old);
+        }
+    }
+    let at_once = replicas + u64::from(overlaps);
+    if can_part(at_once, &NodeSet::new()) {
+        let next = Contenders::alone(revisions.next);
+        let movers = if overlaps { next.movers | PodTypeSet::of(revisions.new) } else { next.movers };
+        forecast.worsen(
+            Phase::NextRollout,
+            verdict(fit_one_of(&takers, Contenders { movers, ..next }, at_once)),
+            &note,
+        );
+    }
+}
+
+/// For a controller that waits until an old pod has gone. A dead node never lets it go.
+pub fn pods_on_dead_nodes(simulation: &Simulation, forecast: &mut Forecast) {
+    let revisions = &simulation.revisions;
+    for (phase, are_old) in [(Phase::Apply, true), (Phase::NextRollout, false)] {
+        let outgoing = revisions.pods.iter().filter(|pod| revisions.is_old(pod) == are_old);
+        let stranded = stranded(simulation, outgoing);
+        if !stranded.is_empty() {
+            forecast.worsen(phase, Verdict::MayStall, &dead_nodes_under(&stranded));
+        }
+    }
+}
+
+/// For a controller that does not wait. A pod on a dead node still never goes, and keeps new ones out of its zone.
+pub fn domains_held_by_dead_nodes(simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
+    let Simulation { question, model, revisions } = simulation;
+    if question.nodes.dead().is_clear() {
+        return;
+    }
+    for phase in [Phase::Apply, Phase::NextRollout] {
+        let goes = |pod: &&OwnPod| pod.state == PodState::Terminating || simulation.is_outgoing(pod.pod_type, phase);
+        let stranded = stranded(simulation, revisions.pods.iter().filter(goes));
+        if stranded.is_empty() || (phase == Phase::Apply && revisions.submitted().placed >= plan.replicas) {
+            continue;
+        }
+        let incoming = simulation.incoming(phase);
+        let takers = model.survey(incoming).open;
+        for conflict in simulation.constraints(phase).conflicts() {
+            let closed = conflict.closed_by(question.nodes, &stranded, conflict.rivals);
+            if closed.is_disjoint(&takers) {
+                continue;
+            }
+            let open: NodeSet = takers.difference(&closed).collect();
+            let is_scarce = open.is_clear() || conflict.rivals.has(incoming);
+            let verdict = match conflict.room_among(&open).cmp(&(plan.replicas as usize)) {
+                Ordering::Less if is_scarce => Verdict::Stalls,
+                Ordering::Equal if is_scarce && plan.unavailable() == 0 && plan.replicas > 1 => Verdict::MayStall,
+                _ => continue,
+            };
+            forecast.worsen(phase, verdict, &dead_nodes_under(&stranded));
+        }
+    }
+}
+
+fn stranded<'a>(simulation: &Simulation, pods: impl Iterator<Item = &'a OwnPod>) -> Vec<Resident> {
+    let on_dead_nodes = pods.filter(|pod| simulation.is_on_a_dead_node(pod));
+    on_dead_nodes.filter_map(|pod| Some(Resident { node: pod.node?, pod_type: pod.pod_type })).collect()
+}
+
+fn dead_nodes_under(pods: &[Resident]) -> Note {
+    Note::DeadNodes(pods.iter().map(|pod| pod.node as usize).collect::<NodeSet>().count_ones(..))
+}

@@ -1,0 +1,10 @@
+//! What is asked about one workload, its pods as the engine sees them, and the answer.
+
+pub mod forecast;
+pub mod ownership;
+pub mod question;
+pub mod refusals;
+pub mod revisions;
+pub mod simulation;
+pub mod storage;
+pub mod unmodelled;

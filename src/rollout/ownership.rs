@@ -1,0 +1,60 @@
+//! Which revisions and pods belong to a workload, or will once its controller has adopted them.
+
+use std::sync::Arc;
+
+use super::question::Question;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::pod_spec::{PodSpec, Toleration};
+use crate::cluster::index::pods::Group;
+use crate::cluster::index::revisions::Revision;
+use crate::cluster::records::pod_shape::PodShape;
+use crate::cluster::records::workload::Workload;
+
+/// Labels in which the pods of one revision differ from its template, where a ReplicaSet does not make them.
+pub const PER_POD_LABELS: [&str; 3] =
+    ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "pod-template-generation"];
+
+/// How a controller finds and makes its pods.
+pub struct Conventions {
+    pub adopt_pods: for<'a> fn(Question<'a>, &mut Owned<'a>),
+    /// Those that it adds to the template's.
+    pub tolerations: fn(&PodSpec) -> Vec<Toleration>,
+    /// A pod's shape without what is particular to that one pod.
+    pub shared_shape: fn(&Workload, &Group) -> Arc<PodShape>,
+}
+
+pub struct Owned<'a> {
+    /// Oldest first.
+    pub revisions: Vec<&'a Revision>,
+    pub groups: Vec<&'a Group>,
+    /// Pods that are about to go, such as those of a deleted workload of the same name.
+    pub departing: Vec<&'a Group>,
+}
+
+impl<'a> Owned<'a> {
+    pub fn of(question: Question<'a>, conventions: &Conventions) -> Self {
+        let Question { cluster, workload, previous, .. } = question;
+        let groups = cluster.pods.of_workload(&workload.namespace, &workload.id).collect();
+        let mut owned = match previous {
+            Some(_) => {
+                let revisions = cluster.revisions(&workload.namespace, &workload.id).iter().collect();
+                Self { revisions, groups, departing: Vec::new() }
+            }
+            None => Self { revisions: Vec::new(), groups: Vec::new(), departing: groups },
+        };
+        owned.revisions.extend(cluster.adoptable_revisions(workload));
+        owned.revisions.sort_by_key(|revision| (revision.created, &revision.name));
+        (conventions.adopt_pods)(question, &mut owned);
+        owned
+    }
+
+    /// Takes over the pods without a controller that the selector matches, if their names will do.
+    pub fn adopt_bare_pods(
+        &mut self,
+        Question { cluster, workload, .. }: Question<'a>,
+        will_do: impl Fn(&Text) -> bool,
+    ) {
+        let bare = cluster.pods.bare_matching(&workload.namespace, &workload.selector);
+        self.groups.extend(bare.filter(|group| group.members.iter().all(|pod| will_do(&cluster.pods.name_of(pod)))));
+    }
+}

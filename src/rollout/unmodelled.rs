@@ -1,0 +1,129 @@
+//! What the engine does not model, and so answers with `unknown`.
+
+use super::forecast::Unmodelled;
+use super::ownership::PER_POD_LABELS;
+use super::question::Question;
+use super::simulation::Simulation;
+use crate::cluster::Cluster;
+use crate::cluster::fields::labels::{Operator, Selector, Text};
+use crate::cluster::fields::pod_spec::{Container, PodSpec, Taint};
+use crate::cluster::fields::strategy::StrategyType;
+use crate::cluster::index::nodes::{Nodes, Resource, Staying};
+use crate::cluster::index::pods::Group;
+use crate::cluster::index::topology::Domain;
+use crate::cluster::records::device_class::IMPLICIT_PREFIX;
+use crate::cluster::records::record::Kind;
+use crate::scheduler::filters::taint_toleration::untolerated;
+use crate::scheduler::usable::usable_nodes;
+
+// Far beyond any real template. Past these, merely reading the rules would take longer than the budget allows.
+const MOST_OF_A_SORT: usize = 1000;
+const MOST_PORTS: usize = 2000;
+const MOST_COMPARISONS: usize = 32;
+
+pub fn is_oversized(spec: &PodSpec) -> bool {
+    let sum =
+        |size: fn(&Container) -> usize| spec.all_containers().map(|(_, container)| size(container)).sum::<usize>();
+    let resource_entries =
+        sum(|container| 1 + container.resources.requests.iter().chain(container.resources.limits.iter()).count());
+    let terms = spec.required_nodes().into_iter().flat_map(|required| &required.node_selector_terms);
+    let terms = terms.chain(spec.preferred_nodes().iter().map(|preferred| &preferred.preference));
+    let demands = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
+    let node_rules = demands.clone().count() + spec.node_selector.iter().count() + spec.tolerations.len();
+    let pod_rules = spec.all_pod_terms().count()
+        + spec.topology_spread_constraints.len()
+        + spec.volumes.claims.len()
+        + spec.volumes.ephemeral.len();
+    resource_entries.max(node_rules).max(pod_rules) > MOST_OF_A_SORT
+        || sum(|container| container.ports.len()) > MOST_PORTS
+        || demands.filter(|demand| matches!(demand.operator, Operator::Gt | Operator::Lt)).count() > MOST_COMPARISONS
+}
+
+/// Reasons that rule out any verdict.
+pub fn in_template(Question { cluster, workload, .. }: Question) -> Option<Unmodelled> {
+    let is_newer = workload.strategy.kind == StrategyType::Unknown;
+    in_pod(cluster, &workload.namespace, &workload.template.spec).or(is_newer.then_some(Unmodelled::NewerStrategy))
+}
+
+pub fn in_pod(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<Unmodelled> {
+    if !matches!(spec.scheduler_name.as_str(), "" | "default-scheduler") {
+        Some(Unmodelled::OtherScheduler)
+    } else if spec.scheduling_group.0 {
+        Some(Unmodelled::PodGroup)
+    } else if spec.has_unknown_rules() {
+        Some(Unmodelled::NewerRule)
+    } else if !spec.scheduling_gates.is_empty() {
+        Some(Unmodelled::SchedulingGates)
+    } else if !spec.resource_claims.is_empty() {
+        Some(Unmodelled::DeviceClaims)
+    } else if spec.extended_resources().any(|name| may_be_a_device(cluster, name)) {
+        Some(Unmodelled::DeviceClass)
+    } else if spec.volumes.has_inline_disk {
+        Some(Unmodelled::InlineDisk)
+    } else if spec.tolerations.iter().any(|toleration| !matches!(toleration.operator.as_str(), "" | "Equal" | "Exists"))
+    {
+        Some(Unmodelled::NumericToleration)
+    } else if cluster.namespaces.named(namespace).is_some_and(|namespace| namespace.selects_nodes) {
+        Some(Unmodelled::NamespaceNodeSelector)
+    } else {
+        None
+    }
+}
+
+/// Whether a node that does not list the resource may still serve it. Without the classes, a pod there is the sign.
+fn may_be_a_device(cluster: &Cluster, name: &str) -> bool {
+    let is_used_where_unlisted = || {
+        let (nodes, resource) = (&cluster.nodes, Resource::named(name));
+        nodes.iter().any(|(id, node)| node.allocatable.amount(name) == 0 && nodes.free(id, &resource, Staying::All) < 0)
+    };
+    name.starts_with(IMPLICIT_PREFIX)
+        || cluster.device_classes.values().any(|class| class.extended_resource_name == name)
+        || (!cluster.gaps.has_all(Kind::DeviceClass) && is_used_where_unlisted())
+}
+
+/// For the kinds whose pods have [`PER_POD_LABELS`].
+pub fn selects_single_pods(question: Question) -> Option<Unmodelled> {
+    let spec = &question.workload.template.spec;
+    let names_one = |selector: &Option<Selector>, keys: &[Text]| {
+        PER_POD_LABELS.iter().any(|label| {
+            keys.iter().any(|key| key == label) || selector.as_ref().is_some_and(|selector| selector.mentions(label))
+        })
+    };
+    let mut terms = spec.required_affinity().iter().chain(spec.required_anti_affinity());
+    let selects = terms.any(|term| {
+        names_one(&term.label_selector, &term.match_label_keys) || names_one(&None, &term.mismatch_label_keys)
+    }) || spec.hard_spread().any(|spread| names_one(&spread.label_selector, &spread.match_label_keys));
+    selects.then_some(Unmodelled::PerPodLabels)
+}
+
+/// Reasons to doubt a stall, since the pods may have a way out that the engine cannot see.
+pub fn way_out(simulation: &Simulation) -> Option<Unmodelled> {
+    let nodes = simulation.question.nodes;
+    let pod = simulation.pod();
+    let virtual_nodes = nodes.topology("type").and_then(|types| types.with_value("virtual-kubelet"));
+    let is_for_a_resource = |taint: &Taint| taint.key.contains('/') && pod.shape.requests.contains(&taint.key);
+    if !pod.is_scheduled() {
+        Some(Unmodelled::NamedNode)
+    } else if virtual_nodes.is_some_and(|domain| domain.meets(&usable_nodes(nodes, pod))) || may_use_fargate(simulation)
+    {
+        Some(Unmodelled::VirtualNodes)
+    } else {
+        untolerated(nodes, pod).any(|(taint, _)| is_for_a_resource(taint)).then_some(Unmodelled::ResourceTaint)
+    }
+}
+
+pub fn fargate_nodes(nodes: &Nodes) -> Option<&Domain> {
+    nodes.topology("eks.amazonaws.com/compute-type")?.with_value("fargate")
+}
+
+/// A profile selects pods by namespace and label, and is no API object. So only where pods run can show one.
+fn may_use_fargate(simulation: &Simulation) -> bool {
+    let Question { cluster, nodes, workload, .. } = simulation.question;
+    let Some(domain) = fargate_nodes(nodes) else { return false };
+    let mut fargate = nodes.none();
+    domain.add_to(&mut fargate);
+    let mut neighbours = cluster.pods.in_namespace(&workload.namespace).flat_map(Group::seats);
+    nodes.all().is_subset(&fargate)
+        || workload.template.labels.contains("eks.amazonaws.com/fargate-profile")
+        || neighbours.any(|node| fargate.contains(node as usize))
+}

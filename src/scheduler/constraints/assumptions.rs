@@ -1,0 +1,64 @@
+//! A what-if: which obstacles to pretend away.
+
+use crate::cluster::index::nodes::Staying;
+use crate::scheduler::refusal::Rule;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Assumptions {
+    /// Which of other workloads' pods are there.
+    pub staying: Staying,
+    /// Every node is Ready, and has neither a cordon nor a passing taint.
+    pub restored: bool,
+    /// The pods that it must sit beside are there, and its own are ready.
+    pub lifted: bool,
+    /// CPU, memory and pod counts are unlimited.
+    pub roomy: bool,
+    /// Which pool of its supply an unbound claim gets. `None` leaves that open.
+    pub binding: Option<u8>,
+    ignored_rules: u16,
+}
+
+const fn bit(rule: Rule) -> u16 {
+    1 << rule as u8
+}
+
+impl Assumptions {
+    /// Without anything that may pass by itself.
+    pub const LIFTED: Self = Self {
+        staying: Staying::None,
+        restored: true,
+        lifted: true,
+        roomy: false,
+        binding: None,
+        ignored_rules: bit(Rule::Quota) | bit(Rule::Storage),
+    };
+
+    pub fn staying(self, staying: Staying) -> Self {
+        Self { staying, ..self }
+    }
+
+    pub fn binding(self, pool: u8) -> Self {
+        Self { binding: Some(pool), ..self }
+    }
+
+    pub fn restored(self) -> Self {
+        Self { restored: true, ..self }
+    }
+
+    pub fn roomy(self, roomy: bool) -> Self {
+        Self { roomy, ..self }
+    }
+
+    pub fn ignoring(self, rule: Rule) -> Self {
+        Self { ignored_rules: self.ignored_rules | bit(rule), ..self }
+    }
+
+    pub fn heeding_only(self, rules: &[Rule]) -> Self {
+        let heeded = rules.iter().fold(0, |heeded, &rule| heeded | bit(rule));
+        Self { ignored_rules: self.ignored_rules | !heeded, ..self }
+    }
+
+    pub fn heed(self, rule: Rule) -> bool {
+        self.ignored_rules & bit(rule) == 0
+    }
+}

@@ -1,0 +1,116 @@
+//! What every filter is compiled against.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+
+use super::assumptions::Assumptions;
+use crate::cluster::Cluster;
+use crate::cluster::fields::labels::Labels;
+use crate::cluster::fields::pod_spec::PodTerm;
+use crate::cluster::index::nodes::{Nodes, Staying};
+use crate::cluster::index::pods::{Group, GroupId};
+use crate::cluster::records::claim::ClaimTemplate;
+use crate::cluster::records::pod_shape::PodShape;
+use crate::scheduler::budget::{Budget, cost};
+
+pub struct FilterContext<'a> {
+    pub cluster: &'a Cluster,
+    /// The cluster's own, or a copy with nodes added or taken away.
+    pub nodes: &'a Nodes,
+    pub namespace: &'a str,
+    pub namespace_labels: Cow<'a, Labels>,
+    pub assumptions: Assumptions,
+    pub budget: &'a Budget,
+    /// Each of the workload's pods gets a claim from each.
+    pub claim_templates: &'a [ClaimTemplate],
+    /// Sorted.
+    own_groups: Vec<GroupId>,
+    preemption_reaches_far: Cell<bool>,
+    incomplete: Cell<bool>,
+}
+
+impl<'a> FilterContext<'a> {
+    pub fn new(
+        cluster: &'a Cluster,
+        nodes: &'a Nodes,
+        namespace: &'a str,
+        mut own_groups: Vec<GroupId>,
+        assumptions: Assumptions,
+        budget: &'a Budget,
+    ) -> Self {
+        own_groups.sort_unstable();
+        Self {
+            cluster,
+            nodes,
+            namespace,
+            namespace_labels: cluster.namespace_labels(namespace),
+            assumptions,
+            budget,
+            claim_templates: &[],
+            own_groups,
+            preemption_reaches_far: false.into(),
+            incomplete: false.into(),
+        }
+    }
+
+    pub fn owns(&self, group: &Group) -> bool {
+        self.own_groups.binary_search(&group.id).is_ok()
+    }
+
+    pub fn own_groups(&self) -> impl Iterator<Item = &Group> {
+        self.charged(self.own_groups.iter().map(|&id| self.cluster.pods.group(id)))
+    }
+
+    /// Compiling stops early when the budget ends, and the model is then of no use.
+    pub fn can_afford(&self, steps: usize) -> bool {
+        self.incomplete.set(self.incomplete.get() || self.budget.spend(steps).is_err());
+        !self.incomplete.get()
+    }
+
+    pub fn is_incomplete(&self) -> bool {
+        self.incomplete.get()
+    }
+
+    /// These groups, as far as the budget goes.
+    pub fn charged<'g>(&self, groups: impl Iterator<Item = &'g Group>) -> impl Iterator<Item = &'g Group> {
+        groups.take_while(|group| self.can_afford(cost::POD_GROUP + group.members.len()))
+    }
+
+    /// These rules of a pod's, as far as the budget goes.
+    pub fn affordable<T>(&self, rules: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        rules.into_iter().take_while(|_| self.can_afford(cost::rule(self.nodes.all().len())))
+    }
+
+    /// Looking for a term's matches takes steps even where there are none.
+    pub fn can_afford_a_scan(&self, term: &PodTerm) -> bool {
+        let is_indexed = term.label_selector.as_ref().is_none_or(|selector| selector.required_pairs().next().is_some());
+        let groups = || self.cluster.pods.group_count((!term.names_namespaces()).then_some(self.namespace));
+        is_indexed || self.can_afford(cost::GROUP_SCANNED * groups())
+    }
+
+    /// Of these groups, other workloads' that stay.
+    pub fn others<'g>(&self, groups: impl Iterator<Item = &'g Group>) -> impl Iterator<Item = &'g Group> {
+        let staying = self.assumptions.staying;
+        let groups = groups.take_while(move |_| staying != Staying::None);
+        // The first test spares reading each group's shape from memory.
+        let stays = move |group: &Group| staying == Staying::All || staying.includes(group.shape.priority);
+        self.charged(groups).filter(move |group| !self.owns(group) && stays(group))
+    }
+
+    /// Whether a term of one of the workload's pods matches another of them.
+    pub fn matches_own(&self, term: &PodTerm, labels: &Labels) -> bool {
+        term.selects(labels) && term.reaches(self.namespace, self.namespace, &self.namespace_labels)
+    }
+
+    /// Records that `group` bears on the pod, perhaps beyond its own node.
+    pub fn note_reach(&self, pod: &PodShape, group: &Group, beyond_its_node: bool) {
+        if beyond_its_node && group.shape.priority < pod.priority {
+            self.preemption_reaches_far.set(true);
+        }
+    }
+
+    /// Whether preempting a pod could change what other nodes say. Pretending that it is gone is then not exact.
+    pub fn preemption_reaches_far(&self) -> bool {
+        self.preemption_reaches_far.get()
+    }
+}

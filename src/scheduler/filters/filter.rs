@@ -1,0 +1,30 @@
+//! What each filter implements.
+
+use crate::cluster::index::topology::NodeSet;
+use crate::cluster::records::pod_shape::PodShape;
+use crate::scheduler::constraints::{Constraint, Constraints, Exclusions, FilterContext, Matched, OwnPods};
+use crate::scheduler::pod_admission::AdmittedPod;
+
+pub trait Filter {
+    /// Rules out the nodes that refuse the pod wherever the workload's other pods stand.
+    fn exclude(&self, _: &FilterContext, _: &AdmittedPod, _: &mut Exclusions) {}
+
+    /// Adds how the workload's other pods bear on it.
+    fn constrain<'a>(&self, _: &FilterContext<'a>, _: &Incoming<'_, 'a>, _: &mut Vec<Constraint<'a>>) {}
+}
+
+/// The pod to be placed, among the workload's others.
+pub struct Incoming<'s, 'a> {
+    pub pod: &'s AdmittedPod<'a>,
+    pub own: &'s OwnPods<'a>,
+    /// The nodes that no filter excludes.
+    pub open: &'s NodeSet,
+    /// The constraints of an earlier revision of its template. What other workloads' pods decide can be reused.
+    pub like: Option<&'s Constraints<'a>>,
+}
+
+impl Incoming<'_, '_> {
+    pub fn matching(&self, matches: impl Fn(&PodShape) -> bool) -> Matched {
+        Matched { types: self.own.types_where(&matches), itself: matches(&self.pod.shape) }
+    }
+}

@@ -1,0 +1,85 @@
+//! Where one pod may go that exists already, whatever made it.
+
+use std::sync::Arc;
+
+use super::PlacementModel;
+use super::budget::Budget;
+use super::constraints::{Assumptions, FilterContext, OwnPods, PodType, PodTypeId, PodTypeSet, Resident};
+use super::pod_admission::{AdmittedPod, default_tolerations};
+use super::refusal::Rule;
+use crate::cluster::Cluster;
+use crate::cluster::fields::pod_spec::PodSpec;
+use crate::cluster::index::nodes::Nodes;
+use crate::cluster::index::pods::Group;
+use crate::cluster::records::pod_shape::PodShape;
+
+/// The type of the pod in its model.
+pub const LONE: PodTypeId = 0;
+
+/// Quotas play no part for a pod that exists.
+pub fn existing() -> Assumptions {
+    Assumptions::default().ignoring(Rule::Quota)
+}
+
+pub struct LonePod<'a> {
+    pub namespace: &'a str,
+    pub shape: Arc<PodShape>,
+    pub spec: &'a PodSpec,
+}
+
+impl<'a> LonePod<'a> {
+    pub fn of(group: &'a Group) -> Self {
+        Self { namespace: &group.namespace, shape: group.shape.clone(), spec: group.made_from.spec() }
+    }
+
+    /// As if the pods of `gone` were not there.
+    pub fn model(
+        &self,
+        cluster: &'a Cluster,
+        nodes: &'a Nodes,
+        gone: &[&Group],
+        budget: &'a Budget,
+    ) -> PlacementModel<'a> {
+        self.assuming(existing(), cluster, nodes, gone, budget)
+    }
+
+    pub fn assuming(
+        &self,
+        assumptions: Assumptions,
+        cluster: &'a Cluster,
+        nodes: &'a Nodes,
+        gone: &[&Group],
+        budget: &'a Budget,
+    ) -> PlacementModel<'a> {
+        let admitted = AdmittedPod {
+            shape: self.shape.clone(),
+            spec: self.spec,
+            node_selector: self.spec.node_selector.clone(),
+            tolerations: [&self.spec.tolerations[..], &default_tolerations()].concat(),
+            preempts: false,
+        };
+        let mut types = vec![PodType { shape: self.shape.clone(), admitted: Some(admitted), like: None }];
+        let residents = add_departing(gone, &mut types).unwrap_or_default();
+        let groups = gone.iter().map(|group| group.id).collect();
+        let context = FilterContext::new(cluster, nodes, self.namespace, groups, assumptions, budget);
+        PlacementModel::new(context, OwnPods::new(types, residents, nodes.all().len()))
+    }
+}
+
+/// Pods that are about to go differ only in the room that they give back. `None` if that makes too many types.
+pub fn add_departing(groups: &[&Group], types: &mut Vec<PodType>) -> Option<Vec<Resident>> {
+    let first = types.len();
+    let mut residents = Vec::new();
+    for group in groups.iter().filter(|group| group.seats().next().is_some()) {
+        let is_alike = |known: &PodType| {
+            (&known.shape.requests, known.shape.priority) == (&group.shape.requests, group.shape.priority)
+        };
+        let index = types[first..].iter().position(is_alike).map_or(types.len(), |offset| first + offset);
+        if index == types.len() {
+            (index < PodTypeSet::CAPACITY).then_some(())?;
+            types.push(PodType { shape: group.shape.clone(), admitted: None, like: None });
+        }
+        residents.extend(group.seats().map(|node| Resident { node, pod_type: index as PodTypeId }));
+    }
+    Some(residents)
+}

@@ -1,0 +1,20 @@
+//! Where may this pod go, and where will it?
+//!
+//! Each of the scheduler's [`filters`] compiles to [`constraints`], which a [`PlacementModel`] holds for one workload's
+//! pods. [`ranking`] orders the nodes that pass by their [`scores`].
+
+pub mod budget;
+pub mod constraints;
+mod feasibility;
+pub mod filters;
+pub mod lone_pod;
+mod model;
+pub mod pod_admission;
+mod quota;
+pub mod ranking;
+pub mod refusal;
+pub mod scores;
+pub mod supply;
+pub mod usable;
+
+pub use model::PlacementModel;

@@ -1,0 +1,65 @@
+//! Why a node refuses a pod, and the rules that a stall can be due to.
+
+use crate::cluster::fields::labels::Text;
+
+/// Why a node refuses a pod.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    NotSelected,
+    Cordoned,
+    Tainted(Text),
+    OutOfVolumeReach(Text),
+    OutOfOrdinalVolumeReach,
+    ClaimInUse(Text),
+    /// For this claim, or for an ephemeral one.
+    NoVolume(Option<Text>),
+    LacksKey(Text),
+    PortTaken(u16),
+    /// By the pod's own anti-affinity on this key.
+    Avoided(Text),
+    Repelled,
+    NoCompanion,
+    Lacks(Text),
+    /// By one of the workload's own pods.
+    Contested(Contested),
+    Skewed(Text),
+}
+
+/// What the workload's own pods cannot share.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Contested {
+    /// Anti-affinity on this key, in the pod's own spec.
+    Key(Text),
+    /// Anti-affinity on this key, in the other pods' spec only.
+    TheirKey(Text),
+    Port(u16),
+    Claim(Text),
+}
+
+impl Contested {
+    pub fn rule(&self) -> Rule {
+        match self {
+            Self::Key(_) | Self::TheirKey(_) => Rule::AntiAffinity,
+            Self::Port(_) => Rule::HostPort,
+            Self::Claim(_) => Rule::Volume,
+        }
+    }
+}
+
+/// What a stall can be due to. Each can be assumed away, to find out whether it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rule {
+    AntiAffinity,
+    HostPort,
+    Volume,
+    Spread,
+    Affinity,
+    Resources,
+    Quota,
+    /// Volumes that are yet to be bound or attached.
+    Storage,
+    /// Each pod of a StatefulSet must run where its own volumes are.
+    OrdinalVolumes,
+    /// An ordered StatefulSet waits for a Pending pod of an earlier template.
+    OutdatedPod,
+}

@@ -1,0 +1,74 @@
+//! What each score plugin implements, and what the plugins share.
+
+use crate::cluster::fields::labels::Selector;
+use crate::cluster::index::topology::{NodeId, NodeSet};
+use crate::scheduler::PlacementModel;
+use crate::scheduler::constraints::{PodTypeId, Resident};
+use crate::scheduler::pod_admission::AdmittedPod;
+
+pub const MAX_SCORE: i64 = 100;
+
+pub trait Score {
+    /// From 0 to 100 for each of the nodes, among which it is normalized. `None` if the plugin skips this cycle.
+    fn score(&self, own: &OwnPlacement, nodes: &[NodeId]) -> Option<Vec<i64>>;
+}
+
+/// What every plugin is compiled against.
+#[derive(Clone, Copy)]
+pub struct ScoreContext<'s, 'a> {
+    pub model: &'s PlacementModel<'a>,
+    pub pod_type: PodTypeId,
+    /// That of the pod's ReplicaSet or StatefulSet, which the default spread counts by.
+    pub owner_selector: &'s Selector,
+}
+
+impl<'s, 'a> ScoreContext<'s, 'a> {
+    pub fn pod(&self) -> &'s AdmittedPod<'a> {
+        self.model.own.admitted(self.pod_type)
+    }
+}
+
+/// Where the workload's own pods stand at one moment.
+pub struct OwnPlacement {
+    /// Sorted, with the terminating ones.
+    pub present: Vec<Resident>,
+    /// Without them, as spread counts.
+    pub staying: Vec<Resident>,
+    pub occupied: NodeSet,
+}
+
+impl OwnPlacement {
+    pub fn new(staying: Vec<Resident>, terminating: &[Resident]) -> Self {
+        let mut present = [&staying, terminating].concat();
+        present.sort_unstable();
+        let mut occupied = NodeSet::with_capacity(present.last().map_or(0, |last| last.node as usize + 1));
+        occupied.extend(present.iter().map(|pod| pod.node as usize));
+        Self { present, staying, occupied }
+    }
+
+    pub fn on(&self, node: NodeId) -> impl Iterator<Item = PodTypeId> {
+        let from_first = match self.occupied.contains(node as usize) {
+            true => &self.present[self.present.partition_point(|pod| pod.node < node)..],
+            false => &[],
+        };
+        from_first.iter().take_while(move |pod| pod.node == node).map(|pod| pod.pod_type)
+    }
+}
+
+/// `DefaultNormalizeScore`: as a share of the largest.
+pub fn shares_of_largest(mut raw: Vec<i64>) -> Vec<i64> {
+    let largest = raw.iter().copied().max().unwrap_or(0).max(1);
+    raw.iter_mut().filter(|score| **score != 0).for_each(|score| *score = MAX_SCORE * *score / largest);
+    raw
+}
+
+/// Adds a weight to the entries of these nodes, in a table by node that stays empty while there is none.
+pub fn add_weight(by_node: &mut Vec<i64>, nodes: &NodeSet, weight: i64) {
+    by_node.resize(by_node.len().max(nodes.len()), 0);
+    nodes.ones().for_each(|node| by_node[node] += weight);
+}
+
+/// Each node's entry in such a table.
+pub fn looked_up(by_node: &[i64], nodes: &[NodeId]) -> Vec<i64> {
+    nodes.iter().map(|&node| by_node.get(node as usize).copied().unwrap_or(0)).collect()
+}

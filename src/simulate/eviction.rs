@@ -1,0 +1,225 @@
+//! Whether a PodDisruptionBudget would refuse an eviction for ever.
+//!
+//! It mirrors `pkg/controller/disruption/disruption.go` and `pkg/registry/core/pod/storage/eviction.go`.
+
+use std::collections::BTreeSet;
+
+use crate::cluster::Cluster;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::meta::Quote;
+use crate::cluster::fields::strategy::Amount;
+use crate::cluster::index::pods::Group;
+use crate::cluster::records::disruption::{DisruptionBudget, LONGHORN_COMPONENT_KEY};
+use crate::cluster::records::pod::{Pod, PodState};
+
+#[derive(Clone)]
+pub struct Evicted {
+    pub namespace: Text,
+    pub name: Text,
+    pub pod: Pod,
+}
+
+impl Evicted {
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// Its workload, or else its controller.
+    pub fn owner_path(&self) -> String {
+        let owner = &self.pod.owner;
+        format!("{}/{}", self.namespace, owner.workload.as_ref().map_or(&owner.name, |workload| &workload.name))
+    }
+
+    /// Nothing brings back a pod without an owner, and Longhorn's instance manager is for its one node.
+    pub fn gets_a_successor(&self) -> bool {
+        let component = self.pod.shape.labels.get(LONGHORN_COMPONENT_KEY);
+        !self.pod.owner.name.is_empty() && component.is_none_or(|component| component != "instance-manager")
+    }
+
+    pub fn is_under(&self, budget: &DisruptionBudget) -> bool {
+        self.pod.has_started
+            && budget.selector.as_ref().is_some_and(|selector| selector.matches(&self.pod.shape.labels))
+    }
+}
+
+/// Why an evicted pod gets no successor.
+pub enum NotCreated {
+    /// Kubernetes reports that its workload's pods are refused.
+    Refused,
+    OutOfTurn,
+    OverQuota(Text),
+}
+
+/// Why a budget would refuse an eviction for ever.
+#[derive(Clone)]
+pub enum Block {
+    ControllerFailed(Quote),
+    NoThreshold,
+    /// It selects a pod of this owner, and needs a replica count that the owner does not have.
+    UnscalableOwner(Text),
+    NoOwner,
+    SharesAPod {
+        with: Text,
+    },
+    HoldsUnready {
+        pod: Text,
+    },
+    AllowsNone,
+    AllowsTooFew {
+        allowed: usize,
+        lost: usize,
+    },
+    /// It depends on the order of the evictions.
+    MayRunOut {
+        allowed: usize,
+    },
+    /// Even with every pod healthy.
+    WantsAll {
+        written: String,
+        pods: u32,
+    },
+}
+
+/// A budget's status before the drain, as its controller works it out.
+pub struct BudgetStatus {
+    pub namespace: Text,
+    pub name: Text,
+    pub operator: Option<Text>,
+    is_liftable: bool,
+    healthy: u32,
+    desired_healthy: u32,
+    /// Why it allows nothing, however many pods are healthy.
+    fault: Option<Block>,
+}
+
+impl BudgetStatus {
+    pub fn of(cluster: &Cluster, namespace: &Text, name: &Text, budget: &DisruptionBudget) -> Self {
+        let groups: Vec<_> =
+            budget.selector.iter().flat_map(|selector| cluster.pods.matching(namespace, selector)).collect();
+        let healthy = groups.iter().flat_map(|group| &group.members).filter(|pod| pod.state == PodState::Ready).count();
+        let expected = expected_pods(cluster, namespace, &groups, budget);
+        let desired_healthy = desired_healthy(budget, expected);
+        let asks_the_controllers = !matches!(budget.min_available, Some(Amount::Count(_)));
+        let unscalable = groups.iter().filter(|group| group.owner.lacks_scale).map(|group| &group.owner.name).min();
+        let fault = match (&budget.sync_failure, unscalable) {
+            (Some(why), _) => Some(Block::ControllerFailed(why.clone())),
+            (None, _) if !asks_the_controllers => None,
+            (None, _) if budget.min_available.or(budget.max_unavailable).is_none() => Some(Block::NoThreshold),
+            (None, Some(owner)) => Some(Block::UnscalableOwner(owner.clone())),
+            (None, None) => (expected == 0).then_some(Block::NoOwner),
+        };
+        Self {
+            namespace: namespace.clone(),
+            name: name.clone(),
+            operator: budget.operator.clone(),
+            is_liftable: is_liftable(cluster, namespace, budget),
+            healthy: healthy as u32,
+            desired_healthy,
+            fault,
+        }
+    }
+
+    pub fn surely_holds(&self, block: &Block) -> bool {
+        !matches!(block, Block::MayRunOut { .. }) && self.lifter(block).is_none()
+    }
+
+    /// The operator that may get a drain past this block.
+    pub fn lifter(&self, block: &Block) -> Option<&Text> {
+        self.operator.as_ref().filter(|_| self.is_liftable && !matches!(block, Block::SharesAPod { .. }))
+    }
+
+    pub fn allows_one(&self) -> bool {
+        self.fault.is_none() && self.healthy > self.desired_healthy
+    }
+
+    /// Why it would hold up the eviction of these pods, which are sorted. The `stranded` ones never come back.
+    pub fn blocks(&self, cluster: &Cluster, evicted: &[Evicted], stranded: &BTreeSet<String>) -> Option<Block> {
+        let budget = cluster.disruption_budgets.get(&self.namespace, &self.name)?;
+        let in_namespace = &evicted[evicted.partition_point(|pod| pod.namespace < self.namespace)..];
+        let in_namespace = &in_namespace[..in_namespace.partition_point(|pod| pod.namespace == self.namespace)];
+        let covered: Vec<_> = in_namespace.iter().filter(|pod| pod.is_under(budget)).collect();
+        let mut others = cluster.disruption_budgets.within(&self.namespace).filter(|(other, _)| **other != self.name);
+        if let Some((other, _)) = others.find(|(_, other)| covered.iter().any(|pod| pod.is_under(other))) {
+            return Some(Block::SharesAPod { with: other.clone() });
+        }
+
+        self.refuses(budget, in_namespace, stranded)
+    }
+
+    /// The same for pods of its namespace, as if it were the only budget.
+    pub fn refuses(
+        &self,
+        budget: &DisruptionBudget,
+        evicted: &[Evicted],
+        stranded: &BTreeSet<String>,
+    ) -> Option<Block> {
+        let (ready, unready): (Vec<&Evicted>, Vec<_>) =
+            evicted.iter().filter(|pod| pod.is_under(budget)).partition(|evicted| evicted.pod.state == PodState::Ready);
+        let is_met = self.fault.is_none() && self.healthy >= self.desired_healthy && self.desired_healthy > 0;
+        let held_unready = unready.first().filter(|_| !budget.always_evicts_unready && !is_met);
+        let allowed = self.healthy.saturating_sub(self.desired_healthy) as usize;
+        // The last eviction needs one disruption to be allowed, after the earlier ones that were never replaced.
+        let lost =
+            ready.iter().filter(|evicted| !evicted.gets_a_successor() || stranded.contains(&evicted.path())).count();
+        match held_unready {
+            None if ready.is_empty() => None,
+            _ if self.fault.is_some() => self.fault.clone(),
+            Some(unready) if allowed == 0 && ready.is_empty() => {
+                Some(Block::HoldsUnready { pod: unready.name.clone() })
+            }
+            _ if allowed == 0 => Some(Block::AllowsNone),
+            _ if lost > allowed => Some(Block::AllowsTooFew { allowed, lost }),
+            _ => (lost == allowed && ready.len() > lost).then_some(Block::MayRunOut { allowed }),
+        }
+    }
+}
+
+/// Operators delete a budget, or move its pod's role to another, once a node is cordoned. No object says which do.
+/// CloudNativePG is known not to, while it has no standby to take over.
+fn is_liftable(cluster: &Cluster, namespace: &str, budget: &DisruptionBudget) -> bool {
+    const DATABASE_KEY: &str = "cnpg.io/cluster";
+    let Some(selector) = budget.selector.as_ref().filter(|_| budget.operator.is_some()) else { return false };
+    if !selector.mentions(DATABASE_KEY) {
+        return true;
+    }
+    let of_the_database = selector.without(|key| key != DATABASE_KEY);
+    let instances = cluster.pods.matching(namespace, &of_the_database).filter(|group| !group.owner.lacks_scale);
+    let instances = instances.filter(|group| !group.shape.labels.contains("cnpg.io/poolerName"));
+    instances.flat_map(|group| &group.members).filter(|pod| pod.state == PodState::Ready).count() > 1
+}
+
+fn desired_healthy(budget: &DisruptionBudget, expected: u32) -> u32 {
+    match (budget.min_available, budget.max_unavailable) {
+        (Some(least), _) => least.rounded_up(expected),
+        (None, Some(most)) => expected.saturating_sub(most.rounded_up(expected)),
+        (None, None) => 0,
+    }
+}
+
+/// Why the budget would allow no eviction even if it had so many pods, all healthy.
+pub fn never_allows(budget: &DisruptionBudget, pods: u32) -> Option<Block> {
+    let written = match (budget.min_available, budget.max_unavailable) {
+        (Some(least), _) => format!("minAvailable: {least}"),
+        (None, Some(most)) => format!("maxUnavailable: {most}"),
+        (None, None) => return Some(Block::NoThreshold),
+    };
+    (desired_healthy(budget, pods) >= pods).then_some(Block::WantsAll { written, pods })
+}
+
+/// The sum of the replicas of the pods' controllers. For one that we do not read, its pods or the status stand in.
+fn expected_pods(cluster: &Cluster, namespace: &str, groups: &[&Group], budget: &DisruptionBudget) -> u32 {
+    let mut known = BTreeSet::new();
+    let mut expected = 0_u32;
+    let mut has_unread_controller = false;
+    for group in groups.iter().filter(|group| !group.owner.name.is_empty()) {
+        let replicas = match group.owner.workload.as_ref().and_then(|id| cluster.workload(namespace, id)) {
+            Some(workload) => u32::from(known.insert(&workload.id)) * workload.replicas,
+            None => {
+                has_unread_controller = true;
+                group.members.len() as u32
+            }
+        };
+        expected = expected.saturating_add(replicas);
+    }
+    budget.expected_pods.filter(|_| has_unread_controller).map_or(expected, |counted| counted.max(expected))
+}

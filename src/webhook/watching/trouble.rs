@@ -1,0 +1,151 @@
+//! What the server asks of each stored workload: only whether it is stuck, or would be.
+
+use crate::admission::modes;
+use crate::admission::waivers::is_waived;
+use crate::assessment::evidence::Evidence;
+use crate::assessment::{Assessor, Stall};
+use crate::cluster::Cluster;
+use crate::cluster::records::pod::PodState;
+use crate::cluster::records::record::Kind;
+use crate::cluster::records::workload::{Workload, WorkloadId, WorkloadKind};
+use crate::commands::audit::{assess_stored, is_explained_by};
+use crate::findings::finding::{Code, Finding};
+use crate::findings::wording::{notes, running};
+use crate::findings::{Judgement, scaling};
+use crate::settings::{Mode, Settings};
+
+/// Worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gravity {
+    StuckNow,
+    NextRolloutStalls,
+    MayStall,
+    ScalesPastRoom,
+    NotJudged,
+}
+
+impl Gravity {
+    pub const ALL: [Self; 5] =
+        [Self::StuckNow, Self::NextRolloutStalls, Self::MayStall, Self::ScalesPastRoom, Self::NotJudged];
+
+    /// It is also the reason of an Event.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::StuckNow => "StuckNow",
+            Self::NextRolloutStalls => "NextRolloutStalls",
+            Self::MayStall => "MayStall",
+            Self::ScalesPastRoom => "ScalesPastRoom",
+            Self::NotJudged => "NotJudged",
+        }
+    }
+}
+
+/// A trouble without its words, whose numbers move with every node and pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    pub gravity: Gravity,
+    pub codes: Vec<Code>,
+}
+
+impl Trouble {
+    pub fn of(gravity: Gravity, findings: &[Finding]) -> Self {
+        Self { gravity, codes: findings.iter().map(|finding| finding.code).collect() }
+    }
+}
+
+pub enum Health {
+    Sound,
+    /// It has no finding, and a pod that is not ready. That is no trouble of ours, but no recovery either.
+    Unready,
+    /// Gone, opted out, or with nothing but waived findings.
+    Unwatched,
+    /// Part of what it depends on could not be read. The finding says so, unless that is waived or it is missing itself.
+    Unread(Option<Finding>),
+    /// The findings are worst first.
+    Troubled(Gravity, Vec<Finding>),
+}
+
+/// Fixes cost most, so they are only for what is about to be reported.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fixes {
+    Wanted,
+    Unwanted,
+}
+
+pub fn health(cluster: &Cluster, settings: &Settings, namespace: &str, id: &WorkloadId, fixes: Fixes) -> Health {
+    let kind = Kind::Workload(id.kind);
+    // What was listed before the right was lost may be long out of date.
+    if cluster.gaps.is_forbidden(kind) {
+        return Health::Unread(None);
+    }
+    let Some(workload) = cluster.workload(namespace, id) else {
+        let is_hidden = cluster.gaps.keys(kind).any(|key| key.0 == namespace && *key.1 == id.name);
+        return if is_hidden { Health::Unread(None) } else { Health::Unwatched };
+    };
+    // Each run has a new name. A CronJob is judged in place of its Jobs.
+    if id.kind == WorkloadKind::Job && workload.operator_owned {
+        return Health::Unwatched;
+    }
+    assess_stored(cluster, settings, workload, |assessor| {
+        if modes::mode(assessor.context, workload) == Mode::Off {
+            Health::Unwatched
+        } else if let Some(finding) = notes::beside_an_unread_object(cluster, workload) {
+            Health::Unread(Some(finding).filter(|_| !is_waived(workload, Code::NotJudged)))
+        } else {
+            match without_waived(workload, findings(assessor, fixes)) {
+                Health::Sound if has_an_unready_pod(cluster, workload) => Health::Unready,
+                health => health,
+            }
+        }
+    })
+}
+
+fn has_an_unready_pod(cluster: &Cluster, workload: &Workload) -> bool {
+    let mut pods = cluster.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| &group.members);
+    pods.any(|pod| matches!(pod.state, PodState::Unbound | PodState::Unready))
+}
+
+fn findings(assessor: &Assessor, fixes: Fixes) -> Vec<(Gravity, Finding)> {
+    let workload = assessor.workload();
+    let judgement = Judgement::of(assessor);
+    let judgement = if fixes == Fixes::Wanted { judgement.with_fixes(assessor) } else { judgement };
+    let stalls_now = judgement.stall().is_some_and(Stall::is_immediate);
+    let evidence = Evidence::against(assessor, stalls_now);
+    let is_evident = evidence.as_ref().is_some_and(Evidence::is_certain);
+
+    let mut found = Vec::new();
+    let mut is_explained = false;
+    if let (Some(stall), Some(finding)) = (judgement.stall(), &judgement.finding) {
+        let is_running = !workload.paused && workload.id.kind != WorkloadKind::CronJob;
+        let gravity = match stall.certain {
+            false => Gravity::MayStall,
+            true if stalls_now && (is_running || is_evident) => Gravity::StuckNow,
+            true => Gravity::NextRolloutStalls,
+        };
+        is_explained = stalls_now && evidence.as_ref().is_some_and(|it| is_explained_by(it, finding));
+        found.push((gravity, finding.clone()));
+    } else {
+        let at_its_largest = scaling::findings(assessor.context, workload);
+        found.extend(at_its_largest.into_iter().map(|finding| (Gravity::ScalesPastRoom, finding)));
+        let not_judged = judgement.finding.filter(|finding| finding.code == Code::NotJudged);
+        found.extend(not_judged.map(|finding| (Gravity::NotJudged, finding)));
+    }
+    if let Some(evidence) = evidence.filter(|_| !is_explained) {
+        let gravity = if is_evident { Gravity::StuckNow } else { Gravity::MayStall };
+        found.push((gravity, running::stuck_reported(workload, &evidence)));
+    }
+    found
+}
+
+fn without_waived(workload: &Workload, mut found: Vec<(Gravity, Finding)>) -> Health {
+    if found.is_empty() {
+        return Health::Sound;
+    }
+    found.retain(|(_, finding)| !is_waived(workload, finding.code));
+    found.sort_by_key(|(gravity, finding)| (*gravity, finding.code));
+    found.dedup_by_key(|(_, finding)| finding.code);
+    match found.first() {
+        Some(&(worst, _)) => Health::Troubled(worst, found.into_iter().map(|(_, finding)| finding).collect()),
+        None => Health::Unwatched,
+    }
+}
