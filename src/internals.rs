@@ -13,7 +13,7 @@ use crate::commands::report::Report;
 use crate::files::object::RawObject;
 use crate::findings::finding::Code;
 use crate::flags::SettingsFlags;
-use crate::scheduler::budget::Budget;
+use crate::scheduler::work::WorkLimit;
 use crate::settings::Settings;
 use crate::webhook::review::{Route, answer};
 use crate::webhook::wire::Request;
@@ -54,12 +54,11 @@ impl Engine {
     /// The answer to an AdmissionReview, or why it is refused. Unlike the server, this lets a panic show.
     pub fn review(&self, path: &str, body: &[u8]) -> Result<Vec<u8>, String> {
         let route = if path == "/mutate" { Route::Mutate } else { Route::Validate };
-        let budget = Budget::new(if self.must_be_quick { Budget::QUICK } else { Budget::FULL });
-        let context =
-            Context { cluster: &self.cluster, settings: &self.settings, fresh: !self.is_stale, budget: &budget };
+        let work = WorkLimit::new(if self.must_be_quick { WorkLimit::QUICK } else { WorkLimit::FULL });
+        let context = Context { cluster: &self.cluster, settings: &self.settings, fresh: !self.is_stale, work: &work };
         let (json, outcome) = answer(context, route, &Request::parse(body)?);
         assert!(!outcome.panicked, "the review panicked");
-        assert!(!(self.must_be_quick && budget.is_exhausted()), "the review ran out of steps");
+        assert!(!(self.must_be_quick && work.is_exhausted()), "the review ran out of steps");
         Ok(json)
     }
 

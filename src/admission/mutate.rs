@@ -8,7 +8,7 @@ use super::modes;
 use super::repair::{self, Repair};
 use super::submission::{Change, Submission};
 use crate::assessment::context::Context;
-use crate::assessment::{Assessor, GrowthCell};
+use crate::assessment::{Assessor, AssessorCache};
 use crate::cluster::fields::meta::{INJECTED_KEY, REPAIRED_KEY};
 use crate::cluster::fields::strategy::Strategy;
 use crate::cluster::records::manifest::Manifest;
@@ -61,7 +61,7 @@ pub fn mutate(context: Context, submission: &Submission) -> Mutation {
 
     let (workload, inherited) = with_inherited_spread(context, submission);
     let change = Change::of(context.cluster, &workload, previous);
-    let growth = GrowthCell::default();
+    let growth = AssessorCache::default();
     let assessor = std::cell::LazyCell::new(|| Assessor::new(context, &workload, previous, &growth));
     let repair = repair::decide(submission, mode, (context.fresh && change != Change::NoRollout).then(|| &*assessor));
     let constraints = inherited.unwrap_or_else(|| {

@@ -4,7 +4,7 @@ use super::authorship::Authorship;
 use super::submission::{Change, Submission};
 use super::{injection, modes, repair, waivers};
 use crate::assessment::context::Context;
-use crate::assessment::{Assessor, Diagnosis, Doubt, GrowthCell};
+use crate::assessment::{Assessor, AssessorCache, Diagnosis, Doubt};
 use crate::cluster::records::manifest::Manifest;
 use crate::cluster::records::workload::Workload;
 use crate::findings::finding::{Code, Finding};
@@ -60,14 +60,14 @@ pub fn without_rollout(context: Context, workload: &Workload, previous: &Workloa
     if !context.fresh {
         return Ruling::on_a_stale_cache(context, workload);
     }
-    let growth = GrowthCell::default();
+    let growth = AssessorCache::default();
     let assessor = Assessor::new(context, workload, Some(previous), &growth);
     let judgement = Judgement::of(&assessor);
     let gist = |judgement: &Judgement| {
         (judgement.finding.as_ref().map(|finding| finding.code), judgement.stall().map(|stall| stall.phase))
     };
     let gist_before =
-        || gist(&Judgement::of(&Assessor::new(context, previous, Some(previous), &GrowthCell::default())));
+        || gist(&Judgement::of(&Assessor::new(context, previous, Some(previous), &AssessorCache::default())));
     let is_always_told = |finding: &Finding| finding.quiet || finding.code == Code::NotJudged;
     let is_new = judgement.finding.as_ref().is_some_and(|it| is_always_told(it) || gist(&judgement) != gist_before());
     let forecast = Some(judgement.forecast.clone());
@@ -77,7 +77,7 @@ pub fn without_rollout(context: Context, workload: &Workload, previous: &Workloa
 
 fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: Change) -> Ruling {
     let workload = &submission.new.workload;
-    let growth = GrowthCell::default();
+    let growth = AssessorCache::default();
     let assessor = Assessor::new(context, workload, submission.previous(), &growth);
     let judgement = Judgement::of(&assessor);
     let deserves_denial = judgement
@@ -86,7 +86,7 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
         .is_some_and(|diagnosis| is_denied(&assessor, &submission.new, diagnosis, mode, change));
     // Its author has done nothing wrong: the replica that took `/mutate` was behind, or out of reach.
     let missed_its_repair = deserves_denial && repair::was_missed(submission, mode, &assessor);
-    let denied = deserves_denial && !missed_its_repair && !context.budget.is_exhausted();
+    let denied = deserves_denial && !missed_its_repair && !context.work.is_exhausted();
     let Judgement { forecast, diagnosis, mut finding } = judgement.with_fixes(&assessor);
     let denial =
         finding.take_if(|_| denied).map(|finding| Finding { way_out: Some(way_out::of_a_denial(workload)), ..finding });
@@ -126,5 +126,5 @@ fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mo
         Change::Rollback | Change::NoRollout => false,
     };
     // With a question left unanswered, the cause or the room that it has may be misjudged.
-    deserves_it && doubt.is_none() && !assessor.can_grow() && !assessor.context.budget.is_exhausted()
+    deserves_it && doubt.is_none() && !assessor.can_grow() && !assessor.context.work.is_exhausted()
 }

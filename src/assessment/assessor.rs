@@ -18,14 +18,14 @@ use crate::prove::strategy_search::StrategyLimits;
 use crate::rollout::forecast::{Forecast, Note, Unmodelled, Verdict};
 use crate::rollout::question::{Plan, Question};
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::Budget;
 use crate::scheduler::constraints::Assumptions;
 use crate::scheduler::pod_admission::learned;
+use crate::scheduler::work::WorkLimit;
 use crate::settings::Settings;
 
 /// Holds what an [`Assessor`] works out and then borrows.
 #[derive(Default)]
-pub struct GrowthCell {
+pub struct AssessorCache {
     growth: OnceCell<Growth>,
     /// The workload and the stored one, with the templates that their controller really uses.
     real: [OnceCell<Option<Workload>>; 2],
@@ -39,7 +39,7 @@ pub struct Assessor<'a> {
     written: Question<'a>,
     /// On the nodes that exist, with the pods that will really be made.
     pub today: Simulator<'a>,
-    growth: &'a GrowthCell,
+    cache: &'a AssessorCache,
     grown: OnceCell<Option<Simulator<'a>>>,
     lifted: OnceCell<Simulator<'a>>,
 }
@@ -49,21 +49,26 @@ impl<'a> Assessor<'a> {
         context: Context<'a>,
         workload: &'a Workload,
         previous: Option<&'a Workload>,
-        growth: &'a GrowthCell,
+        cache: &'a AssessorCache,
     ) -> Self {
-        let Context { cluster, budget, .. } = context;
-        let question = Question { cluster, nodes: &cluster.nodes, workload, previous, budget };
-        Self::asking(context, question, Assumptions::default(), growth)
+        let Context { cluster, work, .. } = context;
+        let question = Question { cluster, nodes: &cluster.nodes, workload, previous, work };
+        Self::asking(context, question, Assumptions::default(), cache)
     }
 
-    fn asking(context: Context<'a>, question: Question<'a>, assumptions: Assumptions, growth: &'a GrowthCell) -> Self {
+    fn asking(
+        context: Context<'a>,
+        question: Question<'a>,
+        assumptions: Assumptions,
+        cache: &'a AssessorCache,
+    ) -> Self {
         let real = |index: usize, workload: &'a Workload| {
-            let real = growth.real[index]
-                .get_or_init(|| controller_of(workload).with_real_template(context.cluster, workload));
+            let real =
+                cache.real[index].get_or_init(|| controller_of(workload).with_real_template(context.cluster, workload));
             real.as_ref().unwrap_or(workload)
         };
         let workload = real(0, question.workload);
-        let admitted = growth.admitted.get_or_init(|| {
+        let admitted = cache.admitted.get_or_init(|| {
             let additions = learned::additions(context.cluster, workload)?;
             let mut admitted = workload.clone();
             additions.apply_to(&mut Arc::make_mut(&mut admitted.template).spec);
@@ -72,7 +77,7 @@ impl<'a> Assessor<'a> {
         let workload = admitted.as_ref().map_or(workload, |(admitted, _)| admitted);
         let previous = question.previous.map(|previous| real(1, previous));
         let today = Simulator::new(Question { workload, previous, ..question }, assumptions);
-        Self { context, written: question, today, growth, grown: OnceCell::new(), lifted: OnceCell::new() }
+        Self { context, written: question, today, cache, grown: OnceCell::new(), lifted: OnceCell::new() }
     }
 
     pub fn workload(&self) -> &'a Workload {
@@ -85,7 +90,7 @@ impl<'a> Assessor<'a> {
 
     /// What admission is taken to add to its pods.
     pub fn additions(&self) -> Option<&'a Additions> {
-        self.growth.admitted.get()?.as_ref().map(|(_, additions)| additions)
+        self.cache.admitted.get()?.as_ref().map(|(_, additions)| additions)
     }
 
     /// Asks about pods that are just as their template says. `None` if they are taken to be so anyway.
@@ -95,7 +100,7 @@ impl<'a> Assessor<'a> {
             self.context,
             self.written,
             self.today.assumptions,
-            &GrowthCell { admitted: None.into(), ..GrowthCell::default() },
+            &AssessorCache { admitted: None.into(), ..AssessorCache::default() },
         )))
     }
 
@@ -116,13 +121,13 @@ impl<'a> Assessor<'a> {
     /// For another version of the workload.
     pub fn forecast_for(&self, workload: &Workload, previous: Option<&Workload>) -> Forecast {
         let question = Question { workload, previous, ..self.written };
-        Assessor::asking(self.context, question, self.today.assumptions, &GrowthCell::default())
+        Assessor::asking(self.context, question, self.today.assumptions, &AssessorCache::default())
             .forecast(Plan::of(workload))
     }
 
     /// Asks about the cluster once every node is Ready, uncordoned and rid of its passing taints.
     pub fn with_nodes_restored<T>(&self, ask: impl FnOnce(&Assessor) -> T) -> T {
-        ask(&Assessor::asking(self.context, self.written, self.today.assumptions.restored(), &GrowthCell::default()))
+        ask(&Assessor::asking(self.context, self.written, self.today.assumptions.restored(), &AssessorCache::default()))
     }
 
     pub fn with_growth(&self, plan: Plan, today: Forecast) -> Forecast {
@@ -137,15 +142,15 @@ impl<'a> Assessor<'a> {
     }
 
     pub fn growth(&self) -> &'a Growth {
-        self.growth.growth.get_or_init(|| {
-            let Question { cluster, nodes, workload, budget, .. } = self.today.question;
+        self.cache.growth.get_or_init(|| {
+            let Question { cluster, nodes, workload, work, .. } = self.today.question;
             let Settings { elastic, autoscaler_namespaces, .. } = self.context.settings;
             // A workload with a pod on each node gets one more to place with a new node, which helps none of the others.
             let pod = self.today.simulation().filter(|_| workload.api().has_replicas).map(Simulation::pod);
             let most_pods =
                 (self.controller().peak(workload, self.plan()) as usize).max(workload.replicas as usize + 1);
             let (namespace, has_own_volumes) = (&*workload.namespace, !workload.claim_templates().is_empty());
-            let need = pod.map(|pod| Need { cluster, nodes, namespace, pod, most_pods, has_own_volumes, budget });
+            let need = pod.map(|pod| Need { cluster, nodes, namespace, pod, most_pods, has_own_volumes, work });
             need.map(|need| Growth::new(need, *elastic, autoscaler_namespaces)).unwrap_or_default()
         })
     }
@@ -171,15 +176,15 @@ impl<'a> Assessor<'a> {
     /// Lends a lander on today's nodes. `None` where the scheduler's picks cannot be forecast.
     pub fn land<T>(&self, ask: impl FnOnce(&Lander) -> Option<T>) -> Option<T> {
         let forecast = self.today.forecast(self.plan());
-        let is_modelled = !matches!(forecast.note, Some(Note::Unmodelled(why)) if why != Unmodelled::OverBudget);
+        let is_modelled = !matches!(forecast.note, Some(Note::Unmodelled(why)) if why != Unmodelled::OutOfSteps);
         let simulation = self.today.simulation().filter(|_| is_modelled && forecast.apply != Verdict::Stalls)?;
         with_lander(simulation, self.plan(), ask)
     }
 
-    /// Asks about another version of the workload, on a budget of its own.
+    /// Asks about another version of the workload, with a work limit of its own.
     pub fn about_edited<T>(&self, workload: &Workload, ask: impl FnOnce(&Assessor) -> T) -> T {
-        let context = Context { budget: &Budget::new(Budget::FULL), ..self.context };
-        ask(&Assessor::new(context, workload, self.previous(), &GrowthCell::default()))
+        let context = Context { work: &WorkLimit::new(WorkLimit::FULL), ..self.context };
+        ask(&Assessor::new(context, workload, self.previous(), &AssessorCache::default()))
     }
 
     /// The smallest change that makes its rollouts complete while some replica serves. `None` if they do already.
@@ -202,8 +207,8 @@ impl<'a> Assessor<'a> {
     pub fn serving(&self) -> u32 {
         let (cluster, workload) = (self.context.cluster, self.today.question.workload);
         let pods = cluster.pods.matching(&workload.namespace, &workload.selector).flat_map(|group| &group.members);
-        let seats = pods.filter(|pod| pod.state == PodState::Ready).filter_map(|pod| pod.seat());
-        seats.filter(|&node| !cluster.nodes.is_dead(node)).count() as u32
+        let hosts = pods.filter(|pod| pod.state == PodState::Ready).filter_map(|pod| pod.active_node());
+        hosts.filter(|&node| !cluster.nodes.is_dead(node)).count() as u32
     }
 
     /// Whether its spread constraints are those that the webhook injected into one of its revisions.

@@ -1,7 +1,7 @@
 //! What one request is judged against.
 
 use crate::cluster::Cluster;
-use crate::scheduler::budget::Budget;
+use crate::scheduler::work::WorkLimit;
 use crate::settings::Settings;
 
 #[derive(Clone, Copy)]
@@ -10,5 +10,5 @@ pub struct Context<'a> {
     pub settings: &'a Settings,
     /// False while the cache is not known to be current.
     pub fresh: bool,
-    pub budget: &'a Budget,
+    pub work: &'a WorkLimit,
 }

@@ -37,7 +37,7 @@ impl<'a> Evidence<'a> {
         let awaits_a_node = |why: &Quote| !stalls && is_about_nodes(why) && assessor.growth().is_coming();
         // A Job's pods take turns, with each other and with other Jobs'.
         let takes_turns =
-            workload.api().runs_once && !stalls && cluster.pods.of_jobs().any(|it| it.seats().next().is_some());
+            workload.api().runs_once && !stalls && cluster.pods.of_jobs().any(|it| it.active_nodes().next().is_some());
         let may_wait = !stalls && !matches!(workload.distress.as_deref(), Some(Distress::ProgressDeadlineExceeded(_)));
         let groups = cluster.pods.of_workload(&workload.namespace, &workload.id).filter(|group| {
             refused_in(cluster, group).next().is_some()
@@ -91,8 +91,8 @@ fn refused_in<'a>(cluster: &'a Cluster, group: &'a Group) -> impl Iterator<Item 
 /// Whether all that keeps these pods from a node is on its way out. The scheduler counts a terminating pod, and the
 /// model does not. Where the model has a node for them and nothing is stopping, the scheduler knows better.
 fn waits_its_turn(assessor: &Assessor, group: &Group) -> bool {
-    let Context { cluster, budget, .. } = assessor.context;
-    let takers = LonePod::of(group).model(cluster, &cluster.nodes, &[], budget).takers(LONE, &[], &[], None);
+    let Context { cluster, work, .. } = assessor.context;
+    let takers = LonePod::of(group).model(cluster, &cluster.nodes, &[], work).takers(LONE, &[], &[], None);
     if takers.is_clear() {
         return rolls_on(assessor);
     }

@@ -15,7 +15,7 @@ mod rivals;
 pub mod simulator;
 mod stall;
 
-pub use assessor::{Assessor, GrowthCell};
+pub use assessor::{Assessor, AssessorCache};
 pub use causes::Causes;
 pub use diagnosis::Diagnosis;
 pub use doubt::Doubt;

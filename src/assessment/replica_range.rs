@@ -5,7 +5,7 @@ use crate::prove::strategy_search::least_that_works;
 use crate::rollout::forecast::{Forecast, Phase, Verdict};
 use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::Budget;
+use crate::scheduler::work::WorkLimit;
 
 /// Mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +34,7 @@ pub fn troubled_stretches(assessor: &Assessor, least: u32, at_most: &Forecast) -
         let plan = Plan { replicas, ..assessor.plan() };
         trouble_in(assessor, plan, &if replicas == most { at_most.clone() } else { assessor.forecast(plan) })
     };
-    assessor.context.budget.limited(Budget::FIXES, || stretches(least, &counts, at))
+    assessor.context.work.limited(WorkLimit::FIXES, || stretches(least, &counts, at))
 }
 
 fn trouble_in(assessor: &Assessor, plan: Plan, forecast: &Forecast) -> Option<Trouble> {

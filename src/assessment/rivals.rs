@@ -9,8 +9,8 @@ use crate::cluster::index::topology::{NodeId, NodeSet, ids};
 use crate::cluster::records::pod::PodState;
 use crate::rollout::forecast::Note;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::cost;
 use crate::scheduler::lone_pod::{LONE, LonePod};
+use crate::scheduler::work::cost;
 
 const MOST_SORTS: usize = 16;
 
@@ -51,7 +51,7 @@ impl Crowding {
         let mut crowding: Option<Self> = None;
         for rival in rivals {
             let takers = |gone| {
-                LonePod::of(rival.group).model(context.cluster, context.nodes, gone, context.budget).takers(
+                LonePod::of(rival.group).model(context.cluster, context.nodes, gone, context.work).takers(
                     LONE,
                     &[],
                     &[],
@@ -68,26 +68,26 @@ impl Crowding {
                 contested.intersect_with(&usable);
             }
             if crowding.is_none() && !contested.is_clear() {
-                context.budget.spend(cost::NODE_COPIED * context.nodes.all().len()).ok()?;
+                context.work.spend(cost::NODE_COPIED * context.nodes.all().len()).ok()?;
                 let name = if rival.refusal == Some(&Quote::default()) { &rival.group.owner.name } else { &rival.name };
                 let note = Note::WaitingPod { namespace: rival.group.namespace.clone(), name: name.clone() };
                 crowding = Some(Self { nodes: context.nodes.clone(), rival: note, comes_later: true });
             }
             if let Some(crowding) = crowding.as_mut().filter(|_| !contested.is_clear()) {
                 crowding.comes_later &= fits_though_refused;
-                crowding.seat(simulation, &rival, &contested, &usable);
+                crowding.place(simulation, &rival, &contested, &usable);
             }
         }
         crowding
     }
 
     /// First where the workload's own pods are, and then where they could be.
-    fn seat(&mut self, simulation: &Simulation, rival: &Rival, contested: &NodeSet, usable: &NodeSet) {
-        let mut seats: Vec<_> = ids(contested).collect();
-        seats.sort_by_key(|&node| {
+    fn place(&mut self, simulation: &Simulation, rival: &Rival, contested: &NodeSet, usable: &NodeSet) {
+        let mut hosts: Vec<_> = ids(contested).collect();
+        hosts.sort_by_key(|&node| {
             (simulation.model.own.residents_on(node).next().is_none(), !usable.contains(node as usize))
         });
-        for &node in seats.iter().cycle().take((rival.count as usize).min(8 * seats.len())) {
+        for &node in hosts.iter().cycle().take((rival.count as usize).min(8 * hosts.len())) {
             if fits_once_freed(simulation, &self.nodes, rival.group, node) {
                 self.nodes.charge(node, &rival.group.shape, 1);
                 let mut closed = self.nodes.none();
@@ -126,7 +126,7 @@ fn rivals<'s>(simulation: &'s Simulation) -> Vec<Rival<'s>> {
             || freed.any(|pod| fits_once_freed(simulation, context.nodes, group, pod.node));
         may_get_a_node.then_some(Rival { group, name, count, refusal, keys })
     };
-    let affordable = cluster.pods.waiting().take_while(|_| context.budget.spend(cost::POD_GROUP).is_ok());
+    let affordable = cluster.pods.waiting().take_while(|_| context.work.spend(cost::POD_GROUP).is_ok());
     let mut rivals: Vec<_> = affordable.filter(goes_first).filter_map(rival).collect();
     rivals.sort_by_key(|rival| (&rival.group.namespace, rival.name.clone()));
     rivals.truncate(MOST_SORTS);

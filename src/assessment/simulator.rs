@@ -177,10 +177,10 @@ fn run(simulation: &Simulation, plan: Plan) -> Forecast {
     let mut partial = PartialForecast::default();
     let judged = controller.judge(simulation, plan, &mut partial);
     if simulation.model.context.is_incomplete() {
-        return Forecast::unknown(Unmodelled::OverBudget);
+        return Forecast::unknown(Unmodelled::OutOfSteps);
     }
     if judged.is_err() {
-        partial.note.get_or_insert(Note::Unmodelled(Unmodelled::OverBudget));
+        partial.note.get_or_insert(Note::Unmodelled(Unmodelled::OutOfSteps));
     }
     let mut forecast = partial.finish();
     controller.weigh_hazards(simulation, plan, &mut forecast);

@@ -21,9 +21,9 @@ use crate::cluster::fields::quantity::LARGEST;
 use crate::cluster::index::nodes::{Node, Nodes};
 use crate::cluster::index::topology::NodeSet;
 use crate::cluster::records::autoscalers::{AutoscalerStatus, Hindrance, NODE_POOL_KEY, NodeGroup, NodePool};
-use crate::scheduler::budget::{Budget, cost};
 use crate::scheduler::pod_admission::AdmittedPod;
 use crate::scheduler::usable::usable_nodes;
+use crate::scheduler::work::{WorkLimit, cost};
 
 /// Whether the nodes can grow in number.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -83,7 +83,7 @@ pub struct Need<'a> {
     pub most_pods: usize,
     /// Its pods get claims from templates.
     pub has_own_volumes: bool,
-    pub budget: &'a Budget,
+    pub work: &'a WorkLimit,
 }
 
 #[derive(Clone, Copy)]
@@ -106,7 +106,7 @@ impl Source<'_> {
 impl Growth {
     /// A status counts only in the `trusted` namespaces.
     pub fn new(need: Need, elastic: Elastic, trusted: &[Text]) -> Self {
-        let places = Places::told_apart_by(need.cluster, need.namespace, need.pod, need.has_own_volumes, need.budget);
+        let places = Places::told_apart_by(need.cluster, need.namespace, need.pod, need.has_own_volumes, need.work);
         let mut growth = Self { places, ..Self::default() };
         match elastic {
             Elastic::No => {}
@@ -118,7 +118,7 @@ impl Growth {
 
     /// Without the steps, more nodes could come than were imagined.
     fn affords(&mut self, need: Need, steps: usize) -> bool {
-        let is_paid = need.budget.spend(steps).is_ok();
+        let is_paid = need.work.spend(steps).is_ok();
         self.truncated |= !is_paid;
         is_paid
     }

@@ -3,8 +3,8 @@
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::{Labels, Text};
 use crate::cluster::fields::meta::HOST_KEY;
-use crate::scheduler::budget::{Budget, cost};
 use crate::scheduler::pod_admission::AdmittedPod;
+use crate::scheduler::work::{WorkLimit, cost};
 
 #[derive(Clone, Default)]
 pub struct Places {
@@ -20,7 +20,7 @@ impl Places {
         namespace: &str,
         pod: &AdmittedPod,
         has_own_volumes: bool,
-        budget: &Budget,
+        work: &WorkLimit,
     ) -> Self {
         let has_volumes = has_own_volumes || !pod.shape.claims.is_empty() || !pod.spec.volumes.ephemeral.is_empty();
         if has_volumes || !pod.spec.required_affinity().is_empty() {
@@ -28,7 +28,7 @@ impl Places {
         }
         let repellers = cluster.pods.possible_repellers(namespace, &pod.shape.labels);
         let theirs =
-            repellers.take_while(|_| budget.spend(cost::POD_GROUP).is_ok()).flat_map(|group| &group.shape.repels);
+            repellers.take_while(|_| work.spend(cost::POD_GROUP).is_ok()).flat_map(|group| &group.shape.repels);
         let terms = theirs.chain(&pod.shape.repels).map(|term| &term.topology_key);
         let keys = terms.chain(pod.spec.hard_spread().map(|spread| &spread.topology_key));
         let keys: std::collections::BTreeSet<_> = keys.filter(|key| *key != HOST_KEY).collect();

@@ -11,7 +11,7 @@ use crate::cluster::fields::meta::ZONE_KEY;
 use crate::cluster::index::topology::{NodeId, NodeSet, ids};
 use crate::findings::wording::landing as wording;
 use crate::rollout::forecast::Phase;
-use crate::scheduler::ranking::{Ranking, Upset};
+use crate::scheduler::ranking::{MissedPreference, Ranking};
 use crate::scheduler::scores::Plugin;
 
 /// Up to this many, the places that could take a pod and get none are listed too.
@@ -55,10 +55,10 @@ impl Landing {
             let endings = |phase| courses.iter().filter_map(|course| course.ending(phase)).collect::<Vec<_>>();
             let all_endings = || [Phase::Apply, Phase::NextRollout].into_iter().flat_map(endings);
             let first = all_endings().find_map(|ending| ending.picks.first.as_ref());
-            let mut upsets: Vec<Upset> = Vec::new();
-            for upset in all_endings().flat_map(|ending| &ending.picks.upsets) {
-                if upsets.iter().all(|known| known.preference != upset.preference) {
-                    upsets.push(*upset);
+            let mut missed_preferences: Vec<MissedPreference> = Vec::new();
+            for missed_preference in all_endings().flat_map(|ending| &ending.picks.missed_preferences) {
+                if missed_preferences.iter().all(|known| known.preference != missed_preference.preference) {
+                    missed_preferences.push(*missed_preference);
                 }
             }
             Some(Self {
@@ -66,7 +66,10 @@ impl Landing {
                 scores: first.map(|first| scores(lander, first)).unwrap_or_default(),
                 apply: Distribution::of(lander, &courses, Phase::Apply, by)?,
                 next_rollout: Distribution::of(lander, &courses, Phase::NextRollout, by),
-                why: upsets.iter().map(|upset| wording::why(assessor, upset)).collect(),
+                why: missed_preferences
+                    .iter()
+                    .map(|missed_preference| wording::why(assessor, missed_preference))
+                    .collect(),
             })
         })
     }

@@ -17,9 +17,9 @@ use crate::prove::strategy_search::least_that_works;
 use crate::rollout::forecast::{Note, Phase};
 use crate::rollout::question::Plan;
 use crate::rollout::storage::supplies;
-use crate::scheduler::budget::Budget;
 use crate::scheduler::filters::taint_toleration;
 use crate::scheduler::refusal::{Refusal, Rule};
+use crate::scheduler::work::WorkLimit;
 
 /// Least harmful first, behind the advice to restore the nodes that are down.
 pub fn for_stall(assessor: &Assessor, diagnosis: &Diagnosis) -> Vec<Fix> {
@@ -27,7 +27,7 @@ pub fn for_stall(assessor: &Assessor, diagnosis: &Diagnosis) -> Vec<Fix> {
     let once_restored = || assessor.with_nodes_restored(|restored| still_needed(restored, plan));
     // Asked first, so that a hard case does not lose this advice for lack of steps.
     let restored =
-        DownNodes::of(assessor).map(|down| (down, assessor.context.budget.limited(Budget::FIXES / 2, once_restored)));
+        DownNodes::of(assessor).map(|down| (down, assessor.context.work.limited(WorkLimit::FIXES / 2, once_restored)));
     let mut fixes = as_the_nodes_are(assessor, diagnosis);
     fixes.iter_mut().for_each(|fix| fix.answers_a_passing_obstacle = diagnosis.awaits_the_autoscaler);
     let Some((down, lasting)) = restored else { return fixes };

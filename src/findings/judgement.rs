@@ -8,7 +8,7 @@ use crate::assessment::{Assessor, Diagnosis, Stall};
 use crate::autoscaler::Obstacle;
 use crate::rollout::forecast::{Forecast, Verdict};
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::Budget;
+use crate::scheduler::work::WorkLimit;
 
 const MOST_REPLICAS_SEARCHED: u32 = 12;
 
@@ -68,11 +68,11 @@ impl Judgement {
 
     pub fn with_fixes(mut self, assessor: &Assessor) -> Self {
         if let (Some(diagnosis), Some(finding)) = (&self.diagnosis, &mut self.finding) {
-            let budget = assessor.context.budget;
-            let fixes = || budget.limited(Budget::FIXES, || fixes::for_stall(assessor, diagnosis));
-            // A rollout that can end both ways has too many courses to try them all again for each fix.
+            let work = assessor.context.work;
+            let fixes = || work.limited(WorkLimit::FIXES, || fixes::for_stall(assessor, diagnosis));
+            // A rollout that can end both ways has too many orders of events to try them all again for each fix.
             let is_vast = !diagnosis.stall.certain && diagnosis.stall.plan.replicas > MOST_REPLICAS_SEARCHED;
-            finding.fixes = if is_vast { budget.counting_only(fixes) } else { fixes() };
+            finding.fixes = if is_vast { work.counting_only(fixes) } else { fixes() };
         }
         self
     }

@@ -11,8 +11,8 @@ use crate::assessment::landing::{Course, Lander};
 use crate::cluster::fields::labels::{Selector, Text};
 use crate::cluster::fields::pod_spec::PodTerm;
 use crate::cluster::fields::template::Template;
-use crate::scheduler::budget::Budget;
 use crate::scheduler::ranking::Preference;
+use crate::scheduler::work::WorkLimit;
 use crate::simulate::run::Notes;
 
 /// A workload that misses nothing in these is not played further, since an audit has thousands.
@@ -69,7 +69,7 @@ pub fn warnings(assessor: &Assessor, has_injected_spread: bool) -> Vec<Finding> 
         let notes = if spec.preferred_nodes().is_empty() { Notes::None } else { Notes::Upsets };
         let at_first = aims.clone();
         let rules_out_a_warning = |pods: &[_]| at_first.iter().all(|aim| aim.is_partly_met(lander, pods));
-        for ending in lander.applies(Budget::FIXES, notes, rules_out_a_warning) {
+        for ending in lander.applies(WorkLimit::FIXES, notes, rules_out_a_warning) {
             let ending = last.insert(ending?);
             aims.retain(|aim| aim.is_wholly_missed(lander, ending));
             aims.first()?;
@@ -190,7 +190,7 @@ fn better(assessor: &Assessor, aim: &Aim, met: &[&Aim], edits: &[Edit], advice: 
     });
     let edits: Vec<_> = edits.iter().cloned().chain(needed.map(Edit::Strategy)).collect();
     let advice = needed.map_or(advice.clone(), |strategy| wording::and_the_strategy(&advice, workload, strategy));
-    let fix = assessor.context.budget.limited(Budget::FIXES, || fixes::checked(assessor, &edits, advice, None))?;
+    let fix = assessor.context.work.limited(WorkLimit::FIXES, || fixes::checked(assessor, &edits, advice, None))?;
     let effect_of = |lander: &Lander| {
         let courses: Vec<_> = lander.courses().collect();
         let worst = aim.misses(lander, &courses).into_iter().max_by_key(|miss| miss.missed);

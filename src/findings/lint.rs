@@ -15,9 +15,9 @@ use crate::cluster::index::pods::Group;
 use crate::cluster::index::topology::Topology;
 use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::cost;
 use crate::scheduler::filters::{inter_pod_affinity, node_affinity};
 use crate::scheduler::usable::usable_nodes;
+use crate::scheduler::work::cost;
 
 /// Rules beyond this many are not looked at, and a message lists no more.
 const MOST_RULES: usize = 16;
@@ -267,7 +267,7 @@ impl Linter<'_, '_> {
                 let may_name = self.assessor.context.settings.names_everything || key != HOST_KEY;
                 let real = topology.domains().map(|(_, domain)| domain.value.as_str()).filter(|_| may_name);
                 let affordable =
-                    self.assessor.context.budget.spend(cost::NAME_COMPARED * topology.domain_count()).is_ok();
+                    self.assessor.context.work.spend(cost::NAME_COMPARED * topology.domain_count()).is_ok();
                 (
                     requirement.to_string(),
                     Some(value.clone()),

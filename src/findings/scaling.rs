@@ -6,10 +6,10 @@ use super::wording::autoscalers as wording;
 use crate::assessment::autoscalers::{Autoscaler, AutoscalerName, autoscalers_of};
 use crate::assessment::context::Context;
 use crate::assessment::replica_range::{Stretch, troubled_stretches};
-use crate::assessment::{Assessor, GrowthCell};
+use crate::assessment::{Assessor, AssessorCache};
 use crate::cluster::records::workload::Workload;
 use crate::rollout::question::Plan;
-use crate::scheduler::budget::Budget;
+use crate::scheduler::work::WorkLimit;
 
 pub fn findings(context: Context, workload: &Workload) -> Vec<Finding> {
     let autoscalers = autoscalers_of(context.cluster, workload);
@@ -24,7 +24,7 @@ pub fn over_its_range(
 ) -> Option<Finding> {
     let (least, most) = autoscaler.range();
     let at = |replicas| Workload { replicas, paused: false, ..workload.clone() };
-    let (largest, growth) = (at(most), GrowthCell::default());
+    let (largest, growth) = (at(most), AssessorCache::default());
     let assessor = Assessor::new(context, &largest, None, &growth);
     let at_most = assessor.forecast(assessor.plan());
     let stretches = troubled_stretches(&assessor, least, &at_most);
@@ -33,10 +33,10 @@ pub fn over_its_range(
     };
     let why = match worst == most {
         true => Judgement::of(&assessor),
-        false => Judgement::of(&Assessor::new(context, &at(worst), None, &GrowthCell::default())),
+        false => Judgement::of(&Assessor::new(context, &at(worst), None, &AssessorCache::default())),
     };
     let why = why.finding.filter(|_| why.diagnosis.is_some());
-    let fixes = context.budget.limited(Budget::FIXES, || narrower_ranges(&assessor, autoscaler, &stretches));
+    let fixes = context.work.limited(WorkLimit::FIXES, || narrower_ranges(&assessor, autoscaler, &stretches));
     Some(Finding { fixes, ..wording::exceeds_room(workload, name, autoscaler, &stretches, worst, why) })
 }
 

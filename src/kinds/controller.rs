@@ -10,8 +10,8 @@ use crate::rollout::forecast::{Forecast, PartialForecast, Unmodelled, Verdict};
 use crate::rollout::ownership::Conventions;
 use crate::rollout::question::{Plan, Question};
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::OverBudget;
 use crate::scheduler::supply::Pool;
+use crate::scheduler::work::OutOfSteps;
 use crate::simulate::run::Player;
 
 /// The defaults suit a kind that is judged and never changed.
@@ -43,12 +43,12 @@ pub trait Controller {
     fn unmodelled(&self, question: Question) -> Option<Unmodelled>;
 
     /// Settles as many verdicts as it can.
-    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget>;
+    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OutOfSteps>;
 
     /// Allows for pods that have a node and still hold up a rollout.
     fn weigh_hazards(&self, _: &Simulation, _: Plan, _: &mut Forecast) {}
 
-    /// One course of the rollout. `None` if the nodes take no turns, and past the budget.
+    /// One run of the rollout. `None` if the nodes take no turns, and past the work limit.
     fn trace(&self, _: &Simulation, _: Plan, _: TraceGoal) -> Option<Trace> {
         None
     }
@@ -70,7 +70,7 @@ pub trait Controller {
 
     /// Whether an apply that cannot finish surely ends with as many pods serving as serve now, and as it would under
     /// the plan `instead`.
-    fn keeps_serving(&self, _: &Simulation, _: Plan, _turnover: Verdict, _instead: Plan) -> Result<bool, OverBudget> {
+    fn keeps_serving(&self, _: &Simulation, _: Plan, _turnover: Verdict, _instead: Plan) -> Result<bool, OutOfSteps> {
         Ok(false)
     }
 

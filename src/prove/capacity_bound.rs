@@ -9,15 +9,15 @@ use super::levels::{CountedSkew, Level};
 use crate::cluster::index::nodes::Staying;
 use crate::cluster::index::topology::{DomainId, NodeId, NodeSet, Topology, ids};
 use crate::scheduler::PlacementModel;
-use crate::scheduler::budget::{OverBudget, cost};
 use crate::scheduler::constraints::{
     Affinity, Capacity, Conflict, DomainCounts, PodTypeSet, Resident, Scope, Skew, slots_in,
 };
+use crate::scheduler::work::{OutOfSteps, cost};
 
 /// A capacity, with what the contenders take of it.
 struct Demand<'s> {
     capacity: &'s Capacity<'s>,
-    largest_mover: i64,
+    largest_floating: i64,
     /// For the pod that may be on every node.
     reserved: i64,
 }
@@ -66,18 +66,18 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
         let reserved = self.contenders.everywhere.map_or(0, |pod| capacity.demand(pod));
         self.demands.push(Demand {
             capacity,
-            largest_mover: capacity.largest_demand(self.contenders.movers),
+            largest_floating: capacity.largest_demand(self.contenders.floating),
             reserved,
         });
     }
 
     pub fn add_conflict(&mut self, conflict: &Conflict<'s>) {
-        let Contenders { pod, movers, .. } = self.contenders;
-        // The conflict is the pod's. It holds other movers too only where it treats all movers alike.
-        if self.side == Side::Upper && !movers.is_subset(conflict.rivals) && movers != PodTypeSet::of(pod) {
+        let Contenders { pod, floating, .. } = self.contenders;
+        // The conflict is the pod's. It holds other floating pods too only where it treats all floating pods alike.
+        if self.side == Side::Upper && !floating.is_subset(conflict.rivals) && floating != PodTypeSet::of(pod) {
             return;
         }
-        if conflict.rivals.meets(movers) {
+        if conflict.rivals.meets(floating) {
             match conflict.scope {
                 Scope::Node => self.node_cap = 1,
                 Scope::Domain(topology) => self.level(topology).exclusive = true,
@@ -91,7 +91,7 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
     }
 
     /// Where the first nodes have no room, most have none, and are left out a word at a time.
-    pub fn pass_over_full_nodes(&mut self) -> Result<(), OverBudget> {
+    pub fn pass_over_full_nodes(&mut self) -> Result<(), OutOfSteps> {
         const TRIED: usize = 12;
         let is_full = |&node: &NodeId| self.demands.iter().any(|it| it.capacity.reported_free(node) < it.capacity.need);
         if ids(&self.open).take(TRIED).take_while(is_full).count() == TRIED {
@@ -116,11 +116,11 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
         &mut levels[index]
     }
 
-    fn spend(&self, steps: usize) -> Result<(), OverBudget> {
-        self.model.context.budget.spend(steps)
+    fn spend(&self, steps: usize) -> Result<(), OutOfSteps> {
+        self.model.context.work.spend(steps)
     }
 
-    pub fn is_a_tree(&self) -> Result<bool, OverBudget> {
+    pub fn is_a_tree(&self) -> Result<bool, OutOfSteps> {
         self.spend(self.wide.len().saturating_sub(1) * self.open.len())?;
         Ok(self.wide.windows(2).all(|pair| pair[1].topology.nests_in(pair[0].topology)))
     }
@@ -129,15 +129,15 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
     fn on_node(&self, node: NodeId, per_node: &[Level], enough: u64) -> u64 {
         let caps = per_node.iter().map(|level| level.cap(level.topology.domain_of(node)));
         let mut room = caps.fold(enough.min(self.node_cap), u64::min);
-        for &Demand { capacity, largest_mover, reserved } in &self.demands {
+        for &Demand { capacity, largest_floating, reserved } in &self.demands {
             if room == 0 {
                 break;
             }
             // Most nodes have enough even before the workload's own pods are taken off, and then need no dividing.
-            let ample = i128::from(capacity.need + reserved) + i128::from(largest_mover) * i128::from(room - 1);
+            let ample = i128::from(capacity.need + reserved) + i128::from(largest_floating) * i128::from(room - 1);
             if self.has_unbooked || i128::from(capacity.reported_free(node)) < ample {
                 let free = capacity.free(&self.model.own, node, self.present).saturating_sub(reserved);
-                room = room.min(slots_in(free, capacity.need, largest_mover));
+                room = room.min(slots_in(free, capacity.need, largest_floating));
             }
         }
         room
@@ -155,7 +155,7 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
         wide: &[Level],
         per_node: &[Level],
         enough: u64,
-    ) -> Result<u64, OverBudget> {
+    ) -> Result<u64, OutOfSteps> {
         let mut total = 0;
         let mut steps = 1;
         if let Some((level, finer)) = wide.split_first() {
@@ -183,7 +183,7 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
     }
 
     /// The sum where no constraint is wider than a node. With one pod a node, only the tight nodes need a look.
-    fn node_by_node(&self, enough: u64) -> Result<u64, OverBudget> {
+    fn node_by_node(&self, enough: u64) -> Result<u64, OutOfSteps> {
         let is_one_each = self.node_cap == 1 && self.per_node.is_empty() && !self.has_unbooked;
         if !is_one_each || enough < cost::node_set(self.open.count_ones(..)) as u64 {
             return self.among(ids(&self.open), &[], &self.per_node, enough);
@@ -196,7 +196,7 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
     }
 
     /// The sum over the tree, with each skew's smallest count where it is now.
-    pub fn total(&self, enough: u64) -> Result<u64, OverBudget> {
+    pub fn total(&self, enough: u64) -> Result<u64, OutOfSteps> {
         let Some((top, finer)) = self.wide.split_first() else {
             return self.node_by_node(enough);
         };
@@ -217,7 +217,7 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
 
     /// A domain with the smallest count is never closed by skew. So where the pod is blocked, that domain is full,
     /// and the smallest count has risen to what the poorest domain holds.
-    pub fn lower_bound(&self, enough: u64) -> Result<u64, OverBudget> {
+    pub fn lower_bound(&self, enough: u64) -> Result<u64, OutOfSteps> {
         let as_it_stands = self.total(enough)?;
         let (top, wide, per_node) = match (self.wide.split_first(), self.per_node.split_first()) {
             (Some((top, finer)), _) => (top, finer, &*self.per_node),
@@ -241,7 +241,7 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
     ///
     /// Where the pod is blocked, the emptiest zone is full, and the emptiest node's zone is closed by skew although that
     /// node is not full. While the zones' sizes rule that out, the round ends and every node has one more.
-    pub fn skip_sure_rounds(&mut self, enough: u64) -> Result<bool, OverBudget> {
+    pub fn skip_sure_rounds(&mut self, enough: u64) -> Result<bool, OutOfSteps> {
         let ([Level { skew: Some(zones), exclusive: false, .. }], [Level { skew: Some(hosts), .. }]) =
             (&self.wide[..], &self.per_node[..])
         else {
@@ -268,7 +268,7 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
     }
 
     /// Under one skew alone. The smallest count cannot pass what the poorest domain holds.
-    pub fn upper_bound(&self, skew: &'s Skew<'s>, enough: u64) -> Result<u64, OverBudget> {
+    pub fn upper_bound(&self, skew: &'s Skew<'s>, enough: u64) -> Result<u64, OutOfSteps> {
         let skew = CountedSkew::new(self.model, self.contenders, skew);
         let same = self.wide.iter().position(|level| std::ptr::eq(level.topology, skew.domains.topology));
         let (finer, cap) = same.map_or((&*self.wide, enough), |index| (&self.wide[index + 1..], enough.min(1)));
@@ -286,32 +286,32 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
         wide: &[Level],
         per_node: &[Level],
         enough: u64,
-    ) -> Result<Vec<(DomainId, u64)>, OverBudget> {
+    ) -> Result<Vec<(DomainId, u64)>, OutOfSteps> {
         let room = |domain| self.among(self.open_in(skew.domains.topology, domain), wide, per_node, enough);
         skew.domains.ids().map(|domain| Ok((domain, room(domain)?))).collect()
     }
 
-    /// At most this many movers take room in one domain without adding to its count.
+    /// At most this many floating pods take room in one domain without adding to its count.
     fn uncounted_in_a_domain(&self, CountedSkew { domains, counted, .. }: &CountedSkew) -> u64 {
-        let Contenders { movers, strangers, forerunners, .. } = self.contenders;
+        let Contenders { floating, by_other_rules, by_earlier_revision, .. } = self.contenders;
         let residents = &self.model.own.residents;
         let mut strays = DomainCounts::default();
-        for pod in residents.iter().filter(|pod| movers.without(self.present).has(pod.pod_type)) {
+        for pod in residents.iter().filter(|pod| floating.without(self.present).has(pod.pod_type)) {
             if !counted.types.has(pod.pod_type) || !domains.eligible.contains(pod.node as usize) {
                 strays.add(domains.topology, pod.node);
             }
         }
-        let mut uncounted = strays.largest() + strangers;
-        if forerunners > 0 && !movers.is_subset(counted.types) {
+        let mut uncounted = strays.largest() + by_other_rules;
+        if by_earlier_revision > 0 && !floating.is_subset(counted.types) {
             // They obeyed this constraint among themselves, so no domain is more than maxSkew above the mean.
-            let all = forerunners + residents.len() as u64 + domains.others.total();
+            let all = by_earlier_revision + residents.len() as u64 + domains.others.total();
             uncounted += all / domains.count.max(1) as u64 + domains.max_skew();
         }
         uncounted
     }
 
     /// For pods that must sit together by one term: the first one decides the domain, and may pick the worst.
-    pub fn lower_bound_in_any_domain(&mut self, affinity: &Affinity, enough: u64) -> Result<u64, OverBudget> {
+    pub fn lower_bound_in_any_domain(&mut self, affinity: &Affinity, enough: u64) -> Result<u64, OutOfSteps> {
         let open = self.open.clone().into_owned();
         let mut fewest = self.lower_bound(enough)?;
         let mut candidates = self.model.constraints(self.contenders.pod).exclusions.open.clone();

@@ -5,29 +5,29 @@ use super::contenders::Contenders;
 use crate::cluster::index::topology::NodeSet;
 use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::OverBudget;
+use crate::scheduler::work::OutOfSteps;
 
 impl Simulation<'_> {
-    /// Whether no `allowance` of the movers can leave the pod without a node or without quota.
+    /// Whether no `allowance` of the floating pods can leave the pod without a node or without quota.
     pub fn cannot_block(
         &self,
         contenders: Contenders,
         within: Option<&NodeSet>,
         allowance: u64,
         plan: Plan,
-    ) -> Result<bool, OverBudget> {
+    ) -> Result<bool, OutOfSteps> {
         let constraints = self.model.constraints(contenders.pod);
         let can_use_spares = plan.spare_nodes > 0 && constraints.are_local() && constraints.affinity().is_none();
         let enough = (allowance + 1).saturating_sub(if can_use_spares { plan.spare_nodes.into() } else { 0 });
-        Ok(quota_slots(&self.model, contenders.pod, contenders.movers, contenders.perhaps_in_place()) > allowance
+        Ok(quota_slots(&self.model, contenders.pod, contenders.floating, contenders.perhaps_in_place()) > allowance
             && fewest_blockers(&self.model, contenders, within, enough)? == enough)
     }
 
-    /// At most this many of the movers can be created and placed. Counting stops at `enough`.
-    pub fn room(&self, contenders: Contenders, enough: u64) -> Result<u64, OverBudget> {
-        let Contenders { pod, movers, staying, .. } = contenders;
-        let created = if movers.has(self.revisions.new) { self.revisions.submitted().pending.into() } else { 0 };
-        let by_quota = quota_slots(&self.model, pod, movers, staying).max(created);
+    /// At most this many of the floating pods can be created and placed. Counting stops at `enough`.
+    pub fn room(&self, contenders: Contenders, enough: u64) -> Result<u64, OutOfSteps> {
+        let Contenders { pod, floating, staying, .. } = contenders;
+        let created = if floating.has(self.revisions.new) { self.revisions.submitted().pending.into() } else { 0 };
+        let by_quota = quota_slots(&self.model, pod, floating, staying).max(created);
         most_pods(&self.model, contenders, enough.min(by_quota))
     }
 }

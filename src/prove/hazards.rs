@@ -53,7 +53,7 @@ pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, f
     let mounts = |pod: &&OwnPod| pod.state == PodState::Ready && model.own.shape(pod.pod_type).claims.contains(claim);
     let old_holders = revisions.pods.iter().filter(|pod| overlaps && revisions.is_old(pod)).filter(mounts);
     let old_holders: NodeSet = old_holders.filter_map(|pod| Some(pod.node? as usize)).collect();
-    let other_holders = volume_restrictions::other_users(&model.context, claim).flat_map(Group::seats);
+    let other_holders = volume_restrictions::other_users(&model.context, claim).flat_map(Group::active_nodes);
     let other_holders: NodeSet = other_holders.map(|node| node as usize).collect();
 
     let takers = model.survey(revisions.new).open;
@@ -85,10 +85,10 @@ pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, f
     let at_once = replicas + u64::from(overlaps);
     if can_part(at_once, &NodeSet::new()) {
         let next = Contenders::alone(revisions.next);
-        let movers = if overlaps { next.movers | PodTypeSet::of(revisions.new) } else { next.movers };
+        let floating = if overlaps { next.floating | PodTypeSet::of(revisions.new) } else { next.floating };
         forecast.worsen(
             Phase::NextRollout,
-            verdict(fit_one_of(&takers, Contenders { movers, ..next }, at_once)),
+            verdict(fit_one_of(&takers, Contenders { floating, ..next }, at_once)),
             &note,
         );
     }

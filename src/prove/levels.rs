@@ -35,11 +35,11 @@ impl<'s> CountedSkew<'s> {
 
     /// Whether it counts only pods that come one by one under this rule, and stay.
     pub fn starts_from_nothing(&self, model: &PlacementModel, contenders: Contenders) -> bool {
-        let Contenders { pod, movers, strangers, .. } = contenders;
-        strangers == 0
+        let Contenders { pod, floating, by_other_rules, .. } = contenders;
+        by_other_rules == 0
             && !self.domains.are_too_few
             && self.domains.others.total() == 0
-            && (self.counted.types & movers) == PodTypeSet::of(pod)
+            && (self.counted.types & floating) == PodTypeSet::of(pod)
             && Resident::nodes_of(&model.own.residents, self.counted.types).next().is_none()
     }
 
@@ -56,7 +56,7 @@ impl<'s> CountedSkew<'s> {
         if self.domains.are_too_few { 0 } else { counts.min().unwrap_or(0) }
     }
 
-    /// How many movers close a domain while the smallest count is `least`.
+    /// How many floating pods close a domain while the smallest count is `least`.
     pub fn cap(&self, domain: DomainId, least: u64) -> u64 {
         (least + self.domains.max_skew()).saturating_sub(self.perhaps_in(domain))
     }

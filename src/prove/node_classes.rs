@@ -10,10 +10,10 @@ use super::node_signature::NodeSignature;
 use super::placed::{ClassNode, Placed, Stage};
 use crate::cluster::index::topology::{DomainId, NodeId, NodeSet, Topology, ids};
 use crate::scheduler::PlacementModel;
-use crate::scheduler::budget::OverBudget;
 use crate::scheduler::constraints::{
     Affinity, Conflict, Constraint, PodTypeId, PodTypeSet, Scope, Skew, SpreadDomains,
 };
+use crate::scheduler::work::OutOfSteps;
 
 pub struct NodeClasses<'s, 'a> {
     model: &'s PlacementModel<'a>,
@@ -34,7 +34,7 @@ impl<'s, 'a> NodeClasses<'s, 'a> {
         placeable: PodTypeSet,
         most_pods: u64,
         marks: &[NodeSet],
-    ) -> Result<Self, OverBudget> {
+    ) -> Result<Self, OutOfSteps> {
         let mut relevant = model.context.nodes.none();
         relevant.extend(model.own.residents.iter().map(|pod| pod.node as usize));
         let mut domain_ids = Vec::new();
@@ -50,7 +50,7 @@ impl<'s, 'a> NodeClasses<'s, 'a> {
         let signature = NodeSignature::new(model, placeable, most_pods, marks);
         let node_count = relevant.count_ones(..);
         let can_be_numbered = node_count <= usize::from(u16::MAX);
-        model.context.budget.spend(if can_be_numbered { node_count * signature.cost() } else { usize::MAX })?;
+        model.context.work.spend(if can_be_numbered { node_count * signature.cost() } else { usize::MAX })?;
 
         let classes = sort_into_classes(&relevant, &signature);
         let numbered = (0..).zip(&classes).flat_map(|(class, members)| {
@@ -70,11 +70,11 @@ impl<'s, 'a> NodeClasses<'s, 'a> {
     }
 
     /// The nodes that take a pod of this type beside `pods`, which are sorted. One vacant node stands for its class.
-    pub fn takers(&self, pod: PodTypeId, pods: &[Placed]) -> Result<SmallVec<[ClassNode; 16]>, OverBudget> {
+    pub fn takers(&self, pod: PodTypeId, pods: &[Placed]) -> Result<SmallVec<[ClassNode; 16]>, OutOfSteps> {
         let constraints = self.model.constraints(pod);
         // Room and openness are one look each.
         let looks = 2 + constraints.iter().len() - constraints.capacities().count();
-        self.model.context.budget.spend((pods.len() + self.classes.len()) * looks)?;
+        self.model.context.work.spend((pods.len() + self.classes.len()) * looks)?;
 
         let all = self.candidates(pods);
         let mut takers: Candidates =

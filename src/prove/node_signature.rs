@@ -2,8 +2,8 @@
 
 use crate::cluster::index::topology::{NodeId, NodeSet, Topology};
 use crate::scheduler::PlacementModel;
-use crate::scheduler::budget::cost;
 use crate::scheduler::constraints::{Capacity, Constraint, PodTypeSet, SpreadDomains};
+use crate::scheduler::work::cost;
 
 /// Room counts in the units that pods take it in, and only up to what they could ever use.
 struct Room<'s, 'a> {

@@ -1,4 +1,4 @@
-//! Explores every course that a rollout can take, and turns the ends that it finds into verdicts.
+//! Explores every order of events in a rollout, and turns the ends that it finds into verdicts.
 
 use std::hash::Hash;
 
@@ -6,8 +6,8 @@ use foldhash::HashSet;
 
 use crate::cluster::index::topology::NodeSet;
 use crate::rollout::forecast::{PartialForecast, Phase, Verdict};
-use crate::scheduler::budget::{Budget, OverBudget};
 use crate::scheduler::constraints::{PodTypeId, Resident};
+use crate::scheduler::work::{OutOfSteps, WorkLimit};
 
 pub enum Progress {
     Moving,
@@ -31,7 +31,7 @@ pub trait Machine {
     fn cost(&self, state: &Self::State) -> usize;
 
     /// Adds every state that can follow.
-    fn advance(&self, state: &Self::State, phase: Phase, next: &mut Vec<Self::State>) -> Result<Progress, OverBudget>;
+    fn advance(&self, state: &Self::State, phase: Phase, next: &mut Vec<Self::State>) -> Result<Progress, OutOfSteps>;
 
     fn frame(&self, state: &Self::State) -> Frame;
 
@@ -85,12 +85,12 @@ impl<State: Clone + Eq + Hash> Frontier<State> {
     fn step(
         &mut self,
         machine: &impl Machine<State = State>,
-        budget: &Budget,
-    ) -> Result<Option<(State, Progress)>, OverBudget> {
+        work: &WorkLimit,
+    ) -> Result<Option<(State, Progress)>, OutOfSteps> {
         let Some(state) = self.waiting.pop() else { return Ok(None) };
         let mut following = std::mem::take(&mut self.following);
         let progress = machine.advance(&state, self.phase, &mut following)?;
-        budget.spend(machine.cost(&state) * (1 + following.len()))?;
+        work.spend(machine.cost(&state) * (1 + following.len()))?;
         following.drain(..).for_each(|state| self.add(state));
         self.following = following;
         Ok(Some((state, progress)))
@@ -101,18 +101,18 @@ impl<State: Clone + Eq + Hash> Frontier<State> {
 pub fn explore<M: Machine>(
     machine: &M,
     start: M::State,
-    budget: &Budget,
+    work: &WorkLimit,
     forecast: &mut PartialForecast,
-) -> Result<(), OverBudget> {
+) -> Result<(), OutOfSteps> {
     let mut applying = Frontier::new(Phase::Apply);
     let mut restarting = Frontier::new(Phase::NextRollout);
     let [mut apply, mut turnover, mut next] = [Ends::default(); 3];
     applying.add(start);
-    budget.limited(Budget::ONE_SEARCH, || {
+    work.limited(WorkLimit::ONE_SEARCH, || {
         while !forecast.is_settled() {
             let apply_first = !forecast.apply_is_settled() || restarting.waiting.is_empty();
             let frontier = if apply_first { &mut applying } else { &mut restarting };
-            let Some((state, progress)) = frontier.step(machine, budget)? else { break };
+            let Some((state, progress)) = frontier.step(machine, work)? else { break };
             match (frontier.phase, progress) {
                 (_, Progress::Moving) => {}
                 (Phase::NextRollout, end) => next.reach(matches!(end, Progress::Finished)),
@@ -138,13 +138,13 @@ pub fn explore<M: Machine>(
 }
 
 /// The fewest and the most pods that are on nodes where the apply comes to rest.
-pub fn pods_at_rest<M: Machine>(machine: &M, start: M::State, budget: &Budget) -> Result<(u32, u32), OverBudget> {
+pub fn pods_at_rest<M: Machine>(machine: &M, start: M::State, work: &WorkLimit) -> Result<(u32, u32), OutOfSteps> {
     let mut frontier = Frontier::new(Phase::Apply);
     let mut fewest = u32::MAX;
     let mut most = 0;
     frontier.add(start);
-    budget.limited(Budget::ONE_SEARCH, || {
-        while let Some((state, progress)) = frontier.step(machine, budget)? {
+    work.limited(WorkLimit::ONE_SEARCH, || {
+        while let Some((state, progress)) = frontier.step(machine, work)? {
             if !matches!(progress, Progress::Moving) {
                 let pods = machine.frame(&state).pods.len() as u32;
                 fewest = fewest.min(pods);

@@ -14,9 +14,9 @@ use crate::cluster::fields::pod_spec::PodSpec;
 use crate::cluster::index::topology::{NodeSet, ids};
 use crate::cluster::records::record::Kind;
 use crate::scheduler::PlacementModel;
-use crate::scheduler::budget::Budget;
 use crate::scheduler::constraints::{Assumptions, FilterContext, OwnPods, PodType, PodTypeSet, Resident};
 use crate::scheduler::pod_admission::AdmittedPod;
+use crate::scheduler::work::WorkLimit;
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const NAMESPACE: &str = "shop";
@@ -109,12 +109,12 @@ impl Case {
             .unwrap();
         let groups: Vec<_> = cluster.pods.groups().filter(|group| group.owner.name == "web").collect();
         let mut residents: Vec<_> =
-            groups.iter().flat_map(|group| group.seats()).map(|node| Resident { node, pod_type: 0 }).collect();
+            groups.iter().flat_map(|group| group.active_nodes()).map(|node| Resident { node, pod_type: 0 }).collect();
         residents.sort_unstable();
 
-        let budget = Budget::new(Budget::FULL);
+        let work = WorkLimit::new(WorkLimit::FULL);
         let own_groups = groups.iter().map(|group| group.id).collect();
-        let context = FilterContext::new(&cluster, &cluster.nodes, NAMESPACE, own_groups, self.assumptions, &budget);
+        let context = FilterContext::new(&cluster, &cluster.nodes, NAMESPACE, own_groups, self.assumptions, &work);
         let types = vec![PodType { shape: pod.shape.clone(), admitted: Some(pod), like: None }];
         ask(&PlacementModel::new(context, OwnPods::new(types, residents, cluster.nodes.all().len())))
     }

@@ -1,12 +1,12 @@
-//! One course of a rollout on the real nodes, for drawing it and for finding nodes for evicted pods.
+//! One run of a rollout on the real nodes, for drawing it and for finding nodes for evicted pods.
 
 pub use super::search::Frame;
 
 use super::search::{Machine, Progress};
 use crate::rollout::forecast::Phase;
-use crate::scheduler::budget::{Budget, OverBudget};
+use crate::scheduler::work::{OutOfSteps, WorkLimit};
 
-/// A stall that depends on the scheduler's picks is looked for in this many random courses.
+/// A stall that depends on the scheduler's picks is looked for in this many random runs.
 const ATTEMPTS: u64 = 200;
 
 pub struct Trace {
@@ -23,21 +23,21 @@ pub struct TraceGoal {
     pub seeks_a_stall: bool,
 }
 
-pub fn follow<M: Machine>(machine: &M, start: &M::State, goal: TraceGoal, budget: &Budget) -> Option<Trace> {
-    let first = walk(machine, start, goal.through, None, budget).ok()?;
+pub fn follow<M: Machine>(machine: &M, start: &M::State, goal: TraceGoal, work: &WorkLimit) -> Option<Trace> {
+    let first = walk(machine, start, goal.through, None, work).ok()?;
     let seeds = (0..ATTEMPTS).take_while(|_| goal.seeks_a_stall && !first.sticks);
-    let mut others = seeds.map_while(|seed| walk(machine, start, goal.through, Some(seed), budget).ok());
+    let mut others = seeds.map_while(|seed| walk(machine, start, goal.through, Some(seed), work).ok());
     Some(others.find(|trace| trace.sticks).unwrap_or(first))
 }
 
-/// Without a seed it takes the course that spreads the pods over most nodes, much as the scheduler would.
+/// Without a seed it spreads the pods over most nodes, much as the scheduler would.
 fn walk<M: Machine>(
     machine: &M,
     start: &M::State,
     through: Phase,
     seed: Option<u64>,
-    budget: &Budget,
-) -> Result<Trace, OverBudget> {
+    work: &WorkLimit,
+) -> Result<Trace, OutOfSteps> {
     let mut state = start.clone();
     let mut dice = seed.map(fastrand::Rng::with_seed);
     let mut next = Vec::new();
@@ -48,7 +48,7 @@ fn walk<M: Machine>(
             trace.frames.push(frame);
         }
         let progress = machine.advance(&state, trace.phase, &mut next)?;
-        budget.spend(machine.cost(&state) * (1 + next.len()))?;
+        work.spend(machine.cost(&state) * (1 + next.len()))?;
         let nodes_used = |state: &M::State| machine.frame(state).pods.chunk_by(|a, b| a.node == b.node).count();
         let chosen = match &mut dice {
             Some(dice) => dice.choice(next.drain(..)),

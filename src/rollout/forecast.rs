@@ -47,7 +47,7 @@ pub enum Phase {
 /// Why a verdict is `unknown`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unmodelled {
-    OverBudget,
+    OutOfSteps,
     OversizedTemplate,
     UnreadObject,
     TooManyPodTypes,

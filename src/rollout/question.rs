@@ -4,7 +4,7 @@ use crate::cluster::Cluster;
 use crate::cluster::fields::strategy::Strategy;
 use crate::cluster::index::nodes::Nodes;
 use crate::cluster::records::workload::Workload;
-use crate::scheduler::budget::Budget;
+use crate::scheduler::work::WorkLimit;
 
 /// A workload as submitted, and the cluster that it meets.
 #[derive(Clone, Copy)]
@@ -15,7 +15,7 @@ pub struct Question<'a> {
     pub workload: &'a Workload,
     /// The stored object, on an update.
     pub previous: Option<&'a Workload>,
-    pub budget: &'a Budget,
+    pub work: &'a WorkLimit,
 }
 
 /// What can be varied without compiling the filters again.

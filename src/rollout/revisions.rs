@@ -77,7 +77,7 @@ impl Revisions {
         conventions: &'static Conventions,
         assumptions: Assumptions,
     ) -> Result<(Self, PlacementModel<'a>), Note> {
-        let Question { cluster, nodes, workload, budget, .. } = question;
+        let Question { cluster, nodes, workload, work, .. } = question;
         let owned = Owned::of(question, conventions);
         let own_groups = owned.groups.iter().chain(&owned.departing).map(|group| group.id).collect();
         let mut old = by_revision(question, &owned);
@@ -121,7 +121,7 @@ impl Revisions {
         builder.residents.extend(departing.ok_or(Note::Unmodelled(Unmodelled::TooManyPodTypes))?);
 
         let Builder { types, residents, pods, all, .. } = builder;
-        let mut context = FilterContext::new(cluster, nodes, &workload.namespace, own_groups, assumptions, budget);
+        let mut context = FilterContext::new(cluster, nodes, &workload.namespace, own_groups, assumptions, work);
         context.claim_templates = workload.claim_templates();
         let model = PlacementModel::new(context, OwnPods::new(types, residents, nodes.all().len()));
         Ok((Self { all, pods, new, next }, model))
@@ -238,8 +238,8 @@ impl<'a> Builder<'a> {
                     state: member.state,
                     ordinal,
                 });
-                self.residents.extend(member.seat().map(|node| Resident { node, pod_type }));
-                revision.placed += u32::from(member.seat().is_some());
+                self.residents.extend(member.active_node().map(|node| Resident { node, pod_type }));
+                revision.placed += u32::from(member.active_node().is_some());
                 revision.pending += u32::from(member.state == PodState::Unbound);
             }
         }

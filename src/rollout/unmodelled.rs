@@ -16,7 +16,7 @@ use crate::cluster::records::record::Kind;
 use crate::scheduler::filters::taint_toleration::untolerated;
 use crate::scheduler::usable::usable_nodes;
 
-// Far beyond any real template. Past these, merely reading the rules would take longer than the budget allows.
+// Far beyond any real template. Past these, merely reading the rules would take longer than the work limit allows.
 const MOST_OF_A_SORT: usize = 1000;
 const MOST_PORTS: usize = 2000;
 const MOST_COMPARISONS: usize = 32;
@@ -122,7 +122,7 @@ fn may_use_fargate(simulation: &Simulation) -> bool {
     let Some(domain) = fargate_nodes(nodes) else { return false };
     let mut fargate = nodes.none();
     domain.add_to(&mut fargate);
-    let mut neighbours = cluster.pods.in_namespace(&workload.namespace).flat_map(Group::seats);
+    let mut neighbours = cluster.pods.in_namespace(&workload.namespace).flat_map(Group::active_nodes);
     nodes.all().is_subset(&fargate)
         || workload.template.labels.contains("eks.amazonaws.com/fargate-profile")
         || neighbours.any(|node| fargate.contains(node as usize))

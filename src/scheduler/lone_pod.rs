@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::PlacementModel;
-use super::budget::Budget;
 use super::constraints::{Assumptions, FilterContext, OwnPods, PodType, PodTypeId, PodTypeSet, Resident};
 use super::pod_admission::{AdmittedPod, default_tolerations};
 use super::refusal::Rule;
+use super::work::WorkLimit;
 use crate::cluster::Cluster;
 use crate::cluster::fields::pod_spec::PodSpec;
 use crate::cluster::index::nodes::Nodes;
@@ -38,9 +38,9 @@ impl<'a> LonePod<'a> {
         cluster: &'a Cluster,
         nodes: &'a Nodes,
         gone: &[&Group],
-        budget: &'a Budget,
+        work: &'a WorkLimit,
     ) -> PlacementModel<'a> {
-        self.assuming(existing(), cluster, nodes, gone, budget)
+        self.assuming(existing(), cluster, nodes, gone, work)
     }
 
     pub fn assuming(
@@ -49,7 +49,7 @@ impl<'a> LonePod<'a> {
         cluster: &'a Cluster,
         nodes: &'a Nodes,
         gone: &[&Group],
-        budget: &'a Budget,
+        work: &'a WorkLimit,
     ) -> PlacementModel<'a> {
         let admitted = AdmittedPod {
             shape: self.shape.clone(),
@@ -61,7 +61,7 @@ impl<'a> LonePod<'a> {
         let mut types = vec![PodType { shape: self.shape.clone(), admitted: Some(admitted), like: None }];
         let residents = add_departing(gone, &mut types).unwrap_or_default();
         let groups = gone.iter().map(|group| group.id).collect();
-        let context = FilterContext::new(cluster, nodes, self.namespace, groups, assumptions, budget);
+        let context = FilterContext::new(cluster, nodes, self.namespace, groups, assumptions, work);
         PlacementModel::new(context, OwnPods::new(types, residents, nodes.all().len()))
     }
 }
@@ -70,7 +70,7 @@ impl<'a> LonePod<'a> {
 pub fn add_departing(groups: &[&Group], types: &mut Vec<PodType>) -> Option<Vec<Resident>> {
     let first = types.len();
     let mut residents = Vec::new();
-    for group in groups.iter().filter(|group| group.seats().next().is_some()) {
+    for group in groups.iter().filter(|group| group.active_nodes().next().is_some()) {
         let is_alike = |known: &PodType| {
             (&known.shape.requests, known.shape.priority) == (&group.shape.requests, group.shape.priority)
         };
@@ -79,7 +79,7 @@ pub fn add_departing(groups: &[&Group], types: &mut Vec<PodType>) -> Option<Vec<
             (index < PodTypeSet::CAPACITY).then_some(())?;
             types.push(PodType { shape: group.shape.clone(), admitted: None, like: None });
         }
-        residents.extend(group.seats().map(|node| Resident { node, pod_type: index as PodTypeId }));
+        residents.extend(group.active_nodes().map(|node| Resident { node, pod_type: index as PodTypeId }));
     }
     Some(residents)
 }

@@ -3,7 +3,6 @@
 //! Each of the scheduler's [`filters`] compiles to [`constraints`], which a [`PlacementModel`] holds for one workload's
 //! pods. [`ranking`] orders the nodes that pass by their [`scores`].
 
-pub mod budget;
 pub mod constraints;
 mod feasibility;
 pub mod filters;
@@ -16,5 +15,6 @@ pub mod refusal;
 pub mod scores;
 pub mod supply;
 pub mod usable;
+pub mod work;
 
 pub use model::PlacementModel;

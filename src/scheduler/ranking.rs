@@ -39,7 +39,7 @@ pub struct Ranking {
 
 /// A pick that went against a preference, though a node that suited it better had room.
 #[derive(Clone, Copy, Debug)]
-pub struct Upset {
+pub struct MissedPreference {
     pub preference: Preference,
     pub picked: NodeId,
     pub passed_over: NodeId,
@@ -138,17 +138,17 @@ impl<'s, 'a> Scheduler<'s, 'a> {
     }
 
     /// Adds the preferences that the pick of `ranking.nodes[picked]` goes against, unless they are `known` already.
-    pub fn note_upsets(
+    pub fn note_missed_preferences(
         &self,
         pod: PodTypeId,
         own: &OwnPlacement,
         feasible: &NodeSet,
         ranking: &Ranking,
         picked: usize,
-        known: &mut Vec<Upset>,
+        known: &mut Vec<MissedPreference>,
     ) {
         for (preference, rule) in self.preferences(pod) {
-            if known.iter().any(|upset| upset.preference == *preference) {
+            if known.iter().any(|missed_preference| missed_preference.preference == *preference) {
                 continue;
             }
             let feasible: Vec<_> = ids(feasible).collect();
@@ -158,7 +158,7 @@ impl<'s, 'a> Scheduler<'s, 'a> {
             let Some(first_better) = liking.iter().position(|&liking| liking > picked_liking) else { continue };
             let better = (0..ranking.nodes.len()).filter(|&index| liking_of(ranking.nodes[index]) > picked_liking);
             let rival = better.max_by_key(|&index| ranking.totals[index]);
-            known.push(Upset {
+            known.push(MissedPreference {
                 preference: *preference,
                 picked: ranking.nodes[picked],
                 passed_over: rival.map_or(feasible[first_better], |rival| ranking.nodes[rival]),

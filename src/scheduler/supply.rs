@@ -1,10 +1,10 @@
 //! Where a claim that is not bound can get its volume: `FindPodVolumes` in the scheduler's `volumebinding/binder.go`,
 //! and `syncUnboundClaim` in `pkg/controller/volume/persistentvolume`.
 
-use super::budget::cost;
 use super::constraints::FilterContext;
 use super::filters::node_affinity::matching_any;
 use super::usable::mounting_nodes;
+use super::work::cost;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::index::topology::NodeSet;
 use crate::cluster::records::claim::Claim;

@@ -9,7 +9,7 @@ use crate::cluster::records::pod::PodState;
 use crate::rollout::forecast::Phase;
 use crate::rollout::simulation::Simulation;
 use crate::scheduler::constraints::{PodTypeId, Resident};
-use crate::scheduler::ranking::{Ranking, Scheduler, Upset};
+use crate::scheduler::ranking::{MissedPreference, Ranking, Scheduler};
 use crate::scheduler::scores::score::OwnPlacement;
 
 // Only the order of events matters. Controllers and the scheduler are quick, and a kubelet is slow.
@@ -68,7 +68,7 @@ pub struct Picks {
     /// Every feasible node, for the first pod.
     pub first: Option<Ranking>,
     /// The first for each preference.
-    pub upsets: Vec<Upset>,
+    pub missed_preferences: Vec<MissedPreference>,
 }
 
 /// How much a run notes of its picks. Each step takes a look at every node.
@@ -222,7 +222,14 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
             self.picks.first.get_or_insert_with(|| scheduler.rank(pod, &own, ids(&feasible).collect()));
         }
         if self.notes >= Notes::Upsets {
-            scheduler.note_upsets(pod, &own, &feasible, &ranking, picked, &mut self.picks.upsets);
+            scheduler.note_missed_preferences(
+                pod,
+                &own,
+                &feasible,
+                &ranking,
+                picked,
+                &mut self.picks.missed_preferences,
+            );
         }
         Some(ranking.nodes[picked])
     }

@@ -15,11 +15,11 @@ use crate::rollout::forecast::Unmodelled;
 use crate::rollout::refusals::cannot_create_pods;
 use crate::rollout::unmodelled::{fargate_nodes, in_pod as unmodelled_in_pod};
 use crate::scheduler::PlacementModel;
-use crate::scheduler::budget::Budget;
 use crate::scheduler::constraints::{Assumptions, Refusals};
 use crate::scheduler::lone_pod::{LONE, LonePod, existing};
 use crate::scheduler::ranking::Scheduler;
 use crate::scheduler::scores::score::OwnPlacement;
+use crate::scheduler::work::WorkLimit;
 use crate::settings::Settings;
 
 pub enum Attempt {
@@ -52,18 +52,18 @@ fn model<'a>(
     nodes: &'a Nodes,
     evicted: &'a Evicted,
     assumptions: Assumptions,
-    budget: &'a Budget,
+    work: &'a WorkLimit,
 ) -> PlacementModel<'a> {
     let pod = LonePod {
         namespace: &evicted.namespace,
         shape: Arc::new(evicted.pod.shape.clone()),
         spec: evicted.pod.made_from.spec(),
     };
-    pod.assuming(assumptions, cluster, nodes, &[], budget)
+    pod.assuming(assumptions, cluster, nodes, &[], work)
 }
 
 fn takers(cluster: &Cluster, nodes: &Nodes, evicted: &Evicted, assumptions: Assumptions) -> NodeSet {
-    model(cluster, nodes, evicted, assumptions, &Budget::new(Budget::FULL)).takers(LONE, &[], &[], None)
+    model(cluster, nodes, evicted, assumptions, &WorkLimit::new(WorkLimit::FULL)).takers(LONE, &[], &[], None)
 }
 
 impl<'r> Scheduling<'r> {
@@ -80,7 +80,9 @@ impl<'r> Scheduling<'r> {
     }
 
     pub fn refusals(&self, cluster: &Cluster, pod: &Evicted) -> Refusals {
-        model(cluster, &cluster.nodes, pod, existing(), &Budget::new(Budget::FULL)).explain(LONE, &[], None).refusals
+        model(cluster, &cluster.nodes, pod, existing(), &WorkLimit::new(WorkLimit::FULL))
+            .explain(LONE, &[], None)
+            .refusals
     }
 
     pub fn why_not_created(&self, cluster: &Cluster, evicted: &Evicted) -> Option<NotCreated> {
@@ -103,8 +105,8 @@ impl<'r> Scheduling<'r> {
             }
         }
         cluster.quotas.within(&evicted.namespace).next()?;
-        let budget = Budget::new(Budget::FULL);
-        let quotas = model(cluster, &cluster.nodes, evicted, Assumptions::default(), &budget).quota;
+        let work = WorkLimit::new(WorkLimit::FULL);
+        let quotas = model(cluster, &cluster.nodes, evicted, Assumptions::default(), &work).quota;
         quotas
             .into_iter()
             .find(|limit| !limit.admits(LONE, std::iter::empty()))
@@ -120,11 +122,11 @@ impl<'r> Scheduling<'r> {
         {
             return if is_new { Attempt::Unmodelled(why) } else { Attempt::Refused };
         }
-        let budget = Budget::new(Budget::FULL);
-        let model = model(cluster, &cluster.nodes, evicted, existing(), &budget);
+        let work = WorkLimit::new(WorkLimit::FULL);
+        let model = model(cluster, &cluster.nodes, evicted, existing(), &work);
         let takers = model.takers(LONE, &[], &[], None);
         if model.context.is_incomplete() {
-            return Attempt::Unmodelled(Unmodelled::OverBudget);
+            return Attempt::Unmodelled(Unmodelled::OutOfSteps);
         }
         match self.pick(&model, workload_of(cluster, evicted), &takers) {
             Some(node) => Attempt::Fits(cluster.nodes.name(node).clone()),
@@ -175,7 +177,7 @@ impl<'r> Scheduling<'r> {
             pod: model.own.admitted(LONE),
             most_pods: self.added_nodes + 1,
             has_own_volumes: false,
-            budget: model.context.budget,
+            work: model.context.work,
         };
         let growth = Growth::new(need, *elastic, autoscaler_namespaces);
         // The autoscaler's status knows nothing of the nodes that this run has added.

@@ -29,7 +29,7 @@ impl Seats {
     pub fn of(cluster: &Cluster) -> Self {
         let mut by_node = HashMap::<Text, Names>::default();
         for group in cluster.pods.groups() {
-            for (node, pod) in group.members.iter().filter_map(|pod| Some((pod.seat()?, pod))) {
+            for (node, pod) in group.members.iter().filter_map(|pod| Some((pod.active_node()?, pod))) {
                 let name = (group.namespace.clone(), cluster.pods.name_of(pod));
                 by_node.entry(cluster.nodes.name(node).clone()).or_default().push(name);
             }
@@ -116,7 +116,7 @@ impl<'c, 'r> World<'c, 'r> {
     }
 
     pub fn is_in_place(&self, pod: &Evicted) -> bool {
-        let seat = self.cluster.pods.named(&pod.namespace, &pod.name).and_then(|(_, member)| member.seat());
+        let seat = self.cluster.pods.named(&pod.namespace, &pod.name).and_then(|(_, member)| member.active_node());
         seat.is_some_and(|node| *self.cluster.nodes.name(node) == pod.pod.node)
     }
 

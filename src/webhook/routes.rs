@@ -19,7 +19,7 @@ use crate::cluster::Cluster;
 use crate::cluster::records::record::Kind;
 use crate::cluster::scope::Scope;
 use crate::findings::finding::{Action, printable};
-use crate::scheduler::budget::Budget;
+use crate::scheduler::work::WorkLimit;
 
 /// How long a hard request waits for its turn, before it is answered with what is known.
 const TURN_PATIENCE: Duration = Duration::from_secs(1);
@@ -90,14 +90,14 @@ impl Case {
     async fn judge(&self) -> Result<Attempt, Refusal> {
         let quick = if self.body.is_large() {
             let turn = self.state.large_requests.clone().acquire_owned().await.map_err(internal)?;
-            self.attempt_aside(turn, Budget::QUICK).await?
+            self.attempt_aside(turn, WorkLimit::QUICK).await?
         } else {
-            self.state.cache.read_briefly(|cluster| self.attempt(cluster, Budget::QUICK))?
+            self.state.cache.read_briefly(|cluster| self.attempt(cluster, WorkLimit::QUICK))?
         };
         if quick.ran_out_of_steps
             && let Ok(Ok(turn)) = timeout(TURN_PATIENCE, self.state.hard_requests.clone().acquire_owned()).await
         {
-            return self.attempt_aside(turn, Budget::FULL).await;
+            return self.attempt_aside(turn, WorkLimit::FULL).await;
         }
         Ok(quick)
     }
@@ -114,7 +114,7 @@ impl Case {
     fn attempt(&self, cluster: &Cluster, steps: u64) -> Result<Attempt, Refusal> {
         let State { cache, settings, .. } = &**self.state;
         let request = Request::parse(&self.body.bytes).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
-        let budget = Budget::new(steps);
+        let work = WorkLimit::new(steps);
         let is_fresh = self.trusts_cache && cache.is_fresh();
         // The API server has the namespace, so a cache without it is behind, and its labels might change the mode.
         let lacks_namespace = cache.is_live
@@ -123,11 +123,11 @@ impl Case {
             && cluster.namespaces.named(&request.namespace).is_none();
         let fresh = is_fresh && !lacks_namespace;
         let (json, mut outcome) =
-            review::answer(Context { cluster, settings, fresh, budget: &budget }, self.route, &request);
+            review::answer(Context { cluster, settings, fresh, work: &work }, self.route, &request);
         outcome.grounds.extend(lacks_namespace.then(|| Scope::named(Kind::Namespace, &request.namespace)));
         let is_logged = outcome.action != Action::Allow || tracing::enabled!(tracing::Level::DEBUG);
         let subject = is_logged.then(|| format!("{} {}/{}", request.kind.kind, request.namespace, request.name));
-        Ok(Attempt { json, outcome, ran_out_of_steps: budget.is_exhausted(), uid: request.uid.into_owned(), subject })
+        Ok(Attempt { json, outcome, ran_out_of_steps: work.is_exhausted(), uid: request.uid.into_owned(), subject })
     }
 }
 

@@ -13,7 +13,7 @@ use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
 use crate::scheduler::constraints::Resident;
 use crate::scheduler::filters::{inter_pod_affinity, node_affinity};
-use crate::scheduler::ranking::{Preference, Upset};
+use crate::scheduler::ranking::{MissedPreference, Preference};
 
 /// Rules beyond this many are not looked at.
 const MOST_AIMS: usize = 8;
@@ -142,7 +142,7 @@ pub struct Miss {
     pub phase: Phase,
     pub missed: usize,
     pub runs: usize,
-    pub upset: Option<Upset>,
+    pub missed_preference: Option<MissedPreference>,
     /// For an even aim: the pods by domain in the commonest miss, and as the nodes allow.
     pub counts: Vec<u32>,
     pub evenest: Vec<u32>,
@@ -156,8 +156,13 @@ impl Miss {
     }
 }
 
-fn upset_of(aim: &Aim, ending: &Ending) -> Option<Upset> {
-    ending.picks.upsets.iter().copied().find(|upset| upset.preference == aim.preference)
+fn missed_in(aim: &Aim, ending: &Ending) -> Option<MissedPreference> {
+    ending
+        .picks
+        .missed_preferences
+        .iter()
+        .copied()
+        .find(|missed_preference| missed_preference.preference == aim.preference)
 }
 
 impl Aim {
@@ -177,13 +182,13 @@ impl Aim {
     }
 
     fn outscored(&self, phase: Phase, endings: &[&Ending]) -> Option<Miss> {
-        let upsets: Vec<_> = endings.iter().filter_map(|ending| upset_of(self, ending)).collect();
-        let upset = Some(*upsets.first()?);
+        let missed_preferences: Vec<_> = endings.iter().filter_map(|ending| missed_in(self, ending)).collect();
+        let missed_preference = Some(*missed_preferences.first()?);
         Some(Miss {
             phase,
-            missed: upsets.len(),
+            missed: missed_preferences.len(),
             runs: endings.len(),
-            upset,
+            missed_preference,
             counts: Vec::new(),
             evenest: Vec::new(),
             is_crowded_out: false,
@@ -207,16 +212,16 @@ impl Aim {
                     .as_ref()
                     .is_some_and(|evenest| skew(counts) > skew(evenest))
         };
-        let measured = endings.iter().map(|ending| (evenness.counts(&ending.nodes), upset_of(self, ending)));
+        let measured = endings.iter().map(|ending| (evenness.counts(&ending.nodes), missed_in(self, ending)));
         let mut missed: Vec<_> = measured.filter(|(counts, _)| is_uneven(counts)).collect();
-        let upset = missed.iter().find_map(|(_, upset)| *upset);
+        let missed_preference = missed.iter().find_map(|(_, missed_preference)| *missed_preference);
         missed.sort_by(|(first, _), (second, _)| first.cmp(second));
         let counts = missed.chunk_by(|a, b| a.0 == b.0).max_by_key(|alike| alike.len())?[0].0.clone();
         Some(Miss {
             phase,
             missed: missed.len(),
             runs: endings.len(),
-            upset,
+            missed_preference,
             counts,
             evenest: evenest.into_inner()??,
             is_crowded_out: before.is_some_and(|before| evenness.is_filled_by(lander.simulation, &before.nodes)),
@@ -228,7 +233,7 @@ impl Aim {
         if ending.picks.count == 0 || self.is_partly_met(lander, &ending.nodes) {
             return false;
         }
-        let Some(even) = &self.even else { return upset_of(self, ending).is_some() };
+        let Some(even) = &self.even else { return missed_in(self, ending).is_some() };
         let topology = lander.simulation.question.nodes.topology(&even.key).filter(|_| !lander.is_held_by_volumes());
         topology
             .and_then(|topology| lander.evenest(topology))

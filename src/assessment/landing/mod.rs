@@ -106,7 +106,7 @@ impl Lander<'_, '_> {
         let submitted = self.simulation.revisions.submitted();
         let are_all_new = submitted.placed + submitted.pending == 0;
         (0..runs).map(move |seed| {
-            self.simulation.question.budget.spend(each as usize).ok()?;
+            self.simulation.question.work.spend(each as usize).ok()?;
             let stops_at = |pods: &[RunPod]| {
                 let stays = |pod: &&RunPod| are_all_new && !self.simulation.is_outgoing(pod.pod_type, Phase::Apply);
                 enough(&pods.iter().filter(stays).filter_map(|pod| pod.node).collect::<Vec<_>>())

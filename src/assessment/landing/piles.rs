@@ -38,23 +38,23 @@ pub enum Remedy {
 impl<'a> Pile<'a> {
     pub fn find(simulation: &Simulation<'a>) -> Option<Self> {
         let nodes = simulation.question.nodes;
-        let seats: Vec<_> = simulation.model.own.residents.iter().map(|pod| pod.node).collect();
+        let hosts: Vec<_> = simulation.model.own.residents.iter().map(|pod| pod.node).collect();
         let spec = simulation.pod().spec;
-        if seats.len() < 2 || !spec.required_affinity().is_empty() || spec.preferred_affinity().next().is_some() {
+        if hosts.len() < 2 || !spec.required_affinity().is_empty() || spec.preferred_affinity().next().is_some() {
             return None;
         }
         [HOST_KEY, ZONE_KEY].into_iter().find_map(|key| {
             let topology = nodes.topology(key)?;
-            Self::among(topology, &seats, || topology.domains_meeting(&usable_nodes(nodes, simulation.pod())))
+            Self::among(topology, &hosts, || topology.domains_meeting(&usable_nodes(nodes, simulation.pod())))
         })
     }
 
-    fn among(topology: &'a Topology, seats: &[NodeId], domains: impl FnOnce() -> usize) -> Option<Self> {
+    fn among(topology: &'a Topology, hosts: &[NodeId], domains: impl FnOnce() -> usize) -> Option<Self> {
         let mut counts = BTreeMap::new();
-        for domain in seats.iter().filter_map(|&node| topology.domain_of(node)) {
+        for domain in hosts.iter().filter_map(|&node| topology.domain_of(node)) {
             *counts.entry(domain).or_insert(0) += 1;
         }
-        let pods = seats.len();
+        let pods = hosts.len();
         let (fullest, held) = counts.into_iter().find(|&(_, held)| 2 * held > pods)?;
         let domains = domains();
         (domains > 1 && (held == pods || held >= 2 * pods.div_ceil(domains))).then_some(Self {
@@ -103,10 +103,11 @@ impl<'a> Pile<'a> {
     fn movable(&self, simulation: &Simulation) -> Vec<(NodeId, Text)> {
         let context = &simulation.model.context;
         let members = context.own_groups().flat_map(|group| &group.members);
-        let seated = members
-            .filter_map(|pod| Some((pod.seat()?, context.cluster.pods.name_of(pod), pod.state == PodState::Ready)));
+        let placed = members.filter_map(|pod| {
+            Some((pod.active_node()?, context.cluster.pods.name_of(pod), pod.state == PodState::Ready))
+        });
         let mut pods: Vec<_> =
-            seated.filter(|&(node, ..)| self.topology.domain_of(node) == Some(self.fullest)).collect();
+            placed.filter(|&(node, ..)| self.topology.domain_of(node) == Some(self.fullest)).collect();
         pods.sort_unstable();
         let by_depth = pods.chunk_by(|a, b| a.0 == b.0).flat_map(|together| together.iter().enumerate());
         let mut ranked: Vec<_> = by_depth

@@ -20,12 +20,12 @@ struct Hosts {
 }
 
 impl Hosts {
-    fn seat(&mut self, node: NodeId) {
+    fn add_pod(&mut self, node: NodeId) {
         *self.pods_on.entry(node).or_default() += 1;
         self.nodes.grow_and_insert(node as usize);
     }
 
-    fn unseat(&mut self, node: NodeId) {
+    fn remove_pod(&mut self, node: NodeId) {
         match self.pods_on.get_mut(&node) {
             Some(pods @ 2..) => *pods -= 1,
             _ => {
@@ -62,17 +62,17 @@ impl LabelIndex {
     }
 
     /// For a group that has no pod yet.
-    pub fn add_group<Seats: Iterator<Item = NodeId>>(
+    pub fn add_group<Nodes: Iterator<Item = NodeId>>(
         &mut self,
         id: GroupId,
         labels: &Labels,
-        seats_of: impl Fn(GroupId) -> Seats,
+        nodes_of: impl Fn(GroupId) -> Nodes,
     ) {
         for pair in pairs(labels) {
             self.groups.insert((halves(pair), id));
             if !self.common.contains_key(&pair) && self.carriers(pair).nth(COMMON_FROM - 1).is_some() {
                 let mut hosts = Hosts::default();
-                self.carriers(pair).flat_map(&seats_of).for_each(|node| hosts.seat(node));
+                self.carriers(pair).flat_map(&nodes_of).for_each(|node| hosts.add_pod(node));
                 self.common.insert(pair, hosts);
             }
         }
@@ -88,11 +88,11 @@ impl LabelIndex {
         }
     }
 
-    pub fn seat(&mut self, labels: &Labels, node: NodeId) {
-        pairs(labels).for_each(|pair| _ = self.common.entry(pair).and_modify(|hosts| hosts.seat(node)));
+    pub fn add_pod(&mut self, labels: &Labels, node: NodeId) {
+        pairs(labels).for_each(|pair| _ = self.common.entry(pair).and_modify(|hosts| hosts.add_pod(node)));
     }
 
-    pub fn unseat(&mut self, labels: &Labels, node: NodeId) {
-        pairs(labels).for_each(|pair| _ = self.common.entry(pair).and_modify(|hosts| hosts.unseat(node)));
+    pub fn remove_pod(&mut self, labels: &Labels, node: NodeId) {
+        pairs(labels).for_each(|pair| _ = self.common.entry(pair).and_modify(|hosts| hosts.remove_pod(node)));
     }
 }

@@ -42,7 +42,7 @@ impl Member {
     }
 
     /// The node on which the pod counts against others.
-    pub fn seat(&self) -> Option<NodeId> {
+    pub fn active_node(&self) -> Option<NodeId> {
         self.node().filter(|_| self.state != PodState::Terminating)
     }
 }
@@ -59,8 +59,8 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn seats(&self) -> impl Iterator<Item = NodeId> {
-        self.members.iter().filter_map(Member::seat)
+    pub fn active_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.members.iter().filter_map(Member::active_node)
     }
 }
 
@@ -239,7 +239,7 @@ impl Pods {
         let far = self.far_repellers.iter().map(|(&group, &repels)| (group, repels));
         let carried = labels.fingerprint();
         let likely = near.chain(far).filter(move |(_, repels)| carried.covers(*repels));
-        likely.map(|(group, _)| &self.groups[group as usize]).filter(|group| group.seats().next().is_some())
+        likely.map(|(group, _)| &self.groups[group as usize]).filter(|group| group.active_nodes().next().is_some())
     }
 
     /// A superset of the groups whose terms sway the scores of a pod in this namespace.
@@ -277,9 +277,9 @@ impl Pods {
         }) as PodId;
         let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
         let member = Member { pod: id, node, state: pod.state, has_started: pod.has_started };
-        if let Some(node) = member.seat() {
+        if let Some(node) = member.active_node() {
             nodes.charge(node, &group.shape, 1);
-            self.by_label.seat(&group.shape.labels, node);
+            self.by_label.add_pod(&group.shape.labels, node);
             if !group.shape.claims.is_empty() {
                 self.claim_users.entry(node).or_default().push(group_id);
             }
@@ -320,9 +320,9 @@ impl Pods {
         if let Some(moved) = group.members.get(entry.position as usize) {
             self.entries[moved.pod as usize].position = entry.position;
         }
-        if let Some(node) = member.seat() {
+        if let Some(node) = member.active_node() {
             nodes.charge(node, &group.shape, -1);
-            self.by_label.unseat(&group.shape.labels, node);
+            self.by_label.remove_pod(&group.shape.labels, node);
             if let Some(users) = self.claim_users.get_mut(&node) {
                 users.iter().position(|&user| user == entry.group).map(|index| users.swap_remove(index));
             }
@@ -377,7 +377,7 @@ impl Pods {
             pods.by_workload.entry(workload.clone()).or_default().push(id);
         }
         self.of_jobs.extend(owner.is_a(WorkloadKind::Job).then_some(id));
-        self.by_label.add_group(id, &shape.labels, |group| self.groups[group as usize].seats());
+        self.by_label.add_group(id, &shape.labels, |group| self.groups[group as usize].active_nodes());
         for port in &shape.ports {
             self.by_host_port.entry(port.port).or_default().insert(id);
         }

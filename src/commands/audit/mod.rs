@@ -15,7 +15,7 @@ use super::landing::Landing;
 use super::report::{Report, examine};
 use crate::assessment::context::Context;
 use crate::assessment::evidence::{Evidence, awaits_new_nodes};
-use crate::assessment::{Assessor, GrowthCell, Stall};
+use crate::assessment::{Assessor, AssessorCache, Stall};
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::records::workload::{Workload, WorkloadKind};
@@ -26,7 +26,7 @@ use crate::findings::wording::{notes, running};
 use crate::rollout::forecast::Verdict;
 use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::Budget;
+use crate::scheduler::work::WorkLimit;
 use crate::settings::Settings;
 
 /// Worst first.
@@ -104,15 +104,15 @@ pub fn other_budgets(cluster: &Cluster, namespace: Option<&str>) -> Vec<Blocking
     blocking
 }
 
-/// Asks about a workload as it is stored, on a budget of its own.
+/// Asks about a workload as it is stored, with a work limit of its own.
 pub fn assess_stored<T>(
     cluster: &Cluster,
     settings: &Settings,
     workload: &Workload,
     ask: impl FnOnce(&Assessor) -> T,
 ) -> T {
-    let context = Context { cluster, settings, fresh: true, budget: &Budget::new(Budget::FULL) };
-    ask(&Assessor::new(context, workload, Some(workload), &GrowthCell::default()))
+    let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::FULL) };
+    ask(&Assessor::new(context, workload, Some(workload), &AssessorCache::default()))
 }
 
 fn audit_one(assessor: &Assessor, landing_by: Option<&[Text]>) -> Audited {

@@ -8,7 +8,7 @@ use crate::admission::validate::validate;
 use crate::admission::{Invalid, modes};
 use crate::assessment::autoscalers::rescaled;
 use crate::assessment::context::Context;
-use crate::assessment::{Assessor, GrowthCell};
+use crate::assessment::{Assessor, AssessorCache};
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::{LAST_APPLIED_KEY, RESTARTED_KEY};
@@ -16,7 +16,7 @@ use crate::cluster::records::workload::{Workload, WorkloadKind};
 use crate::commands::report::{Report, examine};
 use crate::findings::finding::{Action, Code, Finding};
 use crate::findings::wording::notices;
-use crate::scheduler::budget::Budget;
+use crate::scheduler::work::WorkLimit;
 use crate::settings::{Mode, Settings};
 
 /// A manifest that has been through both webhooks.
@@ -57,9 +57,9 @@ impl Candidate {
         manifest: &Value,
         stored: Option<&Value>,
     ) -> Result<Self, Invalid> {
-        let budgets = [(); 3].map(|()| Budget::new(Budget::FULL));
+        let limits = [(); 3].map(|()| WorkLimit::new(WorkLimit::FULL));
         let [mutating, validating, examining] =
-            budgets.each_ref().map(|budget| Context { cluster, settings, fresh: true, budget });
+            limits.each_ref().map(|work| Context { cluster, settings, fresh: true, work });
         // Decoding first makes sure of the shape that `as_applied` writes into.
         let written = manifest.to_string();
         // A hook is deleted and made anew.
@@ -105,7 +105,7 @@ impl Candidate {
         self.told.retain(|finding| !finding.code.is_a_stall());
     }
 
-    /// On a budget of its own. `previous` is its stored object, or `None` to ask as if its old pods were gone.
+    /// With a work limit of its own. `previous` is its stored object, or `None` to ask as if its old pods were gone.
     pub fn assess<T>(
         &self,
         cluster: &Cluster,
@@ -113,8 +113,8 @@ impl Candidate {
         previous: Option<&Workload>,
         ask: impl FnOnce(&Assessor) -> T,
     ) -> T {
-        let context = Context { cluster, settings, fresh: true, budget: &Budget::new(Budget::FULL) };
-        ask(&Assessor::new(context, &self.workload, previous, &GrowthCell::default()))
+        let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::FULL) };
+        ask(&Assessor::new(context, &self.workload, previous, &AssessorCache::default()))
     }
 
     pub fn report(

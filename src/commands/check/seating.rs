@@ -51,7 +51,7 @@ impl Seating {
         for group in model.context.own_groups().filter(|group| group.owner.workload.as_ref() == Some(&workload.id)) {
             let is_old = group.shape.labels.get(key) != Some(&hash);
             for member in &group.members {
-                kept += u32::from(!is_old && member.seat().is_some());
+                kept += u32::from(!is_old && member.active_node().is_some());
                 let is_excess = !is_old
                     && (member.state == PodState::Unbound || (workload.api().has_replicas && kept > plan.replicas));
                 if rolled.is_some() || is_excess || (is_old && (replaces_old_pods || plan.replicas == 0)) {

@@ -54,7 +54,7 @@ fn trouble(&Stretch { first, last, trouble }: &Stretch) -> String {
 
 /// Only for the reasons that come with more replicas. The workload's own finding tells the others.
 pub fn not_judged(workload: &Workload, name: AutoscalerName, most: u32, forecast: &Forecast) -> Option<Finding> {
-    let Some(Note::Unmodelled(why @ (Unmodelled::OverBudget | Unmodelled::TooManyNewNodes))) = forecast.note else {
+    let Some(Note::Unmodelled(why @ (Unmodelled::OutOfSteps | Unmodelled::TooManyNewNodes))) = forecast.note else {
         return None;
     };
     let (replicas, why) = (counted(most, "replica"), notes::unmodelled(why));

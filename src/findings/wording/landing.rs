@@ -12,7 +12,7 @@ use crate::cluster::fields::strategy::Strategy;
 use crate::cluster::records::workload::Workload;
 use crate::findings::finding::{Code, Finding, counted};
 use crate::rollout::forecast::Phase;
-use crate::scheduler::ranking::{Margin, Preference, Upset};
+use crate::scheduler::ranking::{Margin, MissedPreference, Preference};
 use crate::scheduler::scores::Plugin;
 
 const MOST_COUNTS: usize = 8;
@@ -48,12 +48,12 @@ pub fn counts(counts: &[u32]) -> String {
 }
 
 /// Which plugin outscored the rule, by how many points, on which node.
-pub fn why(assessor: &Assessor, upset: &Upset) -> String {
+pub fn why(assessor: &Assessor, missed_preference: &MissedPreference) -> String {
     let nodes = assessor.today.question.nodes;
-    let picked = nodes.name(upset.picked);
-    let passed_over = nodes.name(upset.passed_over);
-    let rule = rule(upset.preference);
-    let Some(Margin { for_preference, winner, for_winner }) = upset.margin else {
+    let picked = nodes.name(missed_preference.picked);
+    let passed_over = nodes.name(missed_preference.passed_over);
+    let rule = rule(missed_preference.preference);
+    let Some(Margin { for_preference, winner, for_winner }) = missed_preference.margin else {
         return format!(
             "Its {rule} favours {passed_over} over {picked}, but in a cluster this large the scheduler scores only a \
              sample of the nodes, and it held no such node."
@@ -70,7 +70,7 @@ pub fn why(assessor: &Assessor, upset: &Upset) -> String {
         Plugin::NodeResourcesBalancedAllocation => "the balance of CPU and memory",
         Plugin::ImageLocality => "images already pulled",
     };
-    let plugin = upset.preference.plugin();
+    let plugin = missed_preference.preference.plugin();
     let lead = counted(for_preference.max(0), "point");
     if for_preference <= 0 {
         return format!(
@@ -111,11 +111,11 @@ pub fn missed(assessor: &Assessor, aim: &Aim, miss: &Miss) -> Finding {
         }
     };
     if aim.even.as_ref().is_some_and(|even| even.counts_outgoing)
-        && (miss.phase == Phase::NextRollout || miss.upset.is_none() && assessor.previous().is_some())
+        && (miss.phase == Phase::NextRollout || miss.missed_preference.is_none() && assessor.previous().is_some())
     {
         finding.add_sentence(&format!("Its {rule} also counts the outgoing pods, which are deleted afterwards."));
-    } else if let Some(upset) = &miss.upset {
-        finding.add_sentence(&why(assessor, upset));
+    } else if let Some(missed_preference) = &miss.missed_preference {
+        finding.add_sentence(&why(assessor, missed_preference));
     }
     if let Some(even) = aim.even.as_ref().filter(|_| miss.is_crowded_out) {
         finding.add_sentence(&format!("Some {} has no room for a new pod while its old ones run.", domain(&even.key)));

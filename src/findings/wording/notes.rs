@@ -34,7 +34,7 @@ pub fn needs_new_nodes(workload: &Workload) -> Finding {
 
 pub fn unmodelled(why: Unmodelled) -> &'static str {
     match why {
-        Unmodelled::OverBudget => "it has too many possible placements to try",
+        Unmodelled::OutOfSteps => "it has too many possible placements to try",
         Unmodelled::OversizedTemplate => "its template has too many containers, ports or rules",
         Unmodelled::UnreadObject => "an object that bears on it could not be read",
         Unmodelled::TooManyPodTypes => "its pods are of more than 64 kinds",

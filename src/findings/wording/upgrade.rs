@@ -14,7 +14,7 @@ use crate::simulate::eviction::{Block, BudgetStatus, Evicted, NotCreated};
 const MOST_NAMED: usize = 5;
 
 /// A pod that runs nowhere.
-pub struct Homeless<'w> {
+pub struct Unplaced<'w> {
     pub pod: &'w Evicted,
     /// `None` if it was Pending before.
     pub from: Option<&'w Text>,
@@ -22,7 +22,7 @@ pub struct Homeless<'w> {
     pub refusals: Refusals,
 }
 
-fn plight(Homeless { pod, from, not_created, refusals }: &Homeless) -> String {
+fn plight(Unplaced { pod, from, not_created, refusals }: &Unplaced) -> String {
     let who = match from {
         Some(node) => format!("Pod {}, evicted from {node},", pod.path()),
         None => format!("Pod {}, which is Pending now,", pod.path()),
@@ -50,7 +50,7 @@ pub fn held_up(
     pod: &Evicted,
     budget: &BudgetStatus,
     block: &Block,
-    missed: Option<Homeless>,
+    missed: Option<Unplaced>,
 ) -> Finding {
     let would = if budget.lifter(block).is_some() { "may" } else { "would" };
     let message = format!(
@@ -66,7 +66,7 @@ pub fn held_up(
     finding
 }
 
-pub fn stranded(pod: &Homeless) -> Finding {
+pub fn stranded(pod: &Unplaced) -> Finding {
     Finding::new(Code::PodStranded, format!("{} That is still so when every node is replaced.", plight(pod)))
 }
 

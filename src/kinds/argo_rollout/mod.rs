@@ -19,7 +19,7 @@ use crate::rollout::forecast::{Forecast, Note, PartialForecast, Unmodelled};
 use crate::rollout::ownership::Conventions;
 use crate::rollout::question::{Plan, Question};
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::OverBudget;
+use crate::scheduler::work::OutOfSteps;
 
 pub struct Rollout;
 
@@ -79,7 +79,7 @@ impl Controller for Rollout {
         }
     }
 
-    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
+    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OutOfSteps> {
         let workload = simulation.question.workload;
         if simulation.revisions.old().iter().filter(|old| old.desired > 0).count() > 1 {
             forecast.note = Some(Note::Unmodelled(Unmodelled::InterruptedRollout));

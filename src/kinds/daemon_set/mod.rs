@@ -18,7 +18,7 @@ use crate::rollout::ownership::{Conventions, PER_POD_LABELS};
 use crate::rollout::question::{Plan, Question};
 use crate::rollout::simulation::Simulation;
 use crate::rollout::unmodelled;
-use crate::scheduler::budget::OverBudget;
+use crate::scheduler::work::OutOfSteps;
 
 pub struct DaemonSet;
 
@@ -50,7 +50,7 @@ impl Controller for DaemonSet {
         unmodelled::selects_single_pods(question)
     }
 
-    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
+    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OutOfSteps> {
         if ![Phase::Apply, Phase::NextRollout].into_iter().all(|phase| simulation.constraints(phase).are_local()) {
             forecast.note = Some(Note::Unmodelled(Unmodelled::DaemonPodsAcrossNodes));
             return Ok(());
@@ -70,7 +70,7 @@ impl Controller for DaemonSet {
         (!plan.strategy.max_surge.is_zero() && limits.least_surge == Some(0) && works(in_place)).then_some(in_place)
     }
 
-    fn keeps_serving(&self, simulation: &Simulation, plan: Plan, _: Verdict, _: Plan) -> Result<bool, OverBudget> {
+    fn keeps_serving(&self, simulation: &Simulation, plan: Plan, _: Verdict, _: Plan) -> Result<bool, OutOfSteps> {
         Ok(NodeByNode::new(simulation, plan)?.can_replace_all_that_serve())
     }
 

@@ -10,8 +10,8 @@ use crate::rollout::forecast::{Note, PartialForecast, Verdict};
 use crate::rollout::question::Plan;
 use crate::rollout::revisions::OwnPod;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::{OverBudget, cost};
 use crate::scheduler::constraints::{PodTypeId, PodTypeSet};
+use crate::scheduler::work::{OutOfSteps, cost};
 
 type Neighbours = SmallVec<[PodTypeId; 2]>;
 
@@ -34,11 +34,11 @@ pub struct NodeByNode<'s, 'a> {
 }
 
 impl<'s, 'a> NodeByNode<'s, 'a> {
-    pub fn new(simulation: &'s Simulation<'a>, plan: Plan) -> Result<Self, OverBudget> {
+    pub fn new(simulation: &'s Simulation<'a>, plan: Plan) -> Result<Self, OutOfSteps> {
         let Simulation { question, model, revisions } = simulation;
         let targets = target_nodes(simulation);
         let target_count = targets.count_ones(..) as u32;
-        question.budget.spend(cost::POD_JUDGED * target_count as usize + revisions.pods.len())?;
+        question.work.spend(cost::POD_JUDGED * target_count as usize + revisions.pods.len())?;
         let nodes_with = |is_wanted: &dyn Fn(&OwnPod) -> bool| -> NodeSet {
             revisions.pods.iter().filter(|pod| is_wanted(pod)).filter_map(|pod| Some(pod.node? as usize)).collect()
         };
@@ -78,7 +78,7 @@ impl<'s, 'a> NodeByNode<'s, 'a> {
         (&self.serving_old & &self.targets).is_subset(&self.takers) && self.quota >= self.target_count.into()
     }
 
-    fn dead_nodes_use_the_budget(&self) -> bool {
+    fn dead_nodes_use_up_max_unavailable(&self) -> bool {
         self.surge == 0 && self.dead.count_ones(..) >= self.at_once
     }
 
@@ -106,7 +106,7 @@ impl<'s, 'a> NodeByNode<'s, 'a> {
         let surging = u64::from(self.surge > 0 && old_count > 0);
         let lacks_quota = ids(&self.targets).any(is_due) && self.quota < u64::from(self.target_count) + surging;
         let waits_for_the_dead =
-            !self.dead.is_disjoint(&self.targets) || (self.dead_nodes_use_the_budget() && old_count > 0);
+            !self.dead.is_disjoint(&self.targets) || (self.dead_nodes_use_up_max_unavailable() && old_count > 0);
         if stuck == 0 && !lacks_quota && !waits_for_the_dead {
             return forecast.set_apply_completes();
         }
@@ -117,7 +117,7 @@ impl<'s, 'a> NodeByNode<'s, 'a> {
         forecast.apply = Some(Verdict::Stalls);
         forecast.turnover = Some(match old_count {
             0 => Verdict::Completes,
-            _ if self.dead_nodes_use_the_budget() || an_old_pod_never_stops() => Verdict::Stalls,
+            _ if self.dead_nodes_use_up_max_unavailable() || an_old_pod_never_stops() => Verdict::Stalls,
             _ if stuck + dead_count < self.at_once && !lacks_quota => Verdict::Completes,
             // It depends on the order in which the controller visits the nodes.
             _ => Verdict::MayStall,
@@ -134,7 +134,7 @@ impl<'s, 'a> NodeByNode<'s, 'a> {
         };
         let lacks_quota = self.quota < u64::from(self.target_count) + u64::from(self.surge > 0);
         let is_stuck = lacks_quota || self.blocked(revisions.next, |_| true, beside_new) > 0;
-        let stalls = restarts && (is_stuck || self.dead_nodes_use_the_budget());
+        let stalls = restarts && (is_stuck || self.dead_nodes_use_up_max_unavailable());
         forecast.next_rollout = Some(if stalls { Verdict::Stalls } else { Verdict::Completes });
         forecast.note = (stalls && !is_stuck).then_some(Note::DeadNodes(self.dead.count_ones(..)));
     }

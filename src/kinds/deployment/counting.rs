@@ -9,8 +9,8 @@ use crate::prove::contenders::Contenders;
 use crate::rollout::forecast::{PartialForecast, Phase, Verdict};
 use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::OverBudget;
 use crate::scheduler::constraints::PodTypeSet;
+use crate::scheduler::work::OutOfSteps;
 
 pub struct Counts<'s, 'a> {
     simulation: &'s Simulation<'a>,
@@ -24,8 +24,8 @@ pub struct Counts<'s, 'a> {
     old_types: PodTypeSet,
     old_desired: u64,
     /// Old pods that are yet to be placed, and their types.
-    strangers: u64,
-    stranger_types: PodTypeSet,
+    by_other_rules: u64,
+    unplaced_old_types: PodTypeSet,
     /// Some pod is due for deletion whatever the strategy.
     has_excess: bool,
 }
@@ -48,13 +48,13 @@ impl<'s, 'a> Counts<'s, 'a> {
             updated_types: revisions.submitted().types,
             old_types: if plan.strategy.is_rolling() { revisions.old_types() } else { PodTypeSet::NONE },
             old_desired: old.clone().map(|(_, &size)| u64::from(size)).sum(),
-            strangers: short.clone().map(|(_, missing)| u64::from(missing)).sum(),
-            stranger_types: short.map(|(pod_type, _)| pod_type).collect(),
+            by_other_rules: short.clone().map(|(_, missing)| u64::from(missing)).sum(),
+            unplaced_old_types: short.map(|(pod_type, _)| pod_type).collect(),
             has_excess: old.clone().any(|(set, &size)| set.placed > size),
         }
     }
 
-    pub fn settle(&self, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
+    pub fn settle(&self, forecast: &mut PartialForecast) -> Result<(), OutOfSteps> {
         self.settle_apply(forecast)?;
         if forecast.apply != Some(Verdict::Stalls) {
             forecast.next_rollout = self.next_rollout()?;
@@ -72,21 +72,21 @@ impl<'s, 'a> Counts<'s, 'a> {
         at_gates.fold(self.replicas - self.unavailable.min(1), u64::max)
     }
 
-    fn cannot_block(&self, contenders: Contenders, allowance: u64) -> Result<bool, OverBudget> {
+    fn cannot_block(&self, contenders: Contenders, allowance: u64) -> Result<bool, OutOfSteps> {
         self.simulation.cannot_block(contenders, None, allowance, self.plan)
     }
 
-    fn settle_apply(&self, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
-        let Self { strangers, updated_types, old_types, .. } = *self;
+    fn settle_apply(&self, forecast: &mut PartialForecast) -> Result<(), OutOfSteps> {
+        let Self { by_other_rules, updated_types, old_types, .. } = *self;
         let missing = self.missing();
-        let new = Contenders { strangers, ..Contenders::alone(self.simulation.revisions.new) };
+        let new = Contenders { by_other_rules, ..Contenders::alone(self.simulation.revisions.new) };
         let new_beside_old = Contenders { staying: updated_types, leaving: old_types, ..new };
         // Two views, each tight where the other is loose: the old pods may be anywhere, or all stay where they are.
-        let all_anywhere = Contenders { movers: updated_types | old_types | self.stranger_types, ..new };
-        let old_in_place = Contenders { movers: new.movers | self.stranger_types, ..new_beside_old };
+        let all_anywhere = Contenders { floating: updated_types | old_types | self.unplaced_old_types, ..new };
+        let old_in_place = Contenders { floating: new.floating | self.unplaced_old_types, ..new_beside_old };
         if missing == 0
             || (self.old_desired > 0 && self.cannot_block(all_anywhere, self.most_at_rest())?)
-            || self.cannot_block(old_in_place, missing - 1 + strangers)?
+            || self.cannot_block(old_in_place, missing - 1 + by_other_rules)?
         {
             forecast.set_apply_completes();
             return Ok(());
@@ -103,7 +103,7 @@ impl<'s, 'a> Counts<'s, 'a> {
             return Ok(());
         }
         let must_serve = self.replicas - self.unavailable;
-        let nothing_may_go = strangers == 0 && !self.has_excess && self.old_desired + self.updated <= must_serve;
+        let nothing_may_go = by_other_rules == 0 && !self.has_excess && self.old_desired + self.updated <= must_serve;
         let nothing_fits =
             || Ok(self.simulation.room(Contenders { staying: updated_types | old_types, ..new }, 1)? == 0);
         let room = if nothing_may_go && nothing_fits()? { 0 } else { self.simulation.room(new_beside_old, missing)? };
@@ -119,7 +119,7 @@ impl<'s, 'a> Counts<'s, 'a> {
     }
 
     /// Whether some gate asks for more new pods than fit, before it lets any old one go.
-    fn is_held_at_a_gate(&self, beside_all: Contenders) -> Result<bool, OverBudget> {
+    fn is_held_at_a_gate(&self, beside_all: Contenders) -> Result<bool, OutOfSteps> {
         let keeps_all = |gate: &&Gate| self.old_desired > 0 && self.old_desired <= gate.old.into() && !self.has_excess;
         let wanted =
             self.gates.iter().filter(keeps_all).map(|gate| u64::from(gate.new).saturating_sub(self.updated)).max();
@@ -144,13 +144,14 @@ impl<'s, 'a> Counts<'s, 'a> {
             && !simulation.constraints(Phase::NextRollout).notice(PodTypeSet::of(new))
     }
 
-    fn next_rollout(&self) -> Result<Option<Verdict>, OverBudget> {
+    fn next_rollout(&self) -> Result<Option<Verdict>, OutOfSteps> {
         let Self { replicas, updated_types, .. } = *self;
         let revisions = &self.simulation.revisions;
         let missing = self.missing();
         let next = Contenders::alone(revisions.next);
         let completes = if self.plan.strategy.is_rolling() {
-            let all_anywhere = Contenders { movers: next.movers | updated_types, forerunners: missing, ..next };
+            let all_anywhere =
+                Contenders { floating: next.floating | updated_types, by_earlier_revision: missing, ..next };
             let beside_one_each = Contenders { everywhere: Some(revisions.new), ..next };
             self.cannot_block(all_anywhere, self.most_at_rest())?
                 || (self.revisions_only_share_room() && self.cannot_block(beside_one_each, replicas - 1)?)
@@ -164,10 +165,10 @@ impl<'s, 'a> Counts<'s, 'a> {
         let surge = self.surge_needed();
         if surge > 0 && self.updated <= replicas {
             let with_surge = Contenders {
-                movers: next.movers | PodTypeSet::of(revisions.new),
+                floating: next.floating | PodTypeSet::of(revisions.new),
                 staying: updated_types,
                 leaving: self.old_types,
-                strangers: self.strangers,
+                by_other_rules: self.by_other_rules,
                 ..next
             };
             if self.simulation.room(with_surge, missing + surge)? < missing + surge {
@@ -175,7 +176,7 @@ impl<'s, 'a> Counts<'s, 'a> {
             }
         }
         // Pods that are yet to be placed could raise a spread's smallest count or anchor an affinity.
-        let after_them = Contenders { leaving: updated_types, strangers: missing, ..next };
+        let after_them = Contenders { leaving: updated_types, by_other_rules: missing, ..next };
         Ok((self.simulation.room(after_them, replicas)? < replicas).then_some(Verdict::Stalls))
     }
 }

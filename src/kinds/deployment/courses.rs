@@ -9,8 +9,8 @@ use crate::cluster::records::pod::PodState;
 use crate::rollout::forecast::{PartialForecast, Verdict};
 use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::{OverBudget, cost};
 use crate::scheduler::constraints::{PodTypeId, Resident};
+use crate::scheduler::work::{OutOfSteps, cost};
 
 /// A smaller rollout is quicker to search.
 const FEWEST_REPLICAS: u32 = 10;
@@ -36,7 +36,7 @@ fn steps_of_a_pick(simulation: &Simulation, plan: Plan) -> usize {
 }
 
 /// For a rolling update that starts from rest, with no quota in play. Only a spread is likely to part its courses.
-pub fn settle(simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
+pub fn settle(simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OutOfSteps> {
     let Simulation { model, revisions, .. } = simulation;
     let old = || revisions.old().iter().zip(sizes(revisions, plan));
     let is_at_rest = || {
@@ -68,7 +68,7 @@ pub fn settle(simulation: &Simulation, plan: Plan, forecast: &mut PartialForecas
 
 impl Player<'_, '_> {
     /// Old pods that go one by one keep a spread level, and a batch of them can tip it.
-    fn ends(&mut self, old: &[Resident], new: PodTypeId, wants_both: bool) -> Result<Ends, OverBudget> {
+    fn ends(&mut self, old: &[Resident], new: PodTypeId, wants_both: bool) -> Result<Ends, OutOfSteps> {
         let mut ends = Ends::default();
         for _ in 0..MOST_COURSES {
             let mut pods = old.to_vec();
@@ -87,14 +87,14 @@ impl Player<'_, '_> {
     }
 
     /// Says whether it finished.
-    fn play(&mut self, pods: &mut Vec<Resident>, new: PodTypeId, largest_batch: usize) -> Result<bool, OverBudget> {
+    fn play(&mut self, pods: &mut Vec<Resident>, new: PodTypeId, largest_batch: usize) -> Result<bool, OutOfSteps> {
         let Self { simulation, plan, .. } = *self;
         let replicas = plan.replicas as usize;
         let at_once = replicas + plan.strategy.surge(plan.replicas) as usize;
         let mut updated = 0;
         loop {
             while updated < replicas && pods.len() < at_once {
-                simulation.question.budget.spend(steps_of_a_pick(simulation, plan))?;
+                simulation.question.work.spend(steps_of_a_pick(simulation, plan))?;
                 let takers = simulation.model.takers(new, pods, pods, None);
                 let Some(node) = ids(&takers).nth(self.random.usize(..takers.count_ones(..).max(1))) else { break };
                 let pod = Resident { node, pod_type: new };

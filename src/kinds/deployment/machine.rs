@@ -15,8 +15,8 @@ use crate::prove::search::{Frame, Machine, Progress};
 use crate::rollout::forecast::Phase;
 use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::OverBudget;
 use crate::scheduler::constraints::{PodTypeId, PodTypeSet, Resident};
+use crate::scheduler::work::OutOfSteps;
 
 /// A frame lists no more waiting pods than this.
 const MOST_WAITING: usize = 10_000;
@@ -60,7 +60,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
         plan: Plan,
         gates: &'s [Gate],
         merges_like_nodes: bool,
-    ) -> Result<(Self, State), OverBudget> {
+    ) -> Result<(Self, State), OutOfSteps> {
         let Simulation { model, revisions, .. } = simulation;
         let sizes = sizes(revisions, plan);
         let new = revisions.old().len();
@@ -135,7 +135,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
         Gate::ahead(self.gates, self.live(state, target))
     }
 
-    /// Takes the steps that close off no course: growing the new set, and creating or dropping Pending pods.
+    /// Takes the steps that rule out no later choice: growing the new set, and creating or dropping Pending pods.
     fn settled(&self, mut state: State, target: usize) -> State {
         let Plan { replicas, strategy, .. } = self.plan;
         let allowed = u64::from(replicas) + u64::from(strategy.surge(replicas));
@@ -226,7 +226,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
         }
     }
 
-    fn create_and_place(&self, state: &State, target: usize, next: &mut Vec<State>) -> Result<(), OverBudget> {
+    fn create_and_place(&self, state: &State, target: usize, next: &mut Vec<State>) -> Result<(), OutOfSteps> {
         let sets = &self.simulation.revisions.all;
         for (set, size) in state.sizes.iter().enumerate() {
             let Some(pod_type) = sets[set].makes else { continue };
@@ -247,7 +247,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             let distinct: SmallVec<[_; 16]> = on_distinct_nodes(&state.pods).map(|together| together[0].node).collect();
             let is_vacant = |node| state.pods.binary_search_by_key(&node, |pod| pod.node).is_err();
             for node in takers.into_iter().filter(|&node| is_vacant(node) || distinct.binary_search(&node).is_ok()) {
-                self.simulation.question.budget.spend(state.pods.len())?;
+                self.simulation.question.work.spend(state.pods.len())?;
                 let stage = if set == target { Stage::Ready } else { Stage::Unready };
                 let pods = [&state.pods[..], &[Placed { node, pod_type, stage }]].concat();
                 let mut after = State { pods, sizes: state.sizes.clone(), batch_open: false };
@@ -278,7 +278,7 @@ impl Machine for DeploymentMachine<'_, '_> {
         STATE_COST + POD_COST * state.pods.len()
     }
 
-    fn advance(&self, state: &State, phase: Phase, next: &mut Vec<State>) -> Result<Progress, OverBudget> {
+    fn advance(&self, state: &State, phase: Phase, next: &mut Vec<State>) -> Result<Progress, OutOfSteps> {
         let target = state.sizes.len() - if phase == Phase::Apply { 2 } else { 1 };
         // With every replica updated, the old pods can only go.
         let old_desired = Self::old_desired(state, target);

@@ -25,7 +25,7 @@ use crate::rollout::forecast::{Forecast, PartialForecast, Unmodelled, Verdict};
 use crate::rollout::ownership::{Conventions, Owned};
 use crate::rollout::question::{Plan, Question};
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::OverBudget;
+use crate::scheduler::work::OutOfSteps;
 use crate::simulate::run::Player;
 
 pub struct Deployment;
@@ -52,7 +52,7 @@ impl Controller for Deployment {
         left.any(|left| left < 2).then_some(Unmodelled::NearReplicaSetQuota)
     }
 
-    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
+    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OutOfSteps> {
         judge(simulation, plan, &[], forecast)
     }
 
@@ -92,11 +92,11 @@ impl Controller for Deployment {
         plan: Plan,
         turnover: Verdict,
         instead: Plan,
-    ) -> Result<bool, OverBudget> {
+    ) -> Result<bool, OutOfSteps> {
         let revisions = &simulation.revisions;
         let at_rest = |plan: Plan| {
             let (machine, start) = DeploymentMachine::start(simulation, plan, &[], true)?;
-            pods_at_rest(&machine, start, simulation.question.budget)
+            pods_at_rest(&machine, start, simulation.question.work)
         };
         let serving_now = revisions.pods.iter().filter(|pod| pod.state == PodState::Ready).count() as u32;
         let most_if_stuck = instead.replicas - instead.unavailable();
@@ -105,10 +105,10 @@ impl Controller for Deployment {
             false => serving_now.max(at_rest(instead).map_or(most_if_stuck, |(_, most)| most)),
         };
         let Some(others) = needed.min(plan.replicas).checked_sub(1) else { return Ok(true) };
-        // Old pods may have drawn the new ones anywhere, as strangers would.
+        // Old pods may have drawn the new ones anywhere, as if other rules had placed them.
         let new_anywhere = Contenders {
-            movers: revisions.submitted().types,
-            strangers: others.into(),
+            floating: revisions.submitted().types,
+            by_other_rules: others.into(),
             ..Contenders::alone(revisions.new)
         };
         Ok((turnover == Verdict::Completes && simulation.cannot_block(new_anywhere, None, others.into(), plan)?)
@@ -133,9 +133,9 @@ pub fn judge(
     plan: Plan,
     gates: &[Gate],
     forecast: &mut PartialForecast,
-) -> Result<(), OverBudget> {
+) -> Result<(), OutOfSteps> {
     Counts::new(simulation, plan, gates).settle(forecast)?;
-    if forecast.is_settled() || plan.spare_nodes > 0 || simulation.question.budget.is_for_counting_only() {
+    if forecast.is_settled() || plan.spare_nodes > 0 || simulation.question.work.is_for_counting_only() {
         return Ok(());
     }
     if gates.is_empty() {
@@ -145,12 +145,12 @@ pub fn judge(
         return Ok(());
     }
     let (machine, start) = DeploymentMachine::start(simulation, plan, gates, true)?;
-    explore(&machine, start, simulation.question.budget, forecast)
+    explore(&machine, start, simulation.question.work, forecast)
 }
 
 pub fn follow(simulation: &Simulation, plan: Plan, gates: &[Gate], goal: TraceGoal) -> Option<Trace> {
     let (machine, start) = DeploymentMachine::start(simulation, plan, gates, false).ok()?;
-    trace::follow(&machine, &start, goal, simulation.question.budget)
+    trace::follow(&machine, &start, goal, simulation.question.work)
 }
 
 /// Pods are filed under the name in their ReplicaSet's, which for an adopted one need not be the Deployment's.

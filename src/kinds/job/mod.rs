@@ -6,7 +6,7 @@ use crate::rollout::forecast::{PartialForecast, Unmodelled, Verdict};
 use crate::rollout::ownership::{Conventions, Owned};
 use crate::rollout::question::{Plan, Question};
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::OverBudget;
+use crate::scheduler::work::OutOfSteps;
 
 pub struct Job;
 
@@ -23,7 +23,7 @@ impl Controller for Job {
         None
     }
 
-    fn judge(&self, simulation: &Simulation, _: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
+    fn judge(&self, simulation: &Simulation, _: Plan, forecast: &mut PartialForecast) -> Result<(), OutOfSteps> {
         let mut quotas = simulation.model.quota.iter();
         let is_created = simulation.has_pending_pods()
             || quotas.all(|limit| limit.admits(simulation.revisions.new, std::iter::empty()));

@@ -8,16 +8,16 @@ use crate::prove::contenders::Contenders;
 use crate::rollout::forecast::{PartialForecast, Verdict};
 use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::{OverBudget, cost};
 use crate::scheduler::constraints::PodTypeSet;
 use crate::scheduler::supply::{MOST_POOLS, Pool, Supply};
+use crate::scheduler::work::{OutOfSteps, cost};
 
 pub fn settle(
     simulation: &Simulation,
     plan: Plan,
     ordinals: &Ordinals,
     forecast: &mut PartialForecast,
-) -> Result<(), OverBudget> {
+) -> Result<(), OutOfSteps> {
     let revisions = &simulation.revisions;
     let replicas = u64::from(plan.replicas);
     let first_updated = ordinals.first_updated as usize;
@@ -34,7 +34,7 @@ pub fn settle(
 
     let new = Contenders::alone(revisions.new);
     let others = replicas - 1 + ordinals.condemned.len() as u64;
-    let all_anywhere = Contenders { movers: old_types | new_types, ..new };
+    let all_anywhere = Contenders { floating: old_types | new_types, ..new };
     let staying = if ordinals.condemned.is_empty() { new_types } else { PodTypeSet::NONE };
     let all_in_place = Contenders { staying, leaving: (old_types | new_types).without(staying), ..new };
     if to_place == 0
@@ -53,7 +53,7 @@ pub fn settle(
 
     let kept = if first_updated > 0 { old_types } else { PodTypeSet::NONE };
     let next = Contenders::alone(revisions.next);
-    let restarting = Contenders { movers: next.movers | new_types | kept, forerunners: to_place, ..next };
+    let restarting = Contenders { floating: next.floating | new_types | kept, by_earlier_revision: to_place, ..next };
     if ordinals.first_updated == plan.replicas
         || (!(remakes_old && first_updated > 0) && always_fits(restarting, replicas - 1)?)
     {
@@ -62,14 +62,14 @@ pub fn settle(
     Ok(())
 }
 
-/// Whether `allowance` movers cannot block any of the pods, each within its pin.
+/// Whether `allowance` floating pods cannot block any of the pods, each within its pin.
 fn always_fits(
     simulation: &Simulation,
     plan: Plan,
     ordinals: &Ordinals,
     contenders: Contenders,
     allowance: u64,
-) -> Result<bool, OverBudget> {
+) -> Result<bool, OutOfSteps> {
     if ordinals.pins.is_empty() && ordinals.supply.is_none() {
         return simulation.cannot_block(contenders, None, allowance, plan);
     }
@@ -92,7 +92,7 @@ fn always_fits(
         && simulation.model.quota.is_empty()
         && contenders.perhaps_in_place().is_empty();
     for (pin, here) in ordinals.pins.iter().zip(pinned_to) {
-        simulation.question.budget.spend(cost::node_set(pin.len()))?;
+        simulation.question.work.spend(cost::node_set(pin.len()))?;
         let elsewhere = if in_other_pins_are_harmless { pinned - here } else { 0 };
         if !simulation.cannot_block(contenders, Some(pin), allowance.saturating_sub(elsewhere), plan)? {
             return Ok(false);
@@ -114,11 +114,11 @@ fn new_volumes_always_fit(
     needing: u64,
     contenders: Contenders,
     allowance: u64,
-) -> Result<bool, OverBudget> {
+) -> Result<bool, OutOfSteps> {
     let fits_in = |pool: &Pool| simulation.cannot_block(contenders, Some(&pool.nodes), allowance, plan);
     if supply.pools.len() <= MOST_POOLS && most_served(supply, simulation.question.nodes.all(), u64::MAX) >= needing {
         // Then it does not matter which pool it gets.
-        if supply.pools.iter().try_fold(true, |all, pool| Ok::<_, OverBudget>(all && fits_in(pool)?))? {
+        if supply.pools.iter().try_fold(true, |all, pool| Ok::<_, OutOfSteps>(all && fits_in(pool)?))? {
             return Ok(true);
         }
     }

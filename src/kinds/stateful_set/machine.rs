@@ -8,9 +8,9 @@ use crate::rollout::forecast::Phase;
 use crate::rollout::question::Plan;
 use crate::rollout::revisions::OwnPod;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::{OverBudget, cost};
 use crate::scheduler::constraints::{PodTypeId, PodTypeSet, Resident};
 use crate::scheduler::supply::Supply;
+use crate::scheduler::work::{OutOfSteps, cost};
 
 /// The steps that keeping a state takes, and each of its slots.
 const STATE_COST: usize = 16;
@@ -65,10 +65,10 @@ impl<'s, 'a> StatefulSetMachine<'s, 'a> {
         simulation: &'s Simulation<'a>,
         plan: Plan,
         ordinals: &'s Ordinals,
-    ) -> Result<(Self, State), OverBudget> {
+    ) -> Result<(Self, State), OutOfSteps> {
         let revisions = &simulation.revisions;
         let replicas = plan.replicas as usize;
-        simulation.question.budget.spend(replicas.saturating_mul(cost::ORDINAL_SEARCHED))?;
+        simulation.question.work.spend(replicas.saturating_mul(cost::ORDINAL_SEARCHED))?;
         let waiting = revisions.old().iter().filter(|old| old.pending > 0).filter_map(|old| old.makes);
         let remade = ordinals.partition_type.filter(|_| ordinals.partition > 0);
         let placeable: PodTypeSet = waiting.chain(remade).chain([revisions.new, revisions.next]).collect();
@@ -131,7 +131,7 @@ impl<'s, 'a> StatefulSetMachine<'s, 'a> {
         position: usize,
         target: PodTypeId,
         next: &mut Vec<State>,
-    ) -> Result<(), OverBudget> {
+    ) -> Result<(), OutOfSteps> {
         let supply = self.ordinals.supply.as_ref().filter(|_| self.ordinals.needs_a_volume(self.simulation, position));
         let mut set = |slot: Slot| {
             let after = replaced(state, position, slot);
@@ -187,7 +187,7 @@ impl Machine for StatefulSetMachine<'_, '_> {
         STATE_COST + SLOT_COST * state.len()
     }
 
-    fn advance(&self, state: &State, phase: Phase, next: &mut Vec<State>) -> Result<Progress, OverBudget> {
+    fn advance(&self, state: &State, phase: Phase, next: &mut Vec<State>) -> Result<Progress, OutOfSteps> {
         let revisions = &self.simulation.revisions;
         let parallel = self.ordinals.parallel;
         let target = self.simulation.incoming(phase);

@@ -28,7 +28,7 @@ use crate::rollout::question::{Plan, Question};
 use crate::rollout::revisions::OwnPod;
 use crate::rollout::simulation::Simulation;
 use crate::rollout::unmodelled;
-use crate::scheduler::budget::OverBudget;
+use crate::scheduler::work::OutOfSteps;
 use crate::simulate::run::Player;
 
 pub struct StatefulSet;
@@ -50,7 +50,7 @@ impl Controller for StatefulSet {
         recreates.then_some(Unmodelled::NewerStrategy).or_else(|| unmodelled::selects_single_pods(question))
     }
 
-    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OverBudget> {
+    fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OutOfSteps> {
         let ordinals = Ordinals::new(simulation, plan)?;
         if ordinals.is_entangled {
             forecast.note = Some(Note::Unmodelled(Unmodelled::SeveralScarceVolumes));
@@ -65,7 +65,7 @@ impl Controller for StatefulSet {
             return Ok(());
         }
         let (machine, start) = StatefulSetMachine::start(simulation, plan, &ordinals)?;
-        explore(&machine, start, simulation.question.budget, forecast)
+        explore(&machine, start, simulation.question.work, forecast)
     }
 
     fn weigh_hazards(&self, simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
@@ -89,7 +89,7 @@ impl Controller for StatefulSet {
     fn trace(&self, simulation: &Simulation, plan: Plan, goal: TraceGoal) -> Option<Trace> {
         let ordinals = Ordinals::new(simulation, plan).ok()?;
         let (machine, start) = StatefulSetMachine::start(simulation, plan, &ordinals).ok()?;
-        trace::follow(&machine, &start, goal, simulation.question.budget)
+        trace::follow(&machine, &start, goal, simulation.question.work)
     }
 
     fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {

@@ -8,11 +8,11 @@ use crate::cluster::records::pod::PodState;
 use crate::rollout::question::Plan;
 use crate::rollout::revisions::OwnPod;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::budget::{OverBudget, cost};
 use crate::scheduler::constraints::PodTypeId;
 use crate::scheduler::refusal::Rule;
 use crate::scheduler::supply::Supply;
 use crate::scheduler::usable::mounting_nodes;
+use crate::scheduler::work::{OutOfSteps, cost};
 
 pub struct Ordinals {
     pub first: u32,
@@ -60,7 +60,7 @@ impl Ordinals {
         self.supply.as_ref().map_or(0, |_| u64::from(plan.replicas) - served as u64)
     }
 
-    pub fn new(simulation: &Simulation, plan: Plan) -> Result<Self, OverBudget> {
+    pub fn new(simulation: &Simulation, plan: Plan) -> Result<Self, OutOfSteps> {
         let revisions = &simulation.revisions;
         let stateful = simulation.question.workload.stateful.as_deref();
         let first = stateful.map_or(0, |stateful| stateful.first_ordinal);
@@ -107,9 +107,9 @@ impl Ordinals {
         Ok(ordinals)
     }
 
-    fn place(&mut self, simulation: &Simulation, position: u32) -> Result<&mut Place, OverBudget> {
+    fn place(&mut self, simulation: &Simulation, position: u32) -> Result<&mut Place, OutOfSteps> {
         let length = self.places.len().max(position as usize + 1);
-        simulation.question.budget.spend(cost::POD_JUDGED * (length - self.places.len()))?;
+        simulation.question.work.spend(cost::POD_JUDGED * (length - self.places.len()))?;
         self.places.resize(length, Place::default());
         Ok(&mut self.places[position as usize])
     }
@@ -126,13 +126,13 @@ struct Claims {
 fn claims_by_position(
     simulation: &Simulation,
     position_of: impl Fn(u32) -> Option<u32>,
-) -> Result<BTreeMap<u32, Claims>, OverBudget> {
+) -> Result<BTreeMap<u32, Claims>, OutOfSteps> {
     let context = &simulation.model.context;
     let mut by_position = BTreeMap::<u32, Claims>::new();
     for template in context.claim_templates {
         let prefix = &simulation.question.workload.claim_prefix(template);
         for (name, claim) in context.cluster.claims.starting_with(context.namespace, prefix) {
-            context.budget.spend(1)?;
+            context.work.spend(1)?;
             let Some(position) = name.strip_prefix(prefix).and_then(|ordinal| position_of(ordinal.parse().ok()?))
             else {
                 continue;
@@ -149,7 +149,7 @@ fn claims_by_position(
                     .filter(|_| context.assumptions.heed(Rule::OrdinalVolumes))
                     .and_then(|it| mounting_nodes(context.nodes, it))
             };
-            context.budget.spend(reach.as_ref().map_or(0, |nodes| cost::volume(nodes.len())))?;
+            context.work.spend(reach.as_ref().map_or(0, |nodes| cost::volume(nodes.len())))?;
             let claims = by_position.entry(position).or_default();
             claims.reach = [claims.reach.take(), reach].into_iter().flatten().reduce(|both, next| &both & &next);
             claims.settled += 1;

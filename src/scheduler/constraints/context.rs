@@ -11,7 +11,7 @@ use crate::cluster::index::nodes::{Nodes, Staying};
 use crate::cluster::index::pods::{Group, GroupId};
 use crate::cluster::records::claim::ClaimTemplate;
 use crate::cluster::records::pod_shape::PodShape;
-use crate::scheduler::budget::{Budget, cost};
+use crate::scheduler::work::{WorkLimit, cost};
 
 pub struct FilterContext<'a> {
     pub cluster: &'a Cluster,
@@ -20,7 +20,7 @@ pub struct FilterContext<'a> {
     pub namespace: &'a str,
     pub namespace_labels: Cow<'a, Labels>,
     pub assumptions: Assumptions,
-    pub budget: &'a Budget,
+    pub work: &'a WorkLimit,
     /// Each of the workload's pods gets a claim from each.
     pub claim_templates: &'a [ClaimTemplate],
     /// Sorted.
@@ -36,7 +36,7 @@ impl<'a> FilterContext<'a> {
         namespace: &'a str,
         mut own_groups: Vec<GroupId>,
         assumptions: Assumptions,
-        budget: &'a Budget,
+        work: &'a WorkLimit,
     ) -> Self {
         own_groups.sort_unstable();
         Self {
@@ -45,7 +45,7 @@ impl<'a> FilterContext<'a> {
             namespace,
             namespace_labels: cluster.namespace_labels(namespace),
             assumptions,
-            budget,
+            work,
             claim_templates: &[],
             own_groups,
             preemption_reaches_far: false.into(),
@@ -61,9 +61,9 @@ impl<'a> FilterContext<'a> {
         self.charged(self.own_groups.iter().map(|&id| self.cluster.pods.group(id)))
     }
 
-    /// Compiling stops early when the budget ends, and the model is then of no use.
+    /// Compiling stops early at the work limit, and the model is then of no use.
     pub fn can_afford(&self, steps: usize) -> bool {
-        self.incomplete.set(self.incomplete.get() || self.budget.spend(steps).is_err());
+        self.incomplete.set(self.incomplete.get() || self.work.spend(steps).is_err());
         !self.incomplete.get()
     }
 
@@ -71,12 +71,12 @@ impl<'a> FilterContext<'a> {
         self.incomplete.get()
     }
 
-    /// These groups, as far as the budget goes.
+    /// These groups, as far as the work limit allows.
     pub fn charged<'g>(&self, groups: impl Iterator<Item = &'g Group>) -> impl Iterator<Item = &'g Group> {
         groups.take_while(|group| self.can_afford(cost::POD_GROUP + group.members.len()))
     }
 
-    /// These rules of a pod's, as far as the budget goes.
+    /// These rules of a pod's, as far as the work limit allows.
     pub fn affordable<T>(&self, rules: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
         rules.into_iter().take_while(|_| self.can_afford(cost::rule(self.nodes.all().len())))
     }

@@ -10,12 +10,12 @@ use crate::cluster::index::nodes::Staying;
 use crate::cluster::index::pods::Group;
 use crate::cluster::index::topology::{NodeSet, Topology, ids};
 use crate::cluster::records::pod_shape::PodShape;
-use crate::scheduler::budget::cost;
 use crate::scheduler::constraints::{
     Affinity, Anchors, Conflict, Constraint, Exclusions, FilterContext, PodTypeSet, Scope,
 };
 use crate::scheduler::pod_admission::AdmittedPod;
 use crate::scheduler::refusal::{Contested, Refusal, Rule};
+use crate::scheduler::work::cost;
 
 pub struct InterPodAffinity;
 
@@ -66,7 +66,7 @@ fn avoided(context: &FilterContext, pod: &PodShape, term: &PodTerm) -> NodeSet {
         let groups = context.others(matches(context.cluster, context.namespace, term));
         // Two short loops let the processor fetch many groups from memory at once.
         let groups: Vec<_> = groups.inspect(|group| context.note_reach(pod, group, !topology.is_per_node())).collect();
-        topology.add_domains_around(groups.into_iter().flat_map(Group::seats), &mut banned);
+        topology.add_domains_around(groups.into_iter().flat_map(Group::active_nodes), &mut banned);
     }
     banned
 }
@@ -98,7 +98,7 @@ fn repelled(context: &FilterContext, pod: &PodShape) -> NodeSet {
                 && let Some(topology) = context.nodes.topology(&term.topology_key)
             {
                 context.note_reach(pod, group, !topology.is_per_node());
-                topology.add_domains_around(group.seats(), &mut banned);
+                topology.add_domains_around(group.active_nodes(), &mut banned);
             }
         }
     }
@@ -162,7 +162,8 @@ fn anchors<'a>(context: &FilterContext<'a>, pod: &PodShape, terms: &[PodTerm]) -
     let groups: Vec<_> = groups.filter(matches_rest).inspect(|group| context.note_reach(pod, group, true)).collect();
     let anchors = topologies.into_iter().map(|topology| {
         let mut anchored = nodes.none();
-        topology.add_domains_around(context.charged(groups.iter().copied()).flat_map(Group::seats), &mut anchored);
+        topology
+            .add_domains_around(context.charged(groups.iter().copied()).flat_map(Group::active_nodes), &mut anchored);
         Anchors { topology, nodes: anchored }
     });
     Some(anchors.collect())

@@ -13,7 +13,7 @@ impl Filter for NodePorts {
             let users = context.others(context.cluster.pods.on_host_port(port.port));
             let clashing = users.filter(|group| group.shape.ports.iter().any(|held| held.clashes(port)));
             let mut taken = context.nodes.none();
-            clashing.for_each(|group| taken.extend(group.seats().map(|node| node as usize)));
+            clashing.for_each(|group| taken.extend(group.active_nodes().map(|node| node as usize)));
             exclusions.refuse(Refusal::PortTaken(port.port), &taken);
         }
     }

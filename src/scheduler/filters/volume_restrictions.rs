@@ -14,7 +14,7 @@ pub struct VolumeRestrictions;
 impl Filter for VolumeRestrictions {
     fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
         for claim in for_one_pod(context, pod) {
-            if let Some(user) = other_users(context, claim).find(|user| user.seats().next().is_some()) {
+            if let Some(user) = other_users(context, claim).find(|user| user.active_nodes().next().is_some()) {
                 context.note_reach(&pod.shape, user, true);
                 exclusions.refuse(Refusal::ClaimInUse(claim.clone()), context.nodes.all());
             }

@@ -5,8 +5,8 @@ use super::score::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
 use crate::cluster::fields::pod_spec::PodTerm;
 use crate::cluster::index::nodes::Nodes;
 use crate::cluster::index::topology::{NodeId, Topology};
-use crate::scheduler::budget::cost;
 use crate::scheduler::filters::inter_pod_affinity::matches;
+use crate::scheduler::work::cost;
 
 /// The weights that gather in the domains of one key.
 struct Weights<'s> {
@@ -31,7 +31,7 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>>
     for group in swayers.take_while(|group| context.can_afford(cost::TERM_MATCH * group.shape.sways.len())) {
         for (weight, term) in &group.shape.sways {
             if term.selects(labels) && term.reaches(&group.namespace, context.namespace, &context.namespace_labels) {
-                plugin.add_others(term, *weight, group.seats());
+                plugin.add_others(term, *weight, group.active_nodes());
             }
         }
     }
@@ -60,7 +60,7 @@ fn of_own_terms<'s>(scoring: ScoreContext<'s, '_>, counts: fn(i32) -> bool) -> I
             break;
         }
         for group in context.others(matches(context.cluster, context.namespace, &term)) {
-            plugin.add_others(&term, weight, group.seats());
+            plugin.add_others(&term, weight, group.active_nodes());
         }
         for (pod_type, _) in
             types.iter().enumerate().filter(|(_, other)| context.matches_own(&term, &other.shape.labels))
@@ -80,9 +80,9 @@ impl<'s> InterPodAffinity<'s> {
         self.keys.iter_mut().find(|known| known.topology.key == topology.key)
     }
 
-    fn add_others(&mut self, term: &PodTerm, weight: i32, seats: impl Iterator<Item = NodeId>) {
+    fn add_others(&mut self, term: &PodTerm, weight: i32, hosts: impl Iterator<Item = NodeId>) {
         if let Some(Weights { topology, by_domain, .. }) = self.weights(term) {
-            seats.for_each(|node| add(topology, by_domain, node, weight.into()));
+            hosts.for_each(|node| add(topology, by_domain, node, weight.into()));
         }
     }
 

@@ -59,8 +59,8 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>>
         let selector = spread.selector_for(&pod.shape.labels);
         let groups = selector.iter().flat_map(|selector| context.cluster.pods.matching(context.namespace, selector));
         let mut others = DomainCounts::default();
-        let seats = context.others(groups).flat_map(|group| group.seats());
-        others.add_eligible(topology, &eligible, seats);
+        let hosts = context.others(groups).flat_map(|group| group.active_nodes());
+        others.add_eligible(topology, &eligible, hosts);
         let counted = scoring
             .model
             .own

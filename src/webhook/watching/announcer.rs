@@ -104,7 +104,7 @@ impl Announcer<'_> {
             {
                 let room = LONGEST_NOTE / notice.findings.len() - 1;
                 let notes: Vec<_> = notice.findings.iter().map(|finding| watching::with_fixes(finding, room)).collect();
-                ("Warning", notice.trouble.gravity.name(), notes.join(" "))
+                ("Warning", notice.trouble.severity.name(), notes.join(" "))
             }
             (Some(Standing::Recovered), Some(before)) => {
                 ("Normal", "Recovered", watching::recovered(subject, &before.codes))

@@ -10,7 +10,7 @@ use kube::api::{ObjectMeta, PostParams};
 
 use super::board::Subject;
 use super::calls::{STATE_NAME, in_time};
-use super::trouble::{Gravity, Trouble};
+use super::trouble::{Severity, Trouble};
 use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
 use crate::findings::finding::Code;
 
@@ -61,9 +61,9 @@ impl Ledger {
     }
 }
 
-fn line(subject: &Subject, Trouble { gravity, codes }: &Trouble) -> String {
+fn line(subject: &Subject, Trouble { severity, codes }: &Trouble) -> String {
     let codes: Vec<_> = codes.iter().map(|code| code.name()).collect();
-    format!("{subject} {} {}\n", gravity.name(), codes.join(","))
+    format!("{subject} {} {}\n", severity.name(), codes.join(","))
 }
 
 fn parse(data: &BTreeMap<String, String>) -> (BTreeMap<Subject, Trouble>, Vec<Event>) {
@@ -73,11 +73,11 @@ fn parse(data: &BTreeMap<String, String>) -> (BTreeMap<Subject, Trouble>, Vec<Ev
 
 /// `None` for what another release wrote and this one does not know.
 fn parse_line(line: &str) -> Option<(Subject, Trouble)> {
-    let [kind, namespace, name, gravity, codes] = line.split([' ', '/']).collect::<Vec<_>>().try_into().ok()?;
+    let [kind, namespace, name, severity, codes] = line.split([' ', '/']).collect::<Vec<_>>().try_into().ok()?;
     let id = WorkloadId { kind: WorkloadKind::named(kind)?, name: name.into() };
-    let gravity = Gravity::ALL.into_iter().find(|known| known.name() == gravity)?;
+    let severity = Severity::ALL.into_iter().find(|known| known.name() == severity)?;
     let codes = codes.split(',').map(Code::named).collect::<Option<_>>()?;
-    Some((Subject { namespace: namespace.into(), id }, Trouble { gravity, codes }))
+    Some((Subject { namespace: namespace.into(), id }, Trouble { severity, codes }))
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use super::board::{Board, Standing, Subject};
 use super::options::AuditOptions;
 use super::settling::Settling;
-use super::trouble::{Fixes, Gravity, Health, Trouble, health};
+use super::trouble::{Fixes, Health, Severity, Trouble, health};
 use crate::findings::wording::watching;
 use crate::live::cache::Cache;
 use crate::settings::Settings;
@@ -68,10 +68,10 @@ impl Auditor<'_> {
         let mut true_ones = Vec::new();
         self.judge(subjects, Fixes::Unwanted, |subject, health| {
             let holds = match (self.board.notices.borrow().get(subject), health) {
-                (Some(Standing::Troubled(told)), Health::Troubled(gravity, findings)) => {
-                    told.trouble == Trouble::of(gravity, &findings)
+                (Some(Standing::Troubled(told)), Health::Troubled(severity, findings)) => {
+                    told.trouble == Trouble::of(severity, &findings)
                 }
-                (Some(Standing::Troubled(told)), Health::Unread(_)) => told.trouble.gravity == Gravity::NotJudged,
+                (Some(Standing::Troubled(told)), Health::Unread(_)) => told.trouble.severity == Severity::NotJudged,
                 (Some(Standing::Recovered), Health::Sound) => true,
                 _ => false,
             };
@@ -129,5 +129,5 @@ impl Auditor<'_> {
 fn judge_one(cache: &Cache, settings: &Settings, subject: &Subject, fixes: Fixes) -> Health {
     let judge = || cache.read_at_length(|cluster| health(cluster, settings, &subject.namespace, &subject.id, fixes));
     catch_unwind(AssertUnwindSafe(judge))
-        .unwrap_or_else(|_| Health::Troubled(Gravity::NotJudged, vec![watching::internal_error(subject)]))
+        .unwrap_or_else(|_| Health::Troubled(Severity::NotJudged, vec![watching::internal_error(subject)]))
 }

@@ -15,7 +15,7 @@ use super::board::{Notice, Notices, Standing, Subject};
 use super::calls::{Complaint, WRITE_PAUSE, in_time, reference_to, status_of, stem};
 use super::election::Election;
 use super::passes::Auditor;
-use super::trouble::Gravity;
+use super::trouble::Severity;
 use crate::findings::finding::Code;
 use crate::findings::wording::watching;
 
@@ -186,11 +186,11 @@ fn name_for(Subject { id, .. }: &Subject) -> String {
 /// None is ever `pass`. The API's word for what could not be evaluated is `error`.
 fn results(Notice { trouble, findings }: &Notice) -> Vec<Value> {
     let results = findings.iter().map(|finding| {
-        let (result, severity) = match (finding.code, trouble.gravity) {
+        let (result, severity) = match (finding.code, trouble.severity) {
             (Code::NotJudged, _) => ("error", "info"),
             (Code::HpaExceedsRoom, _) => ("warn", "low"),
-            (_, Gravity::StuckNow) => ("fail", "high"),
-            (_, Gravity::NextRolloutStalls) => ("fail", "medium"),
+            (_, Severity::StuckNow) => ("fail", "high"),
+            (_, Severity::NextRolloutStalls) => ("fail", "medium"),
             _ => ("warn", "low"),
         };
         json!({

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::board::{Notice, Notices, Standing, Subject};
-use super::trouble::{Gravity, Health, Trouble};
+use super::trouble::{Health, Severity, Trouble};
 use crate::cluster::records::workload::WorkloadKind;
 
 // These are multiples of the settling time.
@@ -151,10 +151,10 @@ impl Settling {
                 self.has_news |= self.cases.remove(subject).is_some_and(|case| case.changes > 0);
                 return None;
             }
-            (Health::Unread(Some(finding)), _) => Some((Gravity::NotJudged, vec![finding])),
-            (Health::Troubled(gravity, findings), _) => Some((gravity, findings)),
+            (Health::Unread(Some(finding)), _) => Some((Severity::NotJudged, vec![finding])),
+            (Health::Troubled(severity, findings), _) => Some((severity, findings)),
         };
-        let seen = seen.map(|(gravity, findings)| Notice { trouble: Trouble::of(gravity, &findings), findings });
+        let seen = seen.map(|(severity, findings)| Notice { trouble: Trouble::of(severity, &findings), findings });
         let case = self.cases.entry(subject.clone()).or_insert_with(|| Case::new(None, now));
         let is_as_told = seen.as_ref().map(|it| &it.trouble) == case.told.as_ref().map(|it| &it.trouble);
         // Going from one trouble to another does not restart the clock, or neither might ever be told.
@@ -186,7 +186,7 @@ mod tests {
             'u' => Health::Unready,
             ' ' => Health::Unwatched,
             '?' => Health::Unread(Some(finding(letter))),
-            _ => Health::Troubled(Gravity::StuckNow, vec![finding(letter)]),
+            _ => Health::Troubled(Severity::StuckNow, vec![finding(letter)]),
         };
         let (start, mut notices) = (Instant::now(), Notices::new());
         let mut settling = Settling::new(Duration::from_secs(2), &BTreeMap::new(), start);

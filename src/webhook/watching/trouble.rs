@@ -16,7 +16,7 @@ use crate::settings::{Mode, Settings};
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gravity {
+pub enum Severity {
     StuckNow,
     NextRolloutStalls,
     MayStall,
@@ -24,7 +24,7 @@ pub enum Gravity {
     NotJudged,
 }
 
-impl Gravity {
+impl Severity {
     pub const ALL: [Self; 5] =
         [Self::StuckNow, Self::NextRolloutStalls, Self::MayStall, Self::ScalesPastRoom, Self::NotJudged];
 
@@ -43,13 +43,13 @@ impl Gravity {
 /// A trouble without its words, whose numbers move with every node and pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trouble {
-    pub gravity: Gravity,
+    pub severity: Severity,
     pub codes: Vec<Code>,
 }
 
 impl Trouble {
-    pub fn of(gravity: Gravity, findings: &[Finding]) -> Self {
-        Self { gravity, codes: findings.iter().map(|finding| finding.code).collect() }
+    pub fn of(severity: Severity, findings: &[Finding]) -> Self {
+        Self { severity, codes: findings.iter().map(|finding| finding.code).collect() }
     }
 }
 
@@ -62,7 +62,7 @@ pub enum Health {
     /// Part of what it depends on could not be read. The finding says so, unless that is waived or it is missing itself.
     Unread(Option<Finding>),
     /// The findings are worst first.
-    Troubled(Gravity, Vec<Finding>),
+    Troubled(Severity, Vec<Finding>),
 }
 
 /// Fixes cost most, so they are only for what is about to be reported.
@@ -105,7 +105,7 @@ fn has_an_unready_pod(cluster: &Cluster, workload: &Workload) -> bool {
     pods.any(|pod| matches!(pod.state, PodState::Unbound | PodState::Unready))
 }
 
-fn findings(assessor: &Assessor, fixes: Fixes) -> Vec<(Gravity, Finding)> {
+fn findings(assessor: &Assessor, fixes: Fixes) -> Vec<(Severity, Finding)> {
     let workload = assessor.workload();
     let judgement = Judgement::of(assessor);
     let judgement = if fixes == Fixes::Wanted { judgement.with_fixes(assessor) } else { judgement };
@@ -117,32 +117,32 @@ fn findings(assessor: &Assessor, fixes: Fixes) -> Vec<(Gravity, Finding)> {
     let mut is_explained = false;
     if let (Some(stall), Some(finding)) = (judgement.stall(), &judgement.finding) {
         let is_running = !workload.paused && workload.id.kind != WorkloadKind::CronJob;
-        let gravity = match stall.certain {
-            false => Gravity::MayStall,
-            true if stalls_now && (is_running || is_evident) => Gravity::StuckNow,
-            true => Gravity::NextRolloutStalls,
+        let severity = match stall.certain {
+            false => Severity::MayStall,
+            true if stalls_now && (is_running || is_evident) => Severity::StuckNow,
+            true => Severity::NextRolloutStalls,
         };
         is_explained = stalls_now && evidence.as_ref().is_some_and(|it| is_explained_by(it, finding));
-        found.push((gravity, finding.clone()));
+        found.push((severity, finding.clone()));
     } else {
         let at_its_largest = scaling::findings(assessor.context, workload);
-        found.extend(at_its_largest.into_iter().map(|finding| (Gravity::ScalesPastRoom, finding)));
+        found.extend(at_its_largest.into_iter().map(|finding| (Severity::ScalesPastRoom, finding)));
         let not_judged = judgement.finding.filter(|finding| finding.code == Code::NotJudged);
-        found.extend(not_judged.map(|finding| (Gravity::NotJudged, finding)));
+        found.extend(not_judged.map(|finding| (Severity::NotJudged, finding)));
     }
     if let Some(evidence) = evidence.filter(|_| !is_explained) {
-        let gravity = if is_evident { Gravity::StuckNow } else { Gravity::MayStall };
-        found.push((gravity, running::stuck_reported(workload, &evidence)));
+        let severity = if is_evident { Severity::StuckNow } else { Severity::MayStall };
+        found.push((severity, running::stuck_reported(workload, &evidence)));
     }
     found
 }
 
-fn without_waived(workload: &Workload, mut found: Vec<(Gravity, Finding)>) -> Health {
+fn without_waived(workload: &Workload, mut found: Vec<(Severity, Finding)>) -> Health {
     if found.is_empty() {
         return Health::Sound;
     }
     found.retain(|(_, finding)| !is_waived(workload, finding.code));
-    found.sort_by_key(|(gravity, finding)| (*gravity, finding.code));
+    found.sort_by_key(|(severity, finding)| (*severity, finding.code));
     found.dedup_by_key(|(_, finding)| finding.code);
     match found.first() {
         Some(&(worst, _)) => Health::Troubled(worst, found.into_iter().map(|(_, finding)| finding).collect()),

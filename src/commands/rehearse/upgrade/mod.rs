@@ -16,7 +16,7 @@ use crate::cluster::records::workload::Workload;
 use crate::commands::audit::assess_stored;
 use crate::findings::finding::{Finding, Fix};
 use crate::findings::wording::notes;
-use crate::findings::wording::upgrade::{self as wording, Homeless};
+use crate::findings::wording::upgrade::{self as wording, Unplaced};
 use crate::rollout::forecast::Verdict;
 use crate::settings::Settings;
 use crate::simulate::world::{Seats, Waiting, World};
@@ -45,7 +45,7 @@ impl Upgrade {
 }
 
 /// How one run went wrong.
-struct Mishap {
+struct Failure {
     node: Text,
     /// The one that held it up, unless an operator keeps that.
     budget: Option<(Text, Text)>,
@@ -65,12 +65,12 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
     let seats = Seats::of(cluster);
     let runs = super::runs(nodes.iter().map(|node| seats.count_on(node)).sum(), cluster.nodes.count());
     let mut rehearsal = Rehearsal { cluster, settings, seats, nodes: &nodes, runs };
-    let mut mishaps = Vec::new();
+    let mut failures = Vec::new();
     let mut unjudged = Vec::from_iter(super::unread_kind(rehearsal.cluster).map(notes::drain_not_judged));
     let mut at_risk = None;
     let mut piles = BTreeMap::<String, Vec<Finding>>::new();
     for seed in 0..runs {
-        mishaps.extend(rehearsal.play(method, seed, |world, passed| {
+        failures.extend(rehearsal.play(method, seed, |world, passed| {
             if let (None, Some(hold)) = (&at_risk, passed) {
                 at_risk = Some(held_up(world, &hold, nodes.len()).findings);
             }
@@ -85,7 +85,7 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
             piles_in(world, settings).for_each(|(workload, pile)| piles.entry(workload).or_default().push(pile));
         }));
     }
-    let stalled_runs = mishaps.len() as u64;
+    let stalled_runs = failures.len() as u64;
     let verdict = match stalled_runs {
         0 if !unjudged.is_empty() => Verdict::Unknown,
         0 if at_risk.is_none() => Verdict::Completes,
@@ -94,12 +94,12 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
     };
     let mut findings = Vec::new();
     let mut stuck_at = None;
-    if let Some(mut mishap) = mishaps.into_iter().next() {
-        mishap.findings[0].fixes = rehearsal.fixes(method, &mishap);
+    if let Some(mut failure) = failures.into_iter().next() {
+        failure.findings[0].fixes = rehearsal.fixes(method, &failure);
         if verdict == Verdict::MayStall {
-            wording::only_in_some(&mut mishap.findings[0], stalled_runs, runs);
+            wording::only_in_some(&mut failure.findings[0], stalled_runs, runs);
         }
-        (findings, stuck_at) = (mishap.findings, Some(mishap.node));
+        (findings, stuck_at) = (failure.findings, Some(failure.node));
     }
     let usual = piles.into_values().filter(|seen| 2 * seen.len() as u64 >= runs - stalled_runs);
     findings.extend(at_risk.into_iter().flatten());
@@ -110,7 +110,7 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
 impl Rehearsal<'_> {
     /// The first run takes the nodes by name, and the others by lot. `inspect` sees one that ends well, with the
     /// hold that an operator had to lift for that.
-    fn play(&mut self, method: &Method, seed: u64, inspect: impl FnOnce(&World, Option<Hold>)) -> Option<Mishap> {
+    fn play(&mut self, method: &Method, seed: u64, inspect: impl FnOnce(&World, Option<Hold>)) -> Option<Failure> {
         let mut world = World::new(self.cluster, self.settings, &self.seats, seed);
         let mut order = self.nodes.to_vec();
         if seed > 0 {
@@ -127,17 +127,17 @@ impl Rehearsal<'_> {
             inspect(&world, passed);
             return None;
         };
-        let told = stranded.iter().take(MOST_TOLD).map(|waiting| wording::stranded(&homeless(&world, waiting)));
-        Some(Mishap { node: first.from.clone().unwrap_or_default(), budget: None, findings: told.collect() })
+        let told = stranded.iter().take(MOST_TOLD).map(|waiting| wording::stranded(&unplaced(&world, waiting)));
+        Some(Failure { node: first.from.clone().unwrap_or_default(), budget: None, findings: told.collect() })
     }
 
     /// The first thing to go wrong in any run.
-    fn first_mishap(&mut self, method: &Method) -> Option<Mishap> {
+    fn first_failure(&mut self, method: &Method) -> Option<Failure> {
         (0..self.runs).find_map(|seed| self.play(method, seed, |_, _| {}))
     }
 
     /// Each lets every run finish.
-    fn fixes(&mut self, method: &Method, mishap: &Mishap) -> Vec<Fix> {
+    fn fixes(&mut self, method: &Method, failure: &Failure) -> Vec<Fix> {
         let most = self.nodes.len() as u32;
         let unavailable = [method.max_unavailable, 0].into_iter().take(1 + usize::from(method.max_unavailable > 0));
         let mut paces: Vec<_> = unavailable
@@ -146,13 +146,13 @@ impl Rehearsal<'_> {
         paces.retain(|&pace| pace != (0, 0) && pace != (method.surge, method.max_unavailable));
         paces.sort_by_key(|&(surge, unavailable)| (surge, unavailable != method.max_unavailable));
         let paced = |(surge, max_unavailable)| Method { surge, max_unavailable, ..method.clone() };
-        let pace = paces.into_iter().find(|&pace| self.first_mishap(&paced(pace)).is_none());
-        let more_nodes = self.mended(method, mishap, |method, mishap| {
-            method.extra_nodes.push(mishap.node.clone());
+        let pace = paces.into_iter().find(|&pace| self.first_failure(&paced(pace)).is_none());
+        let more_nodes = self.mended(method, failure, |method, failure| {
+            method.extra_nodes.push(failure.node.clone());
             Some(())
         });
-        let fewer_budgets = self.mended(method, mishap, |method, mishap| {
-            method.lifted_budgets.push(mishap.budget.clone()?);
+        let fewer_budgets = self.mended(method, failure, |method, failure| {
+            method.lifted_budgets.push(failure.budget.clone()?);
             Some(())
         });
         let advice = [
@@ -163,26 +163,26 @@ impl Rehearsal<'_> {
         advice.into_iter().flatten().map(Fix::elsewhere).collect()
     }
 
-    /// Answers each mishap in the same way, until there is none.
+    /// Answers each failure in the same way, until there is none.
     fn mended(
         &mut self,
         method: &Method,
-        first: &Mishap,
-        answer: impl Fn(&mut Method, &Mishap) -> Option<()>,
+        first: &Failure,
+        answer: impl Fn(&mut Method, &Failure) -> Option<()>,
     ) -> Option<Method> {
         let mut method = method.clone();
         answer(&mut method, first)?;
         for _ in 0..MOST_TRIED {
-            let Some(mishap) = self.first_mishap(&method) else { return Some(method) };
-            answer(&mut method, &mishap)?;
+            let Some(failure) = self.first_failure(&method) else { return Some(method) };
+            answer(&mut method, &failure)?;
         }
         None
     }
 }
 
-fn homeless<'w>(world: &'w World, waiting: &'w Waiting) -> Homeless<'w> {
+fn unplaced<'w>(world: &'w World, waiting: &'w Waiting) -> Unplaced<'w> {
     let Waiting { evicted, from, is_created } = waiting;
-    Homeless {
+    Unplaced {
         pod: evicted,
         from: from.as_ref(),
         not_created: world.scheduling.why_not_created(&world.cluster, evicted).filter(|_| !is_created),
@@ -190,7 +190,7 @@ fn homeless<'w>(world: &'w World, waiting: &'w Waiting) -> Homeless<'w> {
     }
 }
 
-fn held_up(world: &World, Hold { node, position, pod, budget, block }: &Hold, steps: usize) -> Mishap {
+fn held_up(world: &World, Hold { node, position, pod, budget, block }: &Hold, steps: usize) -> Failure {
     let selector =
         world.cluster.disruption_budgets.get(&budget.namespace, &budget.name).and_then(|it| it.selector.as_ref());
     let is_missed = |waiting: &&Waiting| {
@@ -200,8 +200,8 @@ fn held_up(world: &World, Hold { node, position, pod, budget, block }: &Hold, st
     let missed =
         world.waiting.iter().filter(is_missed).min_by_key(|waiting| (!waiting.is_created, &waiting.evicted.name));
     let finding =
-        wording::held_up((position + 1, steps), node, pod, budget, block, missed.map(|it| homeless(world, it)));
-    Mishap {
+        wording::held_up((position + 1, steps), node, pod, budget, block, missed.map(|it| unplaced(world, it)));
+    Failure {
         node: node.clone(),
         budget: budget.operator.is_none().then(|| (budget.namespace.clone(), budget.name.clone())),
         findings: vec![finding],
@@ -211,7 +211,7 @@ fn held_up(world: &World, Hold { node, position, pod, budget, block }: &Hold, st
 fn piles_in<'w>(world: &'w World, settings: &'w Settings) -> impl Iterator<Item = (String, Finding)> + 'w {
     let has_moved = |workload: &&Workload| {
         let mut seats =
-            world.cluster.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| group.seats());
+            world.cluster.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| group.active_nodes());
         workload.api().has_scale()
             && workload.replicas > 1
             && seats.any(|node| world.has_got_a_pod(world.cluster.nodes.name(node)))

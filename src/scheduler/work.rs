@@ -3,16 +3,16 @@
 use std::cell::Cell;
 
 /// A step is roughly one look at a node, a pod or a rule.
-pub struct Budget {
+pub struct WorkLimit {
     left: Cell<u64>,
     exhausted: Cell<bool>,
     for_counting_only: Cell<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct OverBudget;
+pub struct OutOfSteps;
 
-impl Budget {
+impl WorkLimit {
     /// For a whole request, fixes included.
     pub const FULL: u64 = 12_000_000;
     /// For one search, so that one hard question leaves steps for the others.
@@ -26,11 +26,11 @@ impl Budget {
         Self { left: Cell::new(steps), exhausted: Cell::new(false), for_counting_only: Cell::new(false) }
     }
 
-    pub fn spend(&self, steps: usize) -> Result<(), OverBudget> {
+    pub fn spend(&self, steps: usize) -> Result<(), OutOfSteps> {
         let left = self.left.get().checked_sub(steps as u64);
         self.left.set(left.unwrap_or(0));
         self.exhausted.set(self.exhausted.get() || left.is_none());
-        left.map(drop).ok_or(OverBudget)
+        left.map(drop).ok_or(OutOfSteps)
     }
 
     /// Whether any question went unanswered for lack of steps.
