@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::autoscalers::is_autoscaled;
 use super::context::Context;
-use super::landing::{Lander, with_lander};
+use super::landing::{Sampler, with_sampler};
 use super::simulator::Simulator;
 use crate::autoscaler::{Growth, Need};
 use crate::cluster::fields::additions::Additions;
@@ -173,12 +173,12 @@ impl<'a> Assessor<'a> {
         self.lifted.get_or_init(|| self.growth().recovered().simulator(self.today.question, Assumptions::LIFTED))
     }
 
-    /// Lends a lander on today's nodes. `None` where the scheduler's picks cannot be forecast.
-    pub fn land<T>(&self, ask: impl FnOnce(&Lander) -> Option<T>) -> Option<T> {
+    /// Lends a sampler on today's nodes. `None` where the scheduler's picks cannot be forecast.
+    pub fn sample_landings<T>(&self, ask: impl FnOnce(&Sampler) -> Option<T>) -> Option<T> {
         let forecast = self.today.forecast(self.plan());
         let is_modelled = !matches!(forecast.note, Some(Note::Unmodelled(why)) if why != Unmodelled::OutOfSteps);
         let simulation = self.today.simulation().filter(|_| is_modelled && forecast.apply != Verdict::Stalls)?;
-        with_lander(simulation, self.plan(), ask)
+        with_sampler(simulation, self.plan(), ask)
     }
 
     /// Asks about another version of the workload, with a work limit of its own.

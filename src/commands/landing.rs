@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::assessment::Assessor;
-use crate::assessment::landing::{Course, Ending, Lander};
+use crate::assessment::landing::{Ending, Sample, Sampler};
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::ZONE_KEY;
 use crate::cluster::index::topology::{NodeId, NodeSet, ids};
@@ -50,9 +50,9 @@ pub struct Count {
 
 impl Landing {
     pub fn of(assessor: &Assessor, by: &[Text]) -> Option<Self> {
-        assessor.land(|lander| {
-            let courses: Vec<_> = lander.courses().collect();
-            let endings = |phase| courses.iter().filter_map(|course| course.ending(phase)).collect::<Vec<_>>();
+        assessor.sample_landings(|sampler| {
+            let samples: Vec<_> = sampler.samples().collect();
+            let endings = |phase| samples.iter().filter_map(|sample| sample.ending(phase)).collect::<Vec<_>>();
             let all_endings = || [Phase::Apply, Phase::NextRollout].into_iter().flat_map(endings);
             let first = all_endings().find_map(|ending| ending.picks.first.as_ref());
             let mut missed_preferences: Vec<MissedPreference> = Vec::new();
@@ -62,10 +62,10 @@ impl Landing {
                 }
             }
             Some(Self {
-                runs: courses.len(),
-                scores: first.map(|first| scores(lander, first)).unwrap_or_default(),
-                apply: Distribution::of(lander, &courses, Phase::Apply, by)?,
-                next_rollout: Distribution::of(lander, &courses, Phase::NextRollout, by),
+                runs: samples.len(),
+                scores: first.map(|first| scores(sampler, first)).unwrap_or_default(),
+                apply: Distribution::of(sampler, &samples, Phase::Apply, by)?,
+                next_rollout: Distribution::of(sampler, &samples, Phase::NextRollout, by),
                 why: missed_preferences
                     .iter()
                     .map(|missed_preference| wording::why(assessor, missed_preference))
@@ -75,18 +75,18 @@ impl Landing {
     }
 }
 
-fn scores(lander: &Lander, ranking: &Ranking) -> BTreeMap<Text, BTreeMap<Plugin, i64>> {
+fn scores(sampler: &Sampler, ranking: &Ranking) -> BTreeMap<Text, BTreeMap<Plugin, i64>> {
     let of_node = |(index, &node): (usize, &NodeId)| {
         let by_plugin = ranking.by_plugin.iter().map(|(plugin, scores)| (*plugin, scores[index]));
-        (lander.simulation.question.nodes.name(node).clone(), by_plugin.collect())
+        (sampler.simulation.question.nodes.name(node).clone(), by_plugin.collect())
     };
     ranking.nodes.iter().enumerate().map(of_node).collect()
 }
 
 impl Distribution {
-    fn of(lander: &Lander, courses: &[Course], phase: Phase, by: &[Text]) -> Option<Self> {
-        let endings: Vec<_> = courses.iter().filter_map(|course| course.ending(phase)).collect();
-        let simulation = lander.simulation;
+    fn of(sampler: &Sampler, samples: &[Sample], phase: Phase, by: &[Text]) -> Option<Self> {
+        let endings: Vec<_> = samples.iter().filter_map(|sample| sample.ending(phase)).collect();
+        let simulation = sampler.simulation;
         let nodes = simulation.question.nodes;
         let open = simulation.model.survey(simulation.incoming(Phase::Apply)).open;
         let by_label = |key: &str| counts(&endings, &open, |node| nodes.get(node)?.labels.get(key));

@@ -7,7 +7,7 @@ use super::{fixes, rules};
 use crate::assessment::Assessor;
 use crate::assessment::down_nodes::DownNodes;
 use crate::assessment::landing::aims::{Aim, EvenOver, Miss, aims_of, counts_outgoing};
-use crate::assessment::landing::{Course, Lander};
+use crate::assessment::landing::{Sample, Sampler};
 use crate::cluster::fields::labels::{Selector, Text};
 use crate::cluster::fields::pod_spec::PodTerm;
 use crate::cluster::fields::template::Template;
@@ -22,8 +22,8 @@ fn aims(assessor: &Assessor, heeds_spread: bool) -> Vec<Aim> {
     assessor.today.simulation().map(|simulation| aims_of(simulation, heeds_spread)).unwrap_or_default()
 }
 
-fn common_miss(aim: &Aim, lander: &Lander, courses: &[Course]) -> Option<Miss> {
-    aim.misses(lander, courses).into_iter().find(Miss::is_common)
+fn common_miss(aim: &Aim, sampler: &Sampler, samples: &[Sample]) -> Option<Miss> {
+    aim.misses(sampler, samples).into_iter().find(Miss::is_common)
 }
 
 /// For the commands.
@@ -32,12 +32,12 @@ pub fn findings(assessor: &Assessor) -> Vec<Finding> {
     if aims.is_empty() {
         return Vec::new();
     }
-    let misses = assessor.land(|lander| {
-        let mut runs = lander.courses();
-        let mut courses: Vec<_> = runs.by_ref().take(FIRST_RUNS).collect();
-        aims.iter().find(|aim| !aim.misses(lander, &courses).is_empty())?;
-        courses.extend(runs);
-        Some(aims.iter().map(|aim| common_miss(aim, lander, &courses)).collect::<Vec<_>>())
+    let misses = assessor.sample_landings(|sampler| {
+        let mut runs = sampler.samples();
+        let mut samples: Vec<_> = runs.by_ref().take(FIRST_RUNS).collect();
+        aims.iter().find(|aim| !aim.misses(sampler, &samples).is_empty())?;
+        samples.extend(runs);
+        Some(aims.iter().map(|aim| common_miss(aim, sampler, &samples)).collect::<Vec<_>>())
     });
     let misses = misses.unwrap_or_default();
     let met: Vec<_> = aims.iter().zip(&misses).filter(|(_, miss)| miss.is_none()).map(|(aim, _)| aim).collect();
@@ -64,14 +64,14 @@ pub fn warnings(assessor: &Assessor, has_injected_spread: bool) -> Vec<Finding> 
     if aims.is_empty() {
         return Vec::new();
     }
-    let missed = assessor.land(|lander| {
+    let missed = assessor.sample_landings(|sampler| {
         let mut last = None;
-        let notes = if spec.preferred_nodes().is_empty() { Notes::None } else { Notes::Upsets };
+        let notes = if spec.preferred_nodes().is_empty() { Notes::None } else { Notes::MissedPreferences };
         let at_first = aims.clone();
-        let rules_out_a_warning = |pods: &[_]| at_first.iter().all(|aim| aim.is_partly_met(lander, pods));
-        for ending in lander.applies(WorkLimit::FIXES, notes, rules_out_a_warning) {
+        let rules_out_a_warning = |pods: &[_]| at_first.iter().all(|aim| aim.is_partly_met(sampler, pods));
+        for ending in sampler.applies(WorkLimit::FIXES, notes, rules_out_a_warning) {
             let ending = last.insert(ending?);
-            aims.retain(|aim| aim.is_wholly_missed(lander, ending));
+            aims.retain(|aim| aim.is_wholly_missed(sampler, ending));
             aims.first()?;
         }
         let ending = last?;
@@ -191,14 +191,14 @@ fn better(assessor: &Assessor, aim: &Aim, met: &[&Aim], edits: &[Edit], advice: 
     let edits: Vec<_> = edits.iter().cloned().chain(needed.map(Edit::Strategy)).collect();
     let advice = needed.map_or(advice.clone(), |strategy| wording::and_the_strategy(&advice, workload, strategy));
     let fix = assessor.context.work.limited(WorkLimit::FIXES, || fixes::checked(assessor, &edits, advice, None))?;
-    let effect_of = |lander: &Lander| {
-        let courses: Vec<_> = lander.courses().collect();
-        let worst = aim.misses(lander, &courses).into_iter().max_by_key(|miss| miss.missed);
-        let is_better = courses.iter().all(|course| course.next_rollout.is_some())
+    let effect_of = |sampler: &Sampler| {
+        let samples: Vec<_> = sampler.samples().collect();
+        let worst = aim.misses(sampler, &samples).into_iter().max_by_key(|miss| miss.missed);
+        let is_better = samples.iter().all(|sample| sample.next_rollout.is_some())
             && !worst.as_ref().is_some_and(Miss::is_common)
-            && met.iter().all(|other| common_miss(other, lander, &courses).is_none());
+            && met.iter().all(|other| common_miss(other, sampler, &samples).is_none());
         is_better.then(|| wording::effect(aim, worst.as_ref()))
     };
-    let effect = assessor.about_edited(&edit::apply(workload, &edits).0, |edited| edited.land(effect_of))?;
+    let effect = assessor.about_edited(&edit::apply(workload, &edits).0, |edited| edited.sample_landings(effect_of))?;
     Some(Fix { effect: Some(effect), answers_a_passing_obstacle: is_for_now, ..fix })
 }

@@ -62,7 +62,7 @@ struct Profile<'s> {
     preferences: OnceCell<Vec<(Preference, Box<dyn Score + 's>)>>,
 }
 
-pub struct Scheduler<'s, 'a> {
+pub struct Scorer<'s, 'a> {
     pub model: &'s PlacementModel<'a>,
     /// By type of pod.
     owner_selectors: &'s [Selector],
@@ -75,7 +75,7 @@ pub fn sample_size(nodes: usize) -> usize {
     (nodes * percent / 100).max(100).min(nodes)
 }
 
-impl<'s, 'a> Scheduler<'s, 'a> {
+impl<'s, 'a> Scorer<'s, 'a> {
     pub fn new(model: &'s PlacementModel<'a>, owner_selectors: &'s [Selector]) -> Self {
         let profiles = owner_selectors.iter().map(|_| OnceCell::new()).collect();
         Self { model, owner_selectors, profiles }

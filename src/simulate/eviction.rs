@@ -13,13 +13,13 @@ use crate::cluster::records::disruption::{DisruptionBudget, LONGHORN_COMPONENT_K
 use crate::cluster::records::pod::{Pod, PodState};
 
 #[derive(Clone)]
-pub struct Evicted {
+pub struct NamedPod {
     pub namespace: Text,
     pub name: Text,
     pub pod: Pod,
 }
 
-impl Evicted {
+impl NamedPod {
     pub fn path(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
@@ -133,7 +133,7 @@ impl BudgetStatus {
     }
 
     /// Why it would hold up the eviction of these pods, which are sorted. The `stranded` ones never come back.
-    pub fn blocks(&self, cluster: &Cluster, evicted: &[Evicted], stranded: &BTreeSet<String>) -> Option<Block> {
+    pub fn blocks(&self, cluster: &Cluster, evicted: &[NamedPod], stranded: &BTreeSet<String>) -> Option<Block> {
         let budget = cluster.disruption_budgets.get(&self.namespace, &self.name)?;
         let in_namespace = &evicted[evicted.partition_point(|pod| pod.namespace < self.namespace)..];
         let in_namespace = &in_namespace[..in_namespace.partition_point(|pod| pod.namespace == self.namespace)];
@@ -150,10 +150,10 @@ impl BudgetStatus {
     pub fn refuses(
         &self,
         budget: &DisruptionBudget,
-        evicted: &[Evicted],
+        evicted: &[NamedPod],
         stranded: &BTreeSet<String>,
     ) -> Option<Block> {
-        let (ready, unready): (Vec<&Evicted>, Vec<_>) =
+        let (ready, unready): (Vec<&NamedPod>, Vec<_>) =
             evicted.iter().filter(|pod| pod.is_under(budget)).partition(|evicted| evicted.pod.state == PodState::Ready);
         let is_met = self.fault.is_none() && self.healthy >= self.desired_healthy && self.desired_healthy > 0;
         let held_unready = unready.first().filter(|_| !budget.always_evicts_unready && !is_met);

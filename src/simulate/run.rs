@@ -9,7 +9,7 @@ use crate::cluster::records::pod::PodState;
 use crate::rollout::forecast::Phase;
 use crate::rollout::simulation::Simulation;
 use crate::scheduler::constraints::{PodTypeId, Resident};
-use crate::scheduler::ranking::{MissedPreference, Ranking, Scheduler};
+use crate::scheduler::ranking::{MissedPreference, Ranking, Scorer};
 use crate::scheduler::scores::score::OwnPlacement;
 
 // Only the order of events matters. Controllers and the scheduler are quick, and a kubelet is slow.
@@ -75,12 +75,12 @@ pub struct Picks {
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Notes {
     None,
-    Upsets,
-    UpsetsAndFirstScores,
+    MissedPreferences,
+    MissedPreferencesAndFirstScores,
 }
 
 pub struct Run<'r, 's, 'a> {
-    scheduler: &'r Scheduler<'s, 'a>,
+    scheduler: &'r Scorer<'s, 'a>,
     pub pods: Vec<RunPod>,
     pub random: fastrand::Rng,
     pub now: u64,
@@ -93,7 +93,7 @@ pub struct Run<'r, 's, 'a> {
 }
 
 impl<'r, 's, 'a> Run<'r, 's, 'a> {
-    pub fn new(simulation: &Simulation, scheduler: &'r Scheduler<'s, 'a>, seed: u64, notes: Notes) -> Self {
+    pub fn new(simulation: &Simulation, scheduler: &'r Scorer<'s, 'a>, seed: u64, notes: Notes) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let can_be_made = |pod: PodTypeId| simulation.model.own.types[pod as usize].admitted.is_some();
         let pods = simulation.revisions.pods.iter().filter_map(|pod| {
@@ -218,10 +218,10 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         let ranking = scheduler.rank(pod, &own, scheduler.sample(&feasible, &mut self.cursor));
         let picked = ranking.pick(&mut self.random)?;
         self.picks.count += 1;
-        if self.notes == Notes::UpsetsAndFirstScores {
+        if self.notes == Notes::MissedPreferencesAndFirstScores {
             self.picks.first.get_or_insert_with(|| scheduler.rank(pod, &own, ids(&feasible).collect()));
         }
-        if self.notes >= Notes::Upsets {
+        if self.notes >= Notes::MissedPreferences {
             scheduler.note_missed_preferences(
                 pod,
                 &own,

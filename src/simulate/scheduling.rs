@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::eviction::{Evicted, NotCreated};
+use super::eviction::{NamedPod, NotCreated};
 use crate::autoscaler::{Growth, Need};
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
@@ -17,7 +17,7 @@ use crate::rollout::unmodelled::{fargate_nodes, in_pod as unmodelled_in_pod};
 use crate::scheduler::PlacementModel;
 use crate::scheduler::constraints::{Assumptions, Refusals};
 use crate::scheduler::lone_pod::{LONE, LonePod, existing};
-use crate::scheduler::ranking::Scheduler;
+use crate::scheduler::ranking::Scorer;
 use crate::scheduler::scores::score::OwnPlacement;
 use crate::scheduler::work::WorkLimit;
 use crate::settings::Settings;
@@ -43,14 +43,14 @@ pub struct Scheduling<'r> {
     added_nodes: usize,
 }
 
-fn workload_of<'c>(cluster: &'c Cluster, evicted: &Evicted) -> Option<&'c Workload> {
+fn workload_of<'c>(cluster: &'c Cluster, evicted: &NamedPod) -> Option<&'c Workload> {
     cluster.workload(&evicted.namespace, evicted.pod.owner.workload.as_ref()?)
 }
 
 fn model<'a>(
     cluster: &'a Cluster,
     nodes: &'a Nodes,
-    evicted: &'a Evicted,
+    evicted: &'a NamedPod,
     assumptions: Assumptions,
     work: &'a WorkLimit,
 ) -> PlacementModel<'a> {
@@ -62,7 +62,7 @@ fn model<'a>(
     pod.assuming(assumptions, cluster, nodes, &[], work)
 }
 
-fn takers(cluster: &Cluster, nodes: &Nodes, evicted: &Evicted, assumptions: Assumptions) -> NodeSet {
+fn takers(cluster: &Cluster, nodes: &Nodes, evicted: &NamedPod, assumptions: Assumptions) -> NodeSet {
     model(cluster, nodes, evicted, assumptions, &WorkLimit::new(WorkLimit::FULL)).takers(LONE, &[], &[], None)
 }
 
@@ -71,21 +71,21 @@ impl<'r> Scheduling<'r> {
         Self { settings, random: fastrand::Rng::with_seed(seed), ample: usize::MAX, was_tight: false, added_nodes: 0 }
     }
 
-    pub fn lacks_a_node(&self, cluster: &Cluster, pod: &Evicted) -> bool {
+    pub fn lacks_a_node(&self, cluster: &Cluster, pod: &NamedPod) -> bool {
         takers(cluster, &cluster.nodes, pod, existing()).is_clear()
     }
 
-    pub fn fits_on(&self, cluster: &Cluster, pod: &Evicted, node: &str) -> bool {
+    pub fn fits_on(&self, cluster: &Cluster, pod: &NamedPod, node: &str) -> bool {
         !takers(cluster, &cluster.nodes, pod, existing()).is_disjoint(&cluster.nodes.only(node))
     }
 
-    pub fn refusals(&self, cluster: &Cluster, pod: &Evicted) -> Refusals {
+    pub fn refusals(&self, cluster: &Cluster, pod: &NamedPod) -> Refusals {
         model(cluster, &cluster.nodes, pod, existing(), &WorkLimit::new(WorkLimit::FULL))
             .explain(LONE, &[], None)
             .refusals
     }
 
-    pub fn why_not_created(&self, cluster: &Cluster, evicted: &Evicted) -> Option<NotCreated> {
+    pub fn why_not_created(&self, cluster: &Cluster, evicted: &NamedPod) -> Option<NotCreated> {
         let workload = workload_of(cluster, evicted);
         if workload.is_some_and(|workload| cannot_create_pods(cluster, workload)) {
             return Some(NotCreated::Refused);
@@ -114,7 +114,7 @@ impl<'r> Scheduling<'r> {
     }
 
     /// A pod that was Pending before has had its chance with preemption and the autoscaler.
-    pub fn attempt(&mut self, cluster: &Cluster, evicted: &Evicted, is_new: bool) -> Attempt {
+    pub fn attempt(&mut self, cluster: &Cluster, evicted: &NamedPod, is_new: bool) -> Attempt {
         let template = workload_of(cluster, evicted).map(|workload| &workload.template.spec);
         let names_its_node = template.is_some_and(|spec| !spec.node_name.is_empty()).then_some(Unmodelled::NamedNode);
         if let Some(why) =
@@ -149,13 +149,13 @@ impl<'r> Scheduling<'r> {
         takers.minimum()?;
         let owner = workload.filter(|it| !it.api().runs_once);
         let selectors = [owner.map(|it| it.owner_selector(&model.own.shape(LONE).labels)).unwrap_or_default()];
-        let scheduler = Scheduler::new(model, &selectors);
+        let scheduler = Scorer::new(model, &selectors);
         let sample = scheduler.sample(takers, &mut (self.random.u32(..) as usize));
         let ranking = scheduler.rank(LONE, &OwnPlacement::new(Vec::new(), &[]), sample);
         ranking.pick(&mut self.random).map(|index| ranking.nodes[index])
     }
 
-    fn preempt(&mut self, cluster: &Cluster, evicted: &Evicted) -> Option<Attempt> {
+    fn preempt(&mut self, cluster: &Cluster, evicted: &NamedPod) -> Option<Attempt> {
         let shape = &evicted.pod.shape;
         let may = cluster
             .priority_classes
@@ -167,7 +167,7 @@ impl<'r> Scheduling<'r> {
         Some(Attempt::Preempts(cluster.nodes.name(self.random.choice(ids(&takers).collect::<Vec<_>>())?).clone()))
     }
 
-    fn grow(&mut self, model: &PlacementModel, evicted: &Evicted) -> Option<Attempt> {
+    fn grow(&mut self, model: &PlacementModel, evicted: &NamedPod) -> Option<Attempt> {
         let cluster = model.context.cluster;
         let Settings { elastic, autoscaler_namespaces, .. } = self.settings;
         let need = Need {

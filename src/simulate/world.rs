@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::eviction::{Block, BudgetStatus, Evicted};
+use super::eviction::{Block, BudgetStatus, NamedPod};
 use super::scheduling::{Attempt, Scheduling};
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
@@ -49,7 +49,7 @@ pub fn belongs_to_its_node(owner: &Owner) -> bool {
 
 /// The successor of an evicted pod, or a pod that was Pending before.
 pub struct Waiting {
-    pub evicted: Evicted,
+    pub evicted: NamedPod,
     /// `None` for one that was Pending.
     pub from: Option<Text>,
     pub is_created: bool,
@@ -96,14 +96,14 @@ impl<'c, 'r> World<'c, 'r> {
         }
     }
 
-    fn pod(&self, (namespace, name): &(Text, Text)) -> Option<Evicted> {
+    fn pod(&self, (namespace, name): &(Text, Text)) -> Option<NamedPod> {
         let (group, member) = self.cluster.pods.named(namespace, name)?;
         let pod = self.cluster.pods.record_of(&self.cluster.nodes, group, member);
-        Some(Evicted { namespace: namespace.clone(), name: name.clone(), pod })
+        Some(NamedPod { namespace: namespace.clone(), name: name.clone(), pod })
     }
 
     /// Sorted.
-    pub fn pods_on(&self, node: &Text) -> Vec<Evicted> {
+    pub fn pods_on(&self, node: &Text) -> Vec<NamedPod> {
         let mut names: Vec<_> =
             [&self.seats.0, &self.arrivals].into_iter().filter_map(|by_node| by_node.get(node)).flatten().collect();
         names.sort();
@@ -111,11 +111,11 @@ impl<'c, 'r> World<'c, 'r> {
         names.into_iter().filter_map(|name| self.pod(name)).filter(|it| it.pod.node == *node).collect()
     }
 
-    pub fn evictable_on(&self, node: &Text) -> Vec<Evicted> {
+    pub fn evictable_on(&self, node: &Text) -> Vec<NamedPod> {
         self.pods_on(node).into_iter().filter(|it| !belongs_to_its_node(&it.pod.owner)).collect()
     }
 
-    pub fn is_in_place(&self, pod: &Evicted) -> bool {
+    pub fn is_in_place(&self, pod: &NamedPod) -> bool {
         let seat = self.cluster.pods.named(&pod.namespace, &pod.name).and_then(|(_, member)| member.active_node());
         seat.is_some_and(|node| *self.cluster.nodes.name(node) == pod.pod.node)
     }
@@ -135,7 +135,7 @@ impl<'c, 'r> World<'c, 'r> {
     }
 
     /// The budget that refuses the pod's eviction now, if any but the `lifted` ones does.
-    pub fn refusal(&self, pod: &Evicted, lifted: &[(Text, Text)]) -> Option<(BudgetStatus, Block)> {
+    pub fn refusal(&self, pod: &NamedPod, lifted: &[(Text, Text)]) -> Option<(BudgetStatus, Block)> {
         let is_lifted = |name: &Text| lifted.iter().any(|(namespace, it)| (namespace, it) == (&pod.namespace, name));
         let budgets = self.cluster.disruption_budgets.within(&pod.namespace);
         let mut budgets = budgets.filter(|(name, budget)| pod.is_under(budget) && !is_lifted(name));
@@ -148,14 +148,14 @@ impl<'c, 'r> World<'c, 'r> {
         Some((status, block))
     }
 
-    pub fn evict(&mut self, evicted: Evicted) {
+    pub fn evict(&mut self, evicted: NamedPod) {
         self.cluster.set_pod(&evicted.namespace, &evicted.name, None);
         if evicted.gets_a_successor() {
             self.waiting.push(Waiting { from: Some(evicted.pod.node.clone()), evicted, is_created: false });
         }
     }
 
-    pub fn seat(&mut self, Evicted { namespace, name, pod }: Evicted, node: Text) {
+    pub fn seat(&mut self, NamedPod { namespace, name, pod }: NamedPod, node: Text) {
         // What kept a pod from being ready is taken to hold for its successor too.
         let state = if pod.state == PodState::Unready { pod.state } else { PodState::Ready };
         self.cluster.set_pod(&namespace, &name, Some(Pod { node: node.clone(), state, has_started: true, ..pod }));
@@ -185,7 +185,7 @@ impl<'c, 'r> World<'c, 'r> {
     }
 
     fn place(&mut self, mut waiting: Waiting) -> bool {
-        let Evicted { namespace, name, pod } = &waiting.evicted;
+        let NamedPod { namespace, name, pod } = &waiting.evicted;
         if !waiting.is_created && self.scheduling.why_not_created(&self.cluster, &waiting.evicted).is_some() {
             self.waiting.push(waiting);
             return false;
@@ -220,7 +220,7 @@ impl<'c, 'r> World<'c, 'r> {
     }
 
     /// The least important go first, and no budget protects them.
-    fn make_room(&mut self, preemptor: &Evicted, node: &Text) {
+    fn make_room(&mut self, preemptor: &NamedPod, node: &Text) {
         let mut victims = self.pods_on(node);
         victims.retain(|victim| victim.pod.shape.priority < preemptor.pod.shape.priority);
         victims.sort_by_key(|victim| victim.pod.shape.priority);

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use super::{Course, EXPLAINED_RUNS, Ending, Lander};
+use super::{EXPLAINED_RUNS, Ending, Sample, Sampler};
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::pod_spec::{PodTerm, Unsatisfiable};
 use crate::cluster::index::topology::{DomainId, NodeId, Topology};
@@ -128,8 +128,8 @@ impl<'l> Evenness<'l> {
     }
 
     /// Those of a placement that the nodes allow.
-    pub fn evenest(&self, lander: &Lander) -> Option<Vec<u32>> {
-        Some(self.counts(&lander.evenest(self.topology)?))
+    pub fn evenest(&self, sampler: &Sampler) -> Option<Vec<u32>> {
+        Some(self.counts(&sampler.evenest(self.topology)?))
     }
 }
 
@@ -167,14 +167,14 @@ fn missed_in(aim: &Aim, ending: &Ending) -> Option<MissedPreference> {
 
 impl Aim {
     /// Each phase that places pods and misses it in some run.
-    pub fn misses(&self, lander: &Lander, courses: &[Course]) -> Vec<Miss> {
+    pub fn misses(&self, sampler: &Sampler, samples: &[Sample]) -> Vec<Miss> {
         let in_phase = |phase| {
-            let endings: Vec<_> = courses.iter().filter_map(|course| course.ending(phase)).collect();
+            let endings: Vec<_> = samples.iter().filter_map(|sample| sample.ending(phase)).collect();
             let before =
-                courses.iter().find_map(|course| course.apply.as_ref()).filter(|_| phase == Phase::NextRollout);
+                samples.iter().find_map(|sample| sample.apply.as_ref()).filter(|_| phase == Phase::NextRollout);
             match &self.even {
                 _ if endings.iter().all(|ending| ending.picks.count == 0) => None,
-                Some(even) => self.uneven(even, lander, phase, &endings, before),
+                Some(even) => self.uneven(even, sampler, phase, &endings, before),
                 None => self.outscored(phase, &endings[..endings.len().min(EXPLAINED_RUNS)]),
             }
         };
@@ -198,17 +198,17 @@ impl Aim {
     fn uneven(
         &self,
         even: &EvenOver,
-        lander: &Lander,
+        sampler: &Sampler,
         phase: Phase,
         endings: &[&Ending],
         before: Option<&Ending>,
     ) -> Option<Miss> {
-        let evenness = Evenness::over(lander.simulation, &even.key).filter(|_| !lander.is_held_by_volumes())?;
+        let evenness = Evenness::over(sampler.simulation, &even.key).filter(|_| !sampler.is_held_by_volumes())?;
         let evenest = OnceCell::new();
         let is_uneven = |counts: &[u32]| {
             skew(counts) > even.max_skew
                 && evenest
-                    .get_or_init(|| evenness.evenest(lander))
+                    .get_or_init(|| evenness.evenest(sampler))
                     .as_ref()
                     .is_some_and(|evenest| skew(counts) > skew(evenest))
         };
@@ -224,25 +224,25 @@ impl Aim {
             missed_preference,
             counts,
             evenest: evenest.into_inner()??,
-            is_crowded_out: before.is_some_and(|before| evenness.is_filled_by(lander.simulation, &before.nodes)),
+            is_crowded_out: before.is_some_and(|before| evenness.is_filled_by(sampler.simulation, &before.nodes)),
         })
     }
 
     /// Whether an apply puts every replica in one domain, or none on the preferred nodes, though the nodes allow better.
-    pub fn is_wholly_missed(&self, lander: &Lander, ending: &Ending) -> bool {
-        if ending.picks.count == 0 || self.is_partly_met(lander, &ending.nodes) {
+    pub fn is_wholly_missed(&self, sampler: &Sampler, ending: &Ending) -> bool {
+        if ending.picks.count == 0 || self.is_partly_met(sampler, &ending.nodes) {
             return false;
         }
         let Some(even) = &self.even else { return missed_in(self, ending).is_some() };
-        let topology = lander.simulation.question.nodes.topology(&even.key).filter(|_| !lander.is_held_by_volumes());
+        let topology = sampler.simulation.question.nodes.topology(&even.key).filter(|_| !sampler.is_held_by_volumes());
         topology
-            .and_then(|topology| lander.evenest(topology))
-            .is_some_and(|evenest| self.is_partly_met(lander, &evenest))
+            .and_then(|topology| sampler.evenest(topology))
+            .is_some_and(|evenest| self.is_partly_met(sampler, &evenest))
     }
 
     /// Whether pods on these nodes keep it from being wholly missed, wherever the rest go.
-    pub fn is_partly_met(&self, lander: &Lander, pods: &[NodeId]) -> bool {
-        let nodes = lander.simulation.question.nodes;
+    pub fn is_partly_met(&self, sampler: &Sampler, pods: &[NodeId]) -> bool {
+        let nodes = sampler.simulation.question.nodes;
         match &self.even {
             Some(even) => nodes.topology(&even.key).filter(|_| even.is_soft).is_none_or(|topology| {
                 let is_beside_the_first =
@@ -250,7 +250,7 @@ impl Aim {
                 !pods.iter().copied().all(is_beside_the_first)
             }),
             None if self.preference == Preference::Nodes => {
-                let terms = lander.simulation.pod().spec.preferred_nodes().iter();
+                let terms = sampler.simulation.pod().spec.preferred_nodes().iter();
                 let mut preferred = terms.map(|term| node_affinity::matching(nodes, &term.preference));
                 preferred.any(|preferred| pods.iter().any(|&node| preferred.contains(node as usize)))
             }

@@ -11,7 +11,7 @@ use crate::rollout::forecast::Phase;
 use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
 use crate::scheduler::constraints::Resident;
-use crate::scheduler::ranking::{Scheduler, sample_size};
+use crate::scheduler::ranking::{Scorer, sample_size};
 use crate::simulate::picking::Picking;
 use crate::simulate::run::{Notes, Picks, Player, Run, RunPod};
 
@@ -28,33 +28,33 @@ pub struct Ending {
 }
 
 /// One run. A phase that hangs has no ending.
-pub struct Course {
+pub struct Sample {
     pub apply: Option<Ending>,
     pub next_rollout: Option<Ending>,
 }
 
-impl Course {
+impl Sample {
     pub fn ending(&self, phase: Phase) -> Option<&Ending> {
         if phase == Phase::Apply { self.apply.as_ref() } else { self.next_rollout.as_ref() }
     }
 }
 
-pub struct Lander<'s, 'a> {
+pub struct Sampler<'s, 'a> {
     pub simulation: &'s Simulation<'a>,
     plan: Plan,
-    scheduler: Scheduler<'s, 'a>,
+    scheduler: Scorer<'s, 'a>,
     player: Box<dyn Player + 's>,
 }
 
-/// Lends a lander to `ask`. `None` for a kind whose pods have no choice, and for a workload too large to play.
-pub fn with_lander<T>(simulation: &Simulation, plan: Plan, ask: impl FnOnce(&Lander) -> Option<T>) -> Option<T> {
+/// Lends a sampler to `ask`. `None` for a kind whose pods have no choice, and for a workload too large to play.
+pub fn with_sampler<T>(simulation: &Simulation, plan: Plan, ask: impl FnOnce(&Sampler) -> Option<T>) -> Option<T> {
     let workload = simulation.question.workload;
     if plan.replicas == 0 || steps_of_a_run(simulation, plan) > MOST_STEPS / EXPLAINED_RUNS as u64 {
         return None;
     }
     let player = controller_of(workload).player(simulation, plan)?;
     let selectors = simulation.owner_selectors();
-    let answer = ask(&Lander { simulation, plan, scheduler: Scheduler::new(&simulation.model, &selectors), player });
+    let answer = ask(&Sampler { simulation, plan, scheduler: Scorer::new(&simulation.model, &selectors), player });
     answer.filter(|_| !simulation.model.context.is_incomplete())
 }
 
@@ -65,7 +65,7 @@ fn steps_of_a_run(simulation: &Simulation, plan: Plan) -> u64 {
     (2 * pods).saturating_mul((2 * sample_size(nodes) + nodes / 16) as u64 + 16 * pods)
 }
 
-impl Lander<'_, '_> {
+impl Sampler<'_, '_> {
     fn runs(&self) -> usize {
         RUNS.min((MOST_STEPS / steps_of_a_run(self.simulation, self.plan)) as usize)
     }
@@ -77,17 +77,17 @@ impl Lander<'_, '_> {
     }
 
     /// Each is played when it is asked for, and is the same every time.
-    pub fn courses(&self) -> impl Iterator<Item = Course> {
+    pub fn samples(&self) -> impl Iterator<Item = Sample> {
         (0..self.runs()).map(|seed| {
             let notes = match seed {
-                0 => Notes::UpsetsAndFirstScores,
-                1..EXPLAINED_RUNS => Notes::Upsets,
+                0 => Notes::MissedPreferencesAndFirstScores,
+                1..EXPLAINED_RUNS => Notes::MissedPreferences,
                 _ => Notes::None,
             };
             let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, notes);
             let apply = self.play(&mut run, Phase::Apply);
             let next_rollout = apply.as_ref().and_then(|_| self.play(&mut run, Phase::NextRollout));
-            Course { apply, next_rollout }
+            Sample { apply, next_rollout }
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Ending, Lander};
+use super::{Ending, Sampler};
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
 use crate::cluster::index::topology::{DomainId, NodeId, Topology};
@@ -77,25 +77,28 @@ impl<'a> Pile<'a> {
         results.is_some_and(|all| all.iter().filter(|&&is_within| !is_within).count() * ONE_RUN_IN <= all.len())
     }
 
-    pub fn remedy(&self, lander: &Lander) -> Remedy {
+    pub fn remedy(&self, sampler: &Sampler) -> Remedy {
         let fair_share = self.pods.div_ceil(self.domains);
         let is_no_pile = |most: usize| 2 * most <= self.pods || (most < self.pods && most < 2 * fair_share);
         let bearable = (fair_share..self.held).take_while(|&most| is_no_pile(most)).last().unwrap_or(fair_share);
-        let Workload { replicas, strategy, .. } = lander.simulation.question.workload;
+        let Workload { replicas, strategy, .. } = sampler.simulation.question.workload;
         let restarts_without_downtime = strategy.unavailable(*replicas) < *replicas;
-        if restarts_without_downtime && self.ends_within(bearable, lander.courses().map(|course| course.next_rollout)) {
+        if restarts_without_downtime && self.ends_within(bearable, sampler.samples().map(|sample| sample.next_rollout))
+        {
             return Remedy::Restart;
         }
-        let movable = self.movable(lander.simulation);
+        let movable = self.movable(sampler.simulation);
         // The evenest that works, and each eviction moves one pod at most.
         let needed = (fair_share..=bearable).filter_map(|most| Some((most, movable.get(..self.held - most)?)));
         let mut working = needed.filter(|(most, pods)| {
             pods.len() <= MOST_EVICTIONS
-                && self
-                    .ends_within(*most, lander.after_evictions(&pods.iter().map(|(node, _)| *node).collect::<Vec<_>>()))
+                && self.ends_within(
+                    *most,
+                    sampler.after_evictions(&pods.iter().map(|(node, _)| *node).collect::<Vec<_>>()),
+                )
         });
         let Some((_, pods)) = working.next() else { return Remedy::None };
-        refusing_budget(lander.simulation)
+        refusing_budget(sampler.simulation)
             .map_or_else(|| Remedy::Evict(pods.iter().map(|(_, name)| name.clone()).collect()), Remedy::Refused)
     }
 

@@ -12,7 +12,7 @@ use crate::settings::{Mode, SpreadMode};
 pub fn piled_up(assessor: &Assessor) -> Option<(Finding, Vec<String>)> {
     let workload = assessor.workload();
     let pile = Pile::find(assessor.today.simulation()?)?;
-    let forecast = assessor.land(|lander| Some((pile.remedy(lander), lander.is_held_by_volumes())));
+    let forecast = assessor.sample_landings(|sampler| Some((pile.remedy(sampler), sampler.is_held_by_volumes())));
     let (outlook, commands) = match forecast {
         Some((Remedy::Restart, _)) => (Outlook::Restart, vec![way_out::kubectl_restart(workload)]),
         Some((Remedy::Evict(pods), _)) => (Outlook::Evict(pods.len()), way_out::kubectl_evictions(workload, &pods)),

@@ -1,6 +1,6 @@
 //! One way in which a workload's pods can stand after its apply, for the workloads that come after it.
 
-use crate::assessment::landing::with_lander;
+use crate::assessment::landing::with_sampler;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::index::topology::{NodeId, NodeSet, ids};
 use crate::cluster::records::pod::PodState;
@@ -12,7 +12,7 @@ use crate::rollout::question::Plan;
 use crate::rollout::revisions::NEW_HASH;
 use crate::rollout::simulation::Simulation;
 use crate::scheduler::constraints::Resident;
-use crate::scheduler::ranking::Scheduler;
+use crate::scheduler::ranking::Scorer;
 use crate::scheduler::scores::score::OwnPlacement;
 use crate::simulate::picking::Picking;
 
@@ -44,7 +44,7 @@ impl Seating {
             .revised(key, &if hash == NEW_HASH { format!("<{workload}>").into() } else { hash.clone() });
         let replaces_old_pods = simulation.has_old_pods() && forecast.turnover != Verdict::Stalls;
         // The old pods sway where the new ones go, so their rollout is played.
-        let play = || with_lander(simulation, plan, |lander| lander.pods_after_apply(picking, random.u64(..)));
+        let play = || with_sampler(simulation, plan, |sampler| sampler.pods_after_apply(picking, random.u64(..)));
         let rolled = replaces_old_pods.then(play).flatten();
         let mut leaving = Vec::new();
         let mut kept = 0;
@@ -97,7 +97,7 @@ fn seat(
     let model = &simulation.model;
     let pod_type = simulation.revisions.new;
     let selectors = simulation.owner_selectors();
-    let scheduler = std::cell::LazyCell::new(|| Scheduler::new(model, &selectors));
+    let scheduler = std::cell::LazyCell::new(|| Scorer::new(model, &selectors));
     let mut cursor = random.u32(..) as usize;
     let mut seats = Vec::new();
     let mut pending = 0;

@@ -17,7 +17,7 @@ use crate::findings::finding::{Action, Finding};
 use crate::findings::wording::{notes, running};
 use crate::rollout::forecast::{Forecast, Verdict};
 use crate::settings::Settings;
-use crate::simulate::eviction::{Block, BudgetStatus, Evicted};
+use crate::simulate::eviction::{Block, BudgetStatus, NamedPod};
 use crate::simulate::world::{Seats, World};
 
 /// With this many more nodes than there are pods to place, it does not matter which each gets.
@@ -190,7 +190,7 @@ impl<'d> Drains<'d> {
                 report.stalls() || !self.may_stall.contains(&(workload.namespace.clone(), workload.id.clone()));
             Some(report).filter(|report| is_news && !report.findings.is_empty())
         });
-        let is_unknown = |pod: &&Evicted| {
+        let is_unknown = |pod: &&NamedPod| {
             pod.pod.owner.workload.as_ref().is_none_or(|id| cluster.workload(&pod.namespace, id).is_none())
         };
         let drain = Drain {
@@ -199,7 +199,7 @@ impl<'d> Drains<'d> {
             verdict,
             stranded_pods,
             pods_at_risk: BTreeSet::new(),
-            unjudged_pods: evicted.iter().filter(is_unknown).map(Evicted::path).collect(),
+            unjudged_pods: evicted.iter().filter(is_unknown).map(NamedPod::path).collect(),
             workloads: stalling.collect(),
             unjudged_workloads: unjudged_workloads(&world),
             wholly_lost,
@@ -242,8 +242,8 @@ fn evict_and_place(world: &mut World, nodes: &[Text], seed: u64) {
 }
 
 /// The pods are sorted.
-fn budgets_over(cluster: &Cluster, evicted: &[Evicted]) -> Vec<BudgetStatus> {
-    let in_namespace = |pods: &[Evicted]| {
+fn budgets_over(cluster: &Cluster, evicted: &[NamedPod]) -> Vec<BudgetStatus> {
+    let in_namespace = |pods: &[NamedPod]| {
         let namespace = &pods[0].namespace;
         let over_some = cluster
             .disruption_budgets
@@ -254,7 +254,7 @@ fn budgets_over(cluster: &Cluster, evicted: &[Evicted]) -> Vec<BudgetStatus> {
     evicted.chunk_by(|a, b| a.namespace == b.namespace).flat_map(in_namespace).collect()
 }
 
-fn wholly_lost(cluster: &Cluster, evicted: &[Evicted]) -> Vec<Lost> {
+fn wholly_lost(cluster: &Cluster, evicted: &[NamedPod]) -> Vec<Lost> {
     let mut leaving = BTreeMap::new();
     for pod in evicted.iter().filter(|it| it.pod.state == PodState::Ready) {
         let owner = pod.pod.owner.workload.iter().filter(|id| id.kind.api().has_scale());

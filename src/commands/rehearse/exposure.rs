@@ -12,7 +12,7 @@ use crate::cluster::records::workload::{Workload, WorkloadId};
 use crate::commands::audit::assess_stored;
 use crate::rollout::forecast::Phase;
 use crate::settings::Settings;
-use crate::simulate::eviction::Evicted;
+use crate::simulate::eviction::NamedPod;
 
 struct Exposure {
     workload: Workload,
@@ -72,7 +72,7 @@ impl Exposure {
         Self { spare_nodes: fewest.saturating_sub(needed), nodes: constraints.are_local().then_some(usable), workload }
     }
 
-    fn counts(&self, cluster: &Cluster, moved: &Evicted) -> bool {
+    fn counts(&self, cluster: &Cluster, moved: &NamedPod) -> bool {
         let labels = &moved.pod.shape.labels;
         let mut spreads = self.workload.template.spec.hard_spread().filter_map(|spread| spread.label_selector.as_ref());
         let mut repels = moved.pod.shape.repels.iter().filter(|term| term.selects(&self.workload.template.labels));
@@ -101,15 +101,15 @@ impl Exposures {
     pub fn after(
         &self,
         cluster: &Cluster,
-        moved: &[Evicted],
-        stranded: &[&Evicted],
+        moved: &[NamedPod],
+        stranded: &[&NamedPod],
         touched: &NodeSet,
     ) -> Vec<&Workload> {
         let changes = touched.count_ones(..);
         let tight = self.all.iter().take_while(|exposure| exposure.spare_nodes < changes).enumerate();
         let tight = tight.filter(|(_, it)| it.nodes.as_ref().is_none_or(|nodes| !nodes.is_disjoint(touched)));
         let mut chosen: Vec<_> = tight.map(|(index, _)| index).collect();
-        let neighbours = |pod: &Evicted| self.by_namespace.get(&pod.namespace).into_iter().flatten().copied();
+        let neighbours = |pod: &NamedPod| self.by_namespace.get(&pod.namespace).into_iter().flatten().copied();
         for pod in moved {
             let reaches_far = pod.pod.shape.repels.iter().any(|term| term.names_namespaces() && is_wide(cluster, term));
             let everyone = 0..if reaches_far { self.all.len() } else { 0 };

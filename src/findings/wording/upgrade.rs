@@ -9,13 +9,13 @@ use crate::cluster::records::workload::Workload;
 use crate::findings::finding::{Code, Finding, counted};
 use crate::rollout::forecast::Unmodelled;
 use crate::scheduler::constraints::Refusals;
-use crate::simulate::eviction::{Block, BudgetStatus, Evicted, NotCreated};
+use crate::simulate::eviction::{Block, BudgetStatus, NamedPod, NotCreated};
 
 const MOST_NAMED: usize = 5;
 
 /// A pod that runs nowhere.
 pub struct Unplaced<'w> {
-    pub pod: &'w Evicted,
+    pub pod: &'w NamedPod,
     /// `None` if it was Pending before.
     pub from: Option<&'w Text>,
     pub not_created: Option<NotCreated>,
@@ -47,7 +47,7 @@ fn plight(Unplaced { pod, from, not_created, refusals }: &Unplaced) -> String {
 pub fn held_up(
     (step, steps): (usize, usize),
     node: &str,
-    pod: &Evicted,
+    pod: &NamedPod,
     budget: &BudgetStatus,
     block: &Block,
     missed: Option<Unplaced>,

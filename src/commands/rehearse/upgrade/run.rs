@@ -4,7 +4,7 @@ use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::HOST_KEY;
 use crate::cluster::index::nodes::Node;
 use crate::scheduler::filters::taint_toleration::is_passing;
-use crate::simulate::eviction::{Block, BudgetStatus, Evicted};
+use crate::simulate::eviction::{Block, BudgetStatus, NamedPod};
 use crate::simulate::world::{World, belongs_to_its_node};
 
 /// How the pool goes about it, and what is tried to get it through.
@@ -25,7 +25,7 @@ struct Step {
     node: Text,
     has_its_successor: bool,
     /// A drain evicts only the pods that it found at its start.
-    pods: Vec<Evicted>,
+    pods: Vec<NamedPod>,
 }
 
 /// An eviction that is refused for ever, unless an operator makes way.
@@ -33,7 +33,7 @@ pub struct Hold {
     pub node: Text,
     /// How many nodes were begun before it.
     pub position: usize,
-    pub pod: Evicted,
+    pub pod: NamedPod,
     pub budget: BudgetStatus,
     pub block: Block,
 }
@@ -138,6 +138,6 @@ fn add_node_like(world: &mut World, model: &Text, name: Text) {
     };
     world.cluster.set_node(&name, Some(fresh));
     for daemon in world.pods_on(model).into_iter().filter(|it| belongs_to_its_node(&it.pod.owner)) {
-        world.seat(Evicted { name: format!("{} on {name}", daemon.name).into(), ..daemon }, name.clone());
+        world.seat(NamedPod { name: format!("{} on {name}", daemon.name).into(), ..daemon }, name.clone());
     }
 }
