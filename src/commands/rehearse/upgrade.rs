@@ -1,13 +1,9 @@
 //! A rolling replacement of nodes by others of their kind, as managed node pools do it.
 
-mod run;
-
 use std::collections::BTreeMap;
 
-pub use run::Method;
+pub use crate::simulate::drain::Method;
 use serde::Serialize;
-
-use run::Hold;
 
 use crate::assessment::landing::piles::Pile;
 use crate::cluster::Cluster;
@@ -19,6 +15,7 @@ use crate::findings::wording::notes;
 use crate::findings::wording::upgrade::{self as wording, Unplaced};
 use crate::rollout::forecast::Verdict;
 use crate::settings::Settings;
+use crate::simulate::drain::{self, Hold};
 use crate::simulate::world::{Seats, Waiting, World};
 
 /// A larger surge, or more nodes or budgets, than this are not tried.
@@ -116,7 +113,7 @@ impl Rehearsal<'_> {
         if seed > 0 {
             world.scheduling.random.shuffle(&mut order);
         }
-        let passed = match run::play(&mut world, &order, method) {
+        let passed = match drain::play(&mut world, &order, method) {
             Ok(passed) => passed,
             Err(hold) => return Some(held_up(&world, &hold, order.len())),
         };

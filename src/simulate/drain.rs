@@ -1,11 +1,11 @@
 //! One run of a rolling replacement: add a node, cordon an old one, evict under the budgets, place, delete.
 
+use super::eviction::{Block, BudgetStatus, NamedPod};
+use super::world::{World, belongs_to_its_node};
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::HOST_KEY;
 use crate::cluster::index::nodes::Node;
 use crate::scheduler::filters::taint_toleration::is_passing;
-use crate::simulate::eviction::{Block, BudgetStatus, NamedPod};
-use crate::simulate::world::{World, belongs_to_its_node};
 
 /// How the pool goes about it, and what is tried to get it through.
 #[derive(Clone, Default)]
