@@ -1,14 +1,15 @@
 //! The engine without a socket, for this repository's tests, benchmarks and fuzz targets. It is no public interface.
 
-use serde_json::Value;
+use parking_lot::RwLock;
+use serde_json::{Value, json};
 
 use crate::assessment::Assessor;
 use crate::assessment::context::Context;
 use crate::cluster::Cluster;
 use crate::cluster::fields::quantity::Quantity;
 use crate::cluster::records::record::Kind;
-use crate::commands::check::candidate as check;
-use crate::commands::landing::Landing;
+use crate::commands::check::{Input, Rejected, Written};
+use crate::commands::landing::{Landing, LandingRequest};
 use crate::commands::report::Report;
 use crate::files::object::RawObject;
 use crate::findings::finding::Code;
@@ -20,7 +21,7 @@ use crate::webhook::wire::Request;
 
 #[derive(Default)]
 pub struct Engine {
-    cluster: Cluster,
+    cluster: RwLock<Cluster>,
     settings: Settings,
     pub is_stale: bool,
     /// Panics at a request that the server would have to move aside.
@@ -41,13 +42,13 @@ impl Engine {
 
     pub fn put(&mut self, object: &Value) -> anyhow::Result<()> {
         let Some(object) = RawObject::from_value(object, "default") else { return Ok(()) };
-        self.cluster.gaps.set_listed(object.kind);
-        object.store_in(&mut self.cluster)
+        self.cluster.get_mut().gaps.set_listed(object.kind);
+        object.store_in(self.cluster.get_mut())
     }
 
     pub fn remove(&mut self, object: &Value) {
         if let Some(object) = RawObject::from_value(object, "default") {
-            self.cluster.remove(object.kind, &object.namespace, &object.name);
+            self.cluster.get_mut().remove(object.kind, &object.namespace, &object.name);
         }
     }
 
@@ -55,7 +56,8 @@ impl Engine {
     pub fn review(&self, path: &str, body: &[u8]) -> Result<Vec<u8>, String> {
         let route = if path == "/mutate" { Route::Mutate } else { Route::Validate };
         let work = WorkLimit::new(if self.must_be_quick { WorkLimit::QUICK } else { WorkLimit::FULL });
-        let context = Context { cluster: &self.cluster, settings: &self.settings, fresh: !self.is_stale, work: &work };
+        let context =
+            Context { cluster: &self.cluster.read(), settings: &self.settings, fresh: !self.is_stale, work: &work };
         let (json, outcome) = answer(context, route, &Request::parse(body)?);
         assert!(!outcome.panicked, "the review panicked");
         assert!(!(self.must_be_quick && work.is_exhausted()), "the review ran out of steps");
@@ -64,24 +66,38 @@ impl Engine {
 
     /// One entry of `check -o json`.
     pub fn check(&self, manifest: &Value, stored: Option<&Value>) -> Result<Value, String> {
-        self.checked(manifest, stored, false)
+        Ok(self.check_all(&[(manifest, stored)])?.remove(0))
     }
 
-    /// The same with `--landing`.
+    /// The entries for several manifests, each with its stored object.
+    pub fn check_all(&self, input: &[(&Value, Option<&Value>)]) -> Result<Vec<Value>, String> {
+        Ok(self.reports(input, |_, _| {})?.iter().map(|report| json!(report)).collect())
+    }
+
+    /// One entry with `--landing`.
     pub fn check_landing(&self, manifest: &Value, stored: Option<&Value>) -> Result<Value, String> {
-        self.checked(manifest, stored, true)
+        let mut landing = None;
+        let inspect = |_, assessor: &Assessor| landing = Some(Landing::of(assessor, LandingRequest::by(&[])));
+        let report = self.reports(&[(manifest, stored)], inspect)?.remove(0);
+        Ok(json!(Report { landing, ..report }))
     }
 
-    fn checked(&self, manifest: &Value, stored: Option<&Value>, lands: bool) -> Result<Value, String> {
-        let Some(RawObject { kind: Kind::Workload(kind), namespace, .. }) = RawObject::from_value(manifest, "default")
-        else {
-            return Err("not a workload".into());
+    fn reports(
+        &self,
+        input: &[(&Value, Option<&Value>)],
+        inspect: impl FnMut(usize, &Assessor),
+    ) -> Result<Vec<Report>, String> {
+        let written = |&(manifest, stored): &(&Value, Option<&Value>)| match RawObject::from_value(manifest, "default")
+        {
+            Some(RawObject { kind: Kind::Workload(kind), namespace, .. }) => {
+                Ok(Written { kind, namespace, manifest: manifest.clone(), stored: stored.cloned() })
+            }
+            _ => Err("not a workload"),
         };
-        let mut landing = None;
-        let inspect = |assessor: &Assessor| landing = lands.then(|| Landing::of(assessor, &[]));
+        let workloads = input.iter().map(written).collect::<Result<_, _>>()?;
         let settings = Settings { names_everything: true, ..self.settings.clone() };
-        let report = check::check(&self.cluster, &settings, kind, &namespace, manifest, stored, inspect);
-        Ok(serde_json::json!(Report { landing, ..report.map_err(|invalid| invalid.why)? }))
+        let mut input = Input { cluster: &mut self.cluster.write(), settings: &settings, workloads };
+        input.check(inspect).map_err(|Rejected(_, invalid)| invalid.why)
     }
 }
 

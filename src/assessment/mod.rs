@@ -11,7 +11,8 @@ pub mod evidence;
 pub mod growth;
 pub mod landing;
 pub mod replica_range;
-mod rivals;
+pub mod rivals;
+pub mod severity;
 pub mod simulator;
 mod stall;
 

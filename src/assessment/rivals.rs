@@ -13,13 +13,22 @@ use crate::scheduler::lone_pod::{LONE, LonePod};
 use crate::scheduler::work::cost;
 
 const MOST_SORTS: usize = 16;
+/// Stands for the scheduler's message on a pod that an earlier document of the input would leave Pending.
+pub const IMAGINED: &str = "<imagined>";
+
+/// What is known of a Pending pod.
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    NotYetTried,
+    Refused,
+    Imagined,
+}
 
 struct Rival<'a> {
     group: &'a Group,
     name: Text,
     count: u32,
-    /// What the scheduler said, if it has found no node for it. That is empty for a pod that is only imagined.
-    refusal: Option<&'a Quote>,
+    standing: Standing,
     /// The topology keys by which it and the workload's pods keep each other away.
     keys: Vec<&'a Text>,
 }
@@ -58,22 +67,25 @@ impl Crowding {
                     None,
                 )
             };
-            let fits_though_refused = rival.refusal.is_some() && !takers(&[]).is_clear();
+            let fits_though_refused = rival.standing != Standing::NotYetTried && !takers(&[]).is_clear();
             // It waits for something that we do not see.
-            if fits_though_refused && rival.refusal != Some(&Quote::default()) {
+            if fits_though_refused && rival.standing == Standing::Refused {
                 continue;
             }
             let mut contested = takers(&own);
             if rival.keys.is_empty() {
                 contested.intersect_with(&usable);
             }
-            if crowding.is_none() && !contested.is_clear() {
+            if contested.is_clear() {
+                continue;
+            }
+            if crowding.is_none() {
                 context.work.spend(cost::NODE_COPIED * context.nodes.all().len()).ok()?;
-                let name = if rival.refusal == Some(&Quote::default()) { &rival.group.owner.name } else { &rival.name };
+                let name = if rival.standing == Standing::Imagined { &rival.group.owner.name } else { &rival.name };
                 let note = Note::WaitingPod { namespace: rival.group.namespace.clone(), name: name.clone() };
                 crowding = Some(Self { nodes: context.nodes.clone(), rival: note, comes_later: true });
             }
-            if let Some(crowding) = crowding.as_mut().filter(|_| !contested.is_clear()) {
+            if let Some(crowding) = &mut crowding {
                 crowding.comes_later &= fits_though_refused;
                 crowding.place(simulation, &rival, &contested, &usable);
             }
@@ -118,13 +130,17 @@ fn rivals<'s>(simulation: &'s Simulation) -> Vec<Rival<'s>> {
     let rival = |(group, count): (&'s Group, u32)| {
         let unbound = group.members.iter().filter(|pod| pod.state == PodState::Unbound);
         let name = unbound.map(|pod| cluster.pods.name_of(pod)).min()?;
-        let refusal = cluster.unschedulable.get(&group.namespace, &name);
+        let standing = match cluster.unschedulable.get(&group.namespace, &name) {
+            None => Standing::NotYetTried,
+            Some(Quote(why)) if **why == *IMAGINED => Standing::Imagined,
+            Some(_) => Standing::Refused,
+        };
         let keys = separating_keys(simulation, group);
         let mut freed = simulation.model.own.residents.iter();
-        let may_get_a_node = refusal.is_none_or(|Quote(why)| why.is_empty())
+        let may_get_a_node = standing != Standing::Refused
             || !keys.is_empty()
             || freed.any(|pod| fits_once_freed(simulation, context.nodes, group, pod.node));
-        may_get_a_node.then_some(Rival { group, name, count, refusal, keys })
+        may_get_a_node.then_some(Rival { group, name, count, standing, keys })
     };
     let affordable = cluster.pods.waiting().take_while(|_| context.work.spend(cost::POD_GROUP).is_ok());
     let mut rivals: Vec<_> = affordable.filter(goes_first).filter_map(rival).collect();

@@ -140,8 +140,7 @@ impl<'a> Simulator<'a> {
         let pod = simulation.pod();
         let own = &simulation.model.own;
         let priority = pod.shape.priority;
-        let outranks_some = self.question.cluster.pods.lowest_priority().is_some_and(|lowest| lowest < priority);
-        if !pod.preempts || !outranks_some || !pod.is_scheduled() {
+        if !pod.may_preempt(self.question.cluster) {
             return without;
         }
         if own.residents.iter().any(|resident| own.shape(resident.pod_type).priority < priority) {

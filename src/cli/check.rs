@@ -8,7 +8,7 @@ use super::fix;
 use super::inputs::InputOptions;
 use super::output::landing::LandingOptions;
 use super::output::{self, Checked, drawing};
-use crate::commands::landing::Landing;
+use crate::commands::landing::{Landing, LandingRequest};
 use crate::commands::report::Report;
 use crate::findings::finding::{Action, Code};
 use crate::rollout::forecast::Verdict;
@@ -82,9 +82,11 @@ pub fn run(options: CheckOptions, out: &mut dyn Write) -> Result<bool> {
         fix::run(&mut inputs)?;
     }
     let mut extras: Vec<_> = inputs.workloads.iter().map(|_| (String::new(), None)).collect();
-    let reports = inputs.check(|index, assessor| {
-        let drawing = if options.explain { drawing::draw(assessor) } else { String::new() };
-        extras[index] = (drawing, landing_by.map(|labels| Landing::of(assessor, labels)));
+    let reports = inputs.judge(|input| {
+        input.check(|index, assessor| {
+            let drawing = if options.explain { drawing::draw(assessor) } else { String::new() };
+            extras[index] = (drawing, landing_by.map(|labels| Landing::of(assessor, LandingRequest::by(labels))));
+        })
     })?;
     let checked = |((input, report), (drawing, landing))| {
         let report = Report { landing, ..report };

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::inputs::Inputs;
 use super::tell;
-use crate::commands::check::mending::{Applied, Mended, mend};
+use crate::commands::check::mending::{Mended, Offer, mend};
 use crate::files::editing::{self, Change};
 use crate::files::manifests::Document;
 use crate::findings::finding::Finding;
@@ -15,27 +15,15 @@ pub fn run(inputs: &mut Inputs) -> Result<()> {
         inputs.documents.iter().all(|document| document.source.path.is_some()),
         "--fix cannot edit standard input; name a file with -f, or print the repairs with -o yaml"
     );
-    let mut outcomes = inputs.in_turn(|input, document, subject| {
-        let check =
-            |manifest: &_| subject.check(manifest, |_| {}).map_err(|invalid| input.rejection(document, invalid));
-        Ok((input.document, mend(&document.value, check)?))
+    let why_not: Vec<_> =
+        inputs.workloads.iter().map(|it| inputs.kustomizations.why_not_to_edit(&inputs.document(it).value)).collect();
+    let (outcomes, mended) = inputs.judge(|input| {
+        let outcomes = mend(input, |index| why_not[index].is_none())?;
+        Ok((outcomes, std::mem::take(&mut input.workloads)))
     })?;
-    outcomes.retain(|(index, Mended { applied, report, .. })| {
-        let document = &inputs.documents[*index];
-        let (Some(Applied { finding, fix }), Some(why)) =
-            (applied.first(), inputs.kustomizations.why_not_to_edit(&document.value))
-        else {
-            return true;
-        };
-        let (place, code) = (document.place(""), finding.code.name());
-        tell("not fixed", &format!("{place}: {report}: {why}, so this is yours to decide: {fix} [{code}]"));
-        false
-    });
-    let change = |(index, mended): &(usize, Mended)| Change {
-        document: &inputs.documents[*index],
-        wanted: mended.manifest.clone(),
-    };
-    let changes: Vec<_> = outcomes.iter().map(change).collect();
+    let documents = inputs.workloads.iter().map(|workload| inputs.document(workload));
+    let changes: Vec<_> =
+        documents.zip(mended).map(|(document, it)| Change { document, wanted: it.manifest }).collect();
     let files = editing::edit_files(&inputs.documents, &changes)?;
 
     // The report that follows points at the lines as they are now.
@@ -44,18 +32,29 @@ pub fn run(inputs: &mut Inputs) -> Result<()> {
         edited.extend(file.documents()?);
     }
     editing::write_in_place(&files)?;
-    for (index, mended) in &outcomes {
-        tell_outcome(&edited[*index], mended);
+    for ((workload, mended), why_not) in inputs.workloads.iter().zip(&outcomes).zip(&why_not) {
+        let document = &edited[workload.document];
+        match why_not.as_ref().and_then(|why| Some((why, mended.next_offer(&document.value)?))) {
+            Some((why, offer)) => tell_yours_to_decide(document, mended, &offer, why),
+            None => tell_outcome(document, mended),
+        }
     }
     inputs.documents = edited;
     Ok(())
 }
 
-fn tell_outcome(after: &Document, Mended { applied, report, .. }: &Mended) {
-    for Applied { finding, fix } in applied {
+fn tell_yours_to_decide(document: &Document, mended: &Mended, Offer { finding, fix, .. }: &Offer, why: &str) {
+    let (place, report, code) = (document.place(""), &mended.report, finding.code.name());
+    tell("not fixed", &format!("{place}: {report}: {why}, so this is yours to decide: {fix} [{code}]"));
+}
+
+fn tell_outcome(after: &Document, mended @ Mended { applied, harmful, report, .. }: &Mended) {
+    for Offer { finding, fix, .. } in applied {
         tell("fixed", &format!("{}: {report}: {fix} [{}]", after.file, finding.code.name()));
     }
-    if let Some(template) = after.template.as_ref().filter(|_| !applied.is_empty()) {
+    if let Some(template) = &after.template
+        && !applied.is_empty()
+    {
         tell(
             "note",
             &format!("{report} was rendered from {template}; change the chart too, or the next render undoes the fix"),
@@ -63,7 +62,9 @@ fn tell_outcome(after: &Document, Mended { applied, report, .. }: &Mended) {
     }
     for (index, finding) in report.findings.iter().enumerate() {
         let is_the_stall = index == 0 && report.stalls();
-        if let Some(why) = why_left(finding).or_else(|| is_the_stall.then(|| "no fix is known".into())) {
+        if let Some((offer, victim)) = harmful.iter().find(|(offer, _)| offer.finding.code == finding.code) {
+            tell_yours_to_decide(after, mended, offer, &format!("the fix could make {victim} stall"));
+        } else if let Some(why) = why_left(finding).or_else(|| is_the_stall.then(|| "no fix is known".into())) {
             tell("not fixed", &format!("{}: {report}: {why} [{}]", after.place(&finding.at), finding.code.name()));
         }
     }

@@ -1,6 +1,5 @@
 //! The manifests that a command is given, and the cluster that they would be applied to.
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -11,15 +10,11 @@ use super::described::Description;
 use super::origin::Origin;
 use super::{dry_run, tell};
 use crate::admission::Invalid;
-use crate::assessment::Assessor;
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::records::record::{Kind, Record};
 use crate::cluster::records::workload::WorkloadKind;
-use crate::commands::check::candidate::{Candidate, check};
-use crate::commands::check::release::Release;
-use crate::commands::place::Subject;
-use crate::commands::report::Report;
+use crate::commands::check::{Input, Rejected, Written};
 use crate::files::kustomize::Kustomizations;
 use crate::files::manifests::{self, Document};
 use crate::files::object::RawObject;
@@ -140,82 +135,20 @@ impl Inputs {
         &self.documents[input.document]
     }
 
-    /// What an apply of the whole input would meet. `inspect` sees each workload as it was judged, with its index.
-    pub fn check(&mut self, mut inspect: impl FnMut(usize, &Assessor)) -> Result<Vec<Report>> {
-        if let [only] = &self.workloads[..] {
-            let InputWorkload { kind, object, stored, .. } = only;
-            let manifest = &self.document(only).value;
-            let report =
-                check(&self.cluster, &self.settings, *kind, &object.namespace, manifest, stored.as_ref(), |it| {
-                    inspect(0, it)
-                });
-            return Ok(vec![report.map_err(|invalid| only.rejection(self.document(only), invalid))?]);
-        }
-        let candidates = self.candidates()?;
-        Ok(Release { settings: &self.settings, candidates: &candidates }.check(&mut self.cluster, inspect))
-    }
-
-    /// Shows each workload the cluster as it finds it, after those of the input that come before it.
-    pub fn in_turn<T>(
-        &mut self,
-        mut visit: impl FnMut(&InputWorkload, &Document, Subject) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        let candidates = self.candidates()?;
-        let Self { documents, workloads, cluster, settings, .. } = self;
-        let mut results = Vec::new();
-        Release { settings, candidates: &candidates }.visit_in_turn(cluster, |index, cluster| {
-            let input @ InputWorkload { kind, object, stored, .. } = &workloads[index];
-            let document = &documents[input.document];
-            let subject = Subject {
-                cluster,
-                settings,
-                kind: *kind,
-                namespace: &object.namespace,
-                manifest: &document.value,
-                stored: stored.as_ref(),
-            };
-            results.push((index, visit(input, document, subject)));
-        });
-        results.sort_by_key(|(index, _)| *index);
-        results.into_iter().map(|(_, result)| result).collect()
-    }
-
-    fn candidates(&self) -> Result<Vec<Candidate>> {
-        let candidate = |input @ InputWorkload { kind, object, stored, .. }: &InputWorkload| {
-            let manifest = self.with_borrowed_template(input);
-            let candidate =
-                Candidate::new(&self.cluster, &self.settings, *kind, &object.namespace, &manifest, stored.as_ref());
-            let mut candidate = candidate.map_err(|invalid| input.rejection(self.document(input), invalid))?;
-            candidate.forget_stalls();
-            Ok(candidate)
+    /// Lends the judge of these workloads. One that the API server would reject is an error, with its file and line.
+    pub fn judge<T>(&mut self, ask: impl FnOnce(&mut Input) -> Result<T, Rejected>) -> Result<T> {
+        let written = |input: &InputWorkload| Written {
+            kind: input.kind,
+            namespace: input.object.namespace.clone(),
+            manifest: self.document(input).value.clone(),
+            stored: input.stored.clone(),
         };
-        self.workloads.iter().map(candidate).collect()
-    }
-
-    /// A Rollout whose `workloadRef` is in the input gets the template as it is there.
-    fn with_borrowed_template(&self, input: &InputWorkload) -> Cow<'_, Value> {
-        let mut manifest = Cow::Borrowed(&self.document(input).value);
-        let reference = &self.document(input).value["spec"]["workloadRef"];
-        let is_the_lender = |other: &&InputWorkload| {
-            reference["kind"] == other.kind.name()
-                && reference["name"] == *other.object.name
-                && other.object.namespace == input.object.namespace
-        };
-        if let Some(lender) = self.workloads.iter().find(is_the_lender) {
-            for field in ["template", "selector"] {
-                if manifest["spec"][field].is_null() {
-                    manifest.to_mut()["spec"][field] = self.document(lender).value["spec"][field].clone();
-                }
-            }
-        }
-        manifest
-    }
-}
-
-impl InputWorkload {
-    /// The error for a manifest that the API server would reject, with its file and line.
-    pub fn rejection(&self, document: &Document, Invalid { at, why }: Invalid) -> anyhow::Error {
-        anyhow!("{}: {} is invalid: {why}", document.place(at), self.object)
+        let workloads = self.workloads.iter().map(written).collect();
+        let answer = ask(&mut Input { cluster: &mut self.cluster, settings: &self.settings, workloads });
+        answer.map_err(|Rejected(index, Invalid { at, why })| {
+            let input = &self.workloads[index];
+            anyhow!("{}: {} is invalid: {why}", self.document(input).place(at), input.object)
+        })
     }
 }
 

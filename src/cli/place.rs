@@ -84,15 +84,13 @@ pub fn run(options: PlaceOptions, out: &mut dyn Write) -> Result<bool> {
     let input = chosen(&inputs, options.workload.as_deref())?;
     let (index, name) = (input.document, input.object.to_string());
     ensure!(!input.kind.api().runs_once, "{name} has no replicas to place");
-    if let Some(why) = inputs.kustomizations.why_not_to_edit(&inputs.document(input).value).filter(|_| options.in_place)
+    if options.in_place
+        && let Some(why) = inputs.kustomizations.why_not_to_edit(&inputs.document(input).value)
     {
         bail!("cannot edit {name} in place: {why}");
     }
-    let placements = inputs.in_turn(|input, document, subject| {
-        let placement = (input.document == index).then(|| place(&subject, &wishes));
-        placement.transpose().map_err(|invalid| input.rejection(document, invalid))
-    })?;
-    let placement = placements.into_iter().flatten().next().expect("the chosen workload has its turn");
+    let position = inputs.workloads.partition_point(|input| input.document < index);
+    let placement = inputs.judge(|input| place(input, position, &wishes))?;
     let document = &inputs.documents[index];
     if let Placement::Found { manifest, .. } = &placement {
         let files = editing::edit_files(&inputs.documents, &[Change { document, wanted: manifest.clone() }])?;

@@ -9,11 +9,11 @@ use crate::cluster::fields::meta::ZONE_KEY;
 use crate::cluster::index::nodes::Nodes;
 use crate::cluster::index::topology::{NodeId, ids};
 use crate::commands::audit::Audited;
-use crate::commands::rehearse::Rehearsed;
 use crate::commands::rehearse::drain::Drains;
-use crate::commands::rehearse::upgrade::{self, Method};
+use crate::commands::rehearse::{Rehearsed, upgrade};
 use crate::findings::nearest::{closest, hint, node_label_key};
 use crate::settings::Settings;
+use crate::simulate::drain::Method;
 
 #[derive(clap::Args)]
 pub struct RehearsalOptions {
@@ -62,13 +62,16 @@ impl RehearsalOptions {
     pub fn among(&self, nodes: &Nodes) -> Result<Rehearsals> {
         let zones = || nodes.topology(ZONE_KEY).into_iter().flat_map(|zones| zones.domains()).map(|(_, zone)| zone);
         ensure!(!self.each_zone || zones().next().is_some(), "--each-zone: no node has the label {ZONE_KEY}");
-        let each_node = nodes.iter().filter(|_| self.each_node).map(|(id, _)| (None, vec![nodes.name(id).clone()]));
-        let each_zone = zones()
-            .filter(|_| self.each_zone)
-            .map(|zone| (Some(zone.value.clone()), names(nodes, zone.members().iter().copied())));
+        let mut each = Vec::new();
+        if self.each_node {
+            each.extend(nodes.iter().map(|(id, _)| (None, vec![nodes.name(id).clone()])));
+        }
+        if self.each_zone {
+            each.extend(zones().map(|zone| (Some(zone.value.clone()), names(nodes, zone.members().iter().copied()))));
+        }
         Ok(Rehearsals {
             drained: self.drained(nodes)?,
-            each: (self.each_node || self.each_zone).then(|| each_node.chain(each_zone).collect()),
+            each: (self.each_node || self.each_zone).then_some(each),
             replaced: self.replace_nodes.as_ref().map(|selector| self.replaced(nodes, selector)).transpose()?,
         })
     }

@@ -5,23 +5,45 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::assessment::Assessor;
-use crate::assessment::landing::{Ending, Sample, Sampler};
+use crate::assessment::landing::{EXPLAINED_RUNS, Ending, RUNS, Sample, Sampler};
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::ZONE_KEY;
 use crate::cluster::index::topology::{NodeId, NodeSet, ids};
 use crate::findings::wording::landing as wording;
 use crate::rollout::forecast::Phase;
-use crate::scheduler::ranking::{MissedPreference, Ranking};
+use crate::scheduler::ranking::{MissedPreference, Ranking, sample_size};
 use crate::scheduler::scores::Plugin;
 
 /// Up to this many, the places that could take a pod and get none are listed too.
 const MOST_EMPTY: usize = 24;
+/// The scores of no more nodes are listed.
+const MOST_SCORED: usize = 100;
+/// The runs of all the landings of an audit, each times the nodes that are scored for one pod.
+const AUDIT_LOOKS: usize = 6_400_000;
+
+#[derive(Clone, Copy)]
+pub struct LandingRequest<'r> {
+    /// The node labels to count by, besides the zone.
+    by: &'r [Text],
+    runs: usize,
+}
+
+impl<'r> LandingRequest<'r> {
+    pub fn by(by: &'r [Text]) -> Self {
+        Self { by, runs: RUNS }
+    }
+
+    /// Each landing costs more on a larger cluster, which also has more workloads. So each gets fewer runs.
+    pub fn shared_among(self, workloads: usize, nodes: usize) -> Self {
+        Self { runs: (AUDIT_LOOKS / (workloads * sample_size(nodes)).max(1)).clamp(EXPLAINED_RUNS, RUNS), ..self }
+    }
+}
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Landing {
     pub runs: usize,
-    /// For the first new pod, by node.
+    /// For the first new pod, on its best nodes.
     pub scores: BTreeMap<Text, BTreeMap<Plugin, i64>>,
     pub apply: Distribution,
     pub next_rollout: Option<Distribution>,
@@ -49,9 +71,9 @@ pub struct Count {
 }
 
 impl Landing {
-    pub fn of(assessor: &Assessor, by: &[Text]) -> Option<Self> {
+    pub fn of(assessor: &Assessor, LandingRequest { by, runs }: LandingRequest) -> Option<Self> {
         assessor.sample_landings(|sampler| {
-            let samples: Vec<_> = sampler.samples().collect();
+            let samples: Vec<_> = sampler.samples().take(runs).collect();
             let endings = |phase| samples.iter().filter_map(|sample| sample.ending(phase)).collect::<Vec<_>>();
             let all_endings = || [Phase::Apply, Phase::NextRollout].into_iter().flat_map(endings);
             let first = all_endings().find_map(|ending| ending.picks.first.as_ref());
@@ -80,7 +102,9 @@ fn scores(sampler: &Sampler, ranking: &Ranking) -> BTreeMap<Text, BTreeMap<Plugi
         let by_plugin = ranking.by_plugin.iter().map(|(plugin, scores)| (*plugin, scores[index]));
         (sampler.simulation.question.nodes.name(node).clone(), by_plugin.collect())
     };
-    ranking.nodes.iter().enumerate().map(of_node).collect()
+    let mut best: Vec<_> = ranking.nodes.iter().enumerate().collect();
+    best.sort_by_key(|&(index, _)| std::cmp::Reverse(ranking.totals[index]));
+    best.into_iter().take(MOST_SCORED).map(of_node).collect()
 }
 
 impl Distribution {

@@ -88,6 +88,12 @@ impl Report {
         self.findings.iter().find(|finding| finding.code == code)
     }
 
+    /// Whether it is nearer to a stall than it was `before` some edit.
+    pub fn is_worse_than(&self, before: &Self) -> bool {
+        let badness = |report: &Self| (report.stalls(), report.is_unjudged() || report.has(Verdict::MayStall));
+        !before.stalls() && badness(self) > badness(before)
+    }
+
     pub fn stalls(&self) -> bool {
         self.has(Verdict::Stalls)
     }
@@ -103,9 +109,6 @@ pub fn examine(assessor: &Assessor) -> (Judgement, Vec<Finding>) {
     }
     findings.extend(budgets::over_workload(assessor.context.cluster, assessor.today.question.workload));
     let holder = assessor.workload().api().template_holder;
-    findings
-        .iter_mut()
-        .filter(|_| !holder.is_empty())
-        .for_each(|finding| finding.at = format!("{holder}{}", finding.at).into());
+    findings.iter_mut().for_each(|finding| finding.at = format!("{holder}{}", finding.at).into());
     (judgement, findings)
 }

@@ -12,6 +12,7 @@ pub mod nearest;
 mod requests;
 pub mod rules;
 pub mod scaling;
+pub mod stuck;
 pub mod way_out;
 pub mod wording;
 

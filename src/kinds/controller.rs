@@ -10,7 +10,6 @@ use crate::rollout::forecast::{Forecast, PartialForecast, Unmodelled, Verdict};
 use crate::rollout::ownership::Conventions;
 use crate::rollout::question::{Plan, Question};
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::supply::Pool;
 use crate::scheduler::work::OutOfSteps;
 use crate::simulate::run::Player;
 
@@ -33,12 +32,6 @@ pub trait Controller {
         plan.replicas.saturating_add(u32::from(plan.unavailable() == 0))
     }
 
-    /// The pods that the apply has yet to place, as far as [`MOST_OPENINGS`].
-    fn openings(&self, simulation: &Simulation, plan: Plan) -> Openings {
-        let missing = plan.replicas.saturating_sub(simulation.revisions.submitted().placed) as usize;
-        Openings { pods: vec![Opening::default(); missing.min(MOST_OPENINGS)], ..Openings::default() }
-    }
-
     /// A reason of this kind's own that rules out any verdict.
     fn unmodelled(&self, question: Question) -> Option<Unmodelled>;
 
@@ -53,7 +46,7 @@ pub trait Controller {
         None
     }
 
-    /// What plays its rollouts for a landing. `None` if its pods have no choice of node.
+    /// What plays its rollouts. `None` if its pods have no choice of node.
     fn player<'s>(&self, _: &'s Simulation, _: Plan) -> Option<Box<dyn Player + 's>> {
         None
     }
@@ -112,23 +105,4 @@ pub enum SurgeWait {
     BesideEach,
     /// So many new pods must run beside so many stable ones.
     BesideStable { new: u32, stable: u32 },
-}
-
-pub const MOST_OPENINGS: usize = 5000;
-
-#[derive(Clone, Default)]
-pub struct Opening {
-    pub ordinal: Option<u32>,
-    /// The nodes that its volumes allow.
-    pub pin: Option<NodeSet>,
-    pub needs_a_volume: bool,
-}
-
-#[derive(Default)]
-pub struct Openings {
-    pub pods: Vec<Opening>,
-    /// Where those that need a volume can get it.
-    pub pools: Vec<Pool>,
-    /// None is made after one that finds no node.
-    pub are_ordered: bool,
 }

@@ -123,6 +123,10 @@ impl Forecast {
         if phase == Phase::Apply { Some(self.apply) } else { self.next_rollout }
     }
 
+    pub fn verdicts(&self) -> (Verdict, Option<Verdict>) {
+        (self.apply, self.next_rollout)
+    }
+
     pub fn all_complete(&self) -> bool {
         self.apply == Verdict::Completes && self.next_rollout == Some(Verdict::Completes)
     }

@@ -51,12 +51,13 @@ impl<'a> LonePod<'a> {
         gone: &[&Group],
         work: &'a WorkLimit,
     ) -> PlacementModel<'a> {
+        let class = cluster.priority_classes.named(&self.shape.priority_class);
         let admitted = AdmittedPod {
             shape: self.shape.clone(),
             spec: self.spec,
             node_selector: self.spec.node_selector.clone(),
             tolerations: [&self.spec.tolerations[..], &default_tolerations()].concat(),
-            preempts: false,
+            preempts: class.is_none_or(|class| class.preemption_policy != "Never"),
         };
         let mut types = vec![PodType { shape: self.shape.clone(), admitted: Some(admitted), like: None }];
         let residents = add_departing(gone, &mut types).unwrap_or_default();
@@ -76,7 +77,9 @@ pub fn add_departing(groups: &[&Group], types: &mut Vec<PodType>) -> Option<Vec<
         };
         let index = types[first..].iter().position(is_alike).map_or(types.len(), |offset| first + offset);
         if index == types.len() {
-            (index < PodTypeSet::CAPACITY).then_some(())?;
+            if index == PodTypeSet::CAPACITY {
+                return None;
+            }
             types.push(PodType { shape: group.shape.clone(), admitted: None, like: None });
         }
         residents.extend(group.active_nodes().map(|node| Resident { node, pod_type: index as PodTypeId }));

@@ -3,11 +3,12 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::constraints::{Constraints, Exclusions, FilterContext, OwnPods, PodTypeId};
+use super::constraints::{Assumptions, Constraints, Exclusions, FilterContext, OwnPods, PodTypeId};
 use super::filters::FILTERS;
 use super::filters::filter::Incoming;
 use super::quota::{self, QuotaLimit};
 use super::refusal::Rule;
+use crate::cluster::index::nodes::Nodes;
 use crate::cluster::index::topology::NodeSet;
 
 pub struct PlacementModel<'a> {
@@ -26,6 +27,16 @@ impl<'a> PlacementModel<'a> {
         let constraints = own.types.iter().map(|_| OnceCell::new()).collect();
         let tight_nodes = vec![OnceCell::new(); own.types.len()];
         Self { context, own, quota, constraints, full_nodes: tight_nodes.clone(), tight_nodes }
+    }
+
+    /// The same pods on other nodes, or under other assumptions.
+    pub fn recompiled<'b>(&self, nodes: &'b Nodes, assumptions: Assumptions) -> PlacementModel<'b>
+    where
+        'a: 'b,
+    {
+        let mut context: FilterContext<'b> = self.context.clone();
+        (context.nodes, context.assumptions) = (nodes, assumptions);
+        PlacementModel::new(context, self.own.clone())
     }
 
     /// The type must be one of which more pods can be made.

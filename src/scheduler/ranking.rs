@@ -69,10 +69,13 @@ pub struct Scorer<'s, 'a> {
     profiles: Vec<OnceCell<Profile<'s>>>,
 }
 
+/// `minFeasibleNodesToFind`
+pub const SMALLEST_SAMPLE: usize = 100;
+
 /// `numFeasibleNodesToFind`
 pub fn sample_size(nodes: usize) -> usize {
     let percent = 50_usize.saturating_sub(nodes / 125).max(5);
-    (nodes * percent / 100).max(100).min(nodes)
+    (nodes * percent / 100).max(SMALLEST_SAMPLE).min(nodes)
 }
 
 impl<'s, 'a> Scorer<'s, 'a> {
@@ -94,12 +97,11 @@ impl<'s, 'a> Scorer<'s, 'a> {
         })
     }
 
-    /// The feasible nodes that one cycle finds. It starts at `cursor`, and leaves that where the next one starts.
-    pub fn sample(&self, feasible: &NodeSet, cursor: &mut usize) -> Vec<NodeId> {
+    /// The feasible nodes that one cycle finds, until it has `enough`. It starts at `cursor`, and leaves that where the next one starts.
+    pub fn sample(&self, feasible: &NodeSet, enough: usize, cursor: &mut usize) -> Vec<NodeId> {
         let order = self.model.context.nodes.zone_by_zone();
-        let enough = sample_size(order.len());
         let (behind, ahead) = order.split_at(*cursor % order.len().max(1));
-        let mut found = Vec::with_capacity(enough);
+        let mut found = Vec::with_capacity(enough.min(order.len()));
         for &node in ahead.iter().chain(behind) {
             if found.len() == enough {
                 break;

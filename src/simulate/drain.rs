@@ -1,13 +1,17 @@
-//! One run of a rolling replacement: add a node, cordon an old one, evict under the budgets, place, delete.
+//! Drains nodes in a world: cordon, evict under the budgets, place. An upgrade also gives each node a successor, and
+//! then deletes it.
 
-use super::eviction::{Block, BudgetStatus, NamedPod};
-use super::world::{World, belongs_to_its_node};
+use std::collections::BTreeMap;
+
+use super::eviction::{Block, BudgetStatus};
+use super::named_pod::NamedPod;
+use super::world::World;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::HOST_KEY;
 use crate::cluster::index::nodes::Node;
 use crate::scheduler::filters::taint_toleration::is_passing;
 
-/// How the pool goes about it, and what is tried to get it through.
+/// How a pool goes about an upgrade, and what is tried to get it through.
 #[derive(Clone, Default)]
 pub struct Method {
     /// So many old nodes at a time get their successor before they are drained.
@@ -20,103 +24,147 @@ pub struct Method {
     pub extra_nodes: Vec<Text>,
 }
 
+/// When a node gets its successor.
+#[derive(Clone, Copy, PartialEq)]
+enum Successor {
+    Before,
+    After,
+    /// The node stays, cordoned.
+    Never,
+}
+
 /// A node that is being drained.
 struct Step {
     node: Text,
-    has_its_successor: bool,
+    /// How many nodes were begun before it.
+    position: usize,
+    successor: Successor,
     /// A drain evicts only the pods that it found at its start.
     pods: Vec<NamedPod>,
 }
 
 /// An eviction that is refused for ever, unless an operator makes way.
 pub struct Hold {
-    pub node: Text,
-    /// How many nodes were begun before it.
     pub position: usize,
     pub pod: NamedPod,
     pub budget: BudgetStatus,
     pub block: Block,
 }
 
-/// Replaces the nodes in this order. The pods that never found a node are left waiting in the world.
-/// A run that ends returns the first hold that it took an operator to get past.
-pub fn play(world: &mut World, nodes: &[Text], method: &Method) -> Result<Option<Hold>, Box<Hold>> {
-    let mut passed = None;
-    world.queue_pending_pods();
-    for (index, like) in method.extra_nodes.iter().enumerate() {
-        add_node_like(world, like, format!("<extra {}>", index + 1).into());
+impl Hold {
+    pub fn is_certain(&self) -> bool {
+        self.budget.lifter(&self.block).is_none()
     }
-    let mut remaining = nodes.iter();
-    let mut steps: Vec<Step> = Vec::new();
+}
+
+/// Drains the nodes at once, or with a method upgrades them in this order. It returns the holds as they came, and leaves
+/// the pods that found no node waiting in the world.
+///
+/// An upgrade ends at the first certain hold. A drain evicts those pods too, to show whether they would find a node.
+pub fn play(world: &mut World, nodes: &[Text], upgrade: Option<&Method>) -> Vec<Hold> {
+    let (at_once, mut lifted) = match upgrade {
+        None => (vec![(Successor::Never, u32::MAX)], Vec::new()),
+        Some(Method { surge, max_unavailable, lifted_budgets, extra_nodes }) => {
+            for (index, like) in extra_nodes.iter().enumerate() {
+                add_node_like(world, like, format!("<extra {}>", index + 1).into());
+            }
+            (vec![(Successor::Before, *surge), (Successor::After, *max_unavailable)], lifted_budgets.clone())
+        }
+    };
+    let mut order = nodes.to_vec();
+    if world.has_a_racing_queue {
+        world.picker.random.shuffle(&mut order);
+        world.queue_pending_pods();
+    }
+    let mut remaining = order.into_iter().enumerate();
+    let (mut steps, mut holds) = (Vec::<Step>::new(), Vec::new());
     loop {
-        for (has_its_successor, at_once) in [(true, method.surge), (false, method.max_unavailable)] {
-            let under_way = steps.iter().filter(|step| step.has_its_successor == has_its_successor).count();
-            let begun = remaining.by_ref().take(at_once as usize - under_way);
-            steps.extend(begun.map(|node| begin(world, node, has_its_successor)));
+        for &(successor, most) in &at_once {
+            let under_way = steps.iter().filter(|step| step.successor == successor).count();
+            let begun = remaining.by_ref().take(most as usize - under_way);
+            steps.extend(begun.map(|(position, node)| begin(world, node, position, successor)));
         }
-        let has_placed_first = !world.is_backing_off() && world.schedule();
-        let mut has_evicted = false;
-        for step in steps.iter_mut() {
-            has_evicted |= evict_allowed(world, step, method);
+        let mut has_moved = !world.is_backing_off() && world.schedule();
+        for step in &mut steps {
+            has_moved |= evict_allowed(world, step, &lifted);
         }
-        let has_placed = world.schedule() || has_placed_first;
+        has_moved |= world.schedule();
         let drained: Vec<_> = steps.extract_if(.., |step| step.pods.is_empty()).collect();
         drained.iter().for_each(|step| finish(world, step));
-        if !has_placed && !has_evicted && drained.is_empty() {
-            let Some(hold) = take_hold(world, &mut steps, nodes, method) else { return Ok(passed) };
-            if hold.budget.lifter(&hold.block).is_none() {
-                return Err(Box::new(hold));
+        if has_moved || !drained.is_empty() {
+            continue;
+        }
+        let (certain, liftable): (Vec<_>, Vec<_>) = holds_in(world, &steps, &lifted).partition(Hold::is_certain);
+        if !liftable.is_empty() {
+            for hold in liftable {
+                steps.iter_mut().for_each(|step| step.pods.retain(|pod| !pod.is(&hold.pod)));
+                world.evict(hold.pod.clone());
+                holds.push(hold);
             }
-            world.evict(hold.pod.clone());
-            passed.get_or_insert(hold);
+            continue;
+        }
+        let has_ended = certain.is_empty() || upgrade.is_some();
+        lifted.extend(certain.iter().map(|hold| hold.budget.key()));
+        holds.extend(certain);
+        if has_ended {
+            return holds;
         }
     }
 }
 
-/// Takes a pod whose eviction is refused out of its step. One that an operator may let go comes first.
-fn take_hold(world: &World, steps: &mut [Step], nodes: &[Text], method: &Method) -> Option<Hold> {
-    let places = steps.iter().enumerate().flat_map(|(step, it)| (0..it.pods.len()).map(move |pod| (step, pod)));
-    let refusals = places.map(|(step, pod)| {
-        let refusal = world.refusal(&steps[step].pods[pod], &method.lifted_budgets);
-        ((step, pod), refusal.expect("a pod stays only if its eviction is refused"))
-    });
-    let ((step, pod), (budget, block)) = refusals.min_by_key(|(_, (budget, block))| budget.lifter(block).is_none())?;
-    let node = steps[step].node.clone();
-    let position = nodes.iter().position(|name| *name == node).unwrap_or(0);
-    Some(Hold { node, position, pod: steps[step].pods.remove(pod), budget, block })
+/// The first pod that each budget holds.
+fn holds_in(world: &World, steps: &[Step], lifted: &[(Text, Text)]) -> impl Iterator<Item = Hold> + use<> {
+    let mut by_budget = BTreeMap::new();
+    for Step { position, pods, .. } in steps {
+        for pod in pods {
+            for (budget, block) in world.refusals(pod, lifted) {
+                by_budget.entry(budget.key()).or_insert(Hold { position: *position, pod: pod.clone(), budget, block });
+            }
+        }
+    }
+    by_budget.into_values()
 }
 
 fn successor_of(node: &str) -> Text {
     format!("<successor of {node}>").into()
 }
 
-fn begin(world: &mut World, node: &Text, has_its_successor: bool) -> Step {
-    if has_its_successor {
-        add_node_like(world, node, successor_of(node));
+fn begin(world: &mut World, node: Text, position: usize, successor: Successor) -> Step {
+    if successor == Successor::Before {
+        add_node_like(world, &node, successor_of(&node));
     }
-    world.cordon(node);
-    let mut pods = world.evictable_on(node);
-    world.scheduling.random.shuffle(&mut pods);
-    Step { node: node.clone(), has_its_successor, pods }
+    world.cordon(&node);
+    let mut pods = world.evictable_on(&node);
+    if world.has_a_racing_queue {
+        world.picker.random.shuffle(&mut pods);
+    }
+    Step { node, position, successor, pods }
 }
 
-fn evict_allowed(world: &mut World, step: &mut Step, method: &Method) -> bool {
+/// Says whether any pod has left.
+fn evict_allowed(world: &mut World, step: &mut Step, lifted: &[(Text, Text)]) -> bool {
     let before = step.pods.len();
     for pod in std::mem::take(&mut step.pods) {
-        match world.refusal(&pod, &method.lifted_budgets) {
-            // It was preempted meanwhile.
-            _ if !world.is_in_place(&pod) => {}
-            Some(_) => step.pods.push(pod),
-            None => world.evict(pod),
+        // It may have been preempted meanwhile.
+        if !world.is_in_place(&pod) {
+            continue;
+        }
+        if world.refusals(&pod, lifted).is_empty() {
+            world.evict(pod);
+        } else {
+            step.pods.push(pod);
         }
     }
     step.pods.len() < before
 }
 
-fn finish(world: &mut World, Step { node, has_its_successor, .. }: &Step) {
+fn finish(world: &mut World, Step { node, successor, .. }: &Step) {
+    if *successor == Successor::Never {
+        return;
+    }
     // A pod that tolerates the cordon may have come back.
     world.evictable_on(node).into_iter().for_each(|pod| world.evict(pod));
-    if !has_its_successor {
+    if *successor == Successor::After {
         add_node_like(world, node, successor_of(node));
     }
     world.pods_on(node).iter().for_each(|daemon| world.cluster.set_pod(&daemon.namespace, &daemon.name, None));
@@ -125,6 +173,7 @@ fn finish(world: &mut World, Step { node, has_its_successor, .. }: &Step) {
 
 /// With the same labels, lasting taints, size and daemons, and none of its images or local volumes.
 fn add_node_like(world: &mut World, model: &Text, name: Text) {
+    world.queue_pending_pods();
     let Some(node) = world.cluster.nodes.named(model) else { return };
     let renamed = |(key, value): (Text, Text)| {
         if key == HOST_KEY || value == *model { (key, name.clone()) } else { (key, value) }
@@ -137,7 +186,7 @@ fn add_node_like(world: &mut World, model: &Text, name: Text) {
         ..Node::default()
     };
     world.cluster.set_node(&name, Some(fresh));
-    for daemon in world.pods_on(model).into_iter().filter(|it| belongs_to_its_node(&it.pod.owner)) {
-        world.seat(NamedPod { name: format!("{} on {name}", daemon.name).into(), ..daemon }, name.clone());
+    for daemon in world.pods_on(model).into_iter().filter(NamedPod::belongs_to_its_node) {
+        world.bind(NamedPod { name: format!("{} on {name}", daemon.name).into(), ..daemon }, name.clone());
     }
 }

@@ -1,54 +1,17 @@
-//! Whether a PodDisruptionBudget would refuse an eviction for ever.
+//! Whether a PodDisruptionBudget refuses an eviction.
 //!
 //! It mirrors `pkg/controller/disruption/disruption.go` and `pkg/registry/core/pod/storage/eviction.go`.
 
 use std::collections::BTreeSet;
 
+use super::named_pod::NamedPod;
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::Quote;
 use crate::cluster::fields::strategy::Amount;
 use crate::cluster::index::pods::Group;
-use crate::cluster::records::disruption::{DisruptionBudget, LONGHORN_COMPONENT_KEY};
-use crate::cluster::records::pod::{Pod, PodState};
-
-#[derive(Clone)]
-pub struct NamedPod {
-    pub namespace: Text,
-    pub name: Text,
-    pub pod: Pod,
-}
-
-impl NamedPod {
-    pub fn path(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
-    }
-
-    /// Its workload, or else its controller.
-    pub fn owner_path(&self) -> String {
-        let owner = &self.pod.owner;
-        format!("{}/{}", self.namespace, owner.workload.as_ref().map_or(&owner.name, |workload| &workload.name))
-    }
-
-    /// Nothing brings back a pod without an owner, and Longhorn's instance manager is for its one node.
-    pub fn gets_a_successor(&self) -> bool {
-        let component = self.pod.shape.labels.get(LONGHORN_COMPONENT_KEY);
-        !self.pod.owner.name.is_empty() && component.is_none_or(|component| component != "instance-manager")
-    }
-
-    pub fn is_under(&self, budget: &DisruptionBudget) -> bool {
-        self.pod.has_started
-            && budget.selector.as_ref().is_some_and(|selector| selector.matches(&self.pod.shape.labels))
-    }
-}
-
-/// Why an evicted pod gets no successor.
-pub enum NotCreated {
-    /// Kubernetes reports that its workload's pods are refused.
-    Refused,
-    OutOfTurn,
-    OverQuota(Text),
-}
+use crate::cluster::records::disruption::DisruptionBudget;
+use crate::cluster::records::pod::PodState;
 
 /// Why a budget would refuse an eviction for ever.
 #[derive(Clone)]
@@ -65,13 +28,9 @@ pub enum Block {
         pod: Text,
     },
     AllowsNone,
-    AllowsTooFew {
-        allowed: usize,
-        lost: usize,
-    },
-    /// It depends on the order of the evictions.
-    MayRunOut {
-        allowed: usize,
+    /// It allowed so many disruptions at first, and the pods that took them never became ready again.
+    UsedUp {
+        allowed: u32,
     },
     /// Even with every pod healthy.
     WantsAll {
@@ -80,7 +39,7 @@ pub enum Block {
     },
 }
 
-/// A budget's status before the drain, as its controller works it out.
+/// A budget's status, as its controller works it out.
 pub struct BudgetStatus {
     pub namespace: Text,
     pub name: Text,
@@ -119,8 +78,9 @@ impl BudgetStatus {
         }
     }
 
-    pub fn surely_holds(&self, block: &Block) -> bool {
-        !matches!(block, Block::MayRunOut { .. }) && self.lifter(block).is_none()
+    /// Its namespace and name.
+    pub fn key(&self) -> (Text, Text) {
+        (self.namespace.clone(), self.name.clone())
     }
 
     /// The operator that may get a drain past this block.
@@ -128,49 +88,19 @@ impl BudgetStatus {
         self.operator.as_ref().filter(|_| self.is_liftable && !matches!(block, Block::SharesAPod { .. }))
     }
 
-    pub fn allows_one(&self) -> bool {
-        self.fault.is_none() && self.healthy > self.desired_healthy
+    pub fn disruptions_allowed(&self) -> u32 {
+        if self.fault.is_some() { 0 } else { self.healthy.saturating_sub(self.desired_healthy) }
     }
 
-    /// Why it would hold up the eviction of these pods, which are sorted. The `stranded` ones never come back.
-    pub fn blocks(&self, cluster: &Cluster, evicted: &[NamedPod], stranded: &BTreeSet<String>) -> Option<Block> {
-        let budget = cluster.disruption_budgets.get(&self.namespace, &self.name)?;
-        let in_namespace = &evicted[evicted.partition_point(|pod| pod.namespace < self.namespace)..];
-        let in_namespace = &in_namespace[..in_namespace.partition_point(|pod| pod.namespace == self.namespace)];
-        let covered: Vec<_> = in_namespace.iter().filter(|pod| pod.is_under(budget)).collect();
-        let mut others = cluster.disruption_budgets.within(&self.namespace).filter(|(other, _)| **other != self.name);
-        if let Some((other, _)) = others.find(|(_, other)| covered.iter().any(|pod| pod.is_under(other))) {
-            return Some(Block::SharesAPod { with: other.clone() });
-        }
-
-        self.refuses(budget, in_namespace, stranded)
-    }
-
-    /// The same for pods of its namespace, as if it were the only budget.
-    pub fn refuses(
-        &self,
-        budget: &DisruptionBudget,
-        evicted: &[NamedPod],
-        stranded: &BTreeSet<String>,
-    ) -> Option<Block> {
-        let (ready, unready): (Vec<&NamedPod>, Vec<_>) =
-            evicted.iter().filter(|pod| pod.is_under(budget)).partition(|evicted| evicted.pod.state == PodState::Ready);
+    /// Why it refuses to evict this pod now, as if it were the pod's only budget.
+    pub fn refuses(&self, budget: &DisruptionBudget, pod: &NamedPod) -> Option<Block> {
+        let is_ready = pod.pod.state == PodState::Ready;
         let is_met = self.fault.is_none() && self.healthy >= self.desired_healthy && self.desired_healthy > 0;
-        let held_unready = unready.first().filter(|_| !budget.always_evicts_unready && !is_met);
-        let allowed = self.healthy.saturating_sub(self.desired_healthy) as usize;
-        // The last eviction needs one disruption to be allowed, after the earlier ones that were never replaced.
-        let lost =
-            ready.iter().filter(|evicted| !evicted.gets_a_successor() || stranded.contains(&evicted.path())).count();
-        match held_unready {
-            None if ready.is_empty() => None,
-            _ if self.fault.is_some() => self.fault.clone(),
-            Some(unready) if allowed == 0 && ready.is_empty() => {
-                Some(Block::HoldsUnready { pod: unready.name.clone() })
-            }
-            _ if allowed == 0 => Some(Block::AllowsNone),
-            _ if lost > allowed => Some(Block::AllowsTooFew { allowed, lost }),
-            _ => (lost == allowed && ready.len() > lost).then_some(Block::MayRunOut { allowed }),
+        if self.disruptions_allowed() > 0 || (!is_ready && (budget.always_evicts_unready || is_met)) {
+            return None;
         }
+        let otherwise = if is_ready { Block::AllowsNone } else { Block::HoldsUnready { pod: pod.name.clone() } };
+        Some(self.fault.clone().unwrap_or(otherwise))
     }
 }
 

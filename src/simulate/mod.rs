@@ -1,8 +1,10 @@
 //! What is played, as opposed to proven: the scheduling cycle, one rollout, and a whole cluster.
 
+pub mod cycle;
 pub mod drain;
 pub mod eviction;
+pub mod named_pod;
 pub mod picking;
 pub mod run;
-mod scheduling;
+pub mod volumes;
 pub mod world;

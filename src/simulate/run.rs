@@ -1,24 +1,48 @@
-//! One course of a rollout on real nodes, with the scheduler's scores and with pods that take a random while.
+//! One run of one workload's rollout, on a cluster that is only read. A [`Player`] creates and deletes the pods, each goes
+//! through the scheduling [`Cycle`], and each takes a while to start and to stop.
 
 use std::ops::Range;
-use std::rc::Rc;
 
-use super::picking::Picking;
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
+use super::cycle::{Cycle, Outcome, QueuedPod};
+use super::picking::{Pick, Picker};
+use super::volumes::Volumes;
+use crate::cluster::index::topology::{NodeId, ids};
 use crate::cluster::records::pod::PodState;
 use crate::rollout::forecast::Phase;
 use crate::rollout::simulation::Simulation;
 use crate::scheduler::constraints::{PodTypeId, Resident};
-use crate::scheduler::ranking::{MissedPreference, Ranking, Scorer};
+use crate::scheduler::ranking::{MissedPreference, Ranking};
 use crate::scheduler::scores::score::OwnPlacement;
 
-// Only the order of events matters. Controllers and the scheduler are quick, and a kubelet is slow.
-pub const SYNC: u64 = 10;
-const TO_SCHEDULE: Range<u64> = 5..25;
-const TO_DELETE: Range<u64> = 0..15;
-const TO_START: Range<u64> = 100..400;
-const TO_STOP: Range<u64> = 50..400;
-/// A pod that is unready now is not counted on while anything else can happen.
+/// How long things take. The unit is arbitrary, since only the order of events matters.
+pub struct Pace {
+    to_sync: u64,
+    to_schedule: Range<u64>,
+    /// The scheduler's back-off, after a pod found no node.
+    to_retry: Range<u64>,
+    to_start: Range<u64>,
+    to_delete: Range<u64>,
+    to_stop: Range<u64>,
+}
+
+impl Pace {
+    /// Controllers and the scheduler are quick, and a kubelet is slow.
+    pub const USUAL: Self = Self {
+        to_sync: 10,
+        to_schedule: 5..25,
+        to_retry: 100..400,
+        to_start: 100..400,
+        to_delete: 0..15,
+        to_stop: 50..400,
+    };
+    /// New pods turn ready together, so old ones go in batches.
+    pub const IN_BATCHES: Self =
+        Self { to_sync: 0, to_schedule: 1..2, to_retry: 1..2, to_start: 100..101, to_delete: 0..1, to_stop: 0..1 };
+    /// They turn ready far apart, so old ones go one by one.
+    pub const ONE_BY_ONE: Self = Self { to_start: 100..1_000_000, ..Self::IN_BATCHES };
+}
+
+/// An old pod that is unready now is not counted on while anything else can happen.
 const TO_RECOVER: u64 = 1 << 40;
 
 /// A kind's controller.
@@ -26,9 +50,18 @@ pub trait Player {
     /// Plays a phase until nothing more happens, and says whether it finished.
     fn play(&self, run: &mut Run, phase: Phase) -> bool;
 
+    /// As they are before the run.
+    fn volumes(&self) -> Volumes<'_> {
+        Volumes::default()
+    }
+
+    /// Whether some pods are not free to move.
     fn pins_pods(&self) -> bool {
         false
     }
+
+    /// Whether its runs tell where the pods will likely land, and not just where they could.
+    fn forecasts_landings(&self) -> bool;
 }
 
 /// In the order in which a ReplicaSet gives them up.
@@ -42,59 +75,30 @@ pub enum Stage {
     Terminating,
 }
 
+/// How a pod came by its node.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// It was there before the run.
+    Stored,
+    Scheduled,
+    Preempted,
+}
+
 #[derive(Clone)]
 pub struct RunPod {
     pub revision: usize,
     pub pod_type: PodTypeId,
     pub ordinal: Option<u32>,
     pub node: Option<NodeId>,
-    /// The nodes that its volumes allow.
-    pub pin: Option<Rc<NodeSet>>,
+    pub origin: Origin,
     pub stage: Stage,
     /// When it moves on by itself.
     due: Option<u64>,
 }
 
 impl RunPod {
-    pub fn is_active(&self) -> bool {
-        self.stage <= Stage::Ready
-    }
-}
-
-/// What is noted of the picks in one phase.
-#[derive(Default)]
-pub struct Picks {
-    pub count: u32,
-    /// Every feasible node, for the first pod.
-    pub first: Option<Ranking>,
-    /// The first for each preference.
-    pub missed_preferences: Vec<MissedPreference>,
-}
-
-/// How much a run notes of its picks. Each step takes a look at every node.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Notes {
-    None,
-    MissedPreferences,
-    MissedPreferencesAndFirstScores,
-}
-
-pub struct Run<'r, 's, 'a> {
-    scheduler: &'r Scorer<'s, 'a>,
-    pub pods: Vec<RunPod>,
-    pub random: fastrand::Rng,
-    pub now: u64,
-    pub picking: Picking,
-    pub picks: Picks,
-    /// Asked after each pick. A run that it stops does not finish.
-    pub stops_at: &'r dyn Fn(&[RunPod]) -> bool,
-    notes: Notes,
-    cursor: usize,
-}
-
-impl<'r, 's, 'a> Run<'r, 's, 'a> {
-    pub fn new(simulation: &Simulation, scheduler: &'r Scorer<'s, 'a>, seed: u64, notes: Notes) -> Self {
-        let mut random = fastrand::Rng::with_seed(seed);
+    /// The workload's pods as the cluster has them.
+    pub fn stored(simulation: &Simulation) -> Vec<Self> {
         let can_be_made = |pod: PodTypeId| simulation.model.own.types[pod as usize].admitted.is_some();
         let pods = simulation.revisions.pods.iter().filter_map(|pod| {
             let makes = simulation.revisions.all[pod.revision].makes;
@@ -104,52 +108,105 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                 PodState::Unready if simulation.revisions.is_old(pod) => {
                     (Stage::Starting, pod.pod_type, Some(TO_RECOVER))
                 }
-                PodState::Unready => (Stage::Starting, pod.pod_type, Some(TO_START.start)),
+                PodState::Unready => (Stage::Starting, pod.pod_type, Some(Pace::USUAL.to_start.start)),
                 PodState::Ready => (Stage::Ready, pod.pod_type, None),
                 PodState::Terminating => return None,
             };
-            Some(RunPod {
-                revision: pod.revision,
-                pod_type,
-                ordinal: pod.ordinal,
-                node: pod.node,
-                pin: None,
-                stage,
-                due,
-            })
+            let origin = if pod.node.is_some() { Origin::Stored } else { Origin::Scheduled };
+            Some(Self { revision: pod.revision, pod_type, ordinal: pod.ordinal, node: pod.node, origin, stage, due })
         });
-        // Other workloads' pods move the start of the scheduler's search.
-        let cursor = random.u32(..) as usize;
+        let mut pods: Vec<_> = pods.collect();
+        // The order in which the cluster has them must not change what a seed draws.
+        pods.sort_by_key(|pod| (pod.revision, pod.node, pod.ordinal, pod.stage));
+        pods
+    }
+
+    pub fn ready_on(node: NodeId, revision: usize, pod_type: PodTypeId) -> Self {
+        let (origin, stage) = (Origin::Scheduled, Stage::Ready);
+        Self { revision, pod_type, ordinal: None, node: Some(node), origin, stage, due: None }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.stage <= Stage::Ready
+    }
+}
+
+/// What is noted of the picks in one phase.
+#[derive(Clone, Default)]
+pub struct Picks {
+    pub count: u32,
+    /// Every feasible node, for the first pod.
+    pub first: Option<Ranking>,
+    /// The first for each preference.
+    pub missed_preferences: Vec<MissedPreference>,
+}
+
+/// How much a run notes of its picks. Each note takes a look at every node.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Notes {
+    None,
+    MissedPreferences,
+    MissedPreferencesAndFirstScores,
+}
+
+#[derive(Clone)]
+pub struct Run<'r, 's, 'a> {
+    cycle: &'r Cycle<'s, 'a>,
+    volumes: Volumes<'r>,
+    pub pods: Vec<RunPod>,
+    pub picker: Picker,
+    pub pace: &'static Pace,
+    pub notes: Notes,
+    pub picks: Picks,
+    /// How many times a pod has been through the cycle.
+    pub cycles: usize,
+    /// Asked after each pick. A run that it stops does not finish.
+    pub stops_at: &'r dyn Fn(&[RunPod]) -> bool,
+    now: u64,
+    /// The type of pod that found no node, with nothing changed since.
+    refused: Option<PodTypeId>,
+}
+
+impl<'r, 's, 'a> Run<'r, 's, 'a> {
+    pub fn new(simulation: &Simulation, cycle: &'r Cycle<'s, 'a>, player: &'r dyn Player, picker: Picker) -> Self {
+        let pods = RunPod::stored(simulation);
+        let mut volumes = player.volumes();
+        for pod in &pods {
+            if let Some(node) = pod.node {
+                volumes.bind(pod.ordinal, node);
+            }
+        }
         Self {
-            scheduler,
-            pods: pods.collect(),
-            random,
-            now: 0,
-            picking: Picking::ByScore,
+            cycle,
+            volumes,
+            pods,
+            picker,
+            pace: &Pace::USUAL,
+            notes: Notes::None,
             picks: Picks::default(),
+            cycles: 0,
             stops_at: &|_| false,
-            notes,
-            cursor,
+            now: 0,
+            refused: None,
         }
     }
 
-    fn after(&mut self, delay: Range<u64>) -> Option<u64> {
-        Some(self.now + self.random.u64(delay))
+    fn after(&mut self, delay: &Range<u64>) -> Option<u64> {
+        Some(self.now + self.picker.random.u64(delay.clone()))
+    }
+
+    /// Lets the time pass that a controller takes to see its own change.
+    pub fn wait_for_a_sync(&mut self) {
+        self.now += self.pace.to_sync;
     }
 
     /// `false` if a quota refuses it.
-    pub fn create(
-        &mut self,
-        revision: usize,
-        pod_type: PodTypeId,
-        ordinal: Option<u32>,
-        pin: Option<Rc<NodeSet>>,
-    ) -> bool {
+    pub fn create(&mut self, revision: usize, pod_type: PodTypeId, ordinal: Option<u32>) -> bool {
         let existing = || self.pods.iter().map(|pod| (pod.pod_type, 1));
-        let is_admitted = self.scheduler.model.quota.iter().all(|limit| limit.admits(pod_type, existing()));
+        let is_admitted = self.cycle.scorer.model.quota.iter().all(|limit| limit.admits(pod_type, existing()));
         if is_admitted {
-            let due = self.after(TO_SCHEDULE);
-            self.pods.push(RunPod { revision, pod_type, ordinal, node: None, pin, stage: Stage::Unscheduled, due });
+            let (origin, stage, due) = (Origin::Scheduled, Stage::Unscheduled, self.after(&self.pace.to_schedule));
+            self.pods.push(RunPod { revision, pod_type, ordinal, node: None, origin, stage, due });
         }
         is_admitted
     }
@@ -157,80 +214,90 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
     /// The pod keeps its index until the next step.
     pub fn delete(&mut self, index: usize) {
         self.pods[index].stage = Stage::Doomed;
-        self.pods[index].due = self.after(TO_DELETE);
+        self.pods[index].due = self.after(&self.pace.to_delete);
     }
 
-    /// Lets the next thing happen. `false` if nothing will.
+    /// Lets everything happen that is due at the next instant. `false` if nothing will.
     pub fn step(&mut self) -> bool {
-        let next = self.pods.iter().enumerate().filter_map(|(index, pod)| Some((pod.due?, index))).min();
-        let Some((due, index)) = next else { return false };
-        self.now = self.now.max(due);
-        let (stage, due) = match self.pods[index].stage {
-            Stage::Unscheduled => {
-                self.pods[index].node = self.schedule(index);
-                if self.pods[index].node.is_none() {
-                    self.pods[index].due = None;
-                    return true;
+        let Some(instant) = self.pods.iter().filter_map(|pod| pod.due).min() else { return false };
+        self.now = self.now.max(instant);
+        while let Some(index) = self.pods.iter().position(|pod| pod.due == Some(instant)) {
+            self.pods[index].due = None;
+            match self.pods[index].stage {
+                Stage::Unscheduled => {
+                    if self.schedule(index) && (self.stops_at)(&self.pods) {
+                        return false;
+                    }
                 }
-                if (self.stops_at)(&self.pods) {
-                    return false;
+                Stage::Starting | Stage::Ready => self.pods[index].stage = Stage::Ready,
+                Stage::Doomed if self.pods[index].node.is_some() => {
+                    self.pods[index].stage = Stage::Terminating;
+                    self.pods[index].due = self.after(&self.pace.to_stop);
+                    self.retry_unscheduled();
                 }
-                (Stage::Starting, self.after(TO_START))
+                Stage::Doomed | Stage::Terminating => {
+                    self.pods.swap_remove(index);
+                    self.retry_unscheduled();
+                }
             }
-            Stage::Starting | Stage::Ready => (Stage::Ready, None),
-            Stage::Doomed if self.pods[index].node.is_some() => (Stage::Terminating, self.after(TO_STOP)),
-            Stage::Doomed | Stage::Terminating => {
-                self.pods.swap_remove(index);
-                self.retry_unscheduled();
-                return true;
-            }
-        };
-        self.pods[index].stage = stage;
-        self.pods[index].due = due;
-        if stage != Stage::Ready {
-            self.retry_unscheduled();
         }
         true
     }
 
     fn retry_unscheduled(&mut self) {
+        self.refused = None;
         for pod in self.pods.iter_mut().filter(|pod| pod.stage == Stage::Unscheduled && pod.due.is_none()) {
-            pod.due = Some(self.now + self.random.u64(TO_START));
+            pod.due = Some(self.now + self.picker.random.u64(self.pace.to_retry.clone()));
         }
     }
 
-    fn residents(&self, are_terminating: bool) -> Vec<Resident> {
-        let pods = self.pods.iter().filter(|pod| (pod.stage == Stage::Terminating) == are_terminating);
-        pods.filter_map(|pod| Some(Resident { node: pod.node?, pod_type: pod.pod_type })).collect()
+    fn own_placement(&self) -> OwnPlacement {
+        let (mut staying, mut terminating) = (Vec::with_capacity(self.pods.len()), Vec::new());
+        for pod in &self.pods {
+            let residents = if pod.stage == Stage::Terminating { &mut terminating } else { &mut staying };
+            residents.extend(pod.node.map(|node| Resident { node, pod_type: pod.pod_type }));
+        }
+        OwnPlacement::new(staying, &terminating)
     }
 
-    fn schedule(&mut self, index: usize) -> Option<NodeId> {
-        let scheduler = self.scheduler;
-        let pod = self.pods[index].pod_type;
-        let own = OwnPlacement::new(self.residents(false), &self.residents(true));
-        let feasible = scheduler.model.takers(pod, &own.present, &own.staying, self.pods[index].pin.as_deref());
-        if feasible.is_clear() {
-            return None;
+    /// Says whether the pod got a node.
+    fn schedule(&mut self, index: usize) -> bool {
+        let RunPod { pod_type, ordinal, .. } = self.pods[index];
+        if self.refused == Some(pod_type) {
+            return false;
         }
-        if let Picking::Unscored(way) = self.picking {
-            return way.pick(scheduler.model, &feasible, &own.present, &mut self.random);
-        }
-        let ranking = scheduler.rank(pod, &own, scheduler.sample(&feasible, &mut self.cursor));
-        let picked = ranking.pick(&mut self.random)?;
+        let (own, pin) = (self.own_placement(), self.volumes.pin(ordinal));
+        self.cycles += 1;
+        let queued = QueuedPod { pod_type, own: &own, pin: pin.as_deref() };
+        let (node, origin) = match self.cycle.schedule(queued, &mut self.picker) {
+            Outcome::Bound(pick) => {
+                self.note(pod_type, &own, &pick);
+                (pick.node, Origin::Scheduled)
+            }
+            Outcome::Preempts(node) => (node, Origin::Preempted),
+            Outcome::NeedsNewNode(_) | Outcome::Pending => {
+                if pin.is_none() {
+                    self.refused = Some(pod_type);
+                }
+                return false;
+            }
+        };
+        self.volumes.bind(ordinal, node);
+        let due = self.after(&self.pace.to_start);
+        self.pods[index] = RunPod { node: Some(node), origin, stage: Stage::Starting, due, ..self.pods[index] };
+        self.retry_unscheduled();
+        true
+    }
+
+    fn note(&mut self, pod: PodTypeId, own: &OwnPlacement, Pick { feasible, scored, .. }: &Pick) {
+        let Some((ranking, picked)) = scored else { return };
+        let scorer = &self.cycle.scorer;
         self.picks.count += 1;
         if self.notes == Notes::MissedPreferencesAndFirstScores {
-            self.picks.first.get_or_insert_with(|| scheduler.rank(pod, &own, ids(&feasible).collect()));
+            self.picks.first.get_or_insert_with(|| scorer.rank(pod, own, ids(feasible).collect()));
         }
         if self.notes >= Notes::MissedPreferences {
-            scheduler.note_missed_preferences(
-                pod,
-                &own,
-                &feasible,
-                &ranking,
-                picked,
-                &mut self.picks.missed_preferences,
-            );
+            scorer.note_missed_preferences(pod, own, feasible, ranking, *picked, &mut self.picks.missed_preferences);
         }
-        Some(ranking.nodes[picked])
     }
 }

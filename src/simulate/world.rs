@@ -1,17 +1,29 @@
-//! One run of a rehearsal: the cluster as it changes, and the pods that wait for a node.
+//! Many workloads on a staged cluster, in one run: pods arrive, are evicted, and wait for a node.
+//!
+//! Releases, drains and upgrades are played in it. Dropping it takes every change back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::eviction::{Block, BudgetStatus, NamedPod};
-use super::scheduling::{Attempt, Scheduling};
+use super::cycle::{Cycle, Outcome, QueuedPod, Recourse};
+use super::eviction::{Block, BudgetStatus};
+use super::named_pod::NamedPod;
+use super::picking::Picker;
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::meta::HOST_KEY;
+use crate::cluster::index::nodes::Node;
 use crate::cluster::records::pod::{Owner, Pod, PodState};
 use crate::cluster::staging::Staging;
 use crate::rollout::forecast::Unmodelled;
+use crate::rollout::unmodelled::fargate_nodes;
 use crate::scheduler::filters::node_unschedulable::with_cordon;
+use crate::scheduler::lone_pod::{LONE, existing};
+use crate::scheduler::scores::score::OwnPlacement;
+use crate::scheduler::work::WorkLimit;
 use crate::settings::Settings;
 
 /// No node has this name. A pod on it runs somewhere that we cannot tell.
@@ -22,11 +34,17 @@ const MOST_PENDING: usize = 200;
 /// Each pod's namespace and name.
 type Names = Vec<(Text, Text)>;
 
-/// The pods on each node before anything moves.
-pub struct Seats(HashMap<Text, Names>);
+/// The pods on each node. The default is filled from one world when that first needs it.
+#[derive(Default)]
+pub struct PodsByNode(OnceCell<HashMap<Text, Names>>);
 
-impl Seats {
+impl PodsByNode {
+    /// Filled before any pod moves, so that several worlds can share it.
     pub fn of(cluster: &Cluster) -> Self {
+        Self(Self::index(cluster).into())
+    }
+
+    fn index(cluster: &Cluster) -> HashMap<Text, Names> {
         let mut by_node = HashMap::<Text, Names>::default();
         for group in cluster.pods.groups() {
             for (node, pod) in group.members.iter().filter_map(|pod| Some((pod.active_node()?, pod))) {
@@ -34,22 +52,17 @@ impl Seats {
                 by_node.entry(cluster.nodes.name(node).clone()).or_default().push(name);
             }
         }
-        Self(by_node)
+        by_node
     }
 
-    pub fn count_on(&self, node: &str) -> usize {
-        self.0.get(node).map_or(0, Vec::len)
+    pub fn on(&self, cluster: &Cluster, node: &str) -> &[(Text, Text)] {
+        self.0.get_or_init(|| Self::index(cluster)).get(node).map_or(&[], Vec::as_slice)
     }
-}
-
-/// A DaemonSet's pod or a static one, which a drain leaves.
-pub fn belongs_to_its_node(owner: &Owner) -> bool {
-    owner.workload.as_ref().map_or(owner.lacks_scale, |id| !id.kind.api().has_replicas)
 }
 
 /// The successor of an evicted pod, or a pod that was Pending before.
 pub struct Waiting {
-    pub evicted: NamedPod,
+    pub pod: NamedPod,
     /// `None` for one that was Pending.
     pub from: Option<Text>,
     pub is_created: bool,
@@ -57,43 +70,54 @@ pub struct Waiting {
 
 pub struct World<'c, 'r> {
     pub cluster: Staging<'c>,
-    pub scheduling: Scheduling<'r>,
-    seats: &'r Seats,
+    settings: &'r Settings,
+    pub picker: Picker,
+    pods_by_node: &'r PodsByNode,
     arrivals: HashMap<Text, Names>,
     pub waiting: Vec<Waiting>,
-    /// Back-off can put a pod behind one that came after it. The first run keeps their order.
-    has_a_racing_queue: bool,
+    /// Back-off can put a pod behind one that came after it. The first run takes the largest first, which fits most.
+    pub has_a_racing_queue: bool,
+    has_queued_pending_pods: bool,
+    added_nodes: usize,
+    /// Another order or other picks could end otherwise.
+    pub was_tight: bool,
     /// The pods whose successors could not be judged.
     pub unjudged: BTreeMap<(Text, Text), (Owner, Unmodelled)>,
 }
 
 impl<'c, 'r> World<'c, 'r> {
-    pub fn new(cluster: &'c mut Cluster, settings: &'r Settings, seats: &'r Seats, seed: u64) -> Self {
+    pub fn new(cluster: &'c mut Cluster, settings: &'r Settings, pods_by_node: &'r PodsByNode, picker: Picker) -> Self {
         Self {
             cluster: Staging::on(cluster),
-            scheduling: Scheduling::new(settings, seed),
-            seats,
+            settings,
+            picker,
+            pods_by_node,
             arrivals: HashMap::default(),
             waiting: Vec::new(),
-            has_a_racing_queue: seed > 0,
+            has_a_racing_queue: false,
+            has_queued_pending_pods: false,
+            added_nodes: 0,
+            was_tight: false,
             unjudged: BTreeMap::new(),
         }
     }
 
     /// Lets the pods that wait for room compete for it. One that was refused although it fits waits for something else.
     pub fn queue_pending_pods(&mut self) {
-        let groups =
-            self.cluster.pods.waiting().flat_map(|(group, _)| group.members.iter().map(move |pod| (group, pod)));
-        let unbound =
-            groups.filter(|(group, pod)| pod.state == PodState::Unbound && !belongs_to_its_node(&group.owner));
-        let mut names: Names =
-            unbound.map(|(group, pod)| (group.namespace.clone(), self.cluster.pods.name_of(pod))).collect();
-        names.sort();
-        for evicted in names.iter().take(MOST_PENDING).filter_map(|name| self.pod(name)).collect::<Vec<_>>() {
-            if self.scheduling.lacks_a_node(&self.cluster, &evicted) {
-                self.waiting.push(Waiting { evicted, from: None, is_created: true });
-            }
+        if std::mem::replace(&mut self.has_queued_pending_pods, true) {
+            return;
         }
+        let mut names = Names::new();
+        for (group, _) in self.cluster.pods.waiting() {
+            let unbound = group.members.iter().filter(|pod| pod.state == PodState::Unbound);
+            names.extend(unbound.map(|pod| (group.namespace.clone(), self.cluster.pods.name_of(pod))));
+        }
+        names.sort();
+        let is_queued = |pod: &NamedPod| self.waiting.iter().any(|it| it.pod.is(pod));
+        let pods = names.iter().filter_map(|name| self.pod(name));
+        let pods = pods.filter(|pod| !pod.belongs_to_its_node() && !is_queued(pod)).take(MOST_PENDING);
+        let without_a_node: Vec<_> = pods.filter(|pod| pod.feasible_nodes(&self.cluster).is_clear()).collect();
+        self.waiting.extend(without_a_node.into_iter().map(|pod| Waiting { pod, from: None, is_created: true }));
     }
 
     fn pod(&self, (namespace, name): &(Text, Text)) -> Option<NamedPod> {
@@ -104,20 +128,21 @@ impl<'c, 'r> World<'c, 'r> {
 
     /// Sorted.
     pub fn pods_on(&self, node: &Text) -> Vec<NamedPod> {
-        let mut names: Vec<_> =
-            [&self.seats.0, &self.arrivals].into_iter().filter_map(|by_node| by_node.get(node)).flatten().collect();
+        let arrived = self.arrivals.get(node).into_iter().flatten();
+        let mut names: Vec<_> = self.pods_by_node.on(&self.cluster, node).iter().chain(arrived).collect();
         names.sort();
         names.dedup();
-        names.into_iter().filter_map(|name| self.pod(name)).filter(|it| it.pod.node == *node).collect()
+        let pods = names.into_iter().filter_map(|name| self.pod(name));
+        pods.filter(|it| it.pod.node == *node && it.pod.state != PodState::Terminating).collect()
     }
 
     pub fn evictable_on(&self, node: &Text) -> Vec<NamedPod> {
-        self.pods_on(node).into_iter().filter(|it| !belongs_to_its_node(&it.pod.owner)).collect()
+        self.pods_on(node).into_iter().filter(|pod| !pod.belongs_to_its_node()).collect()
     }
 
     pub fn is_in_place(&self, pod: &NamedPod) -> bool {
-        let seat = self.cluster.pods.named(&pod.namespace, &pod.name).and_then(|(_, member)| member.active_node());
-        seat.is_some_and(|node| *self.cluster.nodes.name(node) == pod.pod.node)
+        let node = self.cluster.pods.named(&pod.namespace, &pod.name).and_then(|(_, member)| member.active_node());
+        node.is_some_and(|node| *self.cluster.nodes.name(node) == pod.pod.node)
     }
 
     /// The nodes that have been given a pod.
@@ -134,37 +159,60 @@ impl<'c, 'r> World<'c, 'r> {
         self.cluster.set_node(name, cordoned);
     }
 
-    /// The budget that refuses the pod's eviction now, if any but the `lifted` ones does.
-    pub fn refusal(&self, pod: &NamedPod, lifted: &[(Text, Text)]) -> Option<(BudgetStatus, Block)> {
+    /// The budgets that refuse the pod's eviction now, but for the `lifted` ones.
+    pub fn refusals(&self, pod: &NamedPod, lifted: &[(Text, Text)]) -> Vec<(BudgetStatus, Block)> {
         let is_lifted = |name: &Text| lifted.iter().any(|(namespace, it)| (namespace, it) == (&pod.namespace, name));
         let budgets = self.cluster.disruption_budgets.within(&pod.namespace);
-        let mut budgets = budgets.filter(|(name, budget)| pod.is_under(budget) && !is_lifted(name));
-        let (name, budget) = budgets.next()?;
-        let status = BudgetStatus::of(&self.cluster, &pod.namespace, name, budget);
-        let block = match budgets.next() {
-            Some((other, _)) => Block::SharesAPod { with: other.clone() },
-            None => status.refuses(budget, std::slice::from_ref(pod), &BTreeSet::new())?,
-        };
-        Some((status, block))
+        let budgets: Vec<_> = budgets.filter(|(name, budget)| pod.is_under(budget) && !is_lifted(name)).collect();
+        let refusals = budgets.iter().filter_map(|&(name, budget)| {
+            let status = BudgetStatus::of(&self.cluster, &pod.namespace, name, budget);
+            let block = match budgets.iter().find(|(other, _)| *other != name) {
+                Some(&(other, _)) => Block::SharesAPod { with: other.clone() },
+                None => status.refuses(budget, pod)?,
+            };
+            Some((status, block))
+        });
+        refusals.collect()
     }
 
     pub fn evict(&mut self, evicted: NamedPod) {
         self.cluster.set_pod(&evicted.namespace, &evicted.name, None);
         if evicted.gets_a_successor() {
-            self.waiting.push(Waiting { from: Some(evicted.pod.node.clone()), evicted, is_created: false });
+            self.waiting.push(Waiting { from: Some(evicted.pod.node.clone()), pod: evicted, is_created: false });
+        } else {
+            // It uses up a disruption for good, so it matters which pods went before it.
+            let mut budgets = self.cluster.disruption_budgets.within(&evicted.namespace);
+            self.was_tight |= budgets.any(|(_, budget)| evicted.is_under(budget));
         }
     }
 
-    pub fn seat(&mut self, NamedPod { namespace, name, pod }: NamedPod, node: Text) {
+    pub fn bind(&mut self, NamedPod { namespace, name, pod }: NamedPod, node: Text) {
         // What kept a pod from being ready is taken to hold for its successor too.
         let state = if pod.state == PodState::Unready { pod.state } else { PodState::Ready };
         self.cluster.set_pod(&namespace, &name, Some(Pod { node: node.clone(), state, has_started: true, ..pod }));
         self.arrivals.entry(node).or_default().push((namespace, name));
     }
 
-    /// By lot: whether the waiting pods are tried again only after the next evictions, although a node has come.
+    /// Evicts pods from the node until the preemptor fits. The least important go first, and no budget protects them.
+    pub fn make_room(&mut self, preemptor: &NamedPod, node: &Text) {
+        let mut victims = self.pods_on(node);
+        victims.retain(|victim| victim.pod.shape.priority < preemptor.pod.shape.priority);
+        victims.sort_by_key(|victim| victim.pod.shape.priority);
+        for victim in victims {
+            if !preemptor.feasible_nodes(&self.cluster).is_disjoint(&self.cluster.nodes.only(node)) {
+                return;
+            }
+            if victim.belongs_to_its_node() {
+                self.cluster.set_pod(&victim.namespace, &victim.name, None);
+            } else {
+                self.evict(victim);
+            }
+        }
+    }
+
+    /// At random: whether the waiting pods are tried again only after the next evictions, although a node has come.
     pub fn is_backing_off(&mut self) -> bool {
-        self.has_a_racing_queue && !self.waiting.is_empty() && self.scheduling.random.bool()
+        self.has_a_racing_queue && !self.waiting.is_empty() && self.picker.random.bool()
     }
 
     /// Places waiting pods until none more finds a node. Says whether any did.
@@ -173,9 +221,13 @@ impl<'c, 'r> World<'c, 'r> {
         loop {
             let mut queue = std::mem::take(&mut self.waiting);
             if self.has_a_racing_queue {
-                self.scheduling.random.shuffle(&mut queue);
+                self.picker.random.shuffle(&mut queue);
+            } else {
+                queue.sort_by_cached_key(|it| {
+                    Reverse(["cpu", "memory"].map(|name| it.pod.pod.shape.requests.amount(name)))
+                });
             }
-            queue.sort_by_key(|waiting| std::cmp::Reverse(waiting.evicted.pod.shape.priority));
+            queue.sort_by_key(|waiting| Reverse(waiting.pod.pod.shape.priority));
             let placed = queue.into_iter().map(|waiting| usize::from(self.place(waiting))).sum::<usize>();
             if placed == 0 {
                 return has_placed;
@@ -184,28 +236,32 @@ impl<'c, 'r> World<'c, 'r> {
         }
     }
 
+    /// Says whether the pod has stopped waiting.
     fn place(&mut self, mut waiting: Waiting) -> bool {
-        let NamedPod { namespace, name, pod } = &waiting.evicted;
-        if !waiting.is_created && self.scheduling.why_not_created(&self.cluster, &waiting.evicted).is_some() {
+        let NamedPod { namespace, name, pod } = &waiting.pod;
+        if !waiting.is_created && waiting.pod.why_not_created(&self.cluster).is_some() {
             self.waiting.push(waiting);
             return false;
         }
-        let node = match self.scheduling.attempt(&self.cluster, &waiting.evicted, waiting.from.is_some()) {
-            Attempt::Fits(node) => node,
-            Attempt::Preempts(node) => {
-                self.make_room(&waiting.evicted, &node);
+        let node = match self.run_cycle(&waiting) {
+            Ok(Outcome::Bound(pick)) => self.cluster.nodes.name(pick.node).clone(),
+            Ok(Outcome::Preempts(node)) => {
+                let node = self.cluster.nodes.name(node).clone();
+                self.make_room(&waiting.pod, &node);
                 node
             }
-            Attempt::OnANewNode(name, node) => {
-                self.cluster.set_node(&name, Some(*node));
+            Ok(Outcome::NeedsNewNode(Some(node))) => {
+                self.added_nodes += 1;
+                let name = Text::from(format!("<added {}>", self.added_nodes));
+                self.cluster.set_node(&name, Some(Node { labels: node.labels.with(HOST_KEY, name.clone()), ..*node }));
                 name
             }
-            Attempt::Somewhere => ELSEWHERE,
-            Attempt::Unmodelled(why) => {
+            Ok(Outcome::NeedsNewNode(None)) => ELSEWHERE,
+            Err(why) if waiting.from.is_some() => {
                 self.unjudged.insert((namespace.clone(), name.clone()), (pod.owner.clone(), why));
                 ELSEWHERE
             }
-            Attempt::Refused => {
+            Ok(Outcome::Pending) | Err(_) => {
                 if !std::mem::replace(&mut waiting.is_created, true) {
                     let pending =
                         Pod { node: Text::default(), state: PodState::Unbound, has_started: false, ..pod.clone() };
@@ -215,24 +271,35 @@ impl<'c, 'r> World<'c, 'r> {
                 return false;
             }
         };
-        self.seat(waiting.evicted, node);
+        self.bind(waiting.pod, node);
         true
     }
 
-    /// The least important go first, and no budget protects them.
-    fn make_room(&mut self, preemptor: &NamedPod, node: &Text) {
-        let mut victims = self.pods_on(node);
-        victims.retain(|victim| victim.pod.shape.priority < preemptor.pod.shape.priority);
-        victims.sort_by_key(|victim| victim.pod.shape.priority);
-        for victim in victims {
-            if self.scheduling.fits_on(&self.cluster, preemptor, node) {
-                return;
-            }
-            match belongs_to_its_node(&victim.pod.owner) {
-                true => self.cluster.set_pod(&victim.namespace, &victim.name, None),
-                false => self.evict(victim),
-            }
+    fn run_cycle(&mut self, Waiting { pod, from, .. }: &Waiting) -> Result<Outcome, Unmodelled> {
+        let cluster = &*self.cluster;
+        if let Some(why) = pod.unmodelled(cluster) {
+            return Err(why);
         }
+        // A pod that was Pending before has had its chance with preemption and the autoscaler.
+        let recourse = match from {
+            Some(_) => Recourse::PreemptionOrNewNode { settings: self.settings, added: self.added_nodes },
+            None => Recourse::None,
+        };
+        let work = WorkLimit::new(WorkLimit::FULL);
+        let (model, selectors) = (pod.model(cluster, existing(), &work), [pod.owner_selector(cluster)]);
+        let cycle = Cycle::new(&model, &selectors, recourse);
+        let alone = QueuedPod { pod_type: LONE, own: &OwnPlacement::new(Vec::new(), &[]), pin: None };
+        let outcome = cycle.schedule(alone, &mut self.picker);
+        if cycle.is_incomplete() {
+            return Err(Unmodelled::OutOfSteps);
+        }
+        self.was_tight |= !matches!(&outcome, Outcome::Bound(pick) if pick.scored.is_none());
+        let was_on_fargate =
+            || fargate_nodes(&cluster.nodes).is_some_and(|fargate| fargate.meets(&cluster.nodes.only(&pod.pod.node)));
+        if !matches!(outcome, Outcome::Bound(_)) && was_on_fargate() {
+            return Err(Unmodelled::VirtualNodes);
+        }
+        Ok(outcome)
     }
 
     /// The evicted pods that have no successor on a node.

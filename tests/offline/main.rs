@@ -25,6 +25,7 @@ mod landing;
 mod large;
 mod naive_rollout;
 mod naive_scheduler;
+mod one_answer;
 mod operators;
 mod packaging;
 mod place;

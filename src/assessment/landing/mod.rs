@@ -11,8 +11,9 @@ use crate::rollout::forecast::Phase;
 use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
 use crate::scheduler::constraints::Resident;
-use crate::scheduler::ranking::{Scorer, sample_size};
-use crate::simulate::picking::Picking;
+use crate::scheduler::ranking::sample_size;
+use crate::simulate::cycle::{Cycle, Recourse};
+use crate::simulate::picking::{Picker, Picking};
 use crate::simulate::run::{Notes, Picks, Player, Run, RunPod};
 
 pub const RUNS: usize = 64;
@@ -39,10 +40,11 @@ impl Sample {
     }
 }
 
+/// Plays seeded runs of one workload's apply and next rollout.
 pub struct Sampler<'s, 'a> {
     pub simulation: &'s Simulation<'a>,
     plan: Plan,
-    scheduler: Scorer<'s, 'a>,
+    cycle: Cycle<'s, 'a>,
     player: Box<dyn Player + 's>,
 }
 
@@ -52,10 +54,12 @@ pub fn with_sampler<T>(simulation: &Simulation, plan: Plan, ask: impl FnOnce(&Sa
     if plan.replicas == 0 || steps_of_a_run(simulation, plan) > MOST_STEPS / EXPLAINED_RUNS as u64 {
         return None;
     }
-    let player = controller_of(workload).player(simulation, plan)?;
+    let player = controller_of(workload).player(simulation, plan).filter(|player| player.forecasts_landings())?;
     let selectors = simulation.owner_selectors();
-    let answer = ask(&Sampler { simulation, plan, scheduler: Scorer::new(&simulation.model, &selectors), player });
-    answer.filter(|_| !simulation.model.context.is_incomplete())
+    let cycle = Cycle::new(&simulation.model, &selectors, Recourse::Preemption);
+    let sampler = Sampler { simulation, plan, cycle, player };
+    let answer = ask(&sampler);
+    if sampler.cycle.is_incomplete() { None } else { answer }
 }
 
 /// Each pod of both phases is filtered, scored, and followed among the others.
@@ -65,7 +69,13 @@ fn steps_of_a_run(simulation: &Simulation, plan: Plan) -> u64 {
     (2 * pods).saturating_mul((2 * sample_size(nodes) + nodes / 16) as u64 + 16 * pods)
 }
 
-impl Sampler<'_, '_> {
+impl<'s, 'a> Sampler<'s, 'a> {
+    fn start(&self, seed: usize, notes: Notes) -> Run<'_, 's, 'a> {
+        let mut run = Run::new(self.simulation, &self.cycle, &*self.player, Picker::new(Picking::ByScore, seed as u64));
+        run.notes = notes;
+        run
+    }
+
     fn runs(&self) -> usize {
         RUNS.min((MOST_STEPS / steps_of_a_run(self.simulation, self.plan)) as usize)
     }
@@ -84,7 +94,7 @@ impl Sampler<'_, '_> {
                 1..EXPLAINED_RUNS => Notes::MissedPreferences,
                 _ => Notes::None,
             };
-            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, notes);
+            let mut run = self.start(seed, notes);
             let apply = self.play(&mut run, Phase::Apply);
             let next_rollout = apply.as_ref().and_then(|_| self.play(&mut run, Phase::NextRollout));
             Sample { apply, next_rollout }
@@ -101,7 +111,8 @@ impl Sampler<'_, '_> {
     ) -> impl Iterator<Item = Option<Ending>> {
         let to_explain = u64::from(self.plan.replicas) * self.simulation.question.nodes.count() as u64;
         let each = steps_of_a_run(self.simulation, self.plan) + to_explain;
-        let runs = Some(RUNS.min((steps / each) as usize)).filter(|&runs| runs >= EXPLAINED_RUNS).unwrap_or(0);
+        let affordable = (steps / each) as usize;
+        let runs = if affordable >= EXPLAINED_RUNS { RUNS.min(affordable) } else { 0 };
         // Of pods that have the template already, some may be scaled away.
         let submitted = self.simulation.revisions.submitted();
         let are_all_new = submitted.placed + submitted.pending == 0;
@@ -111,17 +122,10 @@ impl Sampler<'_, '_> {
                 let stays = |pod: &&RunPod| are_all_new && !self.simulation.is_outgoing(pod.pod_type, Phase::Apply);
                 enough(&pods.iter().filter(stays).filter_map(|pod| pod.node).collect::<Vec<_>>())
             };
-            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, notes);
+            let mut run = self.start(seed, notes);
             run.stops_at = &stops_at;
             self.play(&mut run, Phase::Apply)
         })
-    }
-
-    /// The pods after one apply, unless it hangs.
-    pub fn pods_after_apply(&self, picking: Picking, seed: u64) -> Option<Vec<RunPod>> {
-        let mut run = Run::new(self.simulation, &self.scheduler, seed, Notes::None);
-        run.picking = picking;
-        self.player.play(&mut run, Phase::Apply).then_some(run.pods)
     }
 
     /// Whether some pods are not free to move.
@@ -132,7 +136,7 @@ impl Sampler<'_, '_> {
     /// Where the pods end if one is evicted from each of these nodes, each after the one before it is replaced.
     pub fn after_evictions(&self, from: &[NodeId]) -> impl Iterator<Item = Option<Ending>> {
         (0..self.runs().min(2 * EXPLAINED_RUNS)).map(move |seed| {
-            let mut run = Run::new(self.simulation, &self.scheduler, seed as u64, Notes::None);
+            let mut run = self.start(seed, Notes::None);
             let mut ending = None;
             for &node in from {
                 run.delete(run.pods.iter().position(|pod| pod.node == Some(node))?);

@@ -132,7 +132,7 @@ fn refusing_budget(simulation: &Simulation) -> Option<Text> {
             .is_some_and(|selector| context.own_groups().any(|group| selector.matches(&group.shape.labels)))
     });
     let mut refusing = covering.enumerate().filter(|(index, (name, budget))| {
-        *index > 0 || !BudgetStatus::of(context.cluster, namespace, name, budget).allows_one()
+        *index > 0 || BudgetStatus::of(context.cluster, namespace, name, budget).disruptions_allowed() == 0
     });
     refusing.next().map(|(_, (name, _))| name.clone())
 }

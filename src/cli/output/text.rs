@@ -4,8 +4,9 @@ use std::io::{IsTerminal, Result, Write};
 
 use super::routine::Routine;
 use super::{Checked, landing};
+use crate::assessment::severity::Severity;
 use crate::cluster::records::workload::WorkloadKind;
-use crate::commands::audit::{Audited, BlockingBudget, Severity};
+use crate::commands::audit::{Audited, BlockingBudget};
 use crate::commands::place::Placement;
 use crate::commands::report::Report;
 use crate::findings::finding::{Code, Finding, counted, printable};
@@ -133,7 +134,7 @@ pub fn audited(entries: &[Audited], budgets: &[BlockingBudget], out: &mut dyn Wr
             Severity::MayStall => (YELLOW, "A rollout may stall"),
             Severity::NoSpareNode => (YELLOW, "No spare node"),
             Severity::PiledUp => (YELLOW, "Piled up"),
-            Severity::Advice => (BOLD, "Other findings"),
+            Severity::ScalesPastRoom | Severity::NotJudged | Severity::Advice => (BOLD, "Other findings"),
             Severity::Healthy => continue,
         };
         writeln!(out, "{}", painted(colour, &format!("{title} ({})", section.len())))?;

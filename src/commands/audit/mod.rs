@@ -11,16 +11,18 @@ use serde::Serialize;
 
 use piles::piled_up;
 
-use super::landing::Landing;
+use super::landing::{Landing, LandingRequest};
 use super::report::{Report, examine};
 use crate::assessment::context::Context;
-use crate::assessment::evidence::{Evidence, awaits_new_nodes};
-use crate::assessment::{Assessor, AssessorCache, Stall};
+use crate::assessment::evidence::awaits_new_nodes;
+use crate::assessment::severity::Severity;
+use crate::assessment::{Assessor, AssessorCache};
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
-use crate::cluster::records::workload::{Workload, WorkloadKind};
+use crate::cluster::records::workload::Workload;
 use crate::findings::budgets;
 use crate::findings::finding::{Action, Code, Finding};
+use crate::findings::stuck::Stuck;
 use crate::findings::way_out::{self, Remedy};
 use crate::findings::wording::{notes, running};
 use crate::rollout::forecast::Verdict;
@@ -28,19 +30,6 @@ use crate::rollout::question::Plan;
 use crate::rollout::simulation::Simulation;
 use crate::scheduler::work::WorkLimit;
 use crate::settings::Settings;
-
-/// Worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Severity {
-    StuckNow,
-    NextRolloutStalls,
-    MayStall,
-    NoSpareNode,
-    PiledUp,
-    Advice,
-    Healthy,
-}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -75,10 +64,10 @@ pub fn audit(
 ) -> Vec<Audited> {
     let chosen = cluster.workloads().filter(|workload| namespace.is_none_or(|name| workload.namespace == name));
     let (chosen, taken): (Vec<_>, _) = (chosen.collect(), AtomicUsize::new(0));
+    let landing = landing_by.map(|by| LandingRequest::by(by).shared_among(chosen.len(), cluster.nodes.count()));
     let judge_some = || {
         let next = std::iter::from_fn(|| chosen.get(taken.fetch_add(1, Relaxed)));
-        next.map(|it| assess_stored(cluster, settings, it, |assessor| audit_one(assessor, landing_by)))
-            .collect::<Vec<_>>()
+        next.map(|it| assess_stored(cluster, settings, it, |assessor| audit_one(assessor, landing))).collect::<Vec<_>>()
     };
     let mut entries: Vec<_> = thread::scope(|scope| {
         let helpers: Vec<_> =
@@ -115,7 +104,7 @@ pub fn assess_stored<T>(
     ask(&Assessor::new(context, workload, Some(workload), &AssessorCache::default()))
 }
 
-fn audit_one(assessor: &Assessor, landing_by: Option<&[Text]>) -> Audited {
+fn audit_one(assessor: &Assessor, landing: Option<LandingRequest>) -> Audited {
     let workload = assessor.workload();
     let (judgement, findings) = examine(assessor);
     let mut report = Report::new(workload, &judgement.forecast, Action::Allow, findings);
@@ -125,62 +114,48 @@ fn audit_one(assessor: &Assessor, landing_by: Option<&[Text]>) -> Audited {
         Some(Remedy::AtTheSource(advice)) => report.findings[0].add_sentence(&advice),
         None => {}
     }
-    let stalls_now = judgement.stall().is_some_and(Stall::is_immediate);
-    let evidence = Evidence::against(assessor, stalls_now);
-    match &evidence {
-        Some(evidence) => weigh(evidence, workload, stalls_now, &mut report),
-        None if report.findings.is_empty() && !workload.api().runs_once && awaits_new_nodes(assessor) => {
-            report.findings.push(notes::needs_new_nodes(workload));
-        }
-        None => {}
+    let Stuck { forecast, reported } = Stuck::of(assessor, &judgement);
+    let reported = reported.map(|(severity, finding)| {
+        add_reported(severity, finding, &mut report);
+        severity
+    });
+    if report.findings.is_empty() && !workload.api().runs_once && awaits_new_nodes(assessor) {
+        report.findings.push(notes::needs_new_nodes(workload));
     }
 
-    let can_move =
-        judgement.diagnosis.is_none() && evidence.is_none() && workload.api().has_scale() && workload.replicas > 0;
+    let stuck = forecast.into_iter().chain(reported).min();
+    let can_move = stuck.is_none() && workload.api().has_scale() && workload.replicas > 0;
     let spare = (can_move && has_no_spare_node(assessor)).then(|| running::no_spare_node(workload));
     let (pile, even_out) = can_move.then(|| piled_up(assessor)).flatten().unzip();
     report.findings.splice(0..0, spare.into_iter().chain(pile));
     report.waive(workload, assessor.context.settings);
     let has = |code| report.finding(code).is_some();
     let is_told = report.findings.iter().any(|finding| finding.code.is_a_stall());
-    let evidence = evidence.filter(|_| is_told);
-    let severity = match judgement.stall().filter(|_| is_told) {
-        _ if evidence.as_ref().is_some_and(Evidence::is_certain) => Severity::StuckNow,
-        Some(stall) if !stall.certain => Severity::MayStall,
-        Some(_) if stalls_now && !workload.paused && workload.id.kind != WorkloadKind::CronJob => Severity::StuckNow,
-        Some(_) => Severity::NextRolloutStalls,
-        None if evidence.is_some() => Severity::MayStall,
-        None if has(Code::NoSpareNode) => Severity::NoSpareNode,
-        None if has(Code::ReplicasPiledUp) => Severity::PiledUp,
-        None if report.findings.is_empty() => Severity::Healthy,
-        None => Severity::Advice,
+    let severity = match stuck {
+        Some(severity) if is_told => severity,
+        _ if has(Code::NoSpareNode) => Severity::NoSpareNode,
+        _ if has(Code::ReplicasPiledUp) => Severity::PiledUp,
+        _ if report.findings.is_empty() => Severity::Healthy,
+        _ => Severity::Advice,
     };
     if report.findings.iter().any(Finding::is_a_concern) {
         report.action = Action::Warn;
     }
-    report.landing = landing_by.map(|labels| Landing::of(assessor, labels));
+    report.landing = landing.map(|request| Landing::of(assessor, request));
     let (kubectl_patch, kubectl_patch_fix) = patch.unzip();
     Audited { report, severity, kubectl_patch, kubectl_patch_fix, even_out: even_out.unwrap_or_default() }
 }
 
-/// Quotes the evidence, unless the model's own finding already tells it.
-fn weigh(evidence: &Evidence, workload: &Workload, stalls_now: bool, report: &mut Report) {
-    if stalls_now && is_explained_by(evidence, &report.findings[0]) {
-        return;
-    }
+/// What the cluster reports wins over the model.
+fn add_reported(severity: Severity, finding: Finding, report: &mut Report) {
     report.findings.retain(|finding| finding.code != Code::NeedsNewNodes);
-    report.findings.insert(0, running::stuck_reported(workload, evidence));
-    if evidence.is_certain() {
+    report.findings.insert(0, finding);
+    if severity == Severity::StuckNow {
         report.apply = Verdict::Stalls;
         report.next_rollout = None;
     } else if report.apply == Verdict::Completes {
         report.apply = Verdict::MayStall;
     }
-}
-
-/// Whether the finding for a stall of the apply tells what the cluster reports.
-pub fn is_explained_by(evidence: &Evidence, stall: &Finding) -> bool {
-    !evidence.is_about_creation() || matches!(stall.code, Code::PodRejected | Code::QuotaExhausted)
 }
 
 fn has_no_spare_node(assessor: &Assessor) -> bool {

@@ -31,24 +31,16 @@ pub struct Candidate {
     patched: Option<Value>,
 }
 
-/// `stored` is the object of the same name in the cluster, and `inspect` sees the workload as it was judged.
-/// Fails for a manifest that the API server would reject.
-pub fn check(
-    cluster: &Cluster,
-    settings: &Settings,
-    kind: WorkloadKind,
-    namespace: &Text,
-    manifest: &Value,
-    stored: Option<&Value>,
-    inspect: impl FnOnce(&Assessor),
-) -> Result<Report, Invalid> {
-    let candidate = Candidate::new(cluster, settings, kind, namespace, manifest, stored)?;
-    let mut report = candidate.report(cluster, settings, candidate.previous.as_ref(), inspect);
-    report.waive(&candidate.workload, settings);
-    Ok(report)
+/// The other workloads of the input, which the webhooks did not see.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Neighbours {
+    ChangeNothing,
+    /// What the webhooks said of a stall then gives way to the judgement among them.
+    ChangeTheVerdicts,
 }
 
 impl Candidate {
+    /// `stored` is the object of the same name in the cluster. Fails for a manifest that the API server would reject.
     pub fn new(
         cluster: &Cluster,
         settings: &Settings,
@@ -81,10 +73,12 @@ impl Candidate {
         if submitted.old.as_ref().is_some_and(|old| old.has_finished) {
             workload.replicas = 0;
         }
-        let action = match () {
-            () if ruling.denial.is_some() => Action::Deny,
-            () if mutation.repaired.is_some() => Action::Patch,
-            () => Action::Allow,
+        let action = if ruling.denial.is_some() {
+            Action::Deny
+        } else if mutation.repaired.is_some() {
+            Action::Patch
+        } else {
+            Action::Allow
         };
         let is_told =
             |finding: &Finding| !finding.quiet && (action != Action::Deny || finding.code != Code::SpreadInjected);
@@ -98,11 +92,6 @@ impl Candidate {
             told: told.map(|finding| Finding { fixes: Vec::new(), ..finding }).collect(),
             patched: (!mutation.patch.is_empty() && action != Action::Deny).then(|| as_written(object, manifest)),
         })
-    }
-
-    /// The webhooks saw it without its neighbours, so what they said of a stall gives way to the judgement among them.
-    pub fn forget_stalls(&mut self) {
-        self.told.retain(|finding| !finding.code.is_a_stall());
     }
 
     /// With a work limit of its own. `previous` is its stored object, or `None` to ask as if its old pods were gone.
@@ -122,6 +111,7 @@ impl Candidate {
         cluster: &Cluster,
         settings: &Settings,
         previous: Option<&Workload>,
+        neighbours: Neighbours,
         inspect: impl FnOnce(&Assessor),
     ) -> Report {
         let (judgement, mut findings, is_heard) = self.assess(cluster, settings, previous, |assessor| {
@@ -129,12 +119,13 @@ impl Candidate {
             inspect(assessor);
             (judgement, findings, modes::mode(assessor.context, &self.workload) != Mode::Off)
         });
-        if let Some(sentence) = self.rescaled.as_ref().filter(|_| judgement.diagnosis.is_some()) {
+        if let (Some(sentence), Some(_)) = (&self.rescaled, &judgement.diagnosis) {
             findings[0].add_sentence(sentence);
         }
-        let news = self.told.iter().filter(|new| findings.iter().all(|known| known.code != new.code));
+        let told = || self.told.iter().filter(|it| neighbours == Neighbours::ChangeNothing || !it.code.is_a_stall());
+        let news = told().filter(|new| findings.iter().all(|known| known.code != new.code));
         findings.extend(news.cloned().collect::<Vec<_>>());
-        let warns = self.told.iter().any(Finding::is_a_concern);
+        let warns = told().any(Finding::is_a_concern);
         let action = self.action.max(if warns { Action::Warn } else { Action::Allow });
         let report = Report::new(&self.workload, &judgement.forecast, action, findings);
         Report { patched: self.patched.clone(), is_opted_out: !is_heard, ..report }

@@ -1,8 +1,73 @@
-//! `check`: what an apply of some manifests would meet.
+//! The one judge of an input, behind `check`, `check --fix` and `place`: what would an apply of these manifests meet?
 
 mod arrival;
-pub mod candidate;
+mod candidate;
 pub mod mending;
 mod order;
-pub mod release;
-mod seating;
+mod release;
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use candidate::Candidate;
+use release::Release;
+
+use super::report::Report;
+use crate::admission::Invalid;
+use crate::assessment::Assessor;
+use crate::cluster::Cluster;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::records::workload::WorkloadKind;
+use crate::settings::Settings;
+
+/// One workload of the input.
+pub struct Written {
+    pub kind: WorkloadKind,
+    pub namespace: Text,
+    pub manifest: Value,
+    /// The object of the same name in the cluster.
+    pub stored: Option<Value>,
+}
+
+/// The workload at this index is one that the API server would reject.
+pub struct Rejected(pub usize, pub Invalid);
+
+pub struct Input<'i> {
+    /// It is left as it was.
+    pub cluster: &'i mut Cluster,
+    pub settings: &'i Settings,
+    pub workloads: Vec<Written>,
+}
+
+impl Input<'_> {
+    /// A report for each workload. `inspect` sees each as it was judged, with its index.
+    pub fn check(&mut self, inspect: impl FnMut(usize, &Assessor)) -> Result<Vec<Report>, Rejected> {
+        let candidate = |(index, written @ Written { kind, namespace, stored, .. }): (usize, &Written)| {
+            let manifest = self.with_borrowed_template(written);
+            Candidate::new(self.cluster, self.settings, *kind, namespace, &manifest, stored.as_ref())
+                .map_err(|invalid| Rejected(index, invalid))
+        };
+        let candidates = self.workloads.iter().enumerate().map(candidate).collect::<Result<Vec<_>, _>>()?;
+        Ok(Release { settings: self.settings, candidates: &candidates }.check(self.cluster, inspect))
+    }
+
+    /// A Rollout whose `workloadRef` is in the input gets the template as it is there.
+    fn with_borrowed_template<'w>(&self, borrower: &'w Written) -> Cow<'w, Value> {
+        let mut manifest = Cow::Borrowed(&borrower.manifest);
+        let reference = &borrower.manifest["spec"]["workloadRef"];
+        let is_the_lender = |other: &&Written| {
+            reference["kind"] == other.kind.name()
+                && reference["name"] == other.manifest["metadata"]["name"]
+                && other.namespace == borrower.namespace
+        };
+        if let Some(lender) = self.workloads.iter().find(is_the_lender) {
+            for field in ["template", "selector"] {
+                if manifest["spec"][field].is_null() {
+                    manifest.to_mut()["spec"][field] = lender.manifest["spec"][field].clone();
+                }
+            }
+        }
+        manifest
+    }
+}

@@ -1,10 +1,12 @@
 //! The workloads of one input, which compete for room and quota, and repel and attract each other.
 //!
-//! Each is judged over all its own placements, as ever. Its neighbours' are sampled: the whole input is played in several
+//! Each is judged over all its own placements, as at admission. Its neighbours' are sampled: the whole input is played in several
 //! worlds, and a verdict that differs between them is `may-stall`.
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::arrival::Arrival;
-use super::candidate::Candidate;
+use super::candidate::{Candidate, Neighbours};
 use super::order;
 use crate::assessment::Assessor;
 use crate::cluster::Cluster;
@@ -17,7 +19,8 @@ use crate::findings::finding::{Action, Finding};
 use crate::findings::wording::release as wording;
 use crate::rollout::forecast::{Forecast, Phase, Verdict};
 use crate::settings::Settings;
-use crate::simulate::picking::{Picking, Unscored};
+use crate::simulate::picking::{Picker, Picking};
+use crate::simulate::world::{PodsByNode, World};
 
 const MOST_WORLDS: usize = 16;
 const FEWEST_WORLDS: usize = 3;
@@ -25,21 +28,26 @@ const FEWEST_WORLDS: usize = 3;
 const PODS_PLACED: u64 = 20_000;
 /// So many neighbours are tried one by one, to name only those that matter.
 const MOST_SUSPECTS: usize = 32;
+const PHASES: [Phase; 2] = [Phase::Apply, Phase::NextRollout];
 
 fn picking_in(world: usize) -> Picking {
     match world {
-        1 => Picking::Unscored(Unscored::Apart),
-        2 => Picking::Unscored(Unscored::Together),
+        1 => Picking::Apart,
+        2 => Picking::Together,
         0..6 => Picking::ByScore,
-        _ => Picking::Unscored(Unscored::ByLot),
+        _ => Picking::AtRandom,
     }
 }
 
-/// When a workload is looked at: at its turn, for its apply, or once all are there, for its next rollout.
+/// When a workload is looked at.
 #[derive(Clone, Copy, PartialEq)]
 enum Moment {
+    /// For its apply.
     AtItsTurn,
+    /// For its next rollout, once all are there. It is judged as if its new pods had yet to come.
     Afterwards,
+    /// The same before the later ones come, to tell what they change.
+    RightAfter,
 }
 
 /// What a workload meets at one moment of one world.
@@ -57,14 +65,16 @@ struct Scene<'s, 'c> {
 #[derive(Clone)]
 struct Outcome {
     at_its_turn: Forecast,
-    /// `None` where that adds nothing, or its apply no longer fits among the others.
-    afterwards: Option<Forecast>,
+    /// The verdict on its next rollout at [`Moment::RightAfter`].
+    right_after: Option<Verdict>,
+    /// The same afterwards. `None` where the later workloads change nothing, or its apply no longer fits among them.
+    afterwards: Option<Verdict>,
 }
 
 impl Outcome {
     fn verdict(&self, phase: Phase) -> Option<Verdict> {
-        match (phase, &self.afterwards) {
-            (Phase::NextRollout, Some(afterwards)) => afterwards.next_rollout,
+        match (phase, self.afterwards) {
+            (Phase::NextRollout, Some(afterwards)) => Some(afterwards),
             _ => self.at_its_turn.of(phase),
         }
     }
@@ -76,19 +86,11 @@ pub struct Release<'r> {
 }
 
 impl Release<'_> {
-    /// Shows each workload what it meets at its turn, if those before it land as the scheduler's scores say.
-    pub fn visit_in_turn(&self, cluster: &mut Cluster, mut visit: impl FnMut(usize, &Cluster)) {
-        self.play(cluster, 0, |scene| {
-            if scene.moment == Moment::AtItsTurn {
-                visit(scene.index, &scene.cluster);
-            }
-        });
-    }
-
     /// A report for each candidate. `inspect` sees each as it was judged.
     pub fn check(&self, cluster: &mut Cluster, mut inspect: impl FnMut(usize, &Assessor)) -> Vec<Report> {
         let pods: u64 = self.candidates.iter().map(|candidate| u64::from(candidate.workload.replicas).max(1)).sum();
-        let worlds = ((PODS_PLACED / pods) as usize).clamp(FEWEST_WORLDS, MOST_WORLDS);
+        let affordable = ((PODS_PLACED / pods) as usize).clamp(FEWEST_WORLDS, MOST_WORLDS);
+        let worlds = if self.has_neighbours() { affordable } else { 1 };
         let alone: Vec<_> = self.candidates.iter().map(|it| self.forecast(cluster, it, it.previous.as_ref())).collect();
         let mut outcomes = vec![Vec::new(); self.candidates.len()];
         for world in 0..worlds {
@@ -113,33 +115,57 @@ impl Release<'_> {
         candidate.assess(cluster, self.settings, previous, Judgement::forecast_of)
     }
 
+    /// Worlds differ only in where a workload's neighbours land.
+    fn has_neighbours(&self) -> bool {
+        self.candidates.len() > 1
+    }
+
     /// The same world always plays alike.
-    fn play(&self, cluster: &mut Cluster, world: usize, mut visit: impl FnMut(Scene)) {
-        let mut random = fastrand::Rng::with_seed(world as u64);
-        let mut staging = Staging::on(cluster);
+    fn play(&self, cluster: &mut Cluster, number: usize, mut visit: impl FnMut(Scene)) {
+        let pods_by_node = PodsByNode::default();
+        let picker = |seed: u64| Picker::new(picking_in(number), seed.wrapping_add(number as u64));
+        let mut world = World::new(cluster, self.settings, &pods_by_node, picker(0));
         let mut arrivals = Vec::new();
         for index in order::in_turn(&self.candidates.iter().map(|it| &it.workload).collect::<Vec<_>>()) {
             let candidate = &self.candidates[index];
             let previous = candidate.previous.as_ref();
-            let mut cluster = staging.nested();
+            let mut cluster = world.cluster.nested();
             if candidate.workload.hook == Some(Hook::Alone) {
                 self.clear_away(&mut cluster);
             }
             visit(Scene { cluster, index, moment: Moment::AtItsTurn, previous, arrivals: &arrivals });
-            let arrival = candidate
-                .assess(&staging, self.settings, previous, |it| Arrival::of(it, picking_in(world), &mut random));
-            arrival.stage(&mut staging);
+            if !self.has_neighbours() {
+                return;
+            }
+            // Seeded by its name, so that no other document changes its picks.
+            let picker = picker(xxh3_64(candidate.workload.to_string().as_bytes()));
+            let arrival = candidate.assess(&world.cluster, self.settings, previous, |it| Arrival::of(it, picker));
+            arrival.stage(&mut world);
             arrivals.push((index, arrival));
-        }
-        for &(index, ref arrival) in &arrivals {
-            let Candidate { workload, previous, .. } = &self.candidates[index];
-            if !workload.api().runs_once || workload.hook == Some(Hook::BesideOld) {
-                let mut cluster = staging.nested();
-                arrival.withdraw(&mut cluster);
-                let previous = previous.as_ref().filter(|_| !arrival.replaces_old_pods);
-                visit(Scene { cluster, index, moment: Moment::Afterwards, previous, arrivals: &arrivals });
+            if arrivals[arrivals.len() - 1].1.leaves_traces() && arrivals.len() < self.candidates.len() {
+                visit(self.scene_after(&mut world, &arrivals, arrivals.len() - 1, Moment::RightAfter));
             }
         }
+        for turn in 0..arrivals.len() - 1 {
+            let workload = &self.candidates[arrivals[turn].0].workload;
+            if !workload.api().runs_once || workload.hook == Some(Hook::BesideOld) {
+                visit(self.scene_after(&mut world, &arrivals, turn, Moment::Afterwards));
+            }
+        }
+    }
+
+    fn scene_after<'s, 'c>(
+        &'s self,
+        world: &'c mut World,
+        arrivals: &'s [(usize, Arrival)],
+        turn: usize,
+        moment: Moment,
+    ) -> Scene<'s, 'c> {
+        let (index, ref arrival) = arrivals[turn];
+        let mut cluster = world.cluster.nested();
+        arrival.withdraw(&mut cluster);
+        let previous = if arrival.replaces_old_pods { None } else { self.candidates[index].previous.as_ref() };
+        Scene { cluster, index, moment, previous, arrivals }
     }
 
     /// Ends the pods that the release has now.
@@ -158,13 +184,21 @@ impl Release<'_> {
             Verdict::Unknown => alone.clone(),
             _ => self.forecast(&scene.cluster, candidate, scene.previous),
         };
-        match outcomes.last_mut().filter(|_| scene.moment == Moment::Afterwards) {
-            None => outcomes.push(Outcome { at_its_turn: forecast(), afterwards: None }),
-            Some(outcome) if outcome.at_its_turn.apply != Verdict::Completes => {}
-            Some(outcome) if candidate.workload.api().runs_once => {
-                outcome.afterwards = Some(Forecast { next_rollout: Some(forecast().apply), ..Forecast::COMPLETE });
-            }
-            Some(outcome) => outcome.afterwards = Some(forecast()).filter(|it| it.apply == Verdict::Completes),
+        if scene.moment == Moment::AtItsTurn {
+            let comes_first = scene.arrivals.is_empty() && candidate.workload.hook.is_none();
+            let at_its_turn = if comes_first { alone.clone() } else { forecast() };
+            return outcomes.push(Outcome { right_after: at_its_turn.next_rollout, at_its_turn, afterwards: None });
+        }
+        let Some(outcome) = outcomes.last_mut().filter(|it| it.at_its_turn.apply == Verdict::Completes) else { return };
+        let next_rollout = match forecast() {
+            forecast if candidate.workload.api().runs_once => Some(forecast.apply),
+            forecast if forecast.apply == Verdict::Completes => forecast.next_rollout,
+            _ => return,
+        };
+        if scene.moment == Moment::RightAfter {
+            outcome.right_after = next_rollout;
+        } else if next_rollout != outcome.right_after {
+            outcome.afterwards = next_rollout;
         }
     }
 
@@ -176,27 +210,28 @@ impl Release<'_> {
         inspect: impl FnOnce(&Assessor),
     ) -> Report {
         let candidate = &self.candidates[scene.index];
-        let mut report = candidate.report(&scene.cluster, self.settings, scene.previous, inspect);
+        let is_as_alone = |it: &Outcome| PHASES.iter().all(|&phase| it.verdict(phase) == alone.of(phase));
+        let neighbours =
+            if outcomes.iter().all(is_as_alone) { Neighbours::ChangeNothing } else { Neighbours::ChangeTheVerdicts };
+        let mut report = candidate.report(&scene.cluster, self.settings, scene.previous, neighbours, inspect);
         let here = (report.apply, report.next_rollout);
-        let [apply, next_rollout] = [Phase::Apply, Phase::NextRollout]
-            .map(|phase| outcomes.iter().filter_map(|it| it.verdict(phase)).reduce(Verdict::or));
+        let [apply, next_rollout] =
+            PHASES.map(|phase| outcomes.iter().filter_map(|it| it.verdict(phase)).reduce(Verdict::or));
         (report.apply, report.next_rollout) = (apply.unwrap_or(report.apply), next_rollout);
         if let Some(finding) = report.findings.first_mut().filter(|finding| finding.code.is_a_stall()) {
-            if here != (alone.apply, alone.next_rollout) {
+            if here != alone.verdicts() {
                 self.name_neighbours(&mut scene, here, finding);
             }
             if scene.moment == Moment::Afterwards && candidate.workload.api().runs_once {
                 wording::at_the_next_upgrade(finding);
             }
-            let is_sound = |outcome: &Outcome| {
-                [Phase::Apply, Phase::NextRollout].iter().all(|&it| outcome.verdict(it) == Some(Verdict::Completes))
-            };
+            let is_sound = |outcome: &Outcome| PHASES.iter().all(|&it| outcome.verdict(it) == Some(Verdict::Completes));
             let stalling: Vec<_> = (0..outcomes.len()).filter(|&world| !is_sound(&outcomes[world])).collect();
-            if stalling.len() < outcomes.len() {
+            if (1..outcomes.len()).contains(&stalling.len()) {
                 let is_likely = stalling.iter().any(|&world| picking_in(world) == Picking::ByScore);
                 wording::only_in_some(finding, stalling.len(), outcomes.len(), is_likely);
             }
-            if finding.is_a_concern() && !report.is_opted_out {
+            if neighbours == Neighbours::ChangeTheVerdicts && finding.is_a_concern() && !report.is_opted_out {
                 report.action = report.action.max(Action::Warn);
             }
         }
@@ -211,8 +246,7 @@ impl Release<'_> {
         let matters = |(_, arrival): &&(usize, Arrival)| {
             let mut without = scene.cluster.nested();
             arrival.withdraw(&mut without);
-            let forecast = self.forecast(&without, &self.candidates[scene.index], scene.previous);
-            (forecast.apply, forecast.next_rollout) != here
+            self.forecast(&without, &self.candidates[scene.index], scene.previous).verdicts() != here
         };
         let mut named: Vec<_> = neighbours.clone().take(MOST_SUSPECTS).filter(matters).collect();
         if named.is_empty() {

@@ -8,35 +8,27 @@ use serde_json::Value;
 
 use draft::Draft;
 
-use super::check::candidate::check;
-use super::landing::{Distribution, Landing};
+use super::check::{Input, Rejected};
+use super::landing::{Distribution, Landing, LandingRequest};
 use super::report::Report;
-use crate::admission::Invalid;
-use crate::assessment::Assessor;
 use crate::assessment::autoscalers::{autoscalers_of, fewest_replicas};
 use crate::assessment::landing::wishes::{Label, Wish, skew_that_keeps};
-use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::strategy::Strategy;
 use crate::cluster::index::nodes::Nodes;
 use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::workload::{Workload, WorkloadKind};
+use crate::cluster::records::workload::Workload;
 use crate::findings::edit::set_strategy;
 use crate::findings::finding::{Code, Finding};
 use crate::findings::lint;
 use crate::findings::wording::wishes::{self as wording, Promises, Share};
 use crate::rollout::forecast::Verdict;
 use crate::scheduler::usable::usable_nodes;
-use crate::settings::Settings;
 
-/// A manifest and the cluster that it would be applied to.
-pub struct Subject<'a> {
-    pub cluster: &'a Cluster,
-    pub settings: &'a Settings,
-    pub kind: WorkloadKind,
-    pub namespace: &'a Text,
-    pub manifest: &'a Value,
-    pub stored: Option<&'a Value>,
+/// One workload among the others of its input.
+struct Subject<'s, 'i> {
+    input: &'s mut Input<'i>,
+    index: usize,
 }
 
 pub enum Placement {
@@ -50,6 +42,8 @@ struct Trial {
     workload: Workload,
     usable: NodeSet,
     report: Report,
+    /// Those of the input's other workloads.
+    others: Vec<Report>,
     landing: Option<Landing>,
     /// One with which its rollouts complete while some replica serves, if its own does not do.
     better_strategy: Option<Strategy>,
@@ -108,11 +102,12 @@ enum Floor {
     AllThere,
 }
 
-pub fn place(subject: &Subject, wishes: &[Wish]) -> Result<Placement, Invalid> {
-    let mut placement = try_each_floor(subject, wishes)?;
+/// Places the workload at this index of the input.
+pub fn place(input: &mut Input, index: usize, wishes: &[Wish]) -> Result<Placement, Rejected> {
+    let mut placement = try_each_floor(&mut Subject { input, index }, wishes)?;
     let keys: BTreeSet<_> = wishes.iter().map(Wish::key).collect();
     for key in keys {
-        let Some(mismatch) = lint::case_mismatch(&subject.cluster.nodes, key) else { continue };
+        let Some(mismatch) = lint::case_mismatch(&input.cluster.nodes, key) else { continue };
         let sentence = format!("The wish names {mismatch}.");
         match &mut placement {
             Placement::Found { promises, .. } => promises.broken_by.push(sentence),
@@ -122,15 +117,13 @@ pub fn place(subject: &Subject, wishes: &[Wish]) -> Result<Placement, Invalid> {
     Ok(placement)
 }
 
-fn try_each_floor(subject: &Subject, wishes: &[Wish]) -> Result<Placement, Invalid> {
-    let written = subject.try_out(subject.manifest.clone(), &[])?;
+fn try_each_floor(subject: &mut Subject, wishes: &[Wish]) -> Result<Placement, Rejected> {
+    let written = subject.try_out(subject.input.workloads[subject.index].manifest.clone(), &[])?;
     let workload = &written.workload;
-    let autoscaler =
-        autoscalers_of(subject.cluster, workload).next().map(|(name, autoscaler)| (name, autoscaler.range()));
-    let fewest = fewest_replicas(subject.cluster, workload);
+    let fewest = fewest_replicas(subject.input.cluster, workload);
     if let Some(why) = wishes
         .iter()
-        .find_map(|wish| wording::out_of_reach(&subject.cluster.nodes, &written.usable, workload, fewest, wish))
+        .find_map(|wish| wording::out_of_reach(&subject.input.cluster.nodes, &written.usable, workload, fewest, wish))
     {
         return Ok(Placement::Impossible(why));
     }
@@ -152,13 +145,20 @@ fn try_each_floor(subject: &Subject, wishes: &[Wish]) -> Result<Placement, Inval
             first_refusal.get_or_insert_with(|| wording::would_hang(trial.report.findings.first()));
             continue;
         }
+        let others = trial.others.iter().zip(&written.others);
+        let worse = others.filter(|(after, before)| after.is_worse_than(before)).map(|(after, _)| after);
+        let victim = worse.max_by_key(|victim| victim.stalls());
+        if let Some(victim) = victim.filter(|victim| victim.stalls()) {
+            first_refusal.get_or_insert_with(|| wording::would_hang_another(victim, victim.findings.first()));
+            continue;
+        }
         let is_missed =
             |phase: Option<&Distribution>| phase.is_some_and(|phase| !wishes.iter().all(|wish| holds(wish, phase)));
         if is_missed(trial.landing.as_ref().and_then(|landing| landing.next_rollout.as_ref())) {
             first_refusal.get_or_insert_with(wording::would_not_move);
             continue;
         }
-        if let Some(why) = trial.defeat(&subject.cluster.nodes, wishes) {
+        if let Some(why) = trial.defeat(&subject.input.cluster.nodes, wishes) {
             first_refusal.get_or_insert(why);
             continue;
         }
@@ -169,15 +169,17 @@ fn try_each_floor(subject: &Subject, wishes: &[Wish]) -> Result<Placement, Inval
         for wish in wishes {
             let share = wish.label().and_then(|label| trial.share_on(label));
             promises.add_wish(&trial.workload, wish, floor == Floor::AllThere, share, fewest);
-            promises.add_keyless(&subject.cluster.nodes, &written.usable, wish);
+            promises.add_keyless(&subject.input.cluster.nodes, &written.usable, wish);
         }
+        promises.broken_by.extend(victim.map(wording::may_hang_another));
         promises.add_rollouts(
             workload,
             &trial.workload,
             trial.completes(),
             trial.report.findings.iter().filter(|finding| bears_on_a_wish(finding)),
         );
-        promises.add_autoscaler(autoscaler);
+        let autoscaler = autoscalers_of(subject.input.cluster, workload).next();
+        promises.add_autoscaler(autoscaler.map(|(name, autoscaler)| (name, autoscaler.range())));
         return Ok(Placement::Found { manifest: trial.manifest, promises, landing: trial.landing.map(Box::new) });
     }
     Ok(Placement::Impossible(first_refusal.unwrap_or_else(wording::contradictory)))
@@ -209,42 +211,43 @@ fn bears_on_a_wish(finding: &Finding) -> bool {
     )
 }
 
-impl Subject<'_> {
-    /// What an apply would meet, were the manifest this one.
-    pub fn check(&self, manifest: &Value, inspect: impl FnOnce(&Assessor)) -> Result<Report, Invalid> {
-        check(self.cluster, self.settings, self.kind, self.namespace, manifest, self.stored, inspect)
-    }
-
-    fn try_out(&self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Invalid> {
+impl Subject<'_, '_> {
+    /// Judges the input as `check` would, with this manifest for the subject.
+    fn try_out(&mut self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Rejected> {
+        self.input.workloads[self.index].manifest = manifest.clone();
         let keys: Vec<_> = wishes.iter().map(|wish| wish.key().clone()).collect();
         let mut seen = None;
-        let report = self.check(&manifest, |assessor| {
-            let nodes = &self.cluster.nodes;
+        let mut others = self.input.check(|index, assessor| {
+            if index != self.index {
+                return;
+            }
+            let nodes = &assessor.context.cluster.nodes;
             let usable = assessor
                 .today
                 .simulation()
                 .map_or_else(|| nodes.all().clone(), |simulation| usable_nodes(nodes, simulation.pod()));
             let better = (!wishes.is_empty()).then(|| assessor.strategy_to_complete()).flatten();
-            let landing = (!wishes.is_empty()).then(|| Landing::of(assessor, &keys)).flatten();
+            let landing = (!wishes.is_empty()).then(|| Landing::of(assessor, LandingRequest::by(&keys))).flatten();
             seen = Some((assessor.workload().clone(), usable, landing, better));
         })?;
         let (workload, usable, landing, better_strategy) = seen.expect("a manifest that decodes is inspected");
-        Ok(Trial { manifest, workload, usable, report, landing, better_strategy })
+        let report = others.remove(self.index);
+        Ok(Trial { manifest, workload, usable, report, others, landing, better_strategy })
     }
 
     /// The strategy changes only if a rollout needs it.
-    fn with_its_strategy(&self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Invalid> {
+    fn with_its_strategy(&mut self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Rejected> {
         let mut trial = self.try_out(manifest, wishes)?;
         let Some(strategy) = trial.better_strategy else { return Ok(trial) };
-        json_patch::patch(&mut trial.manifest, &[set_strategy(self.kind, strategy)])
-            .map_err(|error| error.to_string())?;
+        json_patch::patch(&mut trial.manifest, &[set_strategy(trial.report.kind, strategy)])
+            .map_err(|error| Rejected(self.index, error.to_string().into()))?;
         self.try_out(trial.manifest, wishes)
     }
 
     /// `None` if no rules keep the floors in this way.
     fn draft(&self, written: &Trial, wishes: &[Wish], fewest: u32, floor: Floor) -> Option<Value> {
-        let mut draft = Draft::new(self.manifest, &written.workload);
-        let nodes = &self.cluster.nodes;
+        let mut draft = Draft::new(&written.manifest, &written.workload);
+        let nodes = &self.input.cluster.nodes;
         // A spread counts only the domains of the nodes that have the keys of all the hard constraints.
         let mut keyed = written.usable.clone();
         for wish in wishes.iter().filter(|wish| !matches!(wish, Wish::Prefer(_))) {

@@ -6,24 +6,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::exposure::Exposures;
+use super::stage::{Stage, runs};
+use crate::assessment::severity::Severity;
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::records::pod::PodState;
 use crate::cluster::records::workload::WorkloadId;
-use crate::commands::audit::{Audited, BlockingBudget, Severity, assess_stored};
+use crate::commands::audit::{Audited, BlockingBudget, assess_stored};
 use crate::commands::report::Report;
 use crate::findings::Judgement;
 use crate::findings::finding::{Action, Finding};
 use crate::findings::wording::{notes, running};
 use crate::rollout::forecast::{Forecast, Verdict};
 use crate::settings::Settings;
-use crate::simulate::eviction::{Block, BudgetStatus, NamedPod};
-use crate::simulate::world::{Seats, World};
+use crate::simulate::drain::{self, Hold};
+use crate::simulate::eviction::{Block, BudgetStatus};
+use crate::simulate::named_pod::NamedPod;
+use crate::simulate::picking::Picking;
+use crate::simulate::world::World;
 
 /// With this many more nodes than there are pods to place, it does not matter which each gets.
 const AMPLE: usize = 32;
-/// After so many waves of evictions, the pods that a budget still holds go too, to show whether they would find a node.
-const MOST_WAVES: usize = 8;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -88,9 +91,7 @@ impl Drain {
 
 /// Plays any number of drains on one cluster, and leaves that as it was.
 pub struct Drains<'d> {
-    cluster: &'d mut Cluster,
-    settings: &'d Settings,
-    seats: Seats,
+    stage: Stage<'d>,
     exposures: Exposures,
     /// The workloads that may stall today, of which only a certain stall is news.
     may_stall: BTreeSet<(Text, WorkloadId)>,
@@ -106,7 +107,7 @@ impl<'d> Drains<'d> {
         let unstalled: Vec<_> = with(|severity| severity >= Severity::MayStall).collect();
         let may_stall = with(|severity| severity == Severity::MayStall).collect();
         let exposures = Exposures::of(cluster, settings, &unstalled);
-        Self { seats: Seats::of(cluster), exposures, may_stall, cluster, settings }
+        Self { stage: Stage::new(cluster, settings), exposures, may_stall }
     }
 
     /// Each set of nodes by itself, worst first. A set may have the name of its zone.
@@ -116,142 +117,119 @@ impl<'d> Drains<'d> {
         drains
     }
 
-    /// It shows the run that strands the fewest pods.
+    /// It shows the run that goes best, and what else goes wrong in the others.
     pub fn of(&mut self, mut nodes: Vec<Text>) -> Drain {
         nodes.sort();
-        let (mut drain, was_tight) = self.play(&nodes, 0);
-        let pods = nodes.iter().map(|node| self.seats.count_on(node)).sum();
-        let runs = if was_tight { super::runs(pods, self.cluster.nodes.count() * 4) } else { 1 };
-        let mut by_run = vec![drain.stranded_pods.clone()];
-        for seed in 1..runs {
-            let mut world = World::new(self.cluster, self.settings, &self.seats, seed);
-            evict_and_place(&mut world, &nodes, seed);
-            by_run.push(world.stranded().map(|waiting| waiting.evicted.path()).collect());
+        let (pods, node_count) = (self.stage.pods_on(&nodes), self.stage.cluster.nodes.count());
+        let picking = Picking::ByScoreBelow(AMPLE + pods.min(node_count / 4));
+        let (mut drain, first) = self.describe(&nodes, picking, 0);
+        let runs = if first.was_tight { runs(pods, node_count * 4) } else { 1 };
+        let mut endings = vec![first];
+        endings.extend((1..runs).map(|run| Ending::of(&mut self.stage.world(picking, run), &nodes)));
+        let best = (0..endings.len()).min_by_key(|&run| endings[run].badness()).unwrap_or(0);
+        if best > 0 {
+            drain = self.describe(&nodes, picking, best as u64).0;
         }
-        if let Some(best) = (0..by_run.len()).min_by_key(|&run| by_run[run].len()).filter(|&best| best > 0) {
-            drain = self.play(&nodes, best as u64).0;
+        let worse = endings.iter().filter(|ending| ending.stranded.len() > drain.stranded_pods.len());
+        drain.pods_at_risk = worse.flat_map(|ending| &ending.stranded - &drain.stranded_pods).collect();
+
+        let mut budgets = BTreeMap::new();
+        let blocking = endings[best].holds.iter().filter(|hold| hold.is_certain()).map(|hold| (hold, Verdict::Stalls));
+        let others = endings.iter().flat_map(|ending| &ending.holds).map(|hold| (hold, Verdict::MayStall));
+        blocking
+            .chain(others)
+            .for_each(|(hold, verdict)| _ = budgets.entry(hold.budget.key()).or_insert((hold, verdict)));
+        for (hold, verdict) in budgets.into_values() {
+            let list =
+                if verdict == Verdict::Stalls { &mut drain.blocking_budgets } else { &mut drain.budgets_at_risk };
+            list.push(blocking_budget(self.stage.cluster, hold, verdict));
         }
-        let worse = by_run.into_iter().filter(|stranded| stranded.len() > drain.stranded_pods.len());
-        drain.pods_at_risk = &worse.flatten().collect::<BTreeSet<_>>() - &drain.stranded_pods;
-        if drain.verdict == Verdict::Completes && !drain.pods_at_risk.is_empty() {
+        if !drain.stranded_pods.is_empty() || !drain.blocking_budgets.is_empty() {
+            drain.verdict = Verdict::Stalls;
+        } else if drain.verdict == Verdict::Completes && drain.pods_at_risk.len() + drain.budgets_at_risk.len() > 0 {
             drain.verdict = Verdict::MayStall;
         }
         drain
     }
 
-    /// Also says whether another run could end otherwise.
-    fn play(&mut self, nodes: &[Text], seed: u64) -> (Drain, bool) {
-        let mut world = World::new(self.cluster, self.settings, &self.seats, seed);
-        let mut evicted: Vec<_> = nodes.iter().flat_map(|node| world.evictable_on(node)).collect();
-        evicted.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-        let budgets = budgets_over(&world.cluster, &evicted);
+    /// Plays one run, and tells all that needs its world. The verdict says only whether everything was judged.
+    fn describe(&mut self, nodes: &[Text], picking: Picking, run: u64) -> (Drain, Ending) {
+        let (settings, not_judged) = (self.stage.settings, self.stage.not_judged());
+        let mut world = self.stage.world(picking, run);
+        let evicted: Vec<_> = nodes.iter().flat_map(|node| world.evictable_on(node)).collect();
         let wholly_lost = wholly_lost(&world.cluster, &evicted);
-        evict_and_place(&mut world, nodes, seed);
+        let ending = Ending::of(&mut world, nodes);
 
         let cluster = &*world.cluster;
-        let stranded: Vec<_> = world.stranded().map(|waiting| &waiting.evicted).collect();
-        let stranded_pods: BTreeSet<_> = stranded.iter().map(|pod| pod.path()).collect();
+        let stranded: Vec<_> = world.stranded().map(|waiting| &waiting.pod).collect();
         let mut stranded_by_owner = BTreeMap::new();
         stranded.iter().for_each(|pod| *stranded_by_owner.entry(pod.owner_path()).or_default() += 1);
-        let blocks =
-            budgets.into_iter().filter_map(|budget| Some((budget.blocks(cluster, &evicted, &stranded_pods)?, budget)));
-        let (at_risk, blocking): (Vec<_>, Vec<_>) = blocks.partition(|(block, budget)| !budget.surely_holds(block));
-        let [budgets_at_risk, blocking_budgets] = [at_risk, blocking].map(|blocks| {
-            let told = |(block, budget): (Block, BudgetStatus)| BlockingBudget {
-                finding: running::drain_blocked(&budget, &block),
-                namespace: budget.namespace,
-                name: budget.name,
-            };
-            blocks.into_iter().map(told).collect::<Vec<_>>()
-        });
-        let not_judged = super::unread_kind(cluster).map(notes::drain_not_judged);
-        let verdict = match () {
-            () if !stranded.is_empty() || !blocking_budgets.is_empty() => Verdict::Stalls,
-            () if !world.unjudged.is_empty() || not_judged.is_some() => Verdict::Unknown,
-            () if !budgets_at_risk.is_empty() => Verdict::MayStall,
-            () => Verdict::Completes,
-        };
         let mut touched = cluster.nodes.none();
         touched.extend(
             nodes.iter().chain(world.destinations()).filter_map(|name| Some(cluster.nodes.id_of(name)? as usize)),
         );
-        let stored = self
-            .exposures
-            .after(cluster, &evicted, &stranded, &touched)
-            .into_iter()
-            .filter_map(|it| cluster.workload(&it.namespace, &it.id));
+        let exposed = self.exposures.after(cluster, &evicted, &stranded, &touched);
+        let stored = exposed.into_iter().filter_map(|it| cluster.workload(&it.namespace, &it.id));
         let stalling = stored.filter_map(|workload| {
-            let Judgement { forecast, diagnosis, finding } =
-                assess_stored(cluster, self.settings, workload, Judgement::of);
+            let Judgement { forecast, diagnosis, finding } = assess_stored(cluster, settings, workload, Judgement::of);
             let mut report =
                 Report::new(workload, &forecast, Action::Warn, diagnosis.and(finding).into_iter().collect());
-            report.waive(workload, self.settings);
+            report.waive(workload, settings);
             let is_news =
                 report.stalls() || !self.may_stall.contains(&(workload.namespace.clone(), workload.id.clone()));
-            Some(report).filter(|report| is_news && !report.findings.is_empty())
+            (is_news && !report.findings.is_empty()).then_some(report)
         });
-        let is_unknown = |pod: &&NamedPod| {
-            pod.pod.owner.workload.as_ref().is_none_or(|id| cluster.workload(&pod.namespace, id).is_none())
-        };
         let drain = Drain {
             nodes: nodes.to_vec(),
             zone: None,
-            verdict,
-            stranded_pods,
+            verdict: if world.unjudged.is_empty() && not_judged.is_none() {
+                Verdict::Completes
+            } else {
+                Verdict::Unknown
+            },
+            stranded_pods: ending.stranded.clone(),
             pods_at_risk: BTreeSet::new(),
-            unjudged_pods: evicted.iter().filter(is_unknown).map(NamedPod::path).collect(),
+            unjudged_pods: evicted.iter().filter(|pod| pod.workload(cluster).is_none()).map(NamedPod::path).collect(),
             workloads: stalling.collect(),
             unjudged_workloads: unjudged_workloads(&world),
             wholly_lost,
-            blocking_budgets,
-            budgets_at_risk,
+            blocking_budgets: Vec::new(),
+            budgets_at_risk: Vec::new(),
             not_judged,
             stranded_by_owner,
         };
-        (drain, world.scheduling.was_tight)
+        (drain, ending)
     }
 }
 
-/// The first run takes the largest pods first, which fits most. The others draw their order by lot.
-fn evict_and_place(world: &mut World, nodes: &[Text], seed: u64) {
-    let mut evicted: Vec<_> = nodes.iter().flat_map(|node| world.evictable_on(node)).collect();
-    match seed {
-        0 => evicted.sort_by_key(|it| Reverse(["cpu", "memory"].map(|name| it.pod.shape.requests.amount(name)))),
-        _ => {
-            world.scheduling.random.shuffle(&mut evicted);
-            world.queue_pending_pods();
-        }
+/// How one run ended.
+struct Ending {
+    stranded: BTreeSet<String>,
+    holds: Vec<Hold>,
+    was_tight: bool,
+}
+
+impl Ending {
+    fn of(world: &mut World, nodes: &[Text]) -> Self {
+        let holds = drain::play(world, nodes, None);
+        Self { stranded: world.stranded().map(|it| it.pod.path()).collect(), holds, was_tight: world.was_tight }
     }
-    world.scheduling.ample = AMPLE + evicted.len().min(world.cluster.nodes.count() / 4);
-    nodes.iter().for_each(|node| world.cordon(node));
-    // A spread still counts the pods that a budget holds back, which opens nodes to the first to go.
-    for wave in 0..=MOST_WAVES {
-        let before = evicted.len();
-        for pod in std::mem::take(&mut evicted) {
-            let is_spread = pod.pod.made_from.spec().hard_spread().next().is_some();
-            match wave < MOST_WAVES && is_spread && world.refusal(&pod, &[]).is_some() {
-                true => evicted.push(pod),
-                false if world.is_in_place(&pod) => world.evict(pod),
-                false => {}
-            }
-        }
-        if evicted.len() < before {
-            world.schedule();
-        }
+
+    fn badness(&self) -> (usize, usize) {
+        (self.stranded.len(), self.holds.iter().filter(|hold| hold.is_certain()).count())
     }
 }
 
-/// The pods are sorted.
-fn budgets_over(cluster: &Cluster, evicted: &[NamedPod]) -> Vec<BudgetStatus> {
-    let in_namespace = |pods: &[NamedPod]| {
-        let namespace = &pods[0].namespace;
-        let over_some = cluster
-            .disruption_budgets
-            .within(namespace)
-            .filter(|(_, budget)| pods.iter().any(|pod| pod.is_under(budget)));
-        over_some.map(|(name, budget)| BudgetStatus::of(cluster, namespace, name, budget)).collect::<Vec<_>>()
+/// `cluster` is as it was before the drain, which is how the reader sees the budget.
+fn blocking_budget(cluster: &Cluster, Hold { budget, block, .. }: &Hold, verdict: Verdict) -> BlockingBudget {
+    let (namespace, name) = budget.key();
+    let stored = cluster.disruption_budgets.get(&namespace, &name);
+    let allowed = stored.map_or(0, |it| BudgetStatus::of(cluster, &namespace, &name, it).disruptions_allowed());
+    let block = match block {
+        Block::AllowsNone if allowed > 0 => &Block::UsedUp { allowed },
+        _ => block,
     };
-    evicted.chunk_by(|a, b| a.namespace == b.namespace).flat_map(in_namespace).collect()
+    BlockingBudget { finding: running::drain_blocked(budget, block, verdict), namespace, name }
 }
 
 fn wholly_lost(cluster: &Cluster, evicted: &[NamedPod]) -> Vec<Lost> {

@@ -12,7 +12,7 @@ use crate::cluster::records::workload::{Workload, WorkloadId};
 use crate::commands::audit::assess_stored;
 use crate::rollout::forecast::Phase;
 use crate::settings::Settings;
-use crate::simulate::eviction::NamedPod;
+use crate::simulate::named_pod::NamedPod;
 
 struct Exposure {
     workload: Workload,

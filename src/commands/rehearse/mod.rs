@@ -5,12 +5,10 @@
 
 pub mod drain;
 mod exposure;
+mod stage;
 pub mod upgrade;
 
 use serde::Serialize;
-
-use crate::cluster::Cluster;
-use crate::cluster::records::record::Kind;
 
 #[derive(Default, Serialize)]
 pub struct Rehearsed {
@@ -26,18 +24,4 @@ impl Rehearsed {
         self.drain.iter().chain(self.drains.iter().flatten()).any(drain::Drain::fails)
             || self.upgrade.as_ref().is_some_and(upgrade::Upgrade::fails)
     }
-}
-
-/// A kind that every drain depends on, and that could not be read in full.
-fn unread_kind(cluster: &Cluster) -> Option<Kind> {
-    let is_unread = |&kind: &Kind| cluster.gaps.is_forbidden(kind) || cluster.gaps.keys(kind).next().is_some();
-    [Kind::DisruptionBudget, Kind::Pod].into_iter().find(is_unread)
-}
-
-/// How many runs to play, where each places so many pods on so many nodes.
-fn runs(pods: usize, nodes: usize) -> u64 {
-    const LOOKS: usize = 2_000_000;
-    // A few pods on a few nodes can pack badly in one order of hundreds, and are quick to play.
-    let most = if pods <= 32 && nodes <= 32 { 400 } else { 48 };
-    (LOOKS / (pods.max(1) * nodes.max(50))).clamp(1, most) as u64
 }

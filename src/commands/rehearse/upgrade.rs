@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
-pub use crate::simulate::drain::Method;
 use serde::Serialize;
 
+use super::stage::{Stage, runs};
 use crate::assessment::landing::piles::Pile;
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::records::workload::Workload;
 use crate::commands::audit::assess_stored;
 use crate::findings::finding::{Finding, Fix};
-use crate::findings::wording::notes;
 use crate::findings::wording::upgrade::{self as wording, Unplaced};
 use crate::rollout::forecast::Verdict;
 use crate::settings::Settings;
-use crate::simulate::drain::{self, Hold};
-use crate::simulate::world::{Seats, Waiting, World};
+use crate::simulate::drain::{self, Hold, Method};
+use crate::simulate::picking::Picking;
+use crate::simulate::world::{Waiting, World};
 
 /// A larger surge, or more nodes or budgets, than this are not tried.
 const MOST_TRIED: u32 = 6;
@@ -50,35 +50,30 @@ struct Failure {
 }
 
 struct Rehearsal<'r> {
-    cluster: &'r mut Cluster,
-    settings: &'r Settings,
-    seats: Seats,
+    stage: Stage<'r>,
     nodes: &'r [Text],
     runs: u64,
 }
 
 pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>, method: &Method) -> Upgrade {
     nodes.sort();
-    let seats = Seats::of(cluster);
-    let runs = super::runs(nodes.iter().map(|node| seats.count_on(node)).sum(), cluster.nodes.count());
-    let mut rehearsal = Rehearsal { cluster, settings, seats, nodes: &nodes, runs };
+    let stage = Stage::new(cluster, settings);
+    let runs = runs(stage.pods_on(&nodes), stage.cluster.nodes.count());
+    let mut unjudged = Vec::from_iter(stage.not_judged());
+    let mut rehearsal = Rehearsal { stage, nodes: &nodes, runs };
     let mut failures = Vec::new();
-    let mut unjudged = Vec::from_iter(super::unread_kind(rehearsal.cluster).map(notes::drain_not_judged));
     let mut at_risk = None;
     let mut piles = BTreeMap::<String, Vec<Finding>>::new();
     for seed in 0..runs {
         failures.extend(rehearsal.play(method, seed, |world, passed| {
             if let (None, Some(hold)) = (&at_risk, passed) {
-                at_risk = Some(held_up(world, &hold, nodes.len()).findings);
+                at_risk = Some(held_up(world, hold, nodes.len()).findings);
             }
-            unjudged.extend(
-                world
-                    .unjudged
-                    .iter()
-                    .take(MOST_TOLD)
-                    .filter(|_| seed == 0)
-                    .map(|(pod, (_, why))| wording::not_judged(pod, *why)),
-            );
+            if seed == 0 {
+                unjudged.extend(
+                    world.unjudged.iter().take(MOST_TOLD).map(|(pod, (_, why))| wording::not_judged(pod, *why)),
+                );
+            }
             piles_in(world, settings).for_each(|(workload, pile)| piles.entry(workload).or_default().push(pile));
         }));
     }
@@ -105,23 +100,17 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
 }
 
 impl Rehearsal<'_> {
-    /// The first run takes the nodes by name, and the others by lot. `inspect` sees one that ends well, with the
-    /// hold that an operator had to lift for that.
-    fn play(&mut self, method: &Method, seed: u64, inspect: impl FnOnce(&World, Option<Hold>)) -> Option<Failure> {
-        let mut world = World::new(self.cluster, self.settings, &self.seats, seed);
-        let mut order = self.nodes.to_vec();
-        if seed > 0 {
-            world.scheduling.random.shuffle(&mut order);
+    /// `inspect` sees a run that ends well, with the first hold that an operator had to lift for that.
+    fn play(&mut self, method: &Method, seed: u64, inspect: impl FnOnce(&World, Option<&Hold>)) -> Option<Failure> {
+        let mut world = self.stage.world(Picking::ByScoreOfFew, seed);
+        let holds = drain::play(&mut world, self.nodes, Some(method));
+        if let Some(hold) = holds.iter().filter(|hold| hold.is_certain()).min_by_key(|hold| hold.position) {
+            return Some(held_up(&world, hold, self.nodes.len()));
         }
-        let passed = match drain::play(&mut world, &order, method) {
-            Ok(passed) => passed,
-            Err(hold) => return Some(held_up(&world, &hold, order.len())),
-        };
-        let position = |waiting: &&Waiting| order.iter().position(|node| Some(node) == waiting.from.as_ref());
         let mut stranded: Vec<_> = world.stranded().collect();
-        stranded.sort_by_cached_key(|waiting| (position(waiting), waiting.evicted.path()));
+        stranded.sort_by_cached_key(|waiting| (&waiting.from, waiting.pod.path()));
         let Some(first) = stranded.first() else {
-            inspect(&world, passed);
+            inspect(&world, holds.first());
             return None;
         };
         let told = stranded.iter().take(MOST_TOLD).map(|waiting| wording::stranded(&unplaced(&world, waiting)));
@@ -178,40 +167,33 @@ impl Rehearsal<'_> {
 }
 
 fn unplaced<'w>(world: &'w World, waiting: &'w Waiting) -> Unplaced<'w> {
-    let Waiting { evicted, from, is_created } = waiting;
-    Unplaced {
-        pod: evicted,
-        from: from.as_ref(),
-        not_created: world.scheduling.why_not_created(&world.cluster, evicted).filter(|_| !is_created),
-        refusals: world.scheduling.refusals(&world.cluster, evicted),
-    }
+    let Waiting { pod, from, is_created } = waiting;
+    let not_created = if *is_created { None } else { pod.why_not_created(&world.cluster) };
+    Unplaced { pod, from: from.as_ref(), not_created, refusals: pod.refusals(&world.cluster) }
 }
 
-fn held_up(world: &World, Hold { node, position, pod, budget, block }: &Hold, steps: usize) -> Failure {
+fn held_up(world: &World, hold: &Hold, steps: usize) -> Failure {
+    let budget = &hold.budget;
     let selector =
         world.cluster.disruption_budgets.get(&budget.namespace, &budget.name).and_then(|it| it.selector.as_ref());
-    let is_missed = |waiting: &&Waiting| {
-        waiting.evicted.namespace == budget.namespace
-            && selector.is_some_and(|it| it.matches(&waiting.evicted.pod.shape.labels))
+    let is_missed = |Waiting { pod, .. }: &&Waiting| {
+        pod.namespace == budget.namespace && selector.is_some_and(|it| it.matches(&pod.pod.shape.labels))
     };
-    let missed =
-        world.waiting.iter().filter(is_missed).min_by_key(|waiting| (!waiting.is_created, &waiting.evicted.name));
-    let finding =
-        wording::held_up((position + 1, steps), node, pod, budget, block, missed.map(|it| unplaced(world, it)));
+    let missed = world.waiting.iter().filter(is_missed).min_by_key(|waiting| (!waiting.is_created, &waiting.pod.name));
     Failure {
-        node: node.clone(),
-        budget: budget.operator.is_none().then(|| (budget.namespace.clone(), budget.name.clone())),
-        findings: vec![finding],
+        node: hold.pod.pod.node.clone(),
+        budget: budget.operator.is_none().then(|| budget.key()),
+        findings: vec![wording::held_up(hold, steps, missed.map(|it| unplaced(world, it)))],
     }
 }
 
 fn piles_in<'w>(world: &'w World, settings: &'w Settings) -> impl Iterator<Item = (String, Finding)> + 'w {
     let has_moved = |workload: &&Workload| {
-        let mut seats =
+        let mut hosts =
             world.cluster.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| group.active_nodes());
         workload.api().has_scale()
             && workload.replicas > 1
-            && seats.any(|node| world.has_got_a_pod(world.cluster.nodes.name(node)))
+            && hosts.any(|node| world.has_got_a_pod(world.cluster.nodes.name(node)))
     };
     world.cluster.workloads().filter(has_moved).filter_map(|workload| {
         let pile = assess_stored(&world.cluster, settings, workload, |assessor| {

@@ -7,6 +7,7 @@ use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::{HOST_KEY, Quote};
 use crate::cluster::records::workload::Workload;
 use crate::findings::finding::{Code, Finding, Fix, counted};
+use crate::rollout::forecast::Verdict;
 use crate::simulate::eviction::{Block, BudgetStatus};
 
 pub fn stuck_reported(workload: &Workload, evidence: &Evidence) -> Finding {
@@ -95,18 +96,8 @@ pub fn why_it_blocks(block: &Block) -> String {
              unhealthyPodEvictionPolicy is AlwaysAllow"
         ),
         Block::AllowsNone => "it allows no disruption".into(),
-        Block::AllowsTooFew { allowed, lost } => {
-            format!(
-                "it allows {}, and {} would never be replaced",
-                counted(*allowed, "disruption"),
-                counted(*lost, "pod")
-            )
-        }
-        Block::MayRunOut { allowed } => {
-            format!(
-                "it allows {}, which the pods that are never replaced use up if they go first",
-                counted(*allowed, "disruption")
-            )
+        Block::UsedUp { allowed } => {
+            format!("it allows {}, which evicted pods that are never replaced use up", counted(*allowed, "disruption"))
         }
         Block::WantsAll { written, pods } => format!(
             "with {written} it keeps {}",
@@ -126,9 +117,10 @@ pub fn add_operator(finding: &mut Finding, budget: &BudgetStatus, block: &Block)
     }
 }
 
-pub fn drain_blocked(budget: &BudgetStatus, block: &Block) -> Finding {
+/// `verdict` is `stalls` if the budget surely blocks it.
+pub fn drain_blocked(budget: &BudgetStatus, block: &Block, verdict: Verdict) -> Finding {
     let BudgetStatus { namespace, name, .. } = budget;
-    let would = if budget.surely_holds(block) { "would" } else { "may" };
+    let would = if verdict == Verdict::Stalls { "would" } else { "may" };
     let message = format!("PodDisruptionBudget {namespace}/{name} {would} block the drain: {}.", why_it_blocks(block));
     let mut finding = Finding::new(Code::DrainBlocked, message);
     add_operator(&mut finding, budget, block);

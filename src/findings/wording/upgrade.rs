@@ -9,7 +9,8 @@ use crate::cluster::records::workload::Workload;
 use crate::findings::finding::{Code, Finding, counted};
 use crate::rollout::forecast::Unmodelled;
 use crate::scheduler::constraints::Refusals;
-use crate::simulate::eviction::{Block, BudgetStatus, NamedPod, NotCreated};
+use crate::simulate::drain::Hold;
+use crate::simulate::named_pod::{NamedPod, NotCreated};
 
 const MOST_NAMED: usize = 5;
 
@@ -44,17 +45,13 @@ fn plight(Unplaced { pod, from, not_created, refusals }: &Unplaced) -> String {
 }
 
 /// `missed` is a pod that the budget waits for.
-pub fn held_up(
-    (step, steps): (usize, usize),
-    node: &str,
-    pod: &NamedPod,
-    budget: &BudgetStatus,
-    block: &Block,
-    missed: Option<Unplaced>,
-) -> Finding {
-    let would = if budget.lifter(block).is_some() { "may" } else { "would" };
+pub fn held_up(hold: &Hold, steps: usize, missed: Option<Unplaced>) -> Finding {
+    let Hold { position, pod, budget, block } = hold;
+    let would = if hold.is_certain() { "would" } else { "may" };
     let message = format!(
-        "Step {step} of {steps}, the drain of {node}, {would} hang. PodDisruptionBudget {}/{} holds pod {}: {}.",
+        "Step {} of {steps}, the drain of {}, {would} hang. PodDisruptionBudget {}/{} holds pod {}: {}.",
+        position + 1,
+        pod.pod.node,
         budget.namespace,
         budget.name,
         pod.name,

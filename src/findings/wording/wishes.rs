@@ -1,5 +1,7 @@
 //! What `place` promises, and why it cannot.
 
+use std::fmt::Display;
+
 use super::landing::domain;
 use super::strategy;
 use crate::assessment::autoscalers::AutoscalerName;
@@ -66,6 +68,14 @@ pub fn would_hang(finding: Option<&Finding>) -> String {
         _ => "a rollout would not finish",
     };
     format!("With the rules for it, {outcome}. {}", finding.map_or("", |finding| &finding.message))
+}
+
+pub fn would_hang_another(other: impl Display, finding: Option<&Finding>) -> String {
+    format!("With the rules for it, {other} would stall. {}", finding.map_or("", |finding| &finding.message))
+}
+
+pub fn may_hang_another(other: impl Display) -> String {
+    format!("Beside these pods {other} may stall. `elbowroom check` says why.")
 }
 
 /// `lacked` is the key of a hard spread that those nodes do not have.

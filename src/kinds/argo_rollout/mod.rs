@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::controller::{Controller, SurgeWait};
 use super::deployment::gates::Gate;
+use super::deployment::player::DeploymentPlayer;
 use super::deployment::{self, Deployment};
 use crate::cluster::Cluster;
 use crate::cluster::fields::argo::WorkloadReference;
@@ -20,6 +21,7 @@ use crate::rollout::ownership::Conventions;
 use crate::rollout::question::{Plan, Question};
 use crate::rollout::simulation::Simulation;
 use crate::scheduler::work::OutOfSteps;
+use crate::simulate::run::Player;
 
 pub struct Rollout;
 
@@ -107,6 +109,12 @@ impl Controller for Rollout {
 
     fn trace(&self, simulation: &Simulation, plan: Plan, goal: TraceGoal) -> Option<Trace> {
         deployment::follow(simulation, plan, &gates(simulation.question.workload, plan), goal)
+    }
+
+    fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
+        let mut gates = gates(simulation.question.workload, plan);
+        gates.iter_mut().for_each(|gate| gate.new = gate.new.min(plan.replicas));
+        Some(Box::new(DeploymentPlayer::new(simulation, plan, gates)?))
     }
 
     fn peak(&self, workload: &Workload, plan: Plan) -> u32 {

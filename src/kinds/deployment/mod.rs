@@ -1,10 +1,10 @@
 //! Deployments: `pkg/controller/deployment`. They are judged by counting where that is exact, and else by a search.
 
 mod counting;
-mod courses;
 pub mod gates;
 mod machine;
-mod player;
+pub mod player;
+mod sampling;
 mod scaling;
 mod strategies;
 
@@ -70,7 +70,7 @@ impl Controller for Deployment {
     }
 
     fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
-        Some(Box::new(player::DeploymentPlayer::new(simulation, plan)?))
+        Some(Box::new(player::DeploymentPlayer::new(simulation, plan, Vec::new())?))
     }
 
     fn smallest_strategy(
@@ -139,7 +139,7 @@ pub fn judge(
         return Ok(());
     }
     if gates.is_empty() {
-        courses::settle(simulation, plan, forecast)?;
+        sampling::settle(simulation, plan, forecast)?;
     }
     if forecast.is_settled() {
         return Ok(());

@@ -1,20 +1,23 @@
-//! The Deployment and ReplicaSet controllers in one run of a landing: `pkg/controller/deployment/rolling.go` and
+//! The Deployment and ReplicaSet controllers in one run: `pkg/controller/deployment/rolling.go` and
 //! `recreate.go`, and the deletion order of `pkg/controller/controller_utils.go`.
 
 use std::cmp::Reverse;
 
+use super::gates::Gate;
 use super::scaling::{Sizes, sizes};
 use crate::rollout::forecast::Phase;
 use crate::rollout::question::Plan;
 use crate::rollout::revisions::Revisions;
 use crate::rollout::simulation::Simulation;
-use crate::simulate::run::{Player, Run, SYNC, Stage};
+use crate::simulate::run::{Player, Run, Stage};
 
 pub struct DeploymentPlayer<'s> {
     revisions: &'s Revisions,
     /// By type of pod.
     deletion_costs: Vec<i32>,
     plan: Plan,
+    gates: Vec<Gate>,
+    is_a_deployment: bool,
 }
 
 /// One ReplicaSet's pods.
@@ -26,14 +29,19 @@ struct Counts {
 
 impl<'s> DeploymentPlayer<'s> {
     /// `None` if its ReplicaSets would make far more pods than it has or wants, as with a huge surge.
-    pub fn new(simulation: &'s Simulation, plan: Plan) -> Option<Self> {
+    pub fn new(simulation: &'s Simulation, plan: Plan, gates: Vec<Gate>) -> Option<Self> {
         let revisions = &simulation.revisions;
         let wanted: u64 = sizes(revisions, plan).into_iter().map(u64::from).sum();
         let deletion_costs = simulation.model.own.types.iter().map(|pod| pod.shape.deletion_cost).collect();
-        (wanted <= 2 * u64::from(plan.replicas) + revisions.pods.len() as u64).then_some(Self {
+        if wanted > 2 * u64::from(plan.replicas) + revisions.pods.len() as u64 {
+            return None;
+        }
+        Some(Self {
             revisions,
             deletion_costs,
             plan,
+            gates,
+            is_a_deployment: simulation.question.workload.argo.is_none(),
         })
     }
 
@@ -51,14 +59,16 @@ impl<'s> DeploymentPlayer<'s> {
         let Plan { replicas, strategy, .. } = self.plan;
         let total: u32 = sizes.iter().sum();
         let room = replicas.saturating_add(strategy.surge(replicas)).saturating_sub(total);
-        let grown = sizes[target].saturating_add(room).min(replicas);
+        let gate = Gate::ahead(&self.gates, counts[target].ready).unwrap_or(Gate { new: replicas, old: 0 });
+        let grown = sizes[target].saturating_add(room).min(gate.new.max(sizes[target])).min(replicas);
         if grown != sizes[target] {
             sizes[target] = grown;
             return;
         }
         let must_serve = replicas - self.plan.unavailable();
         let not_yet_ready = sizes[target].saturating_sub(counts[target].ready);
-        let mut may_go = total.saturating_sub(must_serve + not_yet_ready);
+        let beyond_the_gate = (total - sizes[target]).saturating_sub(gate.old);
+        let mut may_go = total.saturating_sub(must_serve + not_yet_ready).min(beyond_the_gate);
         for (size, count) in sizes[..target].iter_mut().zip(counts) {
             let unhealthy = size.saturating_sub(count.ready).min(may_go);
             *size -= unhealthy;
@@ -83,9 +93,9 @@ impl<'s> DeploymentPlayer<'s> {
     /// Unscheduled and unready pods go first, then the cheapest, then those on the node with most pods of the Deployment.
     /// Pods of about one age then go by their UID, which is chance.
     fn delete(&self, run: &mut Run, set: usize, count: u32) {
-        let mut seats: Vec<_> = run.pods.iter().filter(|pod| pod.is_active()).map(|pod| pod.node).collect();
-        seats.sort_unstable();
-        let crowding = |node| seats.partition_point(|seat| *seat <= node) - seats.partition_point(|seat| *seat < node);
+        let mut hosts: Vec<_> = run.pods.iter().filter(|pod| pod.is_active()).map(|pod| pod.node).collect();
+        hosts.sort_unstable();
+        let crowding = |node| hosts.partition_point(|host| *host <= node) - hosts.partition_point(|host| *host < node);
         let candidates = run.pods.iter().enumerate().filter(|(_, pod)| pod.revision == set && pod.is_active());
         let mut ranked: Vec<_> = candidates
             .map(|(index, pod)| {
@@ -93,7 +103,7 @@ impl<'s> DeploymentPlayer<'s> {
                     pod.stage,
                     self.deletion_costs[pod.pod_type as usize],
                     Reverse(crowding(pod.node)),
-                    run.random.u32(..),
+                    run.picker.random.u32(..),
                     index,
                 )
             })
@@ -108,13 +118,18 @@ impl<'s> DeploymentPlayer<'s> {
                 self.delete(run, set, count.active - size);
             }
             if let Some(pod_type) = self.revisions.all[set].makes {
-                (count.active..size).all(|_| run.create(set, pod_type, None, None));
+                (count.active..size).all(|_| run.create(set, pod_type, None));
             }
         }
     }
 }
 
 impl Player for DeploymentPlayer<'_> {
+    /// Runs of an Argo Rollout have not been compared with the real controller.
+    fn forecasts_landings(&self) -> bool {
+        self.is_a_deployment
+    }
+
     fn play(&self, run: &mut Run, phase: Phase) -> bool {
         let (target, mut sizes) = match phase {
             Phase::Apply => (self.revisions.old().len(), sizes(self.revisions, self.plan)),
@@ -131,7 +146,7 @@ impl Player for DeploymentPlayer<'_> {
             }
             self.resize_sets(run, &sizes, &counts);
             if sizes != before {
-                run.now += SYNC;
+                run.wait_for_a_sync();
             } else if !run.step() {
                 return counts[target].ready == self.plan.replicas && run.pods.len() == self.plan.replicas as usize;
             }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use machine::StatefulSetMachine;
 use ordinals::Ordinals;
 
-use super::controller::{Controller, InvalidStrategy, MOST_OPENINGS, Opening, Openings};
+use super::controller::{Controller, InvalidStrategy};
 use crate::cluster::fields::strategy::{Strategy, StrategyType};
 use crate::cluster::index::pods::Group;
 use crate::cluster::index::topology::NodeSet;
@@ -94,28 +94,7 @@ impl Controller for StatefulSet {
 
     fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
         let ordinals = Ordinals::new(simulation, plan).ok()?;
-        // Which of a few volumes each pod gets is not played.
-        let is_scarce =
-            ordinals.supply.as_ref().is_some_and(|supply| !supply.is_provisioned() || !supply.waits_for_a_pod);
-        (!is_scarce).then(|| Box::new(player::StatefulSetPlayer::new(simulation, plan, ordinals)) as _)
-    }
-
-    fn openings(&self, simulation: &Simulation, plan: Plan) -> Openings {
-        let Ok(ordinals) = Ordinals::new(simulation, plan) else { return Openings::default() };
-        let is_open = |&position: &usize| {
-            let pod = ordinals.places.get(position).and_then(|place| place.pod);
-            pod.is_none_or(|pod| pod.node.is_none() || simulation.revisions.is_old(&pod))
-        };
-        let opening = |position: usize| Opening {
-            ordinal: Some(ordinals.first.saturating_add(position as u32)),
-            pin: ordinals.pin(position).cloned(),
-            needs_a_volume: ordinals.needs_a_volume(simulation, position),
-        };
-        Openings {
-            pods: (0..plan.replicas as usize).filter(is_open).take(MOST_OPENINGS).map(opening).collect(),
-            pools: ordinals.supply.iter().flat_map(|supply| supply.pools.clone()).collect(),
-            are_ordered: !ordinals.parallel,
-        }
+        Some(Box::new(player::StatefulSetPlayer::new(simulation, plan, ordinals)))
     }
 
     fn pinned_ordinals(&self, simulation: &Simulation, plan: Plan) -> Vec<(Vec<u32>, NodeSet)> {

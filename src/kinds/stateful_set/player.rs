@@ -1,87 +1,64 @@
-//! The StatefulSet controller in one run of a landing: `pkg/controller/statefulset/stateful_set_control.go`.
+//! The StatefulSet controller in one run: `pkg/controller/statefulset/stateful_set_control.go`.
 
 use std::rc::Rc;
 
 use super::ordinals::Ordinals;
 use crate::cluster::fields::meta::ZONE_KEY;
-use crate::cluster::index::topology::{NodeId, NodeSet, Topology};
 use crate::rollout::forecast::Phase;
-use crate::rollout::question::Plan;
+use crate::rollout::question::{Plan, Question};
 use crate::rollout::revisions::Revisions;
 use crate::rollout::simulation::Simulation;
-use crate::scheduler::supply::Supply;
 use crate::simulate::run::{Player, Run, RunPod, Stage};
-
-type Pin = Option<Rc<NodeSet>>;
+use crate::simulate::volumes::{Claims, Volumes};
 
 pub struct StatefulSetPlayer<'s> {
     revisions: &'s Revisions,
     ordinals: Ordinals,
-    /// By position.
-    pins: Vec<Pin>,
-    /// By position: whether a volume has yet to be made for it.
-    awaits_volume: Vec<bool>,
-    zones: Option<&'s Topology>,
+    volumes: Volumes<'s>,
+    replicas: usize,
     at_a_time: usize,
 }
 
 impl<'s> StatefulSetPlayer<'s> {
     pub fn new(simulation: &'s Simulation, plan: Plan, ordinals: Ordinals) -> Self {
-        let question = simulation.question;
-        let prefixes: Vec<_> =
-            question.workload.claim_templates().iter().map(|it| question.workload.claim_prefix(it)).collect();
-        let awaits_volume = |position: u32| {
-            let claim = |prefix| format!("{prefix}{}", ordinals.first.saturating_add(position));
-            prefixes
-                .iter()
-                .any(|prefix| question.cluster.bound_volume(&question.workload.namespace, &claim(prefix)).is_none())
+        let Question { cluster, nodes, workload, .. } = simulation.question;
+        let prefixes: Vec<_> = workload.claim_templates().iter().map(|it| workload.claim_prefix(it)).collect();
+        let claims = |position: u32| {
+            let name = |prefix| format!("{prefix}{}", ordinals.first.saturating_add(position));
+            Claims {
+                reach: ordinals.pin(position as usize).cloned().map(Rc::new),
+                are_bound: prefixes.iter().all(|it| cluster.bound_volume(&workload.namespace, &name(it)).is_some()),
+                draw_on_pools: ordinals.needs_a_volume(simulation, position as usize),
+            }
         };
-        let pin = |position: usize| {
-            let supplied = ordinals.supply.as_ref().filter(|_| ordinals.needs_a_volume(simulation, position));
-            ordinals.pin(position).cloned().or(supplied.map(Supply::reach)).map(Rc::new)
+        let volumes = Volumes {
+            first_ordinal: ordinals.first,
+            claims: (0..plan.replicas).map(claims).collect(),
+            pools: ordinals.supply.iter().flat_map(|supply| supply.pools.clone()).collect(),
+            zones: nodes.topology(ZONE_KEY),
         };
-        Self {
-            revisions: &simulation.revisions,
-            pins: (0..plan.replicas as usize).map(pin).collect(),
-            awaits_volume: (0..plan.replicas).map(awaits_volume).collect(),
-            zones: question.nodes.topology(ZONE_KEY),
-            at_a_time: plan.unavailable().max(1) as usize,
-            ordinals,
-        }
+        let (replicas, at_a_time) = (plan.replicas as usize, plan.unavailable().max(1) as usize);
+        Self { revisions: &simulation.revisions, ordinals, volumes, replicas, at_a_time }
     }
 
     fn position_of(&self, pod: &RunPod) -> Option<usize> {
-        Some(pod.ordinal?.checked_sub(self.ordinals.first)? as usize).filter(|&position| position < self.pins.len())
-    }
-
-    /// A volume that is made for its first pod is taken to stay in that pod's zone, as a cloud's disks do.
-    fn zone_around(&self, node: NodeId) -> Pin {
-        let zones = self.zones?;
-        let mut zone = NodeSet::new();
-        zones.domain(zones.domain_of(node)?).add_to(&mut zone);
-        Some(Rc::new(zone))
+        Some(pod.ordinal?.checked_sub(self.ordinals.first)? as usize).filter(|&position| position < self.replicas)
     }
 
     /// One sync. It says whether every replica is as it should be.
-    fn sync(&self, run: &mut Run, target: usize, pins: &mut [Pin]) -> bool {
-        let mut by_position = vec![None; pins.len()];
+    fn sync(&self, run: &mut Run, target: usize) -> bool {
+        let mut by_position = vec![None; self.replicas];
         let mut condemned = Vec::new();
         for (index, pod) in run.pods.iter().enumerate() {
-            let Some(position) = self.position_of(pod) else {
-                condemned.push(index);
-                continue;
-            };
-            by_position[position] = Some(index);
-            if let Some(zone) =
-                pod.node.filter(|_| self.awaits_volume[position]).and_then(|node| self.zone_around(node))
-            {
-                pins[position] = Some(pins[position].as_deref().map_or(zone.clone(), |pin| Rc::new(pin & &*zone)));
+            match self.position_of(pod) {
+                Some(position) => by_position[position] = Some(index),
+                None => condemned.push(index),
             }
         }
         let mut unavailable = 0;
         for (position, held) in by_position.iter().enumerate() {
             if held.is_none() {
-                self.create(run, position, target, pins[position].clone());
+                self.create(run, position, target);
             }
             unavailable += usize::from(held.is_none_or(|index| run.pods[index].stage != Stage::Ready));
             if unavailable > 0 && !self.ordinals.parallel {
@@ -104,31 +81,36 @@ impl<'s> StatefulSetPlayer<'s> {
         unavailable == 0 && outdated.is_empty() && condemned.is_empty()
     }
 
-    fn create(&self, run: &mut Run, position: usize, target: usize, pin: Pin) {
+    fn create(&self, run: &mut Run, position: usize, target: usize) {
         let sets = &self.revisions.all;
         let pod_type =
             if position < self.ordinals.partition as usize { self.ordinals.partition_type } else { sets[target].makes };
         if let Some(pod_type) = pod_type
             && let Some(revision) = sets.iter().position(|set| set.types.has(pod_type))
         {
-            run.create(revision, pod_type, Some(self.ordinals.first.saturating_add(position as u32)), pin);
+            run.create(revision, pod_type, Some(self.ordinals.first.saturating_add(position as u32)));
         }
     }
 }
 
 impl Player for StatefulSetPlayer<'_> {
+    /// Which of a few volumes each pod gets, or where one is made before its pod, is not up to the scheduler's scores.
+    fn forecasts_landings(&self) -> bool {
+        self.ordinals.supply.as_ref().is_none_or(|supply| supply.is_provisioned() && supply.waits_for_a_pod)
+    }
+
+    fn volumes(&self) -> Volumes<'_> {
+        self.volumes.clone()
+    }
+
     fn pins_pods(&self) -> bool {
         !self.ordinals.pins.is_empty()
     }
 
     fn play(&self, run: &mut Run, phase: Phase) -> bool {
         let target = self.revisions.old().len() + usize::from(phase == Phase::NextRollout);
-        let mut pins = self.pins.clone();
-        for pod in &mut run.pods {
-            pod.pin = self.position_of(pod).and_then(|position| pins[position].clone());
-        }
         loop {
-            let is_done = self.sync(run, target, &mut pins);
+            let is_done = self.sync(run, target);
             if !run.step() {
                 return is_done;
             }

@@ -13,6 +13,7 @@ use crate::cluster::records::claim::ClaimTemplate;
 use crate::cluster::records::pod_shape::PodShape;
 use crate::scheduler::work::{WorkLimit, cost};
 
+#[derive(Clone)]
 pub struct FilterContext<'a> {
     pub cluster: &'a Cluster,
     /// The cluster's own, or a copy with nodes added or taken away.

@@ -64,6 +64,7 @@ impl FromIterator<PodTypeId> for PodTypeSet {
     }
 }
 
+#[derive(Clone)]
 pub struct PodType<'a> {
     pub shape: Arc<PodShape>,
     /// Present where more such pods can be made.
@@ -86,6 +87,7 @@ pub struct Matched {
     pub itself: bool,
 }
 
+#[derive(Clone)]
 pub struct OwnPods<'a> {
     pub types: Vec<PodType<'a>>,
     /// Those that are on nodes now.

@@ -10,7 +10,7 @@ use kube::api::{ObjectMeta, PostParams};
 
 use super::board::Subject;
 use super::calls::{STATE_NAME, in_time};
-use super::trouble::{Severity, Trouble};
+use super::trouble::{REPORTED, Trouble};
 use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
 use crate::findings::finding::Code;
 
@@ -75,7 +75,7 @@ fn parse(data: &BTreeMap<String, String>) -> (BTreeMap<Subject, Trouble>, Vec<Ev
 fn parse_line(line: &str) -> Option<(Subject, Trouble)> {
     let [kind, namespace, name, severity, codes] = line.split([' ', '/']).collect::<Vec<_>>().try_into().ok()?;
     let id = WorkloadId { kind: WorkloadKind::named(kind)?, name: name.into() };
-    let severity = Severity::ALL.into_iter().find(|known| known.name() == severity)?;
+    let severity = REPORTED.into_iter().find(|known| known.name() == severity)?;
     let codes = codes.split(',').map(Code::named).collect::<Option<_>>()?;
     Some((Subject { namespace: namespace.into(), id }, Trouble { severity, codes }))
 }

@@ -15,7 +15,7 @@ use super::board::{Notice, Notices, Standing, Subject};
 use super::calls::{Complaint, WRITE_PAUSE, in_time, reference_to, status_of, stem};
 use super::election::Election;
 use super::passes::Auditor;
-use super::trouble::Severity;
+use crate::assessment::severity::Severity;
 use crate::findings::finding::Code;
 use crate::findings::wording::watching;
 

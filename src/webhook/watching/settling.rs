@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::board::{Notice, Notices, Standing, Subject};
-use super::trouble::{Health, Severity, Trouble};
+use super::trouble::{Health, Trouble};
+use crate::assessment::severity::Severity;
 use crate::cluster::records::workload::WorkloadKind;
 
 // These are multiples of the settling time.

@@ -2,43 +2,27 @@
 
 use crate::admission::modes;
 use crate::admission::waivers::is_waived;
-use crate::assessment::evidence::Evidence;
-use crate::assessment::{Assessor, Stall};
+use crate::assessment::Assessor;
+use crate::assessment::severity::Severity;
 use crate::cluster::Cluster;
 use crate::cluster::records::pod::PodState;
 use crate::cluster::records::record::Kind;
 use crate::cluster::records::workload::{Workload, WorkloadId, WorkloadKind};
-use crate::commands::audit::{assess_stored, is_explained_by};
+use crate::commands::audit::assess_stored;
 use crate::findings::finding::{Code, Finding};
-use crate::findings::wording::{notes, running};
+use crate::findings::stuck::Stuck;
+use crate::findings::wording::notes;
 use crate::findings::{Judgement, scaling};
 use crate::settings::{Mode, Settings};
 
-/// Worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    StuckNow,
-    NextRolloutStalls,
-    MayStall,
-    ScalesPastRoom,
-    NotJudged,
-}
-
-impl Severity {
-    pub const ALL: [Self; 5] =
-        [Self::StuckNow, Self::NextRolloutStalls, Self::MayStall, Self::ScalesPastRoom, Self::NotJudged];
-
-    /// It is also the reason of an Event.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::StuckNow => "StuckNow",
-            Self::NextRolloutStalls => "NextRolloutStalls",
-            Self::MayStall => "MayStall",
-            Self::ScalesPastRoom => "ScalesPastRoom",
-            Self::NotJudged => "NotJudged",
-        }
-    }
-}
+/// The severities that the server reports.
+pub const REPORTED: [Severity; 5] = [
+    Severity::StuckNow,
+    Severity::NextRolloutStalls,
+    Severity::MayStall,
+    Severity::ScalesPastRoom,
+    Severity::NotJudged,
+];
 
 /// A trouble without its words, whose numbers move with every node and pod.
 #[derive(Clone, Debug, PartialEq)]
@@ -90,7 +74,7 @@ pub fn health(cluster: &Cluster, settings: &Settings, namespace: &str, id: &Work
         if modes::mode(assessor.context, workload) == Mode::Off {
             Health::Unwatched
         } else if let Some(finding) = notes::beside_an_unread_object(cluster, workload) {
-            Health::Unread(Some(finding).filter(|_| !is_waived(workload, Code::NotJudged)))
+            Health::Unread((!is_waived(workload, Code::NotJudged)).then_some(finding))
         } else {
             match without_waived(workload, findings(assessor, fixes)) {
                 Health::Sound if has_an_unready_pod(cluster, workload) => Health::Unready,
@@ -109,30 +93,18 @@ fn findings(assessor: &Assessor, fixes: Fixes) -> Vec<(Severity, Finding)> {
     let workload = assessor.workload();
     let judgement = Judgement::of(assessor);
     let judgement = if fixes == Fixes::Wanted { judgement.with_fixes(assessor) } else { judgement };
-    let stalls_now = judgement.stall().is_some_and(Stall::is_immediate);
-    let evidence = Evidence::against(assessor, stalls_now);
-    let is_evident = evidence.as_ref().is_some_and(Evidence::is_certain);
-
-    let mut found = Vec::new();
-    let mut is_explained = false;
-    if let (Some(stall), Some(finding)) = (judgement.stall(), &judgement.finding) {
-        let is_running = !workload.paused && workload.id.kind != WorkloadKind::CronJob;
-        let severity = match stall.certain {
-            false => Severity::MayStall,
-            true if stalls_now && (is_running || is_evident) => Severity::StuckNow,
-            true => Severity::NextRolloutStalls,
-        };
-        is_explained = stalls_now && evidence.as_ref().is_some_and(|it| is_explained_by(it, finding));
-        found.push((severity, finding.clone()));
-    } else {
-        let at_its_largest = scaling::findings(assessor.context, workload);
-        found.extend(at_its_largest.into_iter().map(|finding| (Severity::ScalesPastRoom, finding)));
-        let not_judged = judgement.finding.filter(|finding| finding.code == Code::NotJudged);
-        found.extend(not_judged.map(|finding| (Severity::NotJudged, finding)));
+    let Stuck { forecast, reported } = Stuck::of(assessor, &judgement);
+    let mut found = Vec::from_iter(reported);
+    if let Some(severity) = forecast {
+        found.extend(judgement.finding.map(|finding| (severity, finding)));
+        return found;
     }
-    if let Some(evidence) = evidence.filter(|_| !is_explained) {
-        let severity = if is_evident { Severity::StuckNow } else { Severity::MayStall };
-        found.push((severity, running::stuck_reported(workload, &evidence)));
+    let not_judged = judgement.finding.filter(|finding| finding.code == Code::NotJudged);
+    for finding in not_judged.into_iter().chain(scaling::findings(assessor.context, workload)) {
+        found.push((
+            if finding.code == Code::NotJudged { Severity::NotJudged } else { Severity::ScalesPastRoom },
+            finding,
+        ));
     }
     found
 }
