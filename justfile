@@ -34,7 +34,7 @@ differential cases="300" seed="3000":
     CLUSTERS=$(({{ cases }} / 3)) SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- random_rehearsals --nocapture
     LANDINGS=$(({{ cases }} / 3)) SEED={{ seed }} cargo test --locked --test e2e -- random_landings --nocapture
 
-# The server's latency and memory. Parts: busy, latency, memory, tenant, landing, audit, watch, real, confirm
+# The server's latency and memory. Parts: busy, latency, memory, tenant, landing, audit, scale, watch, real, confirm
 bench *parts:
     cargo bench --locked --bench server -- {{ parts }}
 

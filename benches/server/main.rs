@@ -14,6 +14,7 @@ mod load;
 mod memory;
 mod plot;
 mod real;
+mod scale;
 mod tenant;
 mod watch;
 
@@ -31,6 +32,7 @@ fn main() {
         ("tenant", tenant::run),
         ("landing", landing::run),
         ("audit", audit::run),
+        ("scale", scale::run),
         ("watch", watch::run),
         ("real", real::run),
         ("confirm", confirm::run),
