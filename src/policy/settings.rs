@@ -35,7 +35,12 @@ pub trait Choice: Copy + 'static {
 
 impl Choice for Mode {
     const ALL: &[(Self, &str, &str)] = &[
-        (Self::Auto, "auto", "Repair what the author left at its default, and deny the rest"),
+        (
+            Self::Auto,
+            "auto",
+            "Repair gently if maxUnavailable is not set. Otherwise deny a create that stalls on required \
+             anti-affinity or an update that would hang, and warn of the rest",
+        ),
         (Self::Patch, "patch", "Repair whenever possible, even over a written value or with downtime"),
         (Self::Deny, "deny", "Deny, and never repair"),
         (Self::Warn, "warn", "Only warn"),
