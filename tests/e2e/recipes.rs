@@ -1,4 +1,4 @@
-//! Each recipe in `docs/recipes.md` does what the page says.
+//! Each recipe in `docs/placement.md` does what the page says.
 
 use serde_json::{Value, json};
 
