@@ -23,7 +23,7 @@ use crate::scheduler::pod_admission::learned;
 use crate::scheduler::work::WorkLimit;
 use crate::settings::Settings;
 
-/// Holds what an [`Assessor`] works out and then borrows.
+/// What an [`Assessor`] works out once and then borrows, and so cannot own.
 #[derive(Default)]
 pub struct AssessorCache {
     growth: OnceCell<Growth>,
@@ -146,12 +146,15 @@ impl<'a> Assessor<'a> {
             let Question { cluster, nodes, workload, work, .. } = self.today.question;
             let Settings { elastic, autoscaler_namespaces, .. } = self.context.settings;
             // A workload with a pod on each node gets one more to place with a new node, which helps none of the others.
-            let pod = self.today.simulation().filter(|_| workload.api().has_replicas).map(Simulation::pod);
+            let (Some(simulation), true) = (self.today.simulation(), workload.api().has_replicas) else {
+                return Growth::default();
+            };
+            let pod = simulation.pod();
             let most_pods =
                 (self.controller().peak(workload, self.plan()) as usize).max(workload.replicas as usize + 1);
             let (namespace, has_own_volumes) = (&*workload.namespace, !workload.claim_templates().is_empty());
-            let need = pod.map(|pod| Need { cluster, nodes, namespace, pod, most_pods, has_own_volumes, work });
-            need.map(|need| Growth::new(need, *elastic, autoscaler_namespaces)).unwrap_or_default()
+            let need = Need { cluster, nodes, namespace, pod, most_pods, has_own_volumes, work };
+            Growth::new(need, *elastic, autoscaler_namespaces)
         })
     }
 
@@ -177,8 +180,10 @@ impl<'a> Assessor<'a> {
     pub fn sample_landings<T>(&self, ask: impl FnOnce(&Sampler) -> Option<T>) -> Option<T> {
         let forecast = self.today.forecast(self.plan());
         let is_modelled = !matches!(forecast.note, Some(Note::Unmodelled(why)) if why != Unmodelled::OutOfSteps);
-        let simulation = self.today.simulation().filter(|_| is_modelled && forecast.apply != Verdict::Stalls)?;
-        with_sampler(simulation, self.plan(), ask)
+        if !is_modelled || forecast.apply == Verdict::Stalls {
+            return None;
+        }
+        with_sampler(self.today.simulation()?, self.plan(), ask)
     }
 
     /// Asks about another version of the workload, with a work limit of its own.

@@ -44,11 +44,11 @@ impl<'a> Simulator<'a> {
 
     pub fn forecast(&self, plan: Plan) -> Forecast {
         let forecast = self.as_things_stand(plan);
-        match self.simulation().filter(|_| plan.replicas > 0 && forecast.apply != Verdict::Unknown) {
-            Some(simulation) => {
+        match self.simulation() {
+            Some(simulation) if plan.replicas > 0 && forecast.apply != Verdict::Unknown => {
                 self.with_rivals(simulation, plan, self.with_unbound_claims(simulation, plan, forecast))
             }
-            None => forecast,
+            _ => forecast,
         }
     }
 
@@ -62,7 +62,7 @@ impl<'a> Simulator<'a> {
         }
         let waits_for_a_pod = supplies.iter().all(|(_, supply)| supply.waits_for_a_pod);
         let bindings = storage::bindings(&supplies);
-        let pools = (0..bindings).filter(|_| bindings > 1);
+        let pools = if bindings > 1 { 0..bindings } else { 0..0 };
         let bound = pools.map(|pool| self.assuming(self.assumptions.binding(pool)));
         let possible =
             bound.filter(|bound| !waits_for_a_pod || bound.simulation().is_some_and(Simulation::one_pod_fits));
@@ -116,9 +116,9 @@ impl<'a> Simulator<'a> {
             return forecast;
         }
         let forecast = self.with_preemption(simulation, plan, forecast);
-        match unmodelled::way_out(simulation).filter(|_| !forecast.all_complete()) {
-            Some(why) => Forecast::unknown(why),
-            None => forecast,
+        match unmodelled::way_out(simulation) {
+            Some(why) if !forecast.all_complete() => Forecast::unknown(why),
+            _ => forecast,
         }
     }
 

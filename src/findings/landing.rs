@@ -102,14 +102,14 @@ fn candidates(assessor: &Assessor, aim: &Aim) -> [Vec<Candidate>; 2] {
         Some(even) => to_even_out(assessor, aim, even),
         None => to_prevail(assessor, aim.preference),
     };
-    let already = site_of(aim).filter(|_| aim.even.is_some());
+    let already = if aim.even.is_some() { site_of(aim) } else { None };
     let others: Vec<_> =
         counting_outgoing(assessor).into_iter().filter(|&site| Some(site) != already).map(Edit::PerRevision).collect();
     let revision_key = assessor.workload().api().revision_key;
     let with_others =
         |(edits, advice): &Candidate| ([&others[..], edits].concat(), wording::and_to_the_others(advice, revision_key));
     own.map(|candidate| {
-        let wider = candidate.as_ref().filter(|_| !others.is_empty()).map(with_others);
+        let wider = if others.is_empty() { None } else { candidate.as_ref().map(with_others) };
         candidate.into_iter().chain(wider).collect()
     })
 }
@@ -122,8 +122,9 @@ fn counting_outgoing(assessor: &Assessor) -> Vec<Site> {
         selector.as_ref().is_some_and(|selector| selector.matches(labels)) && counts_outgoing(workload, label_keys)
     };
     let term_counts = |(_, term): &(usize, &PodTerm)| counts(&term.label_selector, &term.match_label_keys);
-    let spreads = spec.topology_spread_constraints.iter().enumerate().filter(|_| !assessor.has_injected_spread());
-    let spreads = spreads.filter(|(_, spread)| counts(&spread.label_selector, &spread.match_label_keys));
+    let spreads = if assessor.has_injected_spread() { &[] } else { &spec.topology_spread_constraints[..] };
+    let spreads =
+        spreads.iter().enumerate().filter(|(_, spread)| counts(&spread.label_selector, &spread.match_label_keys));
     let apart = spec
         .preferred_anti_affinity()
         .enumerate()
@@ -137,7 +138,7 @@ fn counting_outgoing(assessor: &Assessor) -> Vec<Site> {
 fn to_even_out(assessor: &Assessor, aim: &Aim, even: &EvenOver) -> [Option<Candidate>; 2] {
     let workload = assessor.workload();
     let revision_key = workload.api().revision_key;
-    let per_revision = site_of(aim).filter(|_| even.counts_outgoing).map(Edit::PerRevision);
+    let per_revision = if even.counts_outgoing { site_of(aim).map(Edit::PerRevision) } else { None };
     let soft = per_revision.clone().map(|edit| (vec![edit], wording::add_label_keys(revision_key)));
     let hard = match aim.preference {
         _ if workload.template.spec.hard_spread().any(|spread| spread.topology_key == even.key) => None,

@@ -85,7 +85,7 @@ impl BudgetStatus {
 
     /// The operator that may get a drain past this block.
     pub fn lifter(&self, block: &Block) -> Option<&Text> {
-        self.operator.as_ref().filter(|_| self.is_liftable && !matches!(block, Block::SharesAPod { .. }))
+        if self.is_liftable && !matches!(block, Block::SharesAPod { .. }) { self.operator.as_ref() } else { None }
     }
 
     pub fn disruptions_allowed(&self) -> u32 {
@@ -108,7 +108,7 @@ impl BudgetStatus {
 /// CloudNativePG is known not to, while it has no standby to take over.
 fn is_liftable(cluster: &Cluster, namespace: &str, budget: &DisruptionBudget) -> bool {
     const DATABASE_KEY: &str = "cnpg.io/cluster";
-    let Some(selector) = budget.selector.as_ref().filter(|_| budget.operator.is_some()) else { return false };
+    let (Some(selector), Some(_)) = (&budget.selector, &budget.operator) else { return false };
     if !selector.mentions(DATABASE_KEY) {
         return true;
     }
@@ -151,5 +151,5 @@ fn expected_pods(cluster: &Cluster, namespace: &str, groups: &[&Group], budget: 
         };
         expected = expected.saturating_add(replicas);
     }
-    budget.expected_pods.filter(|_| has_unread_controller).map_or(expected, |counted| counted.max(expected))
+    if has_unread_controller { expected.max(budget.expected_pods.unwrap_or(0)) } else { expected }
 }

@@ -171,7 +171,7 @@ impl Aim {
         let in_phase = |phase| {
             let endings: Vec<_> = samples.iter().filter_map(|sample| sample.ending(phase)).collect();
             let before =
-                samples.iter().find_map(|sample| sample.apply.as_ref()).filter(|_| phase == Phase::NextRollout);
+                if phase == Phase::Apply { None } else { samples.iter().find_map(|sample| sample.apply.as_ref()) };
             match &self.even {
                 _ if endings.iter().all(|ending| ending.picks.count == 0) => None,
                 Some(even) => self.uneven(even, sampler, phase, &endings, before),
@@ -203,7 +203,10 @@ impl Aim {
         endings: &[&Ending],
         before: Option<&Ending>,
     ) -> Option<Miss> {
-        let evenness = Evenness::over(sampler.simulation, &even.key).filter(|_| !sampler.is_held_by_volumes())?;
+        if sampler.is_held_by_volumes() {
+            return None;
+        }
+        let evenness = Evenness::over(sampler.simulation, &even.key)?;
         let evenest = OnceCell::new();
         let is_uneven = |counts: &[u32]| {
             skew(counts) > even.max_skew
@@ -234,17 +237,19 @@ impl Aim {
             return false;
         }
         let Some(even) = &self.even else { return missed_in(self, ending).is_some() };
-        let topology = sampler.simulation.question.nodes.topology(&even.key).filter(|_| !sampler.is_held_by_volumes());
-        topology
-            .and_then(|topology| sampler.evenest(topology))
-            .is_some_and(|evenest| self.is_partly_met(sampler, &evenest))
+        let topology = sampler.simulation.question.nodes.topology(&even.key);
+        !sampler.is_held_by_volumes()
+            && topology
+                .and_then(|topology| sampler.evenest(topology))
+                .is_some_and(|evenest| self.is_partly_met(sampler, &evenest))
     }
 
     /// Whether pods on these nodes keep it from being wholly missed, wherever the rest go.
     pub fn is_partly_met(&self, sampler: &Sampler, pods: &[NodeId]) -> bool {
         let nodes = sampler.simulation.question.nodes;
         match &self.even {
-            Some(even) => nodes.topology(&even.key).filter(|_| even.is_soft).is_none_or(|topology| {
+            Some(even) if !even.is_soft => true,
+            Some(even) => nodes.topology(&even.key).is_none_or(|topology| {
                 let is_beside_the_first =
                     |node| topology.domain_of(node).is_some_and(|domain| Some(domain) == topology.domain_of(pods[0]));
                 !pods.iter().copied().all(is_beside_the_first)

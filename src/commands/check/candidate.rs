@@ -56,7 +56,7 @@ impl Candidate {
         let written = manifest.to_string();
         // A hook is deleted and made anew.
         let is_a_hook = Submission::decode(kind, namespace, &written, None)?.new.workload.hook.is_some();
-        let stored = stored.filter(|_| !is_a_hook);
+        let stored = if is_a_hook { None } else { stored };
         let stored_json = stored.map(Value::to_string);
         let decode = |json| Submission::decode(kind, namespace, json, stored_json.as_deref());
         let mut object = as_applied(manifest, stored);

@@ -117,7 +117,9 @@ pub fn missed(assessor: &Assessor, aim: &Aim, miss: &Miss) -> Finding {
     } else if let Some(missed_preference) = &miss.missed_preference {
         finding.add_sentence(&why(assessor, missed_preference));
     }
-    if let Some(even) = aim.even.as_ref().filter(|_| miss.is_crowded_out) {
+    if miss.is_crowded_out
+        && let Some(even) = &aim.even
+    {
         finding.add_sentence(&format!("Some {} has no room for a new pod while its old ones run.", domain(&even.key)));
     }
     if aim.preference == Preference::Nodes && workload.template.spec.preferred_nodes().len() > 1 {

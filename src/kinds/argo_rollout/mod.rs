@@ -46,8 +46,10 @@ impl Controller for Rollout {
     fn with_real_template(&self, cluster: &Cluster, workload: &Workload) -> Option<Workload> {
         let argo = workload.argo.as_ref()?;
         let mut real = workload.clone();
-        let reference = argo.workload_ref.as_ref().filter(|_| workload.template.spec.containers.is_empty());
-        if let Some(lender) = reference.and_then(|reference| lender(cluster, &workload.namespace, reference)) {
+        if workload.template.spec.containers.is_empty()
+            && let Some(reference) = &argo.workload_ref
+            && let Some(lender) = lender(cluster, &workload.namespace, reference)
+        {
             (real.template, real.digest) = (lender.template.clone(), lender.digest);
             real.selector = if workload.selector.is_empty() { &lender.selector } else { &workload.selector }.clone();
         }
@@ -95,7 +97,7 @@ impl Controller for Rollout {
         deployment::judge(simulation, plan, &gates, forecast)?;
         // More pods can only make it worse, so a stall stands.
         if has_extra_pods && forecast.clone().finish().trouble().is_none() {
-            let apply = forecast.apply.filter(|_| !simulation.has_old_pods());
+            let apply = if simulation.has_old_pods() { None } else { forecast.apply };
             let note = Some(Note::Unmodelled(Unmodelled::ExtraCanaries));
             *forecast = PartialForecast { apply, turnover: apply, next_rollout: None, note };
         }

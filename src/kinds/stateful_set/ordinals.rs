@@ -138,16 +138,16 @@ fn claims_by_position(
                 continue;
             };
             let reach = if claim.volume_name.is_empty() {
-                let supply = Supply::of_claim(context, name).filter(|_| context.assumptions.heed(Rule::Storage));
+                let supply =
+                    if context.assumptions.heed(Rule::Storage) { Supply::of_claim(context, name) } else { None };
                 if supply.is_some() && supply == Supply::of_template(context, &template.claim) {
                     continue;
                 }
                 supply.map(|supply| supply.reach())
+            } else if context.assumptions.heed(Rule::OrdinalVolumes) {
+                context.cluster.volumes.named(&claim.volume_name).and_then(|it| mounting_nodes(context.nodes, it))
             } else {
-                let volume = context.cluster.volumes.named(&claim.volume_name);
-                volume
-                    .filter(|_| context.assumptions.heed(Rule::OrdinalVolumes))
-                    .and_then(|it| mounting_nodes(context.nodes, it))
+                None
             };
             context.work.spend(reach.as_ref().map_or(0, |nodes| cost::volume(nodes.len())))?;
             let claims = by_position.entry(position).or_default();
