@@ -66,7 +66,9 @@ impl Report {
             is_waived(workload, code) || settings.waivers.iter().any(|waiver| waiver.covers(workload, code.name()))
         };
         self.may_go_unjudged = is_waived(Code::NotJudged);
-        self.waived.extend(self.findings.extract_if(.., |finding| is_waived(finding.code)));
+        // A denial fails whatever is waived, so its reason stays.
+        let is_denied = |finding: &Finding| self.action == Action::Deny && finding.code.is_a_stall();
+        self.waived.extend(self.findings.extract_if(.., |finding| is_waived(finding.code) && !is_denied(finding)));
         if self.action == Action::Warn && !self.waived.is_empty() && !self.findings.iter().any(Finding::is_a_concern) {
             self.action = Action::Allow;
         }
@@ -75,7 +77,7 @@ impl Report {
     /// Whether a verdict is this one, unless the stall is waived. What the webhook would deny cannot be.
     pub fn has(&self, verdict: Verdict) -> bool {
         let is_told = |findings: &[Finding]| findings.iter().any(|finding| finding.code.is_a_stall());
-        let is_accepted = is_told(&self.waived) && !is_told(&self.findings) && self.action != Action::Deny;
+        let is_accepted = is_told(&self.waived) && !is_told(&self.findings);
         (self.apply == verdict || self.next_rollout == Some(verdict)) && !is_accepted
     }
 

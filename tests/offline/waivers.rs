@@ -37,7 +37,8 @@ fn a_waived_stall_no_longer_fails_the_check() {
 #[test]
 fn a_denial_cannot_be_waived() {
     let web = classic().unavailable(0).annotated(KEY, "rollout-deadlock");
-    assert_eq!(check(&web, "").0, Some(1));
+    let (code, report) = check(&web, "");
+    assert_eq!((code, &report["findings"][0]["code"]), (Some(1), &"rollout-deadlock".into()));
     assert_eq!(admit(&engine(&nodes(3, 0), &[]), &web, None).action, "deny");
     assert_eq!(admit(&engine(&nodes(3, 0), &["--mode", "warn", "--spread", "off"]), &web, None).codes(), [""; 0]);
 }
