@@ -128,7 +128,9 @@ pub fn parse(source: Source, alias_room: &mut AliasRoom, notes: &mut Vec<String>
         ),
         (template, _) => anyhow!("{}: {why}", source.place(line, template.as_deref())),
     };
-    let parsed = Reader::of_bytes(&bytes[..], alias_room).documents().map_err(|error| fail(error.line, &error.why))?;
+    let parsed = Reader::of_utf8(yaml::decoded(&bytes[..]), alias_room)
+        .documents()
+        .map_err(|error| fail(error.line, &error.why))?;
     let mut waiting: Vec<_> = parsed.into_iter().rev().map(|located| (String::new(), located)).collect();
 
     let mut documents = Vec::new();

@@ -1,6 +1,8 @@
 //! An API object on its way from a file or a list into a cluster.
 
-use super::yaml;
+use serde::Deserialize;
+
+use super::json_text::JsonText;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::describe;
 use crate::cluster::records::record::Kind;
@@ -37,14 +39,8 @@ pub struct RawObject {
 impl RawObject {
     /// One that does not decode leaves a gap, so that what it bears on is not judged.
     pub fn store_in(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
-        // The API server takes a null field for an absent one, and the last of two. Only a hand-edited file has either.
-        let tidied = |_| {
-            let mut object = serde_json::from_str(&self.json)?;
-            yaml::drop_nulls(&mut object);
-            self.kind.decode(&object.to_string())
-        };
         let Self { kind, namespace, name, json } = self;
-        match kind.decode(json).or_else(tidied) {
+        match kind.decode(json) {
             Ok(record) => cluster.set(*kind, namespace, name, record),
             Err(error) => {
                 cluster.set_remains(*kind, namespace, name, undecoded::remains(*kind, name, json));
@@ -62,7 +58,8 @@ impl RawObject {
     pub fn from_value(object: &serde_json::Value, default_namespace: &str) -> Option<Self> {
         let kind = Kind::of(object["apiVersion"].as_str()?, object["kind"].as_str()?)?;
         let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default());
-        Some(Self::new(kind, namespace, default_namespace, name.into(), object.to_string()))
+        let JsonText(json) = JsonText::deserialize(object).ok()?;
+        Some(Self::new(kind, namespace, default_namespace, name.into(), json))
     }
 
     pub fn new(kind: Kind, namespace: &str, default_namespace: &str, name: Text, json: String) -> Self {

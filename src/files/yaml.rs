@@ -53,6 +53,11 @@ fn measure(value: &Value) -> (usize, usize) {
     }
 }
 
+/// As UTF-8 without a byte-order mark, from UTF-8 or from UTF-16 with such a mark.
+pub fn decoded(input: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().bom_override(true).build(input)
+}
+
 type Events<'a> = Box<dyn Iterator<Item = Result<(Event<'a>, Span), ScanError>> + 'a>;
 
 pub struct Reader<'a> {
@@ -65,9 +70,9 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// For UTF-8, or UTF-16 with a byte-order mark. It holds one line at a time.
-    pub fn of_bytes(input: impl Read + 'a, alias_room: &'a mut AliasRoom) -> Self {
-        let mut input = BufReader::new(DecodeReaderBytesBuilder::new().bom_override(true).build(input));
+    /// It holds one line at a time.
+    pub fn of_utf8(input: impl Read + 'a, alias_room: &'a mut AliasRoom) -> Self {
+        let mut input = BufReader::new(input);
         let (mut line, mut offset) = (String::new(), 0);
         let characters = std::iter::from_fn(move || {
             if offset == line.len() {
@@ -124,11 +129,6 @@ impl<'a> Reader<'a> {
         self.line = span.start.line() as u64;
         self.alias_room.0 += 64 + event.scalar().map_or(0, |(text, _)| text.len());
         Ok(event)
-    }
-
-    /// In the document that is being read.
-    pub fn has_met_an_anchor(&self) -> bool {
-        !self.anchors.is_empty()
     }
 
     pub fn error(&self, why: impl Into<String>) -> Error {

@@ -28,7 +28,7 @@ fn dump(items: &str) -> String {
     format!("apiVersion: v1\nitems:\n{items}kind: List\n")
 }
 
-/// Not as kubectl starts it, so the general reader takes all of it.
+/// With its kind first, unlike what kubectl prints.
 fn by_hand(items: &str) -> String {
     format!("kind: List\napiVersion: v1\nitems:\n{items}")
 }
@@ -56,6 +56,8 @@ fn every_format_gives_the_same_objects() {
     for (format, text) in [
         ("indented JSON", serde_json::to_string_pretty(&list(&objects)).unwrap()),
         ("two JSON lists", format!("{}\n{}", list(first), list(second))),
+        ("JSON documents in a YAML stream", objects.iter().map(|it| format!("{it}\n---\n")).collect()),
+        ("JSON with a byte-order mark", format!("\u{feff}{}", list(&objects))),
         ("a dump", dump(&yaml(&objects))),
         ("two dumps", format!("{}---\n{}", dump(&yaml(first)), dump(&yaml(second)))),
         ("a list by hand", by_hand(&yaml(&objects))),
@@ -79,16 +81,16 @@ fn a_fault_far_into_a_file_is_told_with_its_line() {
 }
 
 #[test]
-fn a_dump_reads_scalars_as_any_other_yaml_does() {
-    let scalars = "0 007 0x1F 0o17 1_000 1e3 1.5e-3 -1.5e-300 +1 .5 1.2.3 10.0.0.1 2026-01-02 12:30:45 500m 1Gi \
-                   123456789012345678901 y No OFF True false null ~ .inf -.inf .NaN '1' \"true\" a-b-c-d 1-2-3-4 <<";
-    for scalar in scalars.split_whitespace() {
-        let more =
-            format!("    labels:\n      {scalar}: a\n  spec:\n    taints:\n    - key: a\n      value: {scalar}\n");
-        let items = node_item("a", &more) + &node_item("b", "").repeat(9);
-        let [fast, general] = [dump(&items), by_hand(&items)].map(|text| reread(&text));
-        assert_eq!((fast.code, fast.stdout), (general.code, general.stdout), "{scalar}");
+fn a_null_field_is_an_absent_one_in_each_format() {
+    let mut objects = nodes(3, 0);
+    let expected = kept(&list(&objects).to_string());
+    objects[0]["spec"] = json!({"taints": null, "unschedulable": null});
+    objects[1]["metadata"]["labels"]["pool"] = Value::Null;
+    for text in [list(&objects).to_string(), dump(&yaml(&objects))] {
+        assert_eq!(kept(&text).replace(r#","spec":{}"#, ""), expected.replace(r#","spec":{}"#, ""));
     }
+    let audited = crate::run_on(&objects, "audit").succeeded();
+    assert!(!audited.stderr.contains("skipped"), "{}", audited.stderr);
 }
 
 #[test]

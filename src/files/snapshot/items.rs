@@ -4,9 +4,9 @@ use std::sync::mpsc::SyncSender;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::cluster::fields::labels::Text;
+use crate::files::json_text::JsonText;
 use crate::files::yaml;
 
 /// The field in which `elbowroom snapshot` states its format, and the newest format that this build reads.
@@ -15,49 +15,33 @@ pub const VERSION: u64 = 2;
 
 const BATCH: usize = 64;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "a Kubernetes object")]
-pub struct Head {
-    pub api_version: Option<Text>,
-    pub kind: Option<Text>,
-    pub metadata: Option<Names>,
-}
-
-#[derive(Default, Deserialize)]
-pub struct Names {
-    pub name: Option<Text>,
-    pub namespace: Option<Text>,
-}
-
-pub type Item = (Head, String);
-
-pub fn item_of(object: &Value) -> Result<Item> {
-    Ok((Head::deserialize(object)?, serde_json::to_string(object)?))
-}
-
 pub struct Items {
-    batch: Vec<Item>,
-    sender: SyncSender<Vec<Item>>,
+    batch: Vec<JsonText>,
+    sender: SyncSender<Vec<JsonText>>,
 }
 
 impl Items {
-    pub fn new(sender: SyncSender<Vec<Item>>) -> Self {
+    pub fn new(sender: SyncSender<Vec<JsonText>>) -> Self {
         Self { batch: Vec::new(), sender }
     }
 
-    pub fn add(&mut self, item: Item) -> Result<()> {
+    pub fn add(&mut self, item: JsonText) -> Result<()> {
         self.batch.push(item);
         if self.batch.len() == BATCH { self.flush() } else { Ok(()) }
     }
 
     pub fn add_value(&mut self, object: &Value) -> Result<()> {
-        self.add(item_of(object)?)
+        self.add(JsonText::deserialize(object)?)
     }
 
-    /// For a document's own fields. Without `items` it is a single object.
-    pub fn end_document(&mut self, fields: &Value, had_items: bool) -> Result<()> {
-        ensure!(!had_items || fields.get("kind").is_some(), yaml::CUT_SHORT);
-        if had_items { self.flush() } else { self.add_value(fields).and_then(|()| self.flush()) }
+    /// Takes a document's own fields. Without `items` it is a single object.
+    pub fn end_document(&mut self, fields: Map<String, Value>) -> Result<()> {
+        if fields.contains_key("items") {
+            ensure!(fields.contains_key("kind"), yaml::CUT_SHORT);
+        } else {
+            self.add_value(&fields.into())?;
+        }
+        self.flush()
     }
 
     pub fn flush(&mut self) -> Result<()> {

@@ -1,91 +1,81 @@
-//! Reads a JSON snapshot through a window. serde_json parses each item where it lies, and its text is handed on as it is.
+//! Reads a JSON snapshot as a stream.
 
+use std::fmt;
 use std::io::Read;
 
-use anyhow::{Result, bail, ensure};
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::{Deserializer, Map};
+use anyhow::{Result, bail};
+use serde::Deserializer;
+use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::Map;
 
 use super::items::{Items, VERSION_FIELD, check_version};
-use super::window::Window;
-use crate::cluster::fields::meta::describe;
 
-const CUT_SHORT: &str = "it ends too early, so it was probably cut short; save it again";
-
-impl<R: Read> Window<R> {
-    /// YAML can start with a brace too.
-    pub fn starts_with_json(&self) -> bool {
-        let mut documents = Deserializer::from_slice(self.unread()).into_iter::<IgnoredAny>();
-        self.unread().trim_ascii_start().starts_with(b"{") && documents.all(|it| it.err().is_none_or(|it| it.is_eof()))
-    }
-
-    /// Takes the next byte that is not blank, if it is this one.
-    fn takes(&mut self, mark: u8) -> Result<bool> {
-        loop {
-            self.advance(self.unread().len() - self.unread().trim_ascii_start().len());
-            if !self.unread().is_empty() || !self.slide()? {
-                let is_next = self.unread().first() == Some(&mark);
-                self.advance(is_next.into());
-                return Ok(is_next);
-            }
+pub fn read_documents(file: impl Read, mut items: Items) -> Result<()> {
+    let mut input = serde_json::Deserializer::from_reader(std::io::BufReader::with_capacity(64 << 10, file));
+    loop {
+        match input.end() {
+            Ok(()) => return Ok(()),
+            Err(error) if error.is_io() => bail!(error),
+            Err(_) => {} // Another document follows.
+        }
+        match input.deserialize_map(Document(&mut items)) {
+            Err(error) if error.is_eof() => bail!("it ends too early, so it was probably cut short; save it again"),
+            Err(error) if error.is_syntax() => bail!("it is not valid JSON: {error}"),
+            result => result?,
         }
     }
+}
 
-    fn expect(&mut self, mark: u8) -> Result<()> {
-        if !self.takes(mark)? {
-            ensure!(!self.unread().is_empty(), CUT_SHORT);
-            bail!("expected `{}` at line {}", char::from(mark), self.line());
+/// A List, or a single object.
+struct Document<'a>(&'a mut Items);
+
+impl<'de> Visitor<'de> for Document<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a Kubernetes object or a list of them")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<(), A::Error> {
+        let mut fields = Map::new();
+        while let Some(key) = input.next_key::<String>()? {
+            let value = match key.as_str() {
+                "items" => input.next_value_seed(List(self.0))?.into(),
+                VERSION_FIELD => check_version(input.next_value()?).map_err(Error::custom)?.into(),
+                _ => input.next_value()?,
+            };
+            fields.insert(key, value);
         }
+        self.0.end_document(fields).map_err(Error::custom)
+    }
+}
+
+/// The value of `items`.
+struct List<'a>(&'a mut Items);
+
+impl<'de> DeserializeSeed<'de> for List<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+        input.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for List<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list of Kubernetes objects")
+    }
+
+    /// Go writes an empty list as null.
+    fn visit_unit<E>(self) -> Result<(), E> {
         Ok(())
     }
 
-    /// The next value, with its text.
-    fn value<T: DeserializeOwned>(&mut self) -> Result<(T, &[u8])> {
-        loop {
-            let mut values = Deserializer::from_slice(self.unread()).into_iter::<T>();
-            let (value, length) = (values.next(), values.byte_offset());
-            match value {
-                // A number at the window's edge may go on.
-                Some(Ok(value)) if length < self.unread().len() => return Ok((value, self.advance(length))),
-                Some(Err(error)) if !error.is_eof() => {
-                    bail!("{} at line {}", describe(&error), self.line() + error.line().saturating_sub(1))
-                }
-                _ => ensure!(self.slide()?, CUT_SHORT),
-            }
-        }
-    }
-
-    fn each_until(&mut self, end: u8, mut read_one: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        if self.takes(end)? {
-            return Ok(());
-        }
-        loop {
-            read_one(self)?;
-            if !self.takes(b',')? {
-                return self.expect(end);
-            }
-        }
-    }
-
-    /// Stops at the end, or at anything but a JSON object.
-    pub fn read_json(&mut self, items: &mut Items) -> Result<()> {
-        while self.takes(b'{')? {
-            let (mut fields, mut has_items) = (Map::new(), false);
-            self.each_until(b'}', |window| {
-                let key: String = window.value()?.0;
-                window.expect(b':')?;
-                has_items |= key == "items";
-                match key.as_str() {
-                    "items" if window.takes(b'[')? => window.each_until(b']', |window| {
-                        let (head, json) = window.value()?;
-                        items.add((head, str::from_utf8(json)?.into()))
-                    }),
-                    "items" => window.value::<()>().map(drop),
-                    VERSION_FIELD => check_version(window.value()?.0),
-                    _ => window.value().map(|(value, _)| _ = fields.insert(key, value)),
-                }
-            })?;
-            items.end_document(&fields.into(), has_items)?;
+    fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<(), A::Error> {
+        while let Some(item) = input.next_element()? {
+            self.0.add(item).map_err(Error::custom)?;
         }
         Ok(())
     }

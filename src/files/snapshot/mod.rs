@@ -2,27 +2,31 @@
 
 mod items;
 mod json;
-mod kubectl_yaml;
-mod window;
 mod yaml_dump;
 
 use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::mpsc::sync_channel;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
 use serde_json::Value;
 
 pub use items::{VERSION, VERSION_FIELD};
 
-use items::{Head, Items, Names};
+use items::Items;
 
+use super::json_text::JsonText;
 use super::object::{Coverage, RawObject};
+use super::yaml::decoded;
 use crate::cluster::Cluster;
+use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::meta::describe;
 use crate::cluster::records::record::Kind;
 
 const OUR_API: &str = "elbowroom.dev/v1";
-/// Items of these kinds name a resource that the snapshot's maker might not list, or that it listed.
+/// Items of these kinds name a resource that the snapshot's maker was forbidden to list, or that it listed.
 const FORBIDDEN: &str = "Forbidden";
 const LISTED: &str = "Listed";
 
@@ -38,13 +42,32 @@ pub fn coverage_items(coverage: &Coverage) -> impl Iterator<Item = Value> {
     listed.map(|kind| mark(LISTED, kind)).chain(coverage.forbidden.iter().map(|&kind| mark(FORBIDDEN, kind)))
 }
 
-fn parse(file: File, mut items: Items) -> Result<()> {
-    let mut window = window::Window::on(file)?;
-    if window.starts_with_json() {
-        window.read_json(&mut items)?;
-    }
-    let rest = kubectl_yaml::read_list(window, &mut items)?;
-    yaml_dump::read_documents(rest, items)
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Head {
+    api_version: Option<Text>,
+    kind: Option<Text>,
+    metadata: Option<Names>,
+}
+
+#[derive(Default, Deserialize)]
+struct Names {
+    name: Option<Text>,
+    namespace: Option<Text>,
+}
+
+/// JSON opens with a brace and a quoted key. So can YAML, but only YAML has `---` between documents.
+fn is_json(start: &[u8]) -> bool {
+    start.iter().filter(|byte| !byte.is_ascii_whitespace()).take(2).eq(b"{\"")
+        && !start.windows(4).any(|it| it == b"\n---")
+}
+
+fn parse(file: File, items: Items) -> Result<()> {
+    let mut rest = decoded(file);
+    let mut start = Vec::new();
+    rest.by_ref().take(1 << 20).read_to_end(&mut start)?;
+    let text = start.as_slice().chain(rest);
+    if is_json(&start) { json::read_documents(text, items) } else { yaml_dump::read_documents(text, items) }
 }
 
 /// Hands each object to `visit`, on the caller's thread while another one parses. A kind counts as listed if
@@ -55,14 +78,19 @@ pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Resu
     let (sender, batches) = sync_channel(4);
     let result = std::thread::scope(|scope| {
         let parser = scope.spawn(|| parse(file, Items::new(sender)));
-        for (Head { api_version, kind, metadata }, json) in batches.into_iter().flatten() {
+        for JsonText(json) in batches.into_iter().flatten() {
+            let Head { api_version, kind, metadata } = serde_json::from_str(&json)
+                .map_err(|error| anyhow!("in an object's kind or metadata: {}", describe(&error)))?;
             let kind = kind.context("an object has no kind; save the output of `kubectl get -o yaml`")?;
             let Names { name, namespace } = metadata.unwrap_or_default();
             let [api_version, name, namespace] = [api_version, name, namespace].map(Option::unwrap_or_default);
             if api_version == OUR_API {
                 let marked = Kind::ALL.into_iter().find(|kind| kind.endpoint().plural == name);
-                coverage.forbidden.extend(marked.filter(|_| kind == FORBIDDEN));
-                coverage.listed.extend(marked.filter(|_| kind == LISTED));
+                match kind.as_str() {
+                    FORBIDDEN => coverage.forbidden.extend(marked),
+                    LISTED => coverage.listed.extend(marked),
+                    _ => {}
+                }
             } else if let Some(kind) = Kind::of(&api_version, &kind) {
                 coverage.note_listed(kind);
                 visit(RawObject::new(kind, &namespace, "default", name, json))?;

@@ -1,4 +1,4 @@
-//! Reads a YAML snapshot as a stream, and so any that is not plain JSON in UTF-8.
+//! Reads a YAML snapshot as a stream.
 
 use std::io::Read;
 
@@ -11,7 +11,7 @@ use crate::files::yaml::{AliasRoom, Reader};
 
 pub fn read_documents(file: impl Read, mut items: Items) -> Result<()> {
     let mut alias_room = AliasRoom::default();
-    let mut reader = Reader::of_bytes(file, &mut alias_room);
+    let mut reader = Reader::of_utf8(file, &mut alias_room);
     while let Some(first) = reader.next_document()? {
         match first {
             Event::MappingStart(..) => read_fields(&mut reader, &mut items)?,
@@ -23,17 +23,17 @@ pub fn read_documents(file: impl Read, mut items: Items) -> Result<()> {
 
 /// Of a List, or of a single object.
 fn read_fields(reader: &mut Reader, items: &mut Items) -> Result<()> {
-    let (mut fields, mut has_items) = (Map::new(), false);
+    let mut fields = Map::new();
     while let Some(first) = reader.next_entry()? {
         let (key, first) = (reader.key(first)?, reader.event()?);
-        has_items |= key == "items";
-        match key.as_str() {
-            "items" => read_list(reader, first, items)?,
-            VERSION_FIELD => check_version(serde_json::from_value(reader.value(first)?)?)?,
-            _ => _ = fields.insert(key, reader.value(first)?),
-        }
+        let value = match key.as_str() {
+            "items" => read_list(reader, first, items)?.into(),
+            VERSION_FIELD => check_version(serde_json::from_value(reader.value(first)?)?)?.into(),
+            _ => reader.value(first)?,
+        };
+        fields.insert(key, value);
     }
-    items.end_document(&fields.into(), has_items)
+    items.end_document(fields)
 }
 
 fn read_list(reader: &mut Reader, first: Event, items: &mut Items) -> Result<()> {
@@ -43,7 +43,7 @@ fn read_list(reader: &mut Reader, first: Event, items: &mut Items) -> Result<()>
         return Ok(());
     }
     while let Some(first) = reader.next_entry()? {
-        items.add_value(&reader.value(first)?)?;
+        items.add_value(&reader.value(first)?).map_err(|error| reader.error(error.to_string()))?;
     }
     items.flush()
 }
