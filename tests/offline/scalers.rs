@@ -131,18 +131,13 @@ fn status(status: &str) -> [Value; 1] {
     [object("v1", "ConfigMap", "cluster-autoscaler-status").with(placed)]
 }
 
-/// The status of one group with 3 of 10 nodes, in both forms.
-fn statuses(group: &str, [cluster, health, scale_up]: [&str; 3]) -> [[Value; 1]; 2] {
+/// The status of one group with 3 of 10 nodes.
+fn group_status(group: &str, [cluster, health, scale_up]: [&str; 3]) -> [Value; 1] {
     let yaml = format!(
         "clusterWide: {{health: {{status: {cluster}}}}}\nnodeGroups:\n- name: {group}\n  \
          health: {{status: {health}, cloudProviderTarget: 3, maxSize: 10}}\n  scaleUp: {{status: {scale_up}}}\n"
     );
-    let text = format!(
-        "Cluster-wide:\n  Health:      {cluster} (ready=3 registered=3)\n  ScaleUp:     Backoff (ready=3)\n\n\
-         NodeGroups:\n  Name:        {group}\n  Health:      {health} (ready=3 registered=3 (minSize=1, maxSize=10))\n  \
-         ScaleUp:     {scale_up} (ready=3)\n"
-    );
-    [status(&yaml), status(&text)]
+    status(&yaml)
 }
 
 const WORKING: [&str; 3] = ["Healthy", "Healthy", "NoActivity"];
@@ -169,12 +164,12 @@ fn a_group_finds_its_own_nodes_and_no_others() {
         (&owned, "MachineSet/fleet/md-0-7f9c4", "MachineSet/fleet/md-0-5b5b5"),
         (&named, "MachineDeployment/fleet/md-0", "MachineDeployment/fleet/md"),
     ] {
-        statuses(own, WORKING).iter().for_each(|it| _ = check(nodes, it, &classic()).is("completes may-stall allow"));
-        check(nodes, &statuses(other, WORKING)[0], &classic()).is("completes stalls patch");
+        check(nodes, &group_status(own, WORKING), &classic()).is("completes may-stall allow");
+        check(nodes, &group_status(other, WORKING), &classic()).is("completes stalls patch");
     }
     let saved = run_on(&owned, "snapshot").json();
     let saved: Vec<_> = items(&saved["items"]).cloned().collect();
-    check(&saved, &statuses("MachineDeployment/fleet/md-0", WORKING)[0], &classic()).is("completes may-stall allow");
+    check(&saved, &group_status("MachineDeployment/fleet/md-0", WORKING), &classic()).is("completes may-stall allow");
 }
 
 #[test]
@@ -184,20 +179,19 @@ fn a_hindered_group_is_warned_of_and_leads_to_no_denial() {
         (["Healthy", "Unhealthy", "NoActivity"], "node group node is unhealthy"),
         (["Unhealthy", "Healthy", "NoActivity"], "finds the cluster unhealthy"),
     ] {
-        for status in statuses("node", states) {
-            check(&nodes(3, 0), &status, &classic()).is("completes may-stall warn").says(words);
-            check(&nodes(3, 0), &status, &apart(5)).is("may-stall may-stall warn").says(words);
-            check(&nodes(3, 0), &status, &apart(11)).is("stalls - warn");
-            check(&nodes(3, 0), &status, &apart(2)).is("completes completes allow");
-            let strict = engine(&[&nodes(3, 0)[..], &status].concat(), &["--mode", "deny"]);
-            let admission = admit(&strict, &classic().unavailable(0), None);
-            let words = words.replace("node group node", "a node group");
-            assert!(admission.action == "warn" && admission.warnings[0].contains(&words), "{:?}", admission.warnings);
-        }
+        let status = group_status("node", states);
+        check(&nodes(3, 0), &status, &classic()).is("completes may-stall warn").says(words);
+        check(&nodes(3, 0), &status, &apart(5)).is("may-stall may-stall warn").says(words);
+        check(&nodes(3, 0), &status, &apart(11)).is("stalls - warn");
+        check(&nodes(3, 0), &status, &apart(2)).is("completes completes allow");
+        let strict = engine(&[&nodes(3, 0)[..], &status].concat(), &["--mode", "deny"]);
+        let admission = admit(&strict, &classic().unavailable(0), None);
+        let words = words.replace("node group node", "a node group");
+        assert!(admission.action == "warn" && admission.warnings[0].contains(&words), "{:?}", admission.warnings);
     }
-    let [unmatched, _] = statuses("elsewhere", IN_BACK_OFF);
+    let unmatched = group_status("elsewhere", IN_BACK_OFF);
     check(&nodes(3, 0), &unmatched, &deployment("web", 5).cpu("3")).is("may-stall may-stall warn").says("back-off");
-    let scaled = [&statuses("node", IN_BACK_OFF)[0][..], &[autoscaler("web", 6)]].concat();
+    let scaled = [&group_status("node", IN_BACK_OFF)[..], &[autoscaler("web", 6)]].concat();
     check(&nodes(3, 0), &scaled, &apart(1)).says("at 3 to 6 it may stall").says("back-off");
 }
 
@@ -209,10 +203,26 @@ fn a_pending_pod_is_stuck_while_its_group_is_in_back_off() {
     let pending = json!({"spec": {"nodeName": null}, "status": {"phase": "Pending", "conditions": [refused]}});
     objects[2] = objects[2].take().with(pending);
     let severity = |states| {
-        let cluster = [&nodes(3, 0)[..], &objects, &statuses("node", states)[0]].concat();
+        let cluster = [&nodes(3, 0)[..], &objects, &group_status("node", states)].concat();
         run_on(&cluster, "audit -o json").json()["workloads"][0]["severity"].take()
     };
     assert_eq!([severity(WORKING), severity(IN_BACK_OFF)], ["advice", "stuck-now"]);
+}
+
+#[test]
+fn a_status_that_is_not_yaml_means_that_the_nodes_may_grow() {
+    let is_full =
+        "NodeGroups:\n  Name:        node\n  Health:      Healthy (ready=3 registered=3 (minSize=1, maxSize=3))\n";
+    let text =
+        status(&format!("Cluster-autoscaler status at 2026-01-02 03:04:05 +0000 UTC:\nCluster-wide:\n\n{is_full}"));
+    let live = [&nodes(3, 0)[..], &text].concat();
+    let stored: Vec<_> = items(&run_on(&live, "snapshot").json()["items"]).cloned().collect();
+    let strict = classic().unavailable(0);
+    check(&nodes(3, 0), &[], &strict).is("completes stalls deny");
+    for cluster in [live, stored] {
+        check(&cluster, &[], &strict).is("completes stalls warn");
+        check(&cluster, &[], &deployment("web", 3).cpu("3")).is("completes may-stall allow");
+    }
 }
 
 #[test]

@@ -107,7 +107,7 @@ impl Hindrance {
     }
 }
 
-/// The status ConfigMap. `None` where it lists no group that we can read, as while the autoscaler starts.
+/// The status ConfigMap. `None` where it lists no group in YAML, as while the autoscaler starts. Any node may then grow.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AutoscalerStatus(pub Option<Vec<NodeGroup>>);
 
@@ -127,32 +127,11 @@ impl AutoscalerStatus {
     }
 
     fn parse(status: &str) -> Self {
-        let groups = match status.split_once("\nNodeGroups:\n") {
-            Some((cluster, groups)) => {
-                groups.split("  Name:").skip(1).map(|section| group_from_text(cluster, section)).collect()
-            }
-            None => groups_from_yaml(status),
-        };
-        Self(groups.filter(|groups: &Vec<_>| !groups.is_empty()))
+        Self(node_groups(status).filter(|groups| !groups.is_empty()))
     }
 }
 
-/// The older form: a name, a health line with `registered=N` and `(minSize=N, maxSize=N)`, and a scale-up line.
-fn group_from_text(cluster: &str, section: &str) -> Option<NodeGroup> {
-    fn state<'a>(text: &'a str, label: &str) -> Option<&'a str> {
-        text.split_once(label)?.1.split_whitespace().next()
-    }
-    let number = |label| section.split_once(label)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok();
-    let size = number(" registered=")?;
-    Some(NodeGroup {
-        name: section.lines().next()?.trim().into(),
-        size,
-        headroom: number("maxSize=")?.saturating_sub(size),
-        hindrance: Hindrance::of(state(cluster, "Health:"), state(section, "Health:"), state(section, "ScaleUp:")),
-    })
-}
-
-fn groups_from_yaml(status: &str) -> Option<Vec<NodeGroup>> {
+fn node_groups(status: &str) -> Option<Vec<NodeGroup>> {
     let options = serde_saphyr::options! { with_snippet: false };
     let status: serde_json::Value = serde_saphyr::from_str_with_options(status, options).ok()?;
     let group = |group: &serde_json::Value| {
@@ -173,36 +152,15 @@ fn groups_from_yaml(status: &str) -> Option<Vec<NodeGroup>> {
 mod tests {
     use super::*;
 
-    fn expected() -> AutoscalerStatus {
-        let group = |name: &str, size, headroom| NodeGroup { name: name.into(), size, headroom, hindrance: None };
-        AutoscalerStatus(Some(vec![group("general", 3, 7), group("https://example.test/groups/full-grp", 2, 0)]))
-    }
-
     #[test]
-    fn reads_the_yaml_form() {
+    fn reads_each_groups_size_and_headroom() {
         let status = "time: 2026-01-02 03:04:05 +0000 UTC\nautoscalerStatus: Running\nnodeGroups:\n\
             - name: general\n  health:\n    nodeCounts: {registered: {total: 3, ready: 3}}\n    \
               cloudProviderTarget: 4\n    minSize: 1\n    maxSize: 10\n\
             - name: https://example.test/groups/full-grp\n  health: {cloudProviderTarget: 2, minSize: 2, maxSize: 2}\n";
-        assert_eq!(AutoscalerStatus::parse(status), expected());
-    }
-
-    #[test]
-    fn reads_the_text_form() {
-        let health = |size, most| {
-            format!(
-                "  Health:      Healthy (ready={size} unready=0 notStarted=0 longNotStarted=0 registered={size} \
-                 longUnregistered=0 cloudProviderTarget={size} (minSize=1, maxSize={most}))\n"
-            )
-        };
-        let status = format!(
-            "Cluster-autoscaler status at 2026-01-02 03:04:05 +0000 UTC:\nCluster-wide:\n  Health:      Healthy \
-             (ready=5 registered=5)\n\nNodeGroups:\n  Name:        general\n{}\n  \
-             Name:        https://example.test/groups/full-grp\n{}",
-            health(3, 10),
-            health(2, 2)
-        );
-        assert_eq!(AutoscalerStatus::parse(&status), expected());
+        let group = |name: &str, size, headroom| NodeGroup { name: name.into(), size, headroom, hindrance: None };
+        let groups = vec![group("general", 3, 7), group("https://example.test/groups/full-grp", 2, 0)];
+        assert_eq!(AutoscalerStatus::parse(status), AutoscalerStatus(Some(groups)));
     }
 
     #[test]
