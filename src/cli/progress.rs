@@ -1,9 +1,10 @@
 //! A line on a terminal that tells how far a slow load has come.
 
-use std::io::{IsTerminal, Write};
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::{Duration, Instant};
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
 
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use parking_lot::Mutex;
 
 use super::tell;
@@ -12,66 +13,49 @@ use crate::findings::finding::counted;
 
 /// A load that is over sooner shows nothing.
 const INTERVAL: Duration = Duration::from_millis(300);
-const ERASE: &str = "\r\x1b[K";
 
-#[derive(Default)]
-pub struct Progress(Mutex<State>);
-
-#[derive(Default)]
-struct State {
-    objects: usize,
-    kind: Option<Kind>,
-    is_shown: bool,
+pub struct Progress {
+    bar: ProgressBar,
+    kind: Arc<Mutex<Option<Kind>>>,
 }
 
-impl State {
-    fn erase(&mut self) {
-        if std::mem::take(&mut self.is_shown) {
-            _ = write!(std::io::stderr(), "{ERASE}");
-        }
+impl Default for Progress {
+    fn default() -> Self {
+        Self { bar: ProgressBar::hidden(), kind: Arc::default() }
     }
 }
 
 impl Progress {
-    /// Draws from a thread of its own, so that the line also moves while the server is silent.
     pub fn show_during<T>(&self, work: impl FnOnce() -> T) -> T {
-        if !std::io::stderr().is_terminal() {
-            return work();
-        }
-        let started = Instant::now();
-        std::thread::scope(|scope| {
-            let (_working, done) = channel::<()>();
-            scope.spawn(move || {
-                while done.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                    self.draw(started.elapsed());
-                }
-                self.0.lock().erase();
-            });
-            work()
-        })
-    }
-
-    fn draw(&self, elapsed: Duration) {
-        let mut state = self.0.lock();
-        let now = state.kind.map(|kind| format!(", now {}", kind.endpoint().plural)).unwrap_or_default();
-        let objects = counted(state.objects, "object");
-        _ = write!(std::io::stderr(), "{ERASE}Loading the cluster: {objects} in {} s{now}", elapsed.as_secs());
-        state.is_shown = true;
+        let kind = self.kind.clone();
+        let line = move |state: &ProgressState, out: &mut dyn Write| {
+            if state.elapsed() >= INTERVAL {
+                let now = kind.lock().map(|kind| format!(", now {}", kind.endpoint().plural)).unwrap_or_default();
+                let objects = counted(state.pos(), "object");
+                _ = write!(out, "Loading the cluster: {objects} in {} s{now}", state.elapsed().as_secs());
+            }
+        };
+        self.bar.set_style(ProgressStyle::with_template("{line}").expect("a valid template").with_key("line", line));
+        self.bar.reset_elapsed();
+        self.bar.set_draw_target(ProgressDrawTarget::stderr());
+        // The line also moves while the server is silent.
+        self.bar.enable_steady_tick(INTERVAL);
+        let result = work();
+        self.bar.finish_and_clear();
+        result
     }
 
     pub fn await_list(&self, kind: Kind) {
-        self.0.lock().kind = Some(kind);
+        *self.kind.lock() = Some(kind);
     }
 
     pub fn count(&self, kind: Kind) {
-        let mut state = self.0.lock();
-        (state.objects, state.kind) = (state.objects + 1, Some(kind));
+        self.await_list(kind);
+        self.bar.inc(1);
     }
 
     /// On a line of its own.
     pub fn note(&self, text: &str) {
-        let mut state = self.0.lock();
-        state.erase();
-        tell("note", text);
+        self.bar.suspend(|| tell("note", text));
     }
 }

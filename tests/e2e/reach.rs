@@ -264,7 +264,7 @@ fn a_terminal_shows_which_list_is_awaited() {
     let Way(environment) = site.as_user(json!({"token": good_token()}));
     let held_up = site.api.pods.lock().unwrap();
     let mut script = Command::new("script");
-    script.env_clear().envs(environment).stdin(Stdio::piped()).stdout(Stdio::piped());
+    script.env_clear().envs(environment).env("TERM", "xterm").stdin(Stdio::piped()).stdout(Stdio::piped());
     if cfg!(target_os = "macos") {
         script.args(["-q", "/dev/null"]).arg(program()).arg("audit");
     } else {
@@ -278,7 +278,7 @@ fn a_terminal_shows_which_list_is_awaited() {
     }
     drop(held_up);
     terminal.read_to_string(&mut shown).unwrap();
-    let (progress, rest) = shown.rsplit_once("\r\x1b[K").unwrap();
+    let (progress, rest) = shown.rsplit_once("\r\x1b[2K").unwrap();
     assert!(progress.contains("Loading the cluster: 1 object in "), "{shown:?}");
     assert!(rest.contains("0 workloads audited") && !rest.contains("Loading"), "{shown:?}");
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::table::table;
 use crate::assessment::Assessor;
 use crate::cluster::fields::meta::ZONE_KEY;
 use crate::cluster::index::topology::{NodeSet, ids};
@@ -37,7 +38,7 @@ pub fn draw(assessor: &Assessor) -> String {
     };
     let phase = if trace.phase == Phase::Apply { "The apply" } else { "The next rollout" };
     let mut text = format!("{phase}, in one possible order (o: an old pod, N: a new one):\n\n");
-    text += &table(simulation, &trace);
+    text += &table(&rows(simulation, &trace));
     let Frame { mut pods, waiting } = trace.frames.last().cloned().unwrap_or_default();
     pods.sort_unstable();
     match waiting.iter().max_by_key(|(pod, _)| pod).filter(|_| trace.sticks) {
@@ -86,7 +87,7 @@ fn columns(simulation: &Simulation) -> Vec<Column> {
     groups.into_iter().map(|((zone, _, name), nodes)| Column { zone, name: label(name, &nodes), nodes }).collect()
 }
 
-fn table(simulation: &Simulation, trace: &Trace) -> String {
+fn rows(simulation: &Simulation, trace: &Trace) -> Vec<Vec<String>> {
     let columns = columns(simulation);
     let marks = |pods: Vec<PodTypeId>| {
         let old = pods.iter().filter(|&&pod| simulation.is_outgoing(pod, trace.phase)).count();
@@ -128,13 +129,8 @@ fn table(simulation: &Simulation, trace: &Trace) -> String {
             rows.push(vec!["...".into()]);
         }
     }
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
-    };
-    let line = |row: &Vec<String>| {
-        row.iter().enumerate().map(|(column, cell)| format!("  {cell:<0$}", width(column))).collect::<String>()
-    };
-    rows.iter().map(line).filter(|line| !line.trim().is_empty()).map(|line| format!("{}\n", line.trim_end())).collect()
+    rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
+    rows
 }
 
 fn why_not(simulation: &Simulation, refusals: Refusals) -> String {

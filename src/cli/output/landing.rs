@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use anyhow::{Result, bail};
 
+use super::table::table;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
 use crate::cluster::index::nodes::Nodes;
@@ -46,7 +47,7 @@ pub fn draw(landing: Option<&Landing>) -> String {
     let mut text = draw_counts(landing);
     if !landing.scores.is_empty() {
         text.push_str("\nPoints for the first new pod:\n");
-        table(&score_rows(landing), &mut text);
+        text += &table(&score_rows(landing));
     }
     for why in &landing.why {
         _ = writeln!(
@@ -70,7 +71,7 @@ pub fn draw_counts(landing: &Landing) -> String {
         rows.extend(section(&format!("{key}="), counts, next.and_then(|next| next.by.get(key))));
     }
     rows.extend(section("", &landing.apply.nodes, next.map(|next| &next.nodes)));
-    table(&rows, &mut text);
+    text += &table(&rows);
     let finished = |phase: Option<&Distribution>| phase.map_or(0, |phase| phase.finished);
     for (name, hung) in
         [("apply", landing.runs - landing.apply.finished), ("next rollout", landing.apply.finished - finished(next))]
@@ -125,19 +126,4 @@ fn score_rows(landing: &Landing) -> Vec<Vec<String>> {
         [node.to_string(), total.to_string()].into_iter().chain(scores.values().map(i64::to_string)).collect()
     });
     [headings].into_iter().chain(rows).collect()
-}
-
-fn table(rows: &[Vec<String>], text: &mut String) {
-    let width = |column: usize| {
-        rows.iter()
-            .filter(|row| row.len() > 1)
-            .filter_map(|row| row.get(column))
-            .map(|cell| cell.chars().count())
-            .max()
-            .unwrap_or(0)
-    };
-    for row in rows {
-        row.iter().enumerate().for_each(|(column, cell)| _ = write!(text, "  {cell:<0$}", width(column)));
-        text.push('\n');
-    }
 }

@@ -6,6 +6,7 @@ pub mod landing;
 pub mod rehearsals;
 mod routine;
 pub mod sarif;
+mod table;
 pub mod text;
 
 use std::io::Write;

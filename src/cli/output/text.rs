@@ -1,6 +1,9 @@
 //! Results for a person.
 
-use std::io::{IsTerminal, Result, Write};
+use std::io::{Result, Write};
+
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
 
 use super::routine::Routine;
 use super::{Checked, landing};
@@ -12,15 +15,15 @@ use crate::findings::finding::{Code, Finding, counted, printable};
 use crate::rollout::forecast::Verdict;
 
 const WIDTH: usize = 100;
-pub(super) const RED: &str = "1;31";
-pub(super) const YELLOW: &str = "33";
-pub(super) const GREEN: &str = "32";
-pub(super) const BOLD: &str = "1";
+pub(super) const RED: Style = AnsiColor::Red.on_default().bold();
+pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub(super) const GREEN: Style = AnsiColor::Green.on_default();
+pub(super) const BOLD: Style = Style::new().bold();
 
-pub(super) fn painted(colour: &str, text: &str) -> String {
-    let is_wanted =
-        std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    if is_wanted { format!("\x1b[{colour}m{}\x1b[0m", printable(text)) } else { printable(text) }
+/// For standard output.
+pub(super) fn painted(style: Style, text: &str) -> String {
+    let style = if AutoStream::choice(&std::io::stdout()) == ColorChoice::Never { Style::new() } else { style };
+    format!("{style}{}{style:#}", printable(text))
 }
 
 pub(super) fn wrapped(text: &str, first_indent: &str, out: &mut dyn Write) -> Result<()> {

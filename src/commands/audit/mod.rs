@@ -2,11 +2,7 @@
 
 mod piles;
 
-use std::panic::resume_unwind;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
-
+use rayon::prelude::*;
 use serde::Serialize;
 
 use piles::piled_up;
@@ -74,18 +70,9 @@ pub fn audit(
     landing_by: Option<&[Text]>,
 ) -> Vec<Audited> {
     let chosen = cluster.workloads().filter(|workload| namespace.is_none_or(|name| workload.namespace == name));
-    let (chosen, taken): (Vec<_>, _) = (chosen.collect(), AtomicUsize::new(0));
-    let judge_some = || {
-        let next = std::iter::from_fn(|| chosen.get(taken.fetch_add(1, Relaxed)));
-        next.map(|it| assess_stored(cluster, settings, it, |assessor| audit_one(assessor, landing_by)))
-            .collect::<Vec<_>>()
-    };
-    let mut entries: Vec<_> = thread::scope(|scope| {
-        let helpers: Vec<_> =
-            (1..thread::available_parallelism().map_or(1, usize::from)).map(|_| scope.spawn(judge_some)).collect();
-        let theirs = helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
-        judge_some().into_iter().chain(theirs).collect()
-    });
+    let chosen: Vec<_> = chosen.collect();
+    let judge = |workload| assess_stored(cluster, settings, workload, |assessor| audit_one(assessor, landing_by));
+    let mut entries: Vec<_> = chosen.into_par_iter().map(judge).collect();
     entries.sort_by_cached_key(|Audited { report, severity, .. }| {
         (*severity, report.namespace.clone(), report.name.clone(), report.kind)
     });
