@@ -35,7 +35,7 @@ pub struct SpreadList {
 
 impl SpreadList {
     fn ours(list: Vec<Value>) -> Self {
-        let annotation = (!list.is_empty()).then(|| serde_json::to_string(&list).ok()).flatten();
+        let annotation = if list.is_empty() { None } else { serde_json::to_string(&list).ok() };
         Self { annotation, list: Some(list), notice: None }
     }
 
@@ -71,9 +71,11 @@ fn submitted(manifest: &Manifest) -> Vec<Value> {
     struct Spec {
         topology_spread_constraints: Vec<Value>,
     }
-    let template =
-        (manifest.workload.digest.spread != 0).then(|| serde_json::from_str::<Template>(manifest.template_json).ok());
-    template.flatten().map(|template| template.spec.topology_spread_constraints).unwrap_or_default()
+    if manifest.workload.digest.spread == 0 {
+        return Vec::new();
+    }
+    let template = serde_json::from_str::<Template>(manifest.template_json);
+    template.map(|template| template.spec.topology_spread_constraints).unwrap_or_default()
 }
 
 /// The constraints that follow from the author's wishes or the workload's history. `None` if they are ours to work out.
@@ -159,10 +161,11 @@ pub fn with_constraints(workload: &Workload, list: &[Value]) -> Option<Workload>
 pub fn afresh(assessor: &Assessor, selector_json: &str, mode: SpreadMode, plan: Plan) -> SpreadList {
     let cluster = assessor.context.cluster;
     let workload = assessor.workload();
-    let pod = assessor.today.simulation().map(|simulation| simulation.pod());
-    let Some(pod) = pod.filter(|_| mode != SpreadMode::Off && !would_hurt(cluster, workload)) else {
+    let Some(simulation) = assessor.today.simulation() else { return SpreadList::ours(Vec::new()) };
+    if mode == SpreadMode::Off || would_hurt(cluster, workload) {
         return SpreadList::ours(Vec::new());
-    };
+    }
+    let pod = simulation.pod();
 
     // A key that some nodes lack would make the scheduler shun them, or stop spreading altogether.
     let mut usable = usable_nodes(&cluster.nodes, pod);
@@ -174,8 +177,9 @@ pub fn afresh(assessor: &Assessor, selector_json: &str, mode: SpreadMode, plan: 
     for key in assessor.context.settings.spread_keys.iter().filter(|key| !(has_karpenter && *key == HOST_KEY)) {
         let topology =
             cluster.nodes.topology(key).filter(|topology| !usable.is_clear() && usable.is_subset(topology.carriers()));
-        let is_repeated = topologies.iter().any(|held: &&Topology| held.key == *key);
-        topologies.extend(topology.filter(|_| !is_repeated));
+        if topologies.iter().all(|held: &&Topology| held.key != *key) {
+            topologies.extend(topology);
+        }
     }
     let selector: Value = serde_json::from_str(selector_json).unwrap_or_default();
     let constraint = |key: &str| {
@@ -186,9 +190,10 @@ pub fn afresh(assessor: &Assessor, selector_json: &str, mode: SpreadMode, plan: 
     };
     let soft: Vec<_> = topologies.iter().map(|topology| constraint(&topology.key)).collect();
     let width = |&index: &usize| (topologies[index].domains_meeting(&usable), topologies[index].key == HOST_KEY);
-    let Some(widest) = (0..topologies.len()).filter(|_| mode == SpreadMode::Hard).min_by_key(width) else {
+    if mode != SpreadMode::Hard {
         return SpreadList::ours(soft);
-    };
+    }
+    let Some(widest) = (0..topologies.len()).min_by_key(width) else { return SpreadList::ours(soft) };
 
     let mut hard = soft.clone();
     hard[widest]["whenUnsatisfiable"] = "DoNotSchedule".into();

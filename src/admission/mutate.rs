@@ -35,9 +35,10 @@ pub struct Mutation {
 /// The workload with the constraints that it inherits, which decide whether its template is a new one.
 pub fn with_inherited_spread(context: Context, submission: &Submission) -> (Workload, Option<SpreadList>) {
     let workload = &submission.new.workload;
-    let inherited = match controller_of(workload).takes_injected_spread() {
-        true => injection::inherited(context.cluster, submission),
-        false => Some(SpreadList::default()),
+    let inherited = if controller_of(workload).takes_injected_spread() {
+        injection::inherited(context.cluster, submission)
+    } else {
+        Some(SpreadList::default())
     };
     let is_blind = || !context.fresh || context.cluster.gaps.bearing_on(workload).is_some();
     let inherited = inherited.or_else(|| is_blind().then(|| injection::unchanged(submission)));
@@ -81,7 +82,7 @@ fn assemble(manifest: &Manifest, repair: Repair, constraints: SpreadList) -> Mut
     let mut operations = strategy_operations(manifest, repair.strategy);
     let repaired = repair.annotation;
     let mut mutation = Mutation {
-        repaired: repaired.clone().filter(|_| !operations.is_empty()),
+        repaired: if operations.is_empty() { None } else { repaired.clone() },
         changes_repair: repair.is_new,
         ..Mutation::default()
     };

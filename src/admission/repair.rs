@@ -126,16 +126,19 @@ impl Repairer<'_, '_> {
     }
 
     fn repair(&self, assessor: &Assessor, plan: Plan, forecast: &Forecast) -> Option<Repair> {
-        forecast.trouble().filter(|_| self.may_repair())?;
+        if forecast.trouble().is_none() || !self.may_repair() {
+            return None;
+        }
         let stall = Stall::in_forecast(assessor, plan, forecast).filter(|stall| stall.self_inflicted)?;
         // Without surge, a later scale to one replica would take that pod down first.
         let least_surge =
             if self.mode == Mode::Patch { Some(0) } else { (!self.is_written(Field::Surge)).then_some(1) };
         let limits = StrategyLimits { gentle: self.mode != Mode::Patch, least_surge, as_percentage: true };
         let replacing_old_pods = || {
-            let hangs = forecast.turnover != Verdict::Completes;
-            hangs
-                .then(|| assessor.smallest_strategy(plan, limits, |forecast| forecast.turnover == Verdict::Completes))?
+            if forecast.turnover == Verdict::Completes {
+                return None;
+            }
+            assessor.smallest_strategy(plan, limits, |forecast| forecast.turnover == Verdict::Completes)
         };
         let strategy = assessor.smallest_strategy(plan, limits, Forecast::all_complete).or_else(replacing_old_pods)?;
         // Judged on today's nodes: a node that an autoscaler may add is no ground to stop a pod that serves.

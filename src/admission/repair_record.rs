@@ -79,7 +79,7 @@ impl Record {
     }
 
     pub fn annotation(self) -> Option<String> {
-        (self != Self::default()).then(|| serde_json::to_string(&self).ok())?
+        if self == Self::default() { None } else { serde_json::to_string(&self).ok() }
     }
 
     /// The stored object's, as far as the author has not written over it.

@@ -32,8 +32,10 @@ pub fn validate_autoscaler(
     // Its ScaledObject was judged already, and only KEDA would read the warning.
     let is_a_copy =
         matches!(new, Autoscaler::Horizontal(hpa) if is_made_by_keda(context.cluster, namespace, name, hpa));
-    let is_news = context.fresh && old != Some(new) && new.runs_replicas() && !is_a_copy;
-    let workload = new.target().workload().filter(|_| is_news).and_then(|id| watched(context, namespace, &id));
+    if !context.fresh || old == Some(new) || !new.runs_replicas() || is_a_copy {
+        return Ruling::default();
+    }
+    let workload = new.target().workload().and_then(|id| watched(context, namespace, &id));
     let finding = workload.and_then(|workload| over_its_range(context, workload, new.named(name), new));
     Ruling { findings: finding.into_iter().collect(), ..Ruling::default() }
 }

@@ -71,7 +71,7 @@ pub fn without_rollout(context: Context, workload: &Workload, previous: &Workloa
     let is_always_told = |finding: &Finding| finding.quiet || finding.code == Code::NotJudged;
     let is_new = judgement.finding.as_ref().is_some_and(|it| is_always_told(it) || gist(&judgement) != gist_before());
     let forecast = Some(judgement.forecast.clone());
-    let finding = is_new.then(|| judgement.with_fixes(&assessor).finding).flatten();
+    let finding = if is_new { judgement.with_fixes(&assessor).finding } else { None };
     Ruling { forecast, findings: finding.into_iter().collect(), ..Ruling::default() }
 }
 
@@ -88,8 +88,8 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
     let missed_its_repair = deserves_denial && repair::was_missed(submission, mode, &assessor);
     let denied = deserves_denial && !missed_its_repair && !context.work.is_exhausted();
     let Judgement { forecast, diagnosis, mut finding } = judgement.with_fixes(&assessor);
-    let denial =
-        finding.take_if(|_| denied).map(|finding| Finding { way_out: Some(way_out::of_a_denial(workload)), ..finding });
+    let denial = if denied { finding.take() } else { None };
+    let denial = denial.map(|finding| Finding { way_out: Some(way_out::of_a_denial(workload)), ..finding });
     let missed = missed_its_repair.then(|| notices::repair_missed(workload));
     let mut findings: Vec<_> = finding.into_iter().chain(missed).chain(lint::findings(&assessor, false)).collect();
     if diagnosis.is_none() {

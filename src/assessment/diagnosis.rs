@@ -15,7 +15,7 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     pub fn of(assessor: &Assessor, stall: Stall) -> Self {
-        let doubt = stall.self_inflicted.then(|| Doubt::about(assessor, &stall)).flatten();
+        let doubt = if stall.self_inflicted { Doubt::about(assessor, &stall) } else { None };
         Self { causes: Causes::of(assessor, &stall), doubt, stall, awaits_the_autoscaler: false }
     }
 }

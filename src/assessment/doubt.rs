@@ -57,7 +57,7 @@ impl Doubt {
         };
         let undecoded_node = cluster.gaps.undecoded_node().cloned().map(Self::UndecodedNode);
         undecoded_node
-            .or_else(|| (settings.elastic == Elastic::Auto).then(autoscaler).flatten())
+            .or_else(|| if settings.elastic == Elastic::Auto { autoscaler() } else { None })
             .or_else(device)
             .or_else(default_toleration)
             .or_else(|| fargate_nodes(&cluster.nodes).map(|_| Self::FargateProfile))

@@ -54,7 +54,9 @@ fn stretches(least: u32, counts: &[u32], at: impl Fn(u32) -> Option<Trouble>) ->
     let mut runs = vec![(least, least, at(least))];
     for &count in counts {
         let mut ahead = Vec::new();
-        ahead.extend(runs.last().filter(|run| run.1 < count).map(|_| (count, at(count))));
+        if runs.last().is_some_and(|&(_, last, _)| last < count) {
+            ahead.push((count, at(count)));
+        }
         while let (Some(&(next, trouble)), Some((_, last, so_far))) = (ahead.last(), runs.last_mut()) {
             if trouble == *so_far {
                 *last = next;

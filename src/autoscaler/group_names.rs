@@ -29,9 +29,10 @@ pub fn members(nodes: &Nodes, group: &NodeGroup) -> NodeSet {
     }
     // The nodes of `md-large` look like those of `md`. If too many do, only what looks generated is believed.
     let all = those(&|node_name, node| is_machine_of(node_name, node, name, |id| id.len() >= 5));
-    match all.count_ones(..) <= group.size as usize {
-        true => all,
-        false => those(&|node_name, node| is_machine_of(node_name, node, name, is_generated)),
+    if all.count_ones(..) <= group.size as usize {
+        all
+    } else {
+        those(&|node_name, node| is_machine_of(node_name, node, name, is_generated))
     }
 }
 

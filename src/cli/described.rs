@@ -59,7 +59,9 @@ impl Description {
                 (Kind::PriorityClass, spec.priority_class_name, Record::PriorityClass(Default::default())),
                 (Kind::RuntimeClass, spec.runtime_class_name, Record::RuntimeClass(Default::default())),
             ] {
-                cluster.set(kind, &Text::default(), &name, Some(class).filter(|_| !name.is_empty()));
+                if !name.is_empty() {
+                    cluster.set(kind, &Text::default(), &name, Some(class));
+                }
             }
         }
         for index in 0..count {

@@ -136,10 +136,10 @@ impl Origin {
                 coverage.note_listed(kind);
                 continue;
             };
-            match api::why_unreadable(client, kind, &error).await.filter(|_| !matches!(kind, Kind::Node | Kind::Pod)) {
+            match api::why_unreadable(client, kind, &error).await {
                 Some(Unreadable::Absent) if kind.is_optional() => coverage.note_listed(kind),
-                Some(_) => coverage.forbidden.push(kind),
-                None => return Err(connection.failure(&format!("list {plural}"), &error)),
+                Some(_) if !matches!(kind, Kind::Node | Kind::Pod) => coverage.forbidden.push(kind),
+                _ => return Err(connection.failure(&format!("list {plural}"), &error)),
             }
         }
         Ok(coverage)

@@ -3,12 +3,15 @@
 use crate::cluster::fields::labels::{Operator, Requirement, Selector, Text};
 
 pub fn selector(text: &str) -> Result<Selector, String> {
+    if text.trim().is_empty() {
+        return Ok(Selector::default());
+    }
     let mut depth = 0;
     let is_a_separator = |character: char| {
         depth += i32::from(character == '(') - i32::from(character == ')');
         character == ',' && depth == 0
     };
-    let parts = text.split(is_a_separator).filter(|_| !text.trim().is_empty());
+    let parts = text.split(is_a_separator);
     let expected = |part: &str| {
         format!("`{}` is not KEY=VALUE, KEY!=VALUE, KEY, !KEY, KEY in (A,B) or KEY notin (A,B)", part.trim())
     };

@@ -67,7 +67,7 @@ impl Document {
 
     /// The template, where there is no rendered file to point at.
     pub fn piped_template(&self) -> Option<&str> {
-        self.template.as_deref().filter(|_| self.source.path.is_none())
+        if self.source.path.is_none() { self.template.as_deref() } else { None }
     }
 }
 

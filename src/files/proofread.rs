@@ -161,9 +161,9 @@ fn identify(document: &Value) -> Result<Option<WorkloadKind>, Slip> {
             "/apiVersion",
             format!("Kubernetes does not serve a {kind} in {api_version}; use {}", kind.api_version()),
         )),
+        _ if !is_built_in => Ok(None),
         _ => match closest(written, WorkloadKind::ALL.into_iter().map(WorkloadKind::name))
             .filter(|nearest| *nearest != "Job" || written.eq_ignore_ascii_case(nearest))
-            .filter(|_| is_built_in)
         {
             Some(nearest) => {
                 Err(fatal("/kind", format!("unknown kind `{written}`; the nearest valid name is `{nearest}`")))

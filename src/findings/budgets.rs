@@ -17,16 +17,14 @@ fn lasting_pods<'c>(groups: impl Iterator<Item = &'c Group>) -> u32 {
 
 /// At the most replicas that its autoscaler gives it. A drain leaves daemons, and a Job is meant to be waited for.
 pub fn over_workload(cluster: &Cluster, workload: &Workload) -> Vec<Finding> {
+    if !workload.api().has_scale() || workload.replicas == 0 {
+        return Vec::new();
+    }
     let namespace = &workload.namespace;
     let selects = |(_, budget): &(&Text, &DisruptionBudget)| {
         budget.selector.as_ref().is_some_and(|it| it.matches(&workload.template.labels))
     };
-    let mut budgets: Vec<_> = cluster
-        .disruption_budgets
-        .within(namespace)
-        .filter(selects)
-        .filter(|_| workload.api().has_scale() && workload.replicas > 0)
-        .collect();
+    let mut budgets: Vec<_> = cluster.disruption_budgets.within(namespace).filter(selects).collect();
     // Of two that share its pods, the author's own is the one to change.
     budgets.sort_by_key(|(_, budget)| budget.operator.is_some());
     let block = |budget: &DisruptionBudget| {
@@ -56,7 +54,10 @@ pub fn over_other_pods(cluster: &Cluster, namespace: &Text, name: &Text, budget:
         group.owner.lacks_scale
             || group.owner.workload.as_ref().is_some_and(|id| cluster.workload(namespace, id).is_some())
     };
-    let pods = Some(lasting_pods(groups())).filter(|&pods| pods > 0 && !groups().any(is_judged))?;
+    let pods = lasting_pods(groups());
+    if pods == 0 || groups().any(is_judged) {
+        return None;
+    }
     let block = never_allows(budget, pods.max(budget.expected_pods.unwrap_or(0)))?;
     let status = BudgetStatus::of(cluster, namespace, name, budget);
     // That is how an operator guards a primary, or a node's data, while all is well.

@@ -160,7 +160,7 @@ fn move_below(root: &str, operation: &mut PatchOperation) {
         }
         PatchOperation::Replace(_) | PatchOperation::Test(_) => Vec::new(),
     };
-    for path in paths.into_iter().filter(|_| !root.is_empty()) {
+    for path in paths {
         *path = PointerBuf::parse(format!("{root}{path}")).unwrap_or_default();
     }
 }
@@ -238,9 +238,10 @@ fn edit_pod(workload: &Workload, edit: &Edit, spec: &mut PodSpec, patch: &mut Ve
         Edit::SoftenAntiAffinity => soften_anti_affinity(spec, patch)?,
         Edit::Tolerate(key) => {
             let toleration = json!({"key": key, "operator": "Exists"});
-            patch.push(match spec.tolerations.is_empty() {
-                true => add("/spec/template/spec/tolerations", vec![toleration]),
-                false => add("/spec/template/spec/tolerations/-", toleration),
+            patch.push(if spec.tolerations.is_empty() {
+                add("/spec/template/spec/tolerations", vec![toleration])
+            } else {
+                add("/spec/template/spec/tolerations/-", toleration)
             });
             spec.tolerations = [&spec.tolerations, &[Toleration::of(key, Effect::Any)][..]].concat().into();
         }
@@ -315,9 +316,10 @@ fn set_request(
     }
     for (field, amounts) in maps {
         let (path, quantity) = (format!("{path}/{field}"), display(resource, amount));
-        patch.push(match amounts.is_empty() {
-            true => add(&path, json!({resource.as_str(): quantity})),
-            false => add(&entry(&path, resource), quantity),
+        patch.push(if amounts.is_empty() {
+            add(&path, json!({resource.as_str(): quantity}))
+        } else {
+            add(&entry(&path, resource), quantity)
         });
         *amounts = amounts.with(resource, amount).entries().collect();
     }

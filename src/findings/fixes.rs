@@ -74,7 +74,9 @@ fn as_the_nodes_are(assessor: &Assessor, Diagnosis { stall, causes, .. }: &Diagn
     }
     if !stall.self_inflicted {
         fixes.extend(drop_repelled_label(assessor));
-        fixes.extend(raise_quota(assessor, stall.plan).filter(|_| causes.contains(&Rule::Quota)));
+        if causes.contains(&Rule::Quota) {
+            fixes.extend(raise_quota(assessor, stall.plan));
+        }
         fixes.extend(narrow_selector(assessor));
     }
     if causes.contains(&Rule::Spread) {
@@ -127,16 +129,17 @@ fn passed(assessor: &Assessor, edits: &[Edit], advice: String, effect: Option<St
 fn change_strategy(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
     let workload = assessor.workload();
     let recreate = || {
-        let strategy = assessor.controller().recreating(plan.strategy).filter(|_| plan.strategy.is_rolling())?;
-        assessor.forecast(Plan { strategy, ..plan }).all_complete().then_some(strategy)
+        let strategy = assessor.controller().recreating(plan.strategy)?;
+        (plan.strategy.is_rolling() && assessor.forecast(Plan { strategy, ..plan }).all_complete()).then_some(strategy)
     };
     let rolling = || assessor.strategy_to_suggest(plan);
     // Recreate waits for the volume to be released, so the new pod does not sit in a mount error.
     let changed = if causes == [Rule::Volume] { recreate().or_else(rolling) } else { rolling().or_else(recreate) }?;
     let field = workload.api().strategy_field;
-    let advice = match changed.is_rolling() {
-        true => format!("set spec.{field}.rollingUpdate.{}", strategy::differences(plan.strategy, changed)),
-        false => format!("set spec.{field} to {{type: Recreate}}"),
+    let advice = if changed.is_rolling() {
+        format!("set spec.{field}.rollingUpdate.{}", strategy::differences(plan.strategy, changed))
+    } else {
+        format!("set spec.{field} to {{type: Recreate}}")
     };
     let mut effect = strategy::serving(workload, changed);
     if let Some(fewest) = harm::downtime_once_scaled_down(assessor, changed) {
@@ -194,7 +197,10 @@ fn provide_volumes(assessor: &Assessor, plan: Plan) -> Option<Fix> {
 
 /// A chart often gives a Job the labels of its main workload, whose pods then keep it away.
 fn drop_repelled_label(assessor: &Assessor) -> Option<Fix> {
-    let workload = Some(assessor.workload()).filter(|workload| workload.api().runs_once)?;
+    let workload = assessor.workload();
+    if !workload.api().runs_once {
+        return None;
+    }
     let refusals = &assessor.today.simulation()?.constraints(Phase::Apply).exclusions.refusals;
     refusals.iter().find(|(why, _)| *why == Refusal::Repelled)?;
     let price = "no Service, NetworkPolicy or anti-affinity then selects them by it";
@@ -323,9 +329,10 @@ fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
         && simulation.one_pod_fits();
     let works =
         |spare_nodes| assessor.today.forecast(Plan { spare_nodes, ..plan }).all_complete().then_some(spare_nodes);
-    let count = helps.then(|| {
-        least_that_works(1, assessor.controller().peak(assessor.workload(), plan).saturating_add(1), works)
-    })??;
+    if !helps {
+        return None;
+    }
+    let count = least_that_works(1, assessor.controller().peak(assessor.workload(), plan).saturating_add(1), works)?;
     Some(Fix::elsewhere(match causes {
         [Rule::Resources] => format!("add room for {}", counted(count, "more pod")),
         _ => format!("add {}", counted(count, "node")),

@@ -265,14 +265,11 @@ impl Linter<'_, '_> {
                 let Some(value) = requirement.values.first() else { return };
                 // These values are the nodes' names.
                 let may_name = self.assessor.context.settings.names_everything || key != HOST_KEY;
-                let real = topology.domains().map(|(_, domain)| domain.value.as_str()).filter(|_| may_name);
+                let real = topology.domains().map(|(_, domain)| domain.value.as_str());
                 let affordable =
                     self.assessor.context.work.spend(cost::NAME_COMPARED * topology.domain_count()).is_ok();
-                (
-                    requirement.to_string(),
-                    Some(value.clone()),
-                    nearest::closest(value, real.take_while(|_| affordable)).map(Text::from),
-                )
+                let nearest = if may_name && affordable { nearest::closest(value, real) } else { None };
+                (requirement.to_string(), Some(value.clone()), nearest.map(Text::from))
             }
             Some(_) => return,
         };

@@ -38,7 +38,10 @@ pub fn node_label_key(nodes: &Nodes, key: &str) -> Option<Text> {
 /// The candidate within a few slips of the keyboard, whatever the case.
 pub fn closest<'a>(typed: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     // No real label or field name is longer, and the distance is quadratic.
-    let typed = (typed.len() <= 320).then(|| typed.to_lowercase())?;
+    if typed.len() > 320 {
+        return None;
+    }
+    let typed = typed.to_lowercase();
     let allowed = (typed.len() / 4).clamp(1, 3);
     let near = candidates.filter(|candidate| candidate.len().abs_diff(typed.len()) <= allowed);
     let scored = near.map(|candidate| (strsim::osa_distance(&typed, &candidate.to_lowercase()), candidate));

@@ -29,13 +29,14 @@ pub fn over_its_range(
     let at_most = assessor.forecast(assessor.plan());
     let stretches = troubled_stretches(&assessor, least, &at_most);
     let Some(&Stretch { last: worst, .. }) = stretches.iter().max_by_key(|stretch| stretch.trouble) else {
-        return wording::not_judged(workload, name, most, &at_most).filter(|_| most != workload.replicas);
+        return if most == workload.replicas { None } else { wording::not_judged(workload, name, most, &at_most) };
     };
-    let why = match worst == most {
-        true => Judgement::of(&assessor),
-        false => Judgement::of(&Assessor::new(context, &at(worst), None, &AssessorCache::default())),
+    let why = if worst == most {
+        Judgement::of(&assessor)
+    } else {
+        Judgement::of(&Assessor::new(context, &at(worst), None, &AssessorCache::default()))
     };
-    let why = why.finding.filter(|_| why.diagnosis.is_some());
+    let why = if why.diagnosis.is_some() { why.finding } else { None };
     let fixes = context.work.limited(WorkLimit::FIXES, || narrower_ranges(&assessor, autoscaler, &stretches));
     Some(Finding { fixes, ..wording::exceeds_room(workload, name, autoscaler, &stretches, worst, why) })
 }

@@ -40,8 +40,10 @@ fn attachment(cluster: &Cluster, namespace: &str, claim: &str) -> Attachment {
 /// With `overlaps`, a new pod must start before any old one stops.
 pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, forecast: &mut Forecast) {
     let Simulation { question, model, revisions } = simulation;
-    let claims =
-        question.workload.template.spec.volumes.claims.iter().filter(|_| model.context.assumptions.heed(Rule::Volume));
+    if !model.context.assumptions.heed(Rule::Volume) {
+        return;
+    }
+    let claims = question.workload.template.spec.volumes.claims.iter();
     let strictest =
         claims.map(|claim| (attachment(question.cluster, &question.workload.namespace, claim), claim)).max();
     let Some((attachment, claim)) = strictest.filter(|(attachment, _)| *attachment != Attachment::Anywhere) else {

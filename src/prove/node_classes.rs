@@ -189,7 +189,10 @@ struct Census<'t, Counts> {
 impl<'t, Counts: Fn(&Placed) -> bool> Census<'t, Counts> {
     fn take(classes: &NodeClasses, topology: &'t Topology, pods: &[Placed], counts: Counts) -> Self {
         let mut by_domain = SmallVec::<[(DomainId, u64); 8]>::new();
-        let counted = pods.iter().take_while(|_| !topology.is_per_node()).filter(|pod| counts(pod));
+        if topology.is_per_node() {
+            return Self { topology, counts, by_domain };
+        }
+        let counted = pods.iter().filter(|pod| counts(pod));
         for domain in counted.filter_map(|pod| topology.domain_of(classes.node(pod.node))) {
             match by_domain.binary_search_by_key(&domain, |&(held, _)| held) {
                 Ok(index) => by_domain[index].1 += 1,

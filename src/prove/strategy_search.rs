@@ -18,7 +18,7 @@ pub fn least_that_works<T>(least: u32, most: u32, attempt: impl Fn(u32) -> Optio
         return Some(found);
     }
     let mut high = most;
-    let mut found = (low <= most).then(|| attempt(most))??;
+    let mut found = if low <= most { attempt(most)? } else { return None };
     while low < high {
         let middle = low + (high - low) / 2;
         match attempt(middle) {

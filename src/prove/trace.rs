@@ -25,8 +25,10 @@ pub struct TraceGoal {
 
 pub fn follow<M: Machine>(machine: &M, start: &M::State, goal: TraceGoal, work: &WorkLimit) -> Option<Trace> {
     let first = walk(machine, start, goal.through, None, work).ok()?;
-    let seeds = (0..ATTEMPTS).take_while(|_| goal.seeks_a_stall && !first.sticks);
-    let mut others = seeds.map_while(|seed| walk(machine, start, goal.through, Some(seed), work).ok());
+    if first.sticks || !goal.seeks_a_stall {
+        return Some(first);
+    }
+    let mut others = (0..ATTEMPTS).map_while(|seed| walk(machine, start, goal.through, Some(seed), work).ok());
     Some(others.find(|trace| trace.sticks).unwrap_or(first))
 }
 

@@ -153,7 +153,9 @@ impl Forecast {
         match phase {
             Phase::Apply => {
                 self.apply = to;
-                self.next_rollout.take_if(|_| to == Verdict::Stalls);
+                if to == Verdict::Stalls {
+                    self.next_rollout = None;
+                }
             }
             Phase::NextRollout => self.next_rollout = Some(to),
         }

@@ -147,8 +147,10 @@ impl Stored<'_> {
 }
 
 fn replicas_of(question: Question, revision: &Revision) -> u32 {
-    let is_replica_set = question.workload.api().history == History::ReplicaSets;
-    revision.active.as_ref().filter(|_| is_replica_set).map_or(0, |active| active.replicas)
+    match (question.workload.api().history, &revision.active) {
+        (History::ReplicaSets, Some(active)) => active.replicas,
+        _ => 0,
+    }
 }
 
 fn by_revision<'a>(question: Question<'a>, owned: &Owned<'a>) -> Vec<Stored<'a>> {

@@ -23,7 +23,7 @@ pub fn supplies(simulation: &Simulation) -> Vec<(Wanted, Supply)> {
         let own = context.cluster.claims.starting_with(context.namespace, &prefix);
         let (bound, unbound): (Vec<_>, Vec<_>) = own.partition(|(_, claim)| !claim.volume_name.is_empty());
         let is_wanted = bound.len() < simulation.question.workload.replicas as usize;
-        let fresh = is_wanted.then(|| Supply::of_template(context, &template.claim)).flatten();
+        let fresh = if is_wanted { Supply::of_template(context, &template.claim) } else { None };
         let odd = unbound.into_iter().filter_map(|(name, _)| of_claim(name)).find(|(_, it)| Some(it) != fresh.as_ref());
         supplies
             .extend(odd.into_iter().chain(fresh.map(|supply| (Wanted::ForEachOrdinal(template.name.clone()), supply))));

@@ -84,11 +84,14 @@ fn admit(engine: &Engine, object: &Value, old: Option<&Value>) -> Admission {
     let ruling = respond(engine, "/validate", &stored, old);
     let warnings: Vec<String> =
         items(&mutation["warnings"]).chain(items(&ruling["warnings"])).map(|it| text(it).into()).collect();
-    let action = match () {
-        () if ruling["allowed"] == false => "deny",
-        () if stored["spec"]["strategy"] != object["spec"]["strategy"] => "patch",
-        () if warnings.iter().any(|warning| !warning.ends_with("[spread-injected]")) => "warn",
-        () => "allow",
+    let action = if ruling["allowed"] == false {
+        "deny"
+    } else if stored["spec"]["strategy"] != object["spec"]["strategy"] {
+        "patch"
+    } else if warnings.iter().any(|warning| !warning.ends_with("[spread-injected]")) {
+        "warn"
+    } else {
+        "allow"
     };
     Admission { action, stored, warnings }
 }

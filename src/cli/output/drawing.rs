@@ -26,11 +26,17 @@ struct Column {
 
 pub fn draw(assessor: &Assessor) -> String {
     let forecast = assessor.today.forecast(assessor.plan());
-    let simulation = assessor.today.after_preemption().filter(|_| forecast.apply != Verdict::Unknown);
-    let Some(simulation) = simulation else { return String::new() };
+    let Some(simulation) = assessor.today.after_preemption() else { return String::new() };
+    if forecast.apply == Verdict::Unknown {
+        return String::new();
+    }
     let through = forecast.trouble().map_or(Phase::NextRollout, |(phase, _)| phase);
     if let Some(targets) = assessor.controller().target_nodes(simulation) {
-        return forecast.trouble().map(|_| refusing_targets(simulation, &targets, through)).unwrap_or_default();
+        return if forecast.trouble().is_some() {
+            refusing_targets(simulation, &targets, through)
+        } else {
+            String::new()
+        };
     }
     let goal = TraceGoal { through, seeks_a_stall: forecast.trouble().is_some() };
     let Some(trace) = assessor.controller().trace(simulation, assessor.plan(), goal) else {
@@ -39,12 +45,14 @@ pub fn draw(assessor: &Assessor) -> String {
     let phase = if trace.phase == Phase::Apply { "The apply" } else { "The next rollout" };
     let mut text = format!("{phase}, in one possible order (o: an old pod, N: a new one):\n\n");
     text += &table(&rows(simulation, &trace));
+    if !trace.sticks {
+        return text;
+    }
     let Frame { mut pods, waiting } = trace.frames.last().cloned().unwrap_or_default();
     pods.sort_unstable();
-    match waiting.iter().max_by_key(|(pod, _)| pod).filter(|_| trace.sticks) {
+    match waiting.iter().max_by_key(|(pod, _)| pod) {
         Some((pod, pin)) => text += &why_not(simulation, simulation.model.explain(*pod, &pods, pin.as_ref()).refusals),
-        None if trace.sticks => text += "\nThe next pod is never created.\n",
-        None => {}
+        None => text += "\nThe next pod is never created.\n",
     }
     text
 }
@@ -72,7 +80,10 @@ fn columns(simulation: &Simulation) -> Vec<Column> {
     let is_summed = nodes.count() > MOST_COLUMNS;
     let mut groups = BTreeMap::<_, NodeSet>::new();
     for (id, node) in nodes.iter() {
-        let zone = node.labels.get(ZONE_KEY).filter(|_| has_zones).map(ToString::to_string).unwrap_or_default();
+        let zone = match node.labels.get(ZONE_KEY) {
+            Some(zone) if has_zones => zone.to_string(),
+            _ => String::new(),
+        };
         let name = if !is_summed {
             nodes.name(id)
         } else if usable.contains(id as usize) {

@@ -60,8 +60,10 @@ fn finding_with_command(
 }
 
 fn drawn(drawing: &str, out: &mut dyn Write) -> Result<()> {
-    let mut lines = (!drawing.is_empty()).then_some("").into_iter().chain(drawing.lines());
-    lines.try_for_each(|line| writeln!(out, "{}", format!("  {}", printable(line)).trim_end()))
+    if !drawing.is_empty() {
+        writeln!(out)?;
+    }
+    drawing.lines().try_for_each(|line| writeln!(out, "{}", format!("  {}", printable(line)).trim_end()))
 }
 
 fn headline(report: &Report, fails: bool) -> String {
@@ -146,8 +148,8 @@ pub fn audited(entries: &[Audited], budgets: &[BlockingBudget], out: &mut dyn Wr
             let patch = entry.kubectl_patch_fix.as_ref().zip(entry.kubectl_patch.as_ref());
             for told in routine.others(&entry.report) {
                 finding_with_command(&format!("{}: ", entry.report), told, patch, out)?;
-                for command in entry.even_out.iter().filter(|_| told.code == Code::ReplicasPiledUp) {
-                    writeln!(out, "    $ {}", printable(command))?;
+                if told.code == Code::ReplicasPiledUp {
+                    entry.even_out.iter().try_for_each(|command| writeln!(out, "    $ {}", printable(command)))?;
                 }
             }
         }

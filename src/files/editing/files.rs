@@ -31,10 +31,12 @@ impl EditedFile {
     fn bytes(&self) -> Vec<u8> {
         let (encoding, mark_length) = Encoding::for_bom(&self.source.bytes).unwrap_or((UTF_8, 0));
         let mut bytes = self.source.bytes[..mark_length].to_vec();
-        match () {
-            () if encoding == UTF_16LE => bytes.extend(self.text.encode_utf16().flat_map(u16::to_le_bytes)),
-            () if encoding == UTF_16BE => bytes.extend(self.text.encode_utf16().flat_map(u16::to_be_bytes)),
-            () => bytes.extend(self.text.bytes()),
+        if encoding == UTF_16LE {
+            bytes.extend(self.text.encode_utf16().flat_map(u16::to_le_bytes));
+        } else if encoding == UTF_16BE {
+            bytes.extend(self.text.encode_utf16().flat_map(u16::to_be_bytes));
+        } else {
+            bytes.extend(self.text.bytes());
         }
         bytes
     }

@@ -137,14 +137,14 @@ impl Splicer<'_> {
         let margin = lines::margin(self.text, start);
         let has_own_line = lines::is_first_on_line(self.text, start);
         let mut put = |range, text: String| self.splices.push((range, indented(&text, &margin)));
-        match (entry.after_colon, self.style.below_key(wanted).filter(|_| !is_in_flow)) {
-            (Some(after_colon), Some(below)) => {
+        match (entry.after_colon, self.style.below_key(wanted)) {
+            (Some(after_colon), Some(below)) if !is_in_flow => {
                 // A comment on the key's line stays there.
                 let line_end = lines::end(self.text, end);
                 put(after_colon..end, String::new());
                 put(line_end..line_end, below);
             }
-            (Some(after_colon), None) => put(after_colon..end, format!(" {}", self.style.flow(wanted, has_own_line))),
+            (Some(after_colon), _) => put(after_colon..end, format!(" {}", self.style.flow(wanted, has_own_line))),
             (None, _) if is_in_flow => {
                 put(start..end, self.style.flow_entry(entry.key.as_deref(), wanted, has_own_line))
             }
@@ -159,9 +159,12 @@ impl Splicer<'_> {
         let Some(model) = gap.previous.or(gap.removed.first().copied()).or(gap.next) else { return };
         let margin = lines::margin(self.text, model.span.start);
         let has_own_line = lines::is_first_on_line(self.text, model.span.start);
-        let write = |&(key, value): &(Option<&str>, &Value)| match collection.is_flow {
-            true => indented(&self.style.flow_entry(key, value, has_own_line), &margin),
-            false => indented(&self.style.block_entry(key, value), &margin),
+        let write = |&(key, value): &(Option<&str>, &Value)| {
+            if collection.is_flow {
+                indented(&self.style.flow_entry(key, value, has_own_line), &margin)
+            } else {
+                indented(&self.style.block_entry(key, value), &margin)
+            }
         };
         let inserted: Vec<_> = gap.inserted.iter().map(write).collect();
         match (collection.is_flow, has_own_line) {
@@ -177,7 +180,9 @@ impl Splicer<'_> {
         let mut removed = gap.removed.iter();
         if let Some(previous) = gap.previous {
             self.splices.push((end_of(previous)..end_of(previous), each_after(separator, inserted)));
-        } else if let Some(first) = gap.removed.first().filter(|_| !inserted.is_empty()) {
+        } else if let Some(first) = gap.removed.first()
+            && !inserted.is_empty()
+        {
             self.splices.push((first.span.start..end_of(first), inserted.join(separator)));
             removed.next();
         } else if let (Some(first), Some(last)) = (gap.removed.first(), gap.removed.last()) {

@@ -21,15 +21,17 @@ pub fn edit(text: &str, held: &Value, wanted: &Value) -> Result<String, Obstacle
     let got = read(&edited).map(|document| document.value);
     if got.as_ref() == Some(wanted) {
         // Edits write no comments of their own.
-        return match yaml::comments(&edited).len() == yaml::comments(text).len() {
-            true => Ok(edited),
-            false => Err(Obstacle::new("", "the edit would lose a comment")),
+        return if yaml::comments(&edited).len() == yaml::comments(text).len() {
+            Ok(edited)
+        } else {
+            Err(Obstacle::new("", "the edit would lose a comment"))
         };
     }
     let at = first_difference(got.as_ref().unwrap_or(held), wanted);
-    Err(match layout::has_alias(text) {
-        true => Obstacle::new(at, "the edit would reach another place through a shared anchor; write the value out"),
-        false => Obstacle::new(at, format!("a key is written twice, or {UNKNOWN_LAYOUT}")),
+    Err(if layout::has_alias(text) {
+        Obstacle::new(at, "the edit would reach another place through a shared anchor; write the value out")
+    } else {
+        Obstacle::new(at, format!("a key is written twice, or {UNKNOWN_LAYOUT}"))
     })
 }
 

@@ -128,9 +128,12 @@ impl<'s, 'a> NodeByNode<'s, 'a> {
     fn settle_next_rollout(&self, forecast: &mut PartialForecast) {
         let revisions = &self.simulation.revisions;
         let restarts = self.is_rolling && self.target_count > 0;
-        let beside_new = |node: NodeId| match self.updated.contains(node as usize) {
-            true => self.residents(node, revisions.submitted().types),
-            false => Neighbours::from_slice(&[revisions.new]),
+        let beside_new = |node: NodeId| {
+            if self.updated.contains(node as usize) {
+                self.residents(node, revisions.submitted().types)
+            } else {
+                Neighbours::from_slice(&[revisions.new])
+            }
         };
         let lacks_quota = self.quota < u64::from(self.target_count) + u64::from(self.surge > 0);
         let is_stuck = lacks_quota || self.blocked(revisions.next, |_| true, beside_new) > 0;

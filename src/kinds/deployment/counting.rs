@@ -35,7 +35,8 @@ impl<'s, 'a> Counts<'s, 'a> {
         let revisions = &simulation.revisions;
         let sizes = sizes(revisions, plan);
         // Recreate waits until the old pods are gone, so they never meet the new.
-        let old = revisions.old().iter().zip(&sizes).filter(|_| plan.strategy.is_rolling());
+        let old = if plan.strategy.is_rolling() { revisions.old() } else { &[] };
+        let old = old.iter().zip(&sizes);
         let short = old.clone().filter(|&(set, &size)| size > set.placed);
         let short = short.filter_map(|(set, &size)| Some((set.makes?, size - set.placed)));
         Self {

@@ -83,9 +83,12 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             };
             Some(Placed { node: classes.classify(pod.node?), pod_type: pod.pod_type, stage })
         });
-        let size_of = |set| match takes_part(set) {
-            true => Size { desired: sizes[set], pending: revisions.all[set].pending },
-            false => Size::default(),
+        let size_of = |set| {
+            if takes_part(set) {
+                Size { desired: sizes[set], pending: revisions.all[set].pending }
+            } else {
+                Size::default()
+            }
         };
         let start = State { pods: placed.collect(), sizes: (0..sizes.len()).map(size_of).collect(), batch_open: false };
 
@@ -131,8 +134,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
     }
 
     fn gate(&self, state: &State, target: usize) -> Option<Gate> {
-        self.gates.first()?;
-        Gate::ahead(self.gates, self.live(state, target))
+        if self.gates.is_empty() { None } else { Gate::ahead(self.gates, self.live(state, target)) }
     }
 
     /// Takes the steps that rule out no later choice: growing the new set, and creating or dropping Pending pods.

@@ -139,7 +139,10 @@ fn new_volumes_always_fit(
 fn lacks_volumes(simulation: &Simulation, plan: Plan, ordinals: &Ordinals) -> bool {
     let new = simulation.revisions.new;
     // Below a partition, pods are made from another template.
-    ordinals.supply.as_ref().filter(|_| ordinals.partition == 0 || !simulation.has_old_pods()).is_some_and(|supply| {
+    if ordinals.partition > 0 && simulation.has_old_pods() {
+        return false;
+    }
+    ordinals.supply.as_ref().is_some_and(|supply| {
         let constraints = simulation.model.constraints(new);
         let per_node = if constraints.keep_it_alone_on_its_node(new) { 1 } else { u64::MAX };
         most_served(supply, &constraints.exclusions.open, per_node) < ordinals.needing_volumes(simulation, plan)

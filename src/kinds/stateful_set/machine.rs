@@ -70,7 +70,7 @@ impl<'s, 'a> StatefulSetMachine<'s, 'a> {
         let replicas = plan.replicas as usize;
         simulation.question.work.spend(replicas.saturating_mul(cost::ORDINAL_SEARCHED))?;
         let waiting = revisions.old().iter().filter(|old| old.pending > 0).filter_map(|old| old.makes);
-        let remade = ordinals.partition_type.filter(|_| ordinals.partition > 0);
+        let remade = if ordinals.partition > 0 { ordinals.partition_type } else { None };
         let placeable: PodTypeSet = waiting.chain(remade).chain([revisions.new, revisions.next]).collect();
         let most_pods = (replicas + ordinals.condemned.len()) as u64;
         let pools = ordinals.supply.iter().flat_map(|supply| &supply.pools).map(|pool| pool.nodes.clone());
@@ -105,13 +105,8 @@ impl<'s, 'a> StatefulSetMachine<'s, 'a> {
             supply.pools[pool as usize].volumes.is_none_or(|volumes| taken < volumes)
         };
         // A provisioner that does not wait deals a StatefulSet's volumes out over its zones in turn.
-        let turn = self
-            .simulation
-            .model
-            .context
-            .assumptions
-            .binding
-            .filter(|_| supply.is_provisioned() && !supply.waits_for_a_pod);
+        let takes_turns = supply.is_provisioned() && !supply.waits_for_a_pod;
+        let turn = if takes_turns { self.simulation.model.context.assumptions.binding } else { None };
         let is_due =
             |pool: u32| turn.is_none_or(|first| (usize::from(first) + position) % supply.pools.len() == pool as usize);
         let drawing = |pool| {
@@ -132,7 +127,10 @@ impl<'s, 'a> StatefulSetMachine<'s, 'a> {
         target: PodTypeId,
         next: &mut Vec<State>,
     ) -> Result<(), OutOfSteps> {
-        let supply = self.ordinals.supply.as_ref().filter(|_| self.ordinals.needs_a_volume(self.simulation, position));
+        let supply = match &self.ordinals.supply {
+            Some(supply) if self.ordinals.needs_a_volume(self.simulation, position) => Some(supply),
+            _ => None,
+        };
         let mut set = |slot: Slot| {
             let after = replaced(state, position, slot);
             match supply {

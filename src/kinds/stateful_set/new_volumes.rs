@@ -16,12 +16,14 @@ pub struct Entangled;
 /// One supply that stands for all the claim templates. `None` if none restricts anything.
 pub fn joint_supply(simulation: &Simulation) -> Result<Option<Supply>, Entangled> {
     let context = &simulation.model.context;
-    let templates = context.claim_templates.iter().filter(|_| context.assumptions.heed(Rule::Storage));
+    if !context.assumptions.heed(Rule::Storage) {
+        return Ok(None);
+    }
     let mut supplies: Vec<_> =
-        context.affordable(templates).filter_map(|it| Supply::of_template(context, &it.claim)).collect();
+        context.affordable(context.claim_templates).filter_map(|it| Supply::of_template(context, &it.claim)).collect();
     supplies.sort_by_key(|supply| (!supply.pools.is_empty(), supply.is_provisioned(), supply.waits_for_a_pod));
     let Some(mut joint) = supplies.first().cloned() else { return Ok(None) };
-    for (index, other) in supplies.iter().enumerate().filter(|_| !supplies[0].pools.is_empty()) {
+    for (index, other) in supplies.iter().enumerate() {
         let sharing = supplies.iter().filter(|supply| supply.source == other.source);
         let reach = other.reach();
         for pool in &mut joint.pools {
@@ -65,6 +67,9 @@ pub fn most_served(supply: &Supply, nodes: &NodeSet, per_node: u64) -> u64 {
 /// A pod is not made while a quota refuses one of its claims.
 pub fn weigh_quotas(simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
     let context = &simulation.model.context;
+    if !context.assumptions.heed(Rule::Quota) {
+        return;
+    }
     let workload = simulation.question.workload;
     let first = workload.stateful.as_ref().map_or(0, |stateful| stateful.first_ordinal);
     let new_claims = |index: usize| {
@@ -75,7 +80,7 @@ pub fn weigh_quotas(simulation: &Simulation, plan: Plan, forecast: &mut Forecast
             claimed.chain(simulation.revisions.pods.iter().filter_map(|pod| pod.ordinal)).collect();
         plan.replicas - served.range(first..first.saturating_add(plan.replicas)).count() as u32
     };
-    let claims = context.claim_templates.iter().filter(|_| context.assumptions.heed(Rule::Quota)).map(|it| &it.claim);
+    let claims = context.claim_templates.iter().map(|it| &it.claim);
     if let Some(shortage) = claim_quota::shortage(context.cluster, context.namespace, claims, new_claims) {
         forecast.worsen(Phase::Apply, Verdict::Stalls, &Note::ClaimQuota(shortage));
     }

@@ -91,7 +91,7 @@ impl<'a> FilterContext<'a> {
     /// Of these groups, other workloads' that stay.
     pub fn others<'g>(&self, groups: impl Iterator<Item = &'g Group>) -> impl Iterator<Item = &'g Group> {
         let staying = self.assumptions.staying;
-        let groups = groups.take_while(move |_| staying != Staying::None);
+        let groups = groups.take(if staying == Staying::None { 0 } else { usize::MAX });
         // The first test spares reading each group's shape from memory.
         let stays = move |group: &Group| staying == Staying::All || staying.includes(group.shape.priority);
         self.charged(groups).filter(move |group| !self.owns(group) && stays(group))

@@ -24,10 +24,10 @@ impl Filter for InterPodAffinity {
         if !pod.is_scheduled() {
             return;
         }
-        for term in
-            context.affordable(pod.spec.required_affinity().iter().filter(|_| context.assumptions.heed(Rule::Affinity)))
-        {
-            exclusions.require_label(context.nodes, &term.topology_key);
+        if context.assumptions.heed(Rule::Affinity) {
+            for term in context.affordable(pod.spec.required_affinity()) {
+                exclusions.require_label(context.nodes, &term.topology_key);
+            }
         }
         for term in context.affordable(&pod.shape.repels) {
             exclusions.refuse(Refusal::Avoided(term.topology_key.clone()), &avoided(context, &pod.shape, term));
@@ -47,13 +47,14 @@ impl Filter for InterPodAffinity {
 
 /// Every group of pods that a term of a pod in `home` matches.
 pub fn matches<'a>(cluster: &'a Cluster, home: &'a str, term: &'a PodTerm) -> impl Iterator<Item = &'a Group> {
-    let selector = |is_far: bool| term.label_selector.iter().filter(move |_| term.names_namespaces() == is_far);
+    let selector = term.label_selector.as_ref();
+    let (at_home, elsewhere) = if term.names_namespaces() { (None, selector) } else { (selector, None) };
     let is_everywhere = term.reaches_everywhere();
     let is_reached = move |group: &&Group| {
         is_everywhere || term.reaches(home, &group.namespace, &cluster.namespace_labels(&group.namespace))
     };
-    let far = selector(true).flat_map(|selector| cluster.pods.matching_anywhere(selector)).filter(is_reached);
-    selector(false).flat_map(move |selector| cluster.pods.matching(home, selector)).chain(far)
+    let far = elsewhere.into_iter().flat_map(|selector| cluster.pods.matching_anywhere(selector)).filter(is_reached);
+    at_home.into_iter().flat_map(move |selector| cluster.pods.matching(home, selector)).chain(far)
 }
 
 /// The nodes that one of the pod's anti-affinity terms bans for other workloads' pods.
@@ -85,7 +86,7 @@ fn indexed_hosts<'a>(
         && context.assumptions.staying == Staying::All
         && !may_preempt_afar()
         && !context.own_groups().any(|group| term.selects(&group.shape.labels));
-    pods.hosts_of(term.label_selector.as_ref().filter(|_| all_alike)?)
+    if all_alike { pods.hosts_of(term.label_selector.as_ref()?) } else { None }
 }
 
 /// The nodes from which other workloads' anti-affinity bans the pod.
@@ -114,9 +115,10 @@ fn conflicts<'a>(context: &FilterContext<'a>, incoming: &Incoming) -> Vec<Confli
         let theirs = other.shape.repels.iter().map(|term| (term, &pod.labels, false));
         for (term, labels, is_ours) in ours.chain(theirs).take_while(|_| context.can_afford(cost::TERM_MATCH)) {
             let key = &term.topology_key;
-            let Some(topology) = context.nodes.topology(key).filter(|_| context.matches_own(term, labels)) else {
+            let Some(topology) = context.nodes.topology(key) else { continue };
+            if !context.matches_own(term, labels) {
                 continue;
-            };
+            }
             let own_key = Contested::Key(key.clone());
             if conflicts.iter().any(|known| known.about == own_key && known.rivals.has(id)) {
                 continue;

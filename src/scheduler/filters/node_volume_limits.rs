@@ -77,7 +77,10 @@ impl<'a> Attachments<'a> {
         let templates = context.claim_templates.iter().chain(&pod.spec.volumes.ephemeral);
         let claims = shared.chain(templates.map(|template| (None, &template.claim)));
         let mut by_driver = BTreeMap::<&Text, Self>::new();
-        for (name, claim) in claims.filter(|_| pod.is_scheduled() && assumptions.heed(Rule::Storage)) {
+        if !pod.is_scheduled() || !assumptions.heed(Rule::Storage) {
+            return by_driver.into_values();
+        }
+        for (name, claim) in claims {
             let Some(driver) = driver_of(cluster, claim) else { continue };
             let Some(lowest_limit) = cluster.storage_nodes.lowest_attach_limit(driver) else { continue };
             let room = by_driver.entry(driver).or_insert_with(|| Self {

@@ -14,8 +14,10 @@ pub struct PodTopologySpread;
 
 impl Filter for PodTopologySpread {
     fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        for written in context.affordable(heeded(context, pod)) {
-            exclusions.require_label(context.nodes, &written.topology_key);
+        if applies(context, pod) {
+            for written in context.affordable(pod.spec.hard_spread()) {
+                exclusions.require_label(context.nodes, &written.topology_key);
+            }
         }
     }
 
@@ -33,15 +35,16 @@ impl Filter for PodTopologySpread {
     }
 }
 
-fn heeded<'a>(context: &FilterContext, pod: &AdmittedPod<'a>) -> impl Iterator<Item = &'a SpreadConstraint> + use<'a> {
-    let applies = pod.is_scheduled() && context.assumptions.heed(Rule::Spread);
-    pod.spec.hard_spread().filter(move |_| applies)
+fn applies(context: &FilterContext, pod: &AdmittedPod) -> bool {
+    pod.is_scheduled() && context.assumptions.heed(Rule::Spread)
 }
 
 fn spread_domains<'a>(context: &FilterContext<'a>, pod: &AdmittedPod<'a>) -> Vec<Rc<SpreadDomains<'a>>> {
+    if !applies(context, pod) || context.is_incomplete() {
+        return Vec::new();
+    }
     let with_topology = |written: &'a SpreadConstraint| Some((written, context.nodes.topology(&written.topology_key)?));
-    let keyed: Vec<_> =
-        heeded(context, pod).take_while(|_| !context.is_incomplete()).filter_map(with_topology).collect();
+    let keyed: Vec<_> = pod.spec.hard_spread().filter_map(with_topology).collect();
     let Some(((_, first), rest)) = keyed.split_first() else { return Vec::new() };
     let mut with_every_key = first.carriers().clone();
     rest.iter().for_each(|(_, topology)| with_every_key.intersect_with(topology.carriers()));

@@ -22,7 +22,10 @@ impl Filter for VolumeRestrictions {
     }
 
     fn constrain<'a>(&self, context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
-        for claim in for_one_pod(context, incoming.pod).filter(|_| context.assumptions.heed(Rule::Volume)) {
+        if !context.assumptions.heed(Rule::Volume) {
+            return;
+        }
+        for claim in for_one_pod(context, incoming.pod) {
             let rivals = incoming.own.types_where(|other| other.claims.contains(claim));
             list.push(Constraint::Conflict(Conflict {
                 scope: Scope::Cluster,

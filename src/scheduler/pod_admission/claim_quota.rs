@@ -43,18 +43,12 @@ pub fn shortage<'c>(
             claims.clone().map(|claim| charge(cluster, resource, claim)).enumerate().filter(|&(_, each)| each > 0);
         let added =
             charges.map(|(index, each)| each.saturating_mul(new_claims(index).into())).fold(0, i64::saturating_add);
-        let existing = cluster
-            .claims
-            .within(namespace)
-            .take_while(|_| added > 0)
-            .map(|(_, claim)| charge(cluster, resource, claim));
+        if added <= 0 {
+            return None;
+        }
+        let existing = cluster.claims.within(namespace).map(|(_, claim)| charge(cluster, resource, claim));
         let needed =
             existing.fold(0, i64::saturating_add).max(quota.status.used.amount(resource)).saturating_add(added);
-        (added > 0 && needed > hard).then(|| ClaimShortage {
-            quota: name.clone(),
-            resource: resource.clone(),
-            hard,
-            needed,
-        })
+        (needed > hard).then(|| ClaimShortage { quota: name.clone(), resource: resource.clone(), hard, needed })
     })
 }

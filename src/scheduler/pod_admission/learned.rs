@@ -8,7 +8,10 @@ use crate::cluster::index::pods::Group;
 use crate::cluster::records::workload::Workload;
 
 pub fn dry_run<'c>(cluster: &'c Cluster, workload: &Workload) -> Option<&'c DryRun> {
-    (!cluster.dry_runs.is_empty()).then(|| cluster.dry_runs.get(&(workload.namespace.clone(), workload.id.clone())))?
+    if cluster.dry_runs.is_empty() {
+        return None;
+    }
+    cluster.dry_runs.get(&(workload.namespace.clone(), workload.id.clone()))
 }
 
 /// `None` if the built-in plugins explain everything.

@@ -49,8 +49,12 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>>
         return None;
     }
     let mut scored = context.nodes.all().clone();
-    for spread in written.iter().filter(|_| !is_defaulted) {
-        scored.intersect_with(context.nodes.topology(&spread.topology_key).map_or(&NodeSet::new(), Topology::carriers));
+    if !is_defaulted {
+        for spread in &written {
+            scored.intersect_with(
+                context.nodes.topology(&spread.topology_key).map_or(&NodeSet::new(), Topology::carriers),
+            );
+        }
     }
     let selected = selected(context.nodes, pod);
     let constraints = context.affordable(&written).filter_map(|spread| {

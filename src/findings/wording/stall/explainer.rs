@@ -82,7 +82,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
             Reason { long: format!("the nearest {nearest} {}", all.join(" and ")), short: None }
         });
         let has_no_quota = model.quota.iter().any(|limit| !limit.admits(pod, std::iter::empty()));
-        let quota = has_no_quota.then(|| self.quota()).flatten();
+        let quota = if has_no_quota { self.quota() } else { None };
         [self.no_node()].into_iter().chain(several).chain(quota).collect()
     }
 
@@ -101,7 +101,10 @@ impl<'s, 'a> Explainer<'s, 'a> {
 
     fn no_node(&self) -> Reason {
         let text = format!("{} can take one", self.share);
-        self.spread().filter(|_| !self.takers.is_clear()).unwrap_or_else(|| self.with_nodes(text.clone(), text))
+        match self.spread() {
+            Some(spread) if !self.takers.is_clear() => spread,
+            _ => self.with_nodes(text.clone(), text),
+        }
     }
 
     fn reason(&self, rule: Rule) -> Option<Reason> {
@@ -122,8 +125,10 @@ impl<'s, 'a> Explainer<'s, 'a> {
             let domains = &skew.domains;
             let all = counted(domains.count, domain_noun(domains.topology));
             let usable = domains.topology.domains_meeting(&self.takers);
-            let fewer = domains.written.min_domains.filter(|_| domains.are_too_few);
-            let fewer = fewer.map(|least| format!(", fewer than minDomains: {least}")).unwrap_or_default();
+            let fewer = match domains.written.min_domains {
+                Some(least) if domains.are_too_few => format!(", fewer than minDomains: {least}"),
+                _ => String::new(),
+            };
             format!(
                 "on {} (maxSkew {}) counts {all}{fewer}, and {usable} can take a pod",
                 domains.topology.key,
@@ -254,9 +259,10 @@ impl<'s, 'a> Explainer<'s, 'a> {
     fn resources(&self) -> Reason {
         let asked = self.simulation.pod().shape.requests.iter().filter(|(_, amount)| **amount > 0).take(4);
         let asked: Vec<_> = asked.map(|(name, &amount)| format!("{} {name}", display(name, amount))).collect();
-        let each = match asked.is_empty() {
-            true => "each node takes only so many pods".into(),
-            false => format!("each pod requests {}", asked.join(" and ")),
+        let each = if asked.is_empty() {
+            "each node takes only so many pods".into()
+        } else {
+            format!("each pod requests {}", asked.join(" and "))
         };
         let peak = controller_of(self.workload()).peak(self.workload(), self.stall.plan);
         let enough = u64::from(peak).max(u64::from(self.stall.plan.replicas) + 1);

@@ -36,8 +36,8 @@ pub fn finding(assessor: &Assessor, diagnosis: &Diagnosis) -> Finding {
     };
 
     let headline = headline(assessor, stall, code, is_rollout);
-    let waits = surge_wait(assessor, stall.plan)
-        .filter(|_| is_rollout && !matches!(code, Code::NoNodeFits | Code::PodRejected));
+    let can_surge = is_rollout && !matches!(code, Code::NoNodeFits | Code::PodRejected);
+    let waits = if can_surge { surge_wait(assessor, stall.plan) } else { None };
     let doubt =
         doubt.as_ref().map(|doubt| format!("this is not certain: {}", notes::doubt(assessor.context.settings, doubt)));
     // The amounts in the message would not be those of the template.
@@ -55,11 +55,11 @@ pub fn finding(assessor: &Assessor, diagnosis: &Diagnosis) -> Finding {
         message.extend([" ", &first.to_uppercase(), rest, "."]);
     }
     let shorts: Vec<_> = reasons.iter().filter_map(|reason| reason.short.as_deref()).collect();
-    let has_templates = code == Code::VolumeUnavailable && !assessor.workload().claim_templates().is_empty();
-    let at = field_of(
-        if has_templates { Some(&Rule::OrdinalVolumes) } else { causes.main.first() }
-            .filter(|_| code != Code::NoNodeFits),
-    );
+    let at = field_of(match code {
+        Code::NoNodeFits => None,
+        Code::VolumeUnavailable if !assessor.workload().claim_templates().is_empty() => Some(&Rule::OrdinalVolumes),
+        _ => causes.main.first(),
+    });
     let added = added.map(|added| format!(" (admission adds {added})")).unwrap_or_default();
     // First, since a long warning loses its end, and nothing else tells the author why this was let in.
     let unless = match &diagnosis.doubt {
