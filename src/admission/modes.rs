@@ -44,11 +44,12 @@ fn choose<T: Choice>(
     annotation: &Option<Text>,
     misspelt: &mut Vec<Finding>,
 ) -> Option<T> {
-    let sources = [(true, annotation.as_ref()), (false, label(context.cluster, &workload.namespace, key))];
-    sources.into_iter().find_map(|(is_annotation, value)| {
+    let sources =
+        [("annotation", annotation.as_ref()), ("namespace label", label(context.cluster, &workload.namespace, key))];
+    sources.into_iter().find_map(|(source, value)| {
         let chosen = T::named(value?);
         if chosen.is_none() {
-            misspelt.push(notices::invalid_setting::<T>(is_annotation, key, value?));
+            misspelt.push(notices::invalid_setting::<T>(source, key, value?));
         }
         chosen
     })

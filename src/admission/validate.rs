@@ -91,7 +91,8 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
     let denial = if denied { finding.take() } else { None };
     let denial = denial.map(|finding| Finding { way_out: Some(way_out::of_a_denial(workload)), ..finding });
     let missed = missed_its_repair.then(|| notices::repair_missed(workload));
-    let mut findings: Vec<_> = finding.into_iter().chain(missed).chain(lint::findings(&assessor, false)).collect();
+    let mut findings: Vec<_> =
+        finding.into_iter().chain(missed).chain(lint::findings(&assessor, lint::Level::Warning)).collect();
     if diagnosis.is_none() {
         findings.extend(scaling::findings(context, workload));
         let has_injected_spread = submission.new.meta.annotation(|ours| ours.injected.as_ref().map(drop)).is_some();

@@ -96,7 +96,8 @@ impl Report {
 /// Every finding about a workload, the quiet ones too.
 pub fn examine(assessor: &Assessor) -> (Judgement, Vec<Finding>) {
     let judgement = Judgement::of(assessor).with_fixes(assessor);
-    let mut findings: Vec<_> = judgement.finding.iter().cloned().chain(lint::findings(assessor, true)).collect();
+    let mut findings: Vec<_> =
+        judgement.finding.iter().cloned().chain(lint::findings(assessor, lint::Level::Note)).collect();
     if judgement.diagnosis.is_none() {
         findings.extend(scaling::findings(assessor.context, assessor.workload()));
         findings.extend(landing::findings(assessor));

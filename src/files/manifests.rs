@@ -83,7 +83,7 @@ pub fn read(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<(Vec<Document>
     let mut documents = Vec::new();
     for (is_named, file) in files {
         let source = if file == Path::new("-") {
-            Source::read(None, true, std::io::stdin())?
+            Source::read(None, is_named, std::io::stdin())?
         } else if kustomizations.has_the_patch(&file) {
             notes.push(format!("{}: {NOT_WHOLE}", file.display()));
             continue;

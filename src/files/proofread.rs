@@ -103,22 +103,29 @@ fn misplaced(name: &str) -> Option<String> {
     Some(format!("`{name}` does not belong here; check its indentation (it goes under, for example, `{parent}`)"))
 }
 
-/// With `is_complete`, `fields` lists all that may stand here. Otherwise only its own misspellings and strays count.
-fn check_fields(value: &Value, at: &str, fields: &Fields, is_complete: bool, slips: &mut Vec<Slip>) {
+/// Whether a list of fields has all that an object may have.
+#[derive(Clone, Copy, PartialEq)]
+enum Listed {
+    All,
+    /// Only a misspelt or misplaced field is then a mistake.
+    Some,
+}
+
+fn check_fields(value: &Value, at: &str, fields: &Fields, listed: Listed, slips: &mut Vec<Slip>) {
     for (index, item) in value.as_array().into_iter().flatten().enumerate() {
-        check_fields(item, &format!("{at}/{index}"), fields, is_complete, slips);
+        check_fields(item, &format!("{at}/{index}"), fields, listed, slips);
     }
     for (name, value) in value.as_object().into_iter().flatten() {
         let at = entry(at, name);
         match (fields.0.iter().find(|(known, _)| known == name), closest(name, fields.names())) {
-            (Some((_, Some(inner))), _) => check_fields(value, &at, inner, true, slips),
+            (Some((_, Some(inner))), _) => check_fields(value, &at, inner, Listed::All, slips),
             (Some(_), _) => {}
             (None, nearest) => slips.extend(match (misplaced(name), nearest) {
                 (Some(what), _) => Some(fatal(&at, what)),
                 (None, Some(nearest)) => {
                     Some(fatal(&at, format!("unknown field `{name}`; the nearest valid name is `{nearest}`")))
                 }
-                (None, None) if is_complete => Some(unknown(&at, name, fields)),
+                (None, None) if listed == Listed::All => Some(unknown(&at, name, fields)),
                 (None, None) => None,
             }),
         }
@@ -203,7 +210,7 @@ pub fn proofread(document: &Value) -> Vec<Slip> {
         (&pod, &OF_THE_POD),
         (&format!("{pod}/containers"), &Fields(&[])),
     ] {
-        check_fields(document.pointer(at).unwrap_or(&Value::Null), at, fields, false, &mut slips);
+        check_fields(document.pointer(at).unwrap_or(&Value::Null), at, fields, Listed::Some, &mut slips);
     }
     slips.extend(check_types(document, &pod, decodes_as::<PodSpec>));
     if has_plain_strategy {

@@ -22,16 +22,23 @@ use crate::scheduler::work::cost;
 /// Rules beyond this many are not looked at, and a message lists no more.
 const MOST_RULES: usize = 16;
 
-/// `thorough` adds the findings that admission keeps quiet about.
-pub fn findings(assessor: &Assessor, thorough: bool) -> Vec<Finding> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Level {
+    Warning,
+    /// Shown by `check` and `audit`, and not by the webhook.
+    Note,
+}
+
+/// Those of the `lowest` level and above.
+pub fn findings(assessor: &Assessor, lowest: Level) -> Vec<Finding> {
     let Some(simulation) = assessor.today.simulation() else { return Vec::new() };
     let mut linter = Linter { assessor, simulation, findings: Vec::new(), site: None };
     let spec = &assessor.workload().template.spec;
     for rule in pod_rules(spec).take(MOST_RULES) {
         linter.site = Some(rule.site);
         linter.topology_key(&rule);
-        if thorough || (rule.is_required && rule.separates()) {
-            linter.selector(&rule, thorough);
+        if lowest == Level::Note || (rule.is_required && rule.separates()) {
+            linter.selector(&rule, lowest);
         }
     }
     linter.site = None;
@@ -81,12 +88,11 @@ fn pod_rules(spec: &PodSpec) -> impl Iterator<Item = PodRule<'_>> {
     fn terms<'a>(
         terms: impl Iterator<Item = &'a PodTerm>,
         site: fn(usize) -> Site,
-        is_required: bool,
     ) -> impl Iterator<Item = PodRule<'a>> {
         terms.enumerate().map(move |(index, term)| PodRule {
             site: site(index),
             key: &term.topology_key,
-            is_required,
+            is_required: matches!(site(index), Site::Affinity(_) | Site::AntiAffinity(_)),
             source: Source::Term(term),
         })
     }
@@ -96,11 +102,11 @@ fn pod_rules(spec: &PodSpec) -> impl Iterator<Item = PodRule<'_>> {
         is_required: spread.when_unsatisfiable == Unsatisfiable::DoNotSchedule,
         source: Source::Spread(spread),
     });
-    terms(spec.required_anti_affinity().iter(), Site::AntiAffinity, true)
-        .chain(terms(spec.required_affinity().iter(), Site::Affinity, true))
+    terms(spec.required_anti_affinity().iter(), Site::AntiAffinity)
+        .chain(terms(spec.required_affinity().iter(), Site::Affinity))
         .chain(spreads)
-        .chain(terms(spec.preferred_anti_affinity(), Site::PreferredAntiAffinity, false))
-        .chain(terms(spec.preferred_affinity(), Site::PreferredAffinity, false))
+        .chain(terms(spec.preferred_anti_affinity(), Site::PreferredAntiAffinity))
+        .chain(terms(spec.preferred_affinity(), Site::PreferredAffinity))
 }
 
 struct Linter<'s, 'a> {
@@ -112,7 +118,7 @@ struct Linter<'s, 'a> {
 }
 
 impl Linter<'_, '_> {
-    fn report(&mut self, code: Code, what: String, fix: Option<(Edit, String)>, quiet: bool) {
+    fn report(&mut self, code: Code, what: String, fix: Option<(Edit, String)>, level: Level) {
         let mut finding = Finding::new(code, format!("{}: {what}.", self.assessor.workload()));
         if self.findings.len() < MOST_RULES && self.findings.iter().all(|told| told.message != finding.message) {
             if let Some((edit, advice)) = fix {
@@ -123,7 +129,11 @@ impl Linter<'_, '_> {
             let of_nodes = || {
                 format!("/spec/template/spec/{}", if has_selector { "nodeSelector" } else { "affinity/nodeAffinity" })
             };
-            self.findings.push(Finding { quiet, at: self.site.map_or_else(of_nodes, Site::path).into(), ..finding });
+            self.findings.push(Finding {
+                quiet: level == Level::Note,
+                at: self.site.map_or_else(of_nodes, Site::path).into(),
+                ..finding
+            });
         }
     }
 
@@ -150,17 +160,17 @@ impl Linter<'_, '_> {
                 format!("no node has the label {key}, so its {} {effect}{}", rule.name(), hint(nearest.as_ref()));
             let fix =
                 nearest.map(|real| (Edit::TopologyKey(rule.site, real.clone()), format!("use topologyKey: {real}")));
-            self.report(Code::UnknownTopologyKey, what, fix, false);
+            self.report(Code::UnknownTopologyKey, what, fix, Level::Warning);
         }
     }
 
     fn label_case(&mut self, key: &Text) {
         if let Some(mismatch) = case_mismatch(self.simulation.question.nodes, key) {
-            self.report(Code::LabelCaseMismatch, format!("its rules use {mismatch}"), None, false);
+            self.report(Code::LabelCaseMismatch, format!("its rules use {mismatch}"), None, Level::Warning);
         }
     }
 
-    fn selector(&mut self, rule: &PodRule, thorough: bool) {
+    fn selector(&mut self, rule: &PodRule, lowest: Level) {
         let context = &self.simulation.model.context;
         let workload = self.assessor.workload();
         let labels = &self.simulation.pod().shape.labels;
@@ -176,11 +186,11 @@ impl Linter<'_, '_> {
         let name = rule.name();
         let selector = || term.label_selector.as_ref().map_or("(none)".into(), ToString::to_string);
         if !on_itself {
-            if thorough && { others }.next().is_none() && !term.selects(&workload.template.labels) {
+            if lowest == Level::Note && { others }.next().is_none() && !term.selects(&workload.template.labels) {
                 let what = format!("the selector {} of its {name} matches no pod, not even its own", selector());
                 let fix =
                     rule.separates().then(|| (Edit::OwnSelector(rule.site), format!("select {}", workload.selector)));
-                self.report(Code::SelectorMatchesNothing, what, fix, true);
+                self.report(Code::SelectorMatchesNothing, what, fix, Level::Note);
             }
             return;
         }
@@ -196,10 +206,10 @@ impl Linter<'_, '_> {
             let what = format!("the selector {} of its {name} also matches {}", selector(), names.join(", "));
             let is_narrower = term.label_selector.as_ref() != Some(&workload.selector);
             let fix = is_narrower.then(|| (Edit::OwnSelector(rule.site), format!("select {}", workload.selector)));
-            self.report(Code::SelectorTooBroad, what, fix, !rule.is_required);
+            self.report(Code::SelectorTooBroad, what, fix, if rule.is_required { Level::Warning } else { Level::Note });
         }
         let key = workload.api().revision_key;
-        if thorough
+        if lowest == Level::Note
             && !matches!(rule.site, Site::AntiAffinity(_))
             && counts_outgoing(workload, label_keys)
             && !self.always_finds_an_empty_domain(rule)
@@ -209,7 +219,7 @@ impl Linter<'_, '_> {
                 rule.key
             );
             let fix = (Edit::PerRevision(rule.site), format!("add matchLabelKeys: [{key}]"));
-            self.report(Code::SpreadDrifts, what, Some(fix), true);
+            self.report(Code::SpreadDrifts, what, Some(fix), Level::Note);
         }
     }
 
@@ -283,7 +293,7 @@ impl Linter<'_, '_> {
             );
             let fix = nearest
                 .map(|with| (Edit::NodeLabel { key: key.clone(), value, with: with.clone() }, format!("write {with}")));
-            self.report(Code::UnknownNodeLabel, what, fix, false);
+            self.report(Code::UnknownNodeLabel, what, fix, Level::Warning);
         }
     }
 }

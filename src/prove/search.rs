@@ -42,23 +42,18 @@ pub trait Machine {
 /// Which ends have been reached.
 #[derive(Clone, Copy, Default)]
 struct Ends {
-    good: bool,
-    bad: bool,
+    finished: bool,
+    stuck: bool,
 }
 
 impl Ends {
     fn verdict(self, exhaustive: bool) -> Option<Verdict> {
-        match (self.good, self.bad) {
+        match (self.finished, self.stuck) {
             (true, true) => Some(Verdict::MayStall),
             (true, false) if exhaustive => Some(Verdict::Completes),
             (false, true) if exhaustive => Some(Verdict::Stalls),
             _ => None,
         }
-    }
-
-    fn reach(&mut self, good: bool) {
-        self.good |= good;
-        self.bad |= !good;
     }
 }
 
@@ -115,14 +110,16 @@ pub fn explore<M: Machine>(
             let Some((state, progress)) = frontier.step(machine, work)? else { break };
             match (frontier.phase, progress) {
                 (_, Progress::Moving) => {}
-                (Phase::NextRollout, end) => next.reach(matches!(end, Progress::Finished)),
+                (Phase::NextRollout, Progress::Finished) => next.finished = true,
+                (Phase::NextRollout, Progress::Stuck { .. }) => next.stuck = true,
                 (Phase::Apply, Progress::Stuck { old_pods_remain }) => {
-                    apply.reach(false);
-                    turnover.reach(!old_pods_remain);
+                    apply.stuck = true;
+                    turnover.stuck |= old_pods_remain;
+                    turnover.finished |= !old_pods_remain;
                 }
                 (Phase::Apply, Progress::Finished) => {
-                    apply.reach(true);
-                    turnover.reach(true);
+                    apply.finished = true;
+                    turnover.finished = true;
                     if !forecast.next_is_settled() {
                         restarting.add(machine.restart(&state));
                     }

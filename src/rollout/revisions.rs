@@ -93,6 +93,7 @@ impl Revisions {
             all: Vec::new(),
         };
         let deletes_pending = !assumptions.heed(Rule::OutdatedPod) && workload.api().has_ordinals;
+        let outdated = if deletes_pending { PendingPods::Deleted } else { PendingPods::Kept };
         for old in &old {
             let template = old.record.and_then(|record| Some(&record.active.as_ref()?.template));
             let template = template.or(question.previous.map(|previous| &previous.template));
@@ -104,7 +105,7 @@ impl Revisions {
                     .admit(&template.labels, changed.map_or(&template.spec, |it| it.made_from.spec()), &old.hash)
                     .ok()
             });
-            builder.add(old, pod, None, deletes_pending)?;
+            builder.add(old, pod, None, outdated)?;
         }
         if let Some(DryRun::Refused(Quote(why))) = learned::dry_run(cluster, workload) {
             return Err(Note::Rejected(Rejection::InADryRun(why.clone())));
@@ -113,10 +114,10 @@ impl Revisions {
             .admit(&workload.template.labels, &workload.template.spec, &submitted.hash)
             .map_err(Note::Rejected)?;
         let restarted = pod.revised(workload.api().revision_key, &NEXT_HASH);
-        let new = builder.add(&submitted, Some(pod), None, false)?;
+        let new = builder.add(&submitted, Some(pod), None, PendingPods::Kept)?;
         // Another workload's pod could share a real hash, but never an imagined one.
         let like = (submitted.hash == NEW_HASH || !selects_by_own_labels(&workload.template.spec)).then_some(new);
-        let next = builder.add(&Stored::imagined(NEXT_HASH), Some(restarted), like, false)?;
+        let next = builder.add(&Stored::imagined(NEXT_HASH), Some(restarted), like, PendingPods::Kept)?;
         let departing = add_departing(&owned.departing, &mut builder.types);
         builder.residents.extend(departing.ok_or(Note::Unmodelled(Unmodelled::TooManyPodTypes))?);
 
@@ -185,6 +186,12 @@ fn current(Question { workload, previous, .. }: Question, revisions: &[Stored]) 
     })
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum PendingPods {
+    Kept,
+    Deleted,
+}
+
 struct Builder<'a> {
     question: Question<'a>,
     conventions: &'static Conventions,
@@ -215,7 +222,7 @@ impl<'a> Builder<'a> {
         stored: &Stored<'a>,
         makes: Option<AdmittedPod<'a>>,
         like: Option<PodTypeId>,
-        deletes_pending: bool,
+        pending: PendingPods,
     ) -> Result<PodTypeId, Note> {
         let Question { cluster, workload, previous, .. } = self.question;
         let first = self.types.len();
@@ -230,7 +237,9 @@ impl<'a> Builder<'a> {
             };
             self.pods.reserve(group.members.len());
             self.residents.reserve(group.members.len());
-            for member in group.members.iter().filter(|pod| !(deletes_pending && pod.state == PodState::Unbound)) {
+            for member in
+                group.members.iter().filter(|pod| pending == PendingPods::Kept || pod.state != PodState::Unbound)
+            {
                 let name = has_ordinals.then(|| cluster.pods.name_of(member));
                 let ordinal = name.and_then(|name| ordinal_in(&name));
                 self.pods.push(OwnPod {

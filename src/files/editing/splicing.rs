@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::alignment::{self, Step};
 use super::layout::{self, Collection, Entry, Node, Shape};
 use super::lines;
-use super::style::{Style, indented};
+use super::style::{Line, Style, indented};
 use crate::files::yaml;
 
 /// Why a document cannot be edited in place.
@@ -135,7 +135,7 @@ impl Splicer<'_> {
     fn replace_value(&mut self, entry: &Entry, is_in_flow: bool, wanted: &Value) {
         let Range { start, end } = entry.span;
         let margin = lines::margin(self.text, start);
-        let has_own_line = lines::is_first_on_line(self.text, start);
+        let line = Line::at(self.text, start);
         let mut put = |range, text: String| self.splices.push((range, indented(&text, &margin)));
         match (entry.after_colon, self.style.below_key(wanted)) {
             (Some(after_colon), Some(below)) if !is_in_flow => {
@@ -144,10 +144,8 @@ impl Splicer<'_> {
                 put(after_colon..end, String::new());
                 put(line_end..line_end, below);
             }
-            (Some(after_colon), _) => put(after_colon..end, format!(" {}", self.style.flow(wanted, has_own_line))),
-            (None, _) if is_in_flow => {
-                put(start..end, self.style.flow_entry(entry.key.as_deref(), wanted, has_own_line))
-            }
+            (Some(after_colon), _) => put(after_colon..end, format!(" {}", self.style.flow(wanted, line))),
+            (None, _) if is_in_flow => put(start..end, self.style.flow_entry(entry.key.as_deref(), wanted, line)),
             (None, _) => put(start..end, self.style.block_entry(entry.key.as_deref(), wanted)),
         }
     }
@@ -158,19 +156,19 @@ impl Splicer<'_> {
         }
         let Some(model) = gap.previous.or(gap.removed.first().copied()).or(gap.next) else { return };
         let margin = lines::margin(self.text, model.span.start);
-        let has_own_line = lines::is_first_on_line(self.text, model.span.start);
+        let line = Line::at(self.text, model.span.start);
         let write = |&(key, value): &(Option<&str>, &Value)| {
             if collection.is_flow {
-                indented(&self.style.flow_entry(key, value, has_own_line), &margin)
+                indented(&self.style.flow_entry(key, value, line), &margin)
             } else {
                 indented(&self.style.block_entry(key, value), &margin)
             }
         };
         let inserted: Vec<_> = gap.inserted.iter().map(write).collect();
-        match (collection.is_flow, has_own_line) {
+        match (collection.is_flow, line) {
             (false, _) => self.fill_block(&gap, &inserted, &format!("\n{margin}")),
-            (true, true) => self.fill_flow(&gap, &inserted, &format!(",\n{margin}")),
-            (true, false) => self.fill_flow(&gap, &inserted, ", "),
+            (true, Line::Own) => self.fill_flow(&gap, &inserted, &format!(",\n{margin}")),
+            (true, Line::Shared) => self.fill_flow(&gap, &inserted, ", "),
         }
     }
 

@@ -16,6 +16,19 @@ pub struct Style {
     is_json: bool,
 }
 
+/// Whether an entry starts its line.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Line {
+    Own,
+    Shared,
+}
+
+impl Line {
+    pub fn at(text: &str, offset: usize) -> Self {
+        if lines::is_first_on_line(text, offset) { Self::Own } else { Self::Shared }
+    }
+}
+
 impl Style {
     pub fn of(text: &str, root: &Node) -> Self {
         let step = first_step(text, root, |shape| matches!(shape, Shape::Map(_))).unwrap_or_else(|| "  ".into());
@@ -27,15 +40,17 @@ impl Style {
     /// A whole document, where there is no style to follow.
     pub fn document(value: &Value) -> String {
         let style = Self { step: "  ".into(), list_step: "  ".into(), is_json: false };
-        style.block(value).unwrap_or_else(|| style.flow(value, false))
+        style.block(value).unwrap_or_else(|| style.flow(value, Line::Shared))
     }
 
     /// A field, or with no key an item, of a collection without brackets.
     pub fn block_entry(&self, key: Option<&str>, value: &Value) -> String {
         match (key, self.below_key(value)) {
             (Some(key), Some(below)) => format!("{}:{below}", self.string(key)),
-            (Some(key), None) => format!("{}: {}", self.string(key), self.flow(value, false)),
-            (None, _) => format!("- {}", indented(&self.block(value).unwrap_or_else(|| self.flow(value, false)), "  ")),
+            (Some(key), None) => format!("{}: {}", self.string(key), self.flow(value, Line::Shared)),
+            (None, _) => {
+                format!("- {}", indented(&self.block(value).unwrap_or_else(|| self.flow(value, Line::Shared)), "  "))
+            }
         }
     }
 
@@ -50,21 +65,21 @@ impl Style {
         (!entries.is_empty()).then(|| entries.join("\n"))
     }
 
-    pub fn flow_entry(&self, key: Option<&str>, value: &Value, has_own_line: bool) -> String {
-        key.map(|key| self.string(key) + ": ").unwrap_or_default() + &self.flow(value, has_own_line)
+    pub fn flow_entry(&self, key: Option<&str>, value: &Value, line: Line) -> String {
+        key.map(|key| self.string(key) + ": ").unwrap_or_default() + &self.flow(value, line)
     }
 
     /// JSON that has a line to itself gets one for each of its entries too.
-    pub fn flow(&self, value: &Value, has_own_line: bool) -> String {
+    pub fn flow(&self, value: &Value, line: Line) -> String {
         let (open, close) = match value {
             Value::Object(_) => ('{', '}'),
             Value::Array(_) => ('[', ']'),
             Value::String(text) => return self.string(text),
             _ => return value.to_string(),
         };
-        let entries = entries(value).into_iter().map(|(key, value)| self.flow_entry(key, value, has_own_line));
+        let entries = entries(value).into_iter().map(|(key, value)| self.flow_entry(key, value, line));
         let entries: Vec<_> = entries.collect();
-        if self.is_json && has_own_line && !entries.is_empty() {
+        if self.is_json && line == Line::Own && !entries.is_empty() {
             format!("{open}{}\n{close}", indented(&format!("\n{}", entries.join(",\n")), &self.step))
         } else {
             format!("{open}{}{close}", entries.join(", "))
@@ -78,7 +93,7 @@ impl Style {
             Value::String(text) if replaced.starts_with('\'') && !text.contains(char::is_control) => {
                 format!("'{}'", text.replace('\'', "''"))
             }
-            _ => self.flow(value, false),
+            _ => self.flow(value, Line::Shared),
         }
     }
 

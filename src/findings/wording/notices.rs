@@ -74,8 +74,7 @@ pub fn spread_merged(workload: &Workload, key: &str) -> Finding {
     Finding::new(Code::SpreadMerged, message)
 }
 
-pub fn invalid_setting<T: Choice>(is_annotation: bool, key: &str, value: &str) -> Finding {
-    let source = if is_annotation { "annotation" } else { "namespace label" };
+pub fn invalid_setting<T: Choice>(source: &str, key: &str, value: &str) -> Finding {
     let value: String = value.chars().take(40).collect();
     let known: Vec<_> = T::ALL.iter().map(|&(_, name, _)| name).collect();
     Finding::new(

@@ -39,13 +39,20 @@ pub struct State {
     batch_open: bool,
 }
 
+/// Whether states that differ only by a swap of equivalent nodes count as one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum EquivalentNodes {
+    Merged,
+    Distinct,
+}
+
 pub struct DeploymentMachine<'s, 'a> {
     simulation: &'s Simulation<'a>,
     classes: NodeClasses<'s, 'a>,
     plan: Plan,
     gates: &'s [Gate],
     set_of: [usize; PodTypeSet::CAPACITY],
-    merges_like_nodes: bool,
+    equivalent_nodes: EquivalentNodes,
     /// Otherwise pods are created as soon as they are wanted.
     quota_binds: bool,
     // A pod on its way out can only delay the next, unless spread or affinity counts it. Only then is it followed.
@@ -54,12 +61,12 @@ pub struct DeploymentMachine<'s, 'a> {
 }
 
 impl<'s, 'a> DeploymentMachine<'s, 'a> {
-    /// The machine and its first state. With `merges_like_nodes`, a state no longer says which of two like nodes is which.
+    /// The machine and its first state.
     pub fn start(
         simulation: &'s Simulation<'a>,
         plan: Plan,
         gates: &'s [Gate],
-        merges_like_nodes: bool,
+        equivalent_nodes: EquivalentNodes,
     ) -> Result<(Self, State), OutOfSteps> {
         let Simulation { model, revisions, .. } = simulation;
         let sizes = sizes(revisions, plan);
@@ -108,7 +115,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             plan,
             gates,
             set_of,
-            merges_like_nodes,
+            equivalent_nodes,
             quota_binds: placeable.iter().any(|pod| quota_slots(model, pod, everyone, PodTypeSet::NONE) <= most_pods),
             doomed_linger: placeable.iter().any(spread_counts_others),
             terminating_linger: placeable.iter().any(affinity_counts_others),
@@ -149,7 +156,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             let wanted = if can_make { state.sizes[set].desired.saturating_sub(self.live(&state, set)) } else { 0 };
             state.sizes[set].pending = if self.quota_binds { state.sizes[set].pending.min(wanted) } else { wanted };
         }
-        if self.merges_like_nodes {
+        if self.equivalent_nodes == EquivalentNodes::Merged {
             canonical(&mut state.pods)
         } else {
             state.pods.sort_unstable()

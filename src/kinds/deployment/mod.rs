@@ -95,7 +95,7 @@ impl Controller for Deployment {
     ) -> Result<bool, OutOfSteps> {
         let revisions = &simulation.revisions;
         let at_rest = |plan: Plan| {
-            let (machine, start) = DeploymentMachine::start(simulation, plan, &[], true)?;
+            let (machine, start) = DeploymentMachine::start(simulation, plan, &[], machine::EquivalentNodes::Merged)?;
             pods_at_rest(&machine, start, simulation.question.work)
         };
         let serving_now = revisions.pods.iter().filter(|pod| pod.state == PodState::Ready).count() as u32;
@@ -144,12 +144,13 @@ pub fn judge(
     if forecast.is_settled() {
         return Ok(());
     }
-    let (machine, start) = DeploymentMachine::start(simulation, plan, gates, true)?;
+    let (machine, start) = DeploymentMachine::start(simulation, plan, gates, machine::EquivalentNodes::Merged)?;
     explore(&machine, start, simulation.question.work, forecast)
 }
 
 pub fn follow(simulation: &Simulation, plan: Plan, gates: &[Gate], goal: TraceGoal) -> Option<Trace> {
-    let (machine, start) = DeploymentMachine::start(simulation, plan, gates, false).ok()?;
+    let (machine, start) =
+        DeploymentMachine::start(simulation, plan, gates, machine::EquivalentNodes::Distinct).ok()?;
     trace::follow(&machine, &start, goal, simulation.question.work)
 }
 

@@ -102,9 +102,9 @@ impl<'a> FilterContext<'a> {
         term.selects(labels) && term.reaches(self.namespace, self.namespace, &self.namespace_labels)
     }
 
-    /// Records that `group` bears on the pod, perhaps beyond its own node.
-    pub fn note_reach(&self, pod: &PodShape, group: &Group, beyond_its_node: bool) {
-        if beyond_its_node && group.shape.priority < pod.priority {
+    /// Records that `group` decides where the pod may go on more nodes than its own.
+    pub fn note_reach(&self, pod: &PodShape, group: &Group) {
+        if group.shape.priority < pod.priority {
             self.preemption_reaches_far.set(true);
         }
     }

@@ -66,7 +66,10 @@ fn avoided(context: &FilterContext, pod: &PodShape, term: &PodTerm) -> NodeSet {
     } else if context.can_afford_a_scan(term) {
         let groups = context.others(matches(context.cluster, context.namespace, term));
         // Two short loops let the processor fetch many groups from memory at once.
-        let groups: Vec<_> = groups.inspect(|group| context.note_reach(pod, group, !topology.is_per_node())).collect();
+        let groups: Vec<_> = groups.collect();
+        if !topology.is_per_node() {
+            groups.iter().for_each(|group| context.note_reach(pod, group));
+        }
         topology.add_domains_around(groups.into_iter().flat_map(Group::active_nodes), &mut banned);
     }
     banned
@@ -98,7 +101,9 @@ fn repelled(context: &FilterContext, pod: &PodShape) -> NodeSet {
                 && term.reaches(&group.namespace, context.namespace, &context.namespace_labels)
                 && let Some(topology) = context.nodes.topology(&term.topology_key)
             {
-                context.note_reach(pod, group, !topology.is_per_node());
+                if !topology.is_per_node() {
+                    context.note_reach(pod, group);
+                }
                 topology.add_domains_around(group.active_nodes(), &mut banned);
             }
         }
@@ -161,7 +166,7 @@ fn anchors<'a>(context: &FilterContext<'a>, pod: &PodShape, terms: &[PodTerm]) -
         rest.iter().all(|term| term.selects(&group.shape.labels) && reached(term))
     };
     let groups = context.charged(matches(cluster, namespace, first)).filter(|group| !context.owns(group));
-    let groups: Vec<_> = groups.filter(matches_rest).inspect(|group| context.note_reach(pod, group, true)).collect();
+    let groups: Vec<_> = groups.filter(matches_rest).inspect(|group| context.note_reach(pod, group)).collect();
     let anchors = topologies.into_iter().map(|topology| {
         let mut anchored = nodes.none();
         topology

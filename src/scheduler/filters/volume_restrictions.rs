@@ -15,7 +15,7 @@ impl Filter for VolumeRestrictions {
     fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
         for claim in for_one_pod(context, pod) {
             if let Some(user) = other_users(context, claim).find(|user| user.active_nodes().next().is_some()) {
-                context.note_reach(&pod.shape, user, true);
+                context.note_reach(&pod.shape, user);
                 exclusions.refuse(Refusal::ClaimInUse(claim.clone()), context.nodes.all());
             }
         }

@@ -1,13 +1,13 @@
 //! NodeResourcesBalancedAllocation: `pkg/scheduler/framework/plugins/noderesources/balanced_allocation.go`, as of 1.34.
 
 use super::score::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
-use super::usage::{Fill, Usage};
+use super::usage::{Fill, MissingRequest, Usage};
 use crate::cluster::index::topology::NodeId;
 
 struct BalancedAllocation<'s>(Usage<'s>);
 
 pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>> {
-    let usage = Usage::new(scoring, false);
+    let usage = Usage::new(scoring, MissingRequest::Zero);
     if usage.is_nothing() { None } else { Some(Box::new(BalancedAllocation(usage))) }
 }
 

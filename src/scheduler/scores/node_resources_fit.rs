@@ -1,13 +1,13 @@
 //! NodeResourcesFit with LeastAllocated: `pkg/scheduler/framework/plugins/noderesources/least_allocated.go`.
 
 use super::score::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
-use super::usage::{Fill, Usage};
+use super::usage::{Fill, MissingRequest, Usage};
 use crate::cluster::index::topology::NodeId;
 
 struct LeastAllocated<'s>(Usage<'s>);
 
 pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>> {
-    Some(Box::new(LeastAllocated(Usage::new(scoring, true))))
+    Some(Box::new(LeastAllocated(Usage::new(scoring, MissingRequest::SchedulerDefault))))
 }
 
 fn share_free(Fill { requested, allocatable }: Fill) -> i64 {

@@ -13,28 +13,36 @@ pub struct Fill {
     pub allocatable: i64,
 }
 
+/// What a container that states no request counts as.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MissingRequest {
+    Zero,
+    SchedulerDefault,
+}
+
 pub struct Usage<'s> {
     nodes: &'s Nodes,
     /// The nodes count the workload's residents, wherever a run has moved them since.
     stored: &'s OwnPods<'s>,
     hosts_of_stored: NodeSet,
-    assumes: bool,
+    adds_defaults: bool,
     by_type: Vec<[i64; 2]>,
     incoming: [i64; 2],
 }
 
 impl<'s> Usage<'s> {
-    /// With `assumes`, a container that states no request counts as having the default one.
-    pub fn new(scoring: ScoreContext<'s, '_>, assumes: bool) -> Self {
+    pub fn new(scoring: ScoreContext<'s, '_>, missing: MissingRequest) -> Self {
+        let adds_defaults = missing == MissingRequest::SchedulerDefault;
         let (nodes, stored) = (scoring.model.context.nodes, &scoring.model.own);
-        let with_assumed = |stated: i64, assumed: i64| if assumes { stated.saturating_add(assumed) } else { stated };
+        let with_assumed =
+            |stated: i64, assumed: i64| if adds_defaults { stated.saturating_add(assumed) } else { stated };
         let by_type: Vec<_> = (stored.types.iter())
             .map(|pod| {
                 [0, 1].map(|index| with_assumed(pod.shape.requests.amount(SCORED[index]), pod.shape.assumed[index]))
             })
             .collect();
         let hosts_of_stored = stored.residents.iter().map(|pod| pod.node as usize).collect();
-        Self { nodes, stored, hosts_of_stored, assumes, incoming: by_type[scoring.pod_type as usize], by_type }
+        Self { nodes, stored, hosts_of_stored, adds_defaults, incoming: by_type[scoring.pod_type as usize], by_type }
     }
 
     pub fn is_nothing(&self) -> bool {
@@ -46,7 +54,7 @@ impl<'s> Usage<'s> {
     pub fn on(&self, node: NodeId, own: &OwnPlacement) -> [Option<Fill>; 2] {
         let [cpu, memory] = self.nodes.cpu_and_memory(node);
         let mut added = self.incoming;
-        if self.assumes {
+        if self.adds_defaults {
             added = sum(added, self.nodes.assumed(node));
         }
         if self.hosts_of_stored.contains(node as usize) || own.occupied.contains(node as usize) {
