@@ -158,7 +158,7 @@ pub fn with_constraints(workload: &Workload, list: &[Value]) -> Option<Workload>
 }
 
 /// New constraints for a template without any. `plan` has the strategy that will be stored.
-pub fn afresh(assessor: &Assessor, selector_json: &str, mode: SpreadMode, plan: Plan) -> SpreadList {
+pub fn new_constraints(assessor: &Assessor, selector_json: &str, mode: SpreadMode, plan: Plan) -> SpreadList {
     let cluster = assessor.context.cluster;
     let workload = assessor.workload();
     let Some(simulation) = assessor.today.simulation() else { return SpreadList::ours(Vec::new()) };

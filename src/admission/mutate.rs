@@ -40,8 +40,8 @@ pub fn with_inherited_spread(context: Context, submission: &Submission) -> (Work
     } else {
         Some(SpreadList::default())
     };
-    let is_blind = || !context.fresh || context.cluster.gaps.bearing_on(workload).is_some();
-    let inherited = inherited.or_else(|| is_blind().then(|| injection::unchanged(submission)));
+    let lacks_facts = || !context.fresh || context.cluster.gaps.bearing_on(workload).is_some();
+    let inherited = inherited.or_else(|| lacks_facts().then(|| injection::unchanged(submission)));
     let list = inherited.as_ref().map_or(Some(&[][..]), |constraints| constraints.list.as_deref());
     match list.filter(|list| !workload.digest.has_spread(list)).map(|list| injection::with_constraints(workload, list))
     {
@@ -67,7 +67,7 @@ pub fn mutate(context: Context, submission: &Submission) -> Mutation {
     let repair = repair::decide(submission, mode, (context.fresh && change != Change::NoRollout).then(|| &*assessor));
     let constraints = inherited.unwrap_or_else(|| {
         let spread = modes::spread(context, &workload);
-        injection::afresh(
+        injection::new_constraints(
             &assessor,
             manifest.selector_json,
             spread,

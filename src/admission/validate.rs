@@ -63,13 +63,14 @@ pub fn without_rollout(context: Context, workload: &Workload, previous: &Workloa
     let growth = AssessorCache::default();
     let assessor = Assessor::new(context, workload, Some(previous), &growth);
     let judgement = Judgement::of(&assessor);
-    let gist = |judgement: &Judgement| {
+    let outcome = |judgement: &Judgement| {
         (judgement.finding.as_ref().map(|finding| finding.code), judgement.stall().map(|stall| stall.phase))
     };
-    let gist_before =
-        || gist(&Judgement::of(&Assessor::new(context, previous, Some(previous), &AssessorCache::default())));
+    let outcome_before =
+        || outcome(&Judgement::of(&Assessor::new(context, previous, Some(previous), &AssessorCache::default())));
     let is_always_told = |finding: &Finding| finding.quiet || finding.code == Code::NotJudged;
-    let is_new = judgement.finding.as_ref().is_some_and(|it| is_always_told(it) || gist(&judgement) != gist_before());
+    let is_new =
+        judgement.finding.as_ref().is_some_and(|it| is_always_told(it) || outcome(&judgement) != outcome_before());
     let forecast = Some(judgement.forecast.clone());
     let finding = if is_new { judgement.with_fixes(&assessor).finding } else { None };
     Ruling { forecast, findings: finding.into_iter().collect(), ..Ruling::default() }
@@ -107,17 +108,17 @@ fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mo
     let workload = assessor.workload();
     let adopts_running_pods = || assessor.today.simulation().is_some_and(Simulation::has_running_pods);
     // Many a chart's default on one node. It runs, and a denial would leave the release half installed.
-    let is_a_lone_default_replica = || {
+    let is_one_replica_with_default_strategy = || {
         workload.replicas == 1
             && stall.phase == Phase::NextRollout
             && workload.strategy.max_unavailable == workload.api().default_strategy.max_unavailable
             && !Authorship::of(manifest).states("maxUnavailable")
     };
-    let deserves_it = match change {
+    let may_deny = match change {
         _ if !workload.api().may_be_patched_or_denied => false,
         _ if !stall.self_inflicted || mode == Mode::Warn || workload.operator_owned || workload.paused => false,
         Change::Create if !adopts_running_pods() => {
-            mode == Mode::Deny || (causes.main.contains(&Rule::AntiAffinity) && !is_a_lone_default_replica())
+            mode == Mode::Deny || (causes.main.contains(&Rule::AntiAffinity) && !is_one_replica_with_default_strategy())
         }
         Change::Create | Change::Rollout => {
             (stall.phase, stall.forecast.turnover) == (Phase::Apply, Verdict::Stalls)
@@ -127,5 +128,5 @@ fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mo
         Change::Rollback | Change::NoRollout => false,
     };
     // With a question left unanswered, the cause or the room that it has may be misjudged.
-    deserves_it && doubt.is_none() && !assessor.can_grow() && !assessor.context.work.is_exhausted()
+    may_deny && doubt.is_none() && !assessor.can_grow() && !assessor.context.work.is_exhausted()
 }

@@ -48,7 +48,11 @@ impl<'a> Evidence<'a> {
         let pending =
             unschedulable.min_by_key(|(pod, _)| pod.clone()).map(|(pod, why)| Self::Unschedulable { pod, why });
         match workload.distress.as_deref() {
-            Some(Distress::OverQuota(_)) if may_wait && (has_a_pod_stopping(assessor) || rolls_on(assessor)) => pending,
+            Some(Distress::OverQuota(_))
+                if may_wait && (has_a_pod_stopping(assessor) || can_continue_rollout(assessor)) =>
+            {
+                pending
+            }
             Some(Distress::ReplicaFailure(why) | Distress::OverQuota(why)) => Some(Self::PodsRefused(why)),
             Some(Distress::ProgressDeadlineExceeded(what)) => pending.or(Some(Self::Overdue(what))),
             Some(&Distress::PodsMissing { existing, wanted }) => {
@@ -94,7 +98,7 @@ fn waits_its_turn(assessor: &Assessor, group: &Group) -> bool {
     let Context { cluster, work, .. } = assessor.context;
     let takers = LonePod::of(group).model(cluster, &cluster.nodes, &[], work).takers(LONE, &[], &[], None);
     if takers.is_clear() {
-        return rolls_on(assessor);
+        return can_continue_rollout(assessor);
     }
     let is_being_cleared = |node| cluster.pods.has_terminating_on(node) && is_alive(cluster, node);
     has_a_pod_stopping(assessor) || ids(&takers).all(is_being_cleared)
@@ -107,7 +111,7 @@ fn has_a_pod_stopping(assessor: &Assessor) -> bool {
 }
 
 /// Whether a rollout is under way that can go on from here, and so will stop more old pods.
-fn rolls_on(assessor: &Assessor) -> bool {
+fn can_continue_rollout(assessor: &Assessor) -> bool {
     let is_under_way = !assessor.workload().paused && assessor.today.simulation().is_some_and(Simulation::has_old_pods);
     is_under_way && {
         let Forecast { apply, note, .. } = assessor.today.forecast(assessor.plan());

@@ -17,14 +17,14 @@ pub enum Trouble {
 
 /// Consecutive counts with the same trouble.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stretch {
+pub struct ReplicaRange {
     pub first: u32,
     pub last: u32,
     pub trouble: Trouble,
 }
 
 /// In rising order. `assessor` and `at_most` are for the workload at its most replicas.
-pub fn troubled_stretches(assessor: &Assessor, least: u32, at_most: &Forecast) -> Vec<Stretch> {
+pub fn troubled_ranges(assessor: &Assessor, least: u32, at_most: &Forecast) -> Vec<ReplicaRange> {
     let Plan { replicas: most, strategy, .. } = assessor.plan();
     // More replicas only need more room, except at the count from which a pod may be unavailable.
     let eased = least_that_works(least, most, |replicas| (strategy.unavailable(replicas) > 0).then_some(replicas));
@@ -34,7 +34,7 @@ pub fn troubled_stretches(assessor: &Assessor, least: u32, at_most: &Forecast) -
         let plan = Plan { replicas, ..assessor.plan() };
         trouble_in(assessor, plan, &if replicas == most { at_most.clone() } else { assessor.forecast(plan) })
     };
-    assessor.context.work.limited(WorkLimit::FIXES, || stretches(least, &counts, at))
+    assessor.context.work.limited(WorkLimit::FIXES, || ranges(least, &counts, at))
 }
 
 fn trouble_in(assessor: &Assessor, plan: Plan, forecast: &Forecast) -> Option<Trouble> {
@@ -50,7 +50,7 @@ fn trouble_in(assessor: &Assessor, plan: Plan, forecast: &Forecast) -> Option<Tr
 }
 
 /// Asks at `least` and at the rising `counts`, and halves the gap between neighbours that differ.
-fn stretches(least: u32, counts: &[u32], at: impl Fn(u32) -> Option<Trouble>) -> Vec<Stretch> {
+fn ranges(least: u32, counts: &[u32], at: impl Fn(u32) -> Option<Trouble>) -> Vec<ReplicaRange> {
     let mut runs = vec![(least, least, at(least))];
     for &count in counts {
         let mut ahead = Vec::new();
@@ -70,7 +70,9 @@ fn stretches(least: u32, counts: &[u32], at: impl Fn(u32) -> Option<Trouble>) ->
             ahead.pop();
         }
     }
-    runs.into_iter().filter_map(|(first, last, trouble)| Some(Stretch { first, last, trouble: trouble? })).collect()
+    runs.into_iter()
+        .filter_map(|(first, last, trouble)| Some(ReplicaRange { first, last, trouble: trouble? }))
+        .collect()
 }
 
 #[cfg(test)]
@@ -90,10 +92,10 @@ mod tests {
                 _ => None,
             }
         };
-        let hangs = Stretch { first: 2, last: 3, trouble: Trouble::RolloutHangs };
-        assert_eq!(stretches(1, &[3, 4, 10], at), [hangs]);
-        let pending = Stretch { first: 700, last: 1000, trouble: Trouble::ReplicasPending };
-        assert_eq!(stretches(1, &[3, 4, 1000], at), [hangs, pending]);
+        let hangs = ReplicaRange { first: 2, last: 3, trouble: Trouble::RolloutHangs };
+        assert_eq!(ranges(1, &[3, 4, 10], at), [hangs]);
+        let pending = ReplicaRange { first: 700, last: 1000, trouble: Trouble::ReplicasPending };
+        assert_eq!(ranges(1, &[3, 4, 1000], at), [hangs, pending]);
         assert!(asked.get() <= 20, "{asked:?}");
     }
 }

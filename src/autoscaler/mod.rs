@@ -10,9 +10,9 @@ use smol_str::format_smolstr;
 
 use group_names::{GKE_POOL_KEY, members};
 use node_groups::{copies, is_pinned_to_groups};
-use node_pools::{auto_provisioned_pool, is_auto_provisioned, labellings, labellings_in_unseen_zones};
+use node_pools::{auto_provisioned_pool, is_auto_provisioned, label_sets, label_sets_in_unseen_zones};
 use node_sizes::Size;
-use places::Places;
+use places::NewNodeCounts;
 
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::{Labels, Text};
@@ -50,7 +50,7 @@ pub enum Obstacle {
 
 /// Why a NodePool that suits the pods launches no node for them.
 #[derive(Clone, Debug)]
-pub enum Misfit {
+pub enum PoolMismatch {
     TooSmall { pool: Text, resource: Text, largest: i64 },
     OverLimit { pool: Text },
 }
@@ -63,13 +63,13 @@ pub struct Growth {
     pub untold: bool,
     /// More nodes could come than were imagined, so a stall that remains proves nothing.
     pub truncated: bool,
-    pub misfits: Vec<Misfit>,
+    pub misfits: Vec<PoolMismatch>,
     /// The growth once every hindered group and pool works again, with the first of them.
     recovered: Option<Box<(Obstacle, Growth)>>,
     /// The same with zones that have no node yet.
     widened: Option<Box<(Obstacle, Growth)>>,
     added: usize,
-    places: Places,
+    places: NewNodeCounts,
 }
 
 /// What new nodes are wanted for.
@@ -106,7 +106,7 @@ impl Source<'_> {
 impl Growth {
     /// A status counts only in the `trusted` namespaces.
     pub fn new(need: Need, elastic: Elastic, trusted: &[Text]) -> Self {
-        let places = Places::told_apart_by(need.cluster, need.namespace, need.pod, need.has_own_volumes, need.work);
+        let places = NewNodeCounts::for_pod(need.cluster, need.namespace, need.pod, need.has_own_volumes, need.work);
         let mut growth = Self { places, ..Self::default() };
         match elastic {
             Elastic::No => {}
@@ -135,7 +135,7 @@ impl Growth {
         groups.sort_by_key(|group| &group.name);
         if is_auto_provisioned(nodes, &groups) {
             let pool = auto_provisioned_pool(pod);
-            self.add_from_pool(need, &Text::default(), &pool, labellings(nodes, &pool, pod));
+            self.add_from_pool(need, &Text::default(), &pool, label_sets(nodes, &pool, pod));
         }
         let is_ruled_out = |pool: &NodePool| {
             pod.node_selector.iter().any(|(key, wanted)| pool.labels.get(key).is_some_and(|value| value != wanted))
@@ -144,19 +144,24 @@ impl Growth {
         let groups = groups.into_iter().filter(|group| group.headroom > 0).map(Source::Group);
         let sources = pools().map(|(name, pool)| Source::Pool(name, pool)).chain(groups);
         let (working, hindered): (Vec<_>, Vec<_>) = sources.partition(|source| source.obstacle().is_none());
-        working.into_iter().for_each(|source| self.draw_on(need, source));
+        working.into_iter().for_each(|source| self.add_from_source(need, source));
         if self.places.are_all_served(need.most_pods) {
             return;
         }
-        self.recovered = self.hoping_for(need, hindered.into_iter());
-        self.widened = self.recovered().hoping_for(need, pools().map(|(name, pool)| Source::UnseenZones(name, pool)));
+        self.recovered = self.with_blocked_sources(need, hindered.into_iter());
+        self.widened =
+            self.recovered().with_blocked_sources(need, pools().map(|(name, pool)| Source::UnseenZones(name, pool)));
     }
 
     /// This growth and what the sources would add, if they would add anything.
-    fn hoping_for<'a>(&self, need: Need, sources: impl Iterator<Item = Source<'a>>) -> Option<Box<(Obstacle, Self)>> {
+    fn with_blocked_sources<'a>(
+        &self,
+        need: Need,
+        sources: impl Iterator<Item = Source<'a>>,
+    ) -> Option<Box<(Obstacle, Self)>> {
         let helps = |&source: &Source| {
             let mut alone = Self::default();
-            alone.draw_on(Need { most_pods: 1, ..need }, source);
+            alone.add_from_source(Need { most_pods: 1, ..need }, source);
             alone.is_coming() || alone.truncated
         };
         let sources: Vec<_> = sources.filter(helps).collect();
@@ -170,11 +175,11 @@ impl Growth {
             places: self.places.clone(),
             ..Self::default()
         };
-        sources.into_iter().for_each(|source| hoped.draw_on(need, source));
+        sources.into_iter().for_each(|source| hoped.add_from_source(need, source));
         Some(Box::new((obstacle, hoped)))
     }
 
-    fn draw_on(&mut self, need: Need, source: Source) {
+    fn add_from_source(&mut self, need: Need, source: Source) {
         let Need { nodes, pod, most_pods, .. } = need;
         let steps = match source {
             Source::Pool(..) | Source::UnseenZones(..) => {
@@ -187,15 +192,15 @@ impl Growth {
         }
         match source {
             Source::Pool(name, pool) => {
-                let labellings = labellings(nodes, pool, pod);
+                let label_sets = label_sets(nodes, pool, pod);
                 // If the pool's nodes suit the pod all the same, its provider sets a label that we do not know.
                 let launched = nodes.topology(NODE_POOL_KEY).and_then(|pools| pools.with_value(name));
                 self.untold |=
-                    labellings.is_empty() && launched.is_some_and(|members| members.meets(&usable_nodes(nodes, pod)));
-                self.add_from_pool(need, name, pool, labellings);
+                    label_sets.is_empty() && launched.is_some_and(|members| members.meets(&usable_nodes(nodes, pod)));
+                self.add_from_pool(need, name, pool, label_sets);
             }
             Source::UnseenZones(name, pool) => {
-                self.add_from_pool(need, name, pool, labellings_in_unseen_zones(nodes, pool, pod, most_pods));
+                self.add_from_pool(need, name, pool, label_sets_in_unseen_zones(nodes, pool, pod, most_pods));
             }
             Source::Group(group) => {
                 let members = members(nodes, group);
@@ -231,40 +236,44 @@ impl Growth {
         }
     }
 
-    /// Adds up to `headroom` nodes, taking the sorts in turn. No place needs more nodes than there are pods.
-    fn add(&mut self, need: Need, sorts: &[Node], headroom: usize) {
-        let mut open: Vec<_> = sorts.iter().map(|sort| self.places.of(&sort.labels)).enumerate().collect();
+    /// Adds up to `headroom` nodes, taking the templates in turn. No place needs more nodes than there are pods.
+    fn add(&mut self, need: Need, templates: &[Node], headroom: usize) {
+        let mut open: Vec<_> = templates.iter().map(|template| self.places.of(&template.labels)).enumerate().collect();
         let mut left = headroom.min(MOST_NEW_NODES);
         let mut copies = Vec::new();
         while !open.is_empty() {
-            open.retain(|&(sort, place)| {
+            open.retain(|&(template, place)| {
                 let is_wanted = self.places.nodes_in(place) < need.most_pods;
                 self.truncated |= is_wanted && left == 0 && headroom > MOST_NEW_NODES;
                 let comes = is_wanted && left > 0 && self.affords(need, cost::NODE_IMAGINED);
                 if comes {
                     (left, self.added) = (left - 1, self.added + 1);
                     self.places.add_node(place);
-                    copies.push((format_smolstr!("<new {}>", self.added), sort));
+                    copies.push((format_smolstr!("<new {}>", self.added), template));
                 }
                 comes
             });
         }
         if !copies.is_empty() {
-            self.nodes.get_or_insert_with(|| need.nodes.clone()).add_copies(sorts, &copies);
+            self.nodes.get_or_insert_with(|| need.nodes.clone()).add_copies(templates, &copies);
         }
     }
 
     /// Karpenter sizes a node to fit, within the pool's limits and the sizes that it may use.
-    fn add_from_pool(&mut self, need: Need, name: &Text, pool: &NodePool, labellings: Vec<Labels>) {
+    fn add_from_pool(&mut self, need: Need, name: &Text, pool: &NodePool, label_sets: Vec<Labels>) {
         let Need { nodes, pod, most_pods, .. } = need;
-        if labellings.iter().all(|labels| self.places.is_served(labels, most_pods)) {
+        if label_sets.iter().all(|labels| self.places.is_served(labels, most_pods)) {
             return;
         }
         let requests = &pod.shape.requests;
         let size = |resource: &str| Size::of(nodes, pool, pod, resource);
         let is_too_much = |(resource, amount): &(Text, i64)| *amount > size(resource).for_pods;
         if let Some((resource, _)) = requests.entries().find(is_too_much) {
-            return self.misfits.push(Misfit::TooSmall { pool: name.clone(), largest: size(&resource).most, resource });
+            return self.misfits.push(PoolMismatch::TooSmall {
+                pool: name.clone(),
+                largest: size(&resource).most,
+                resource,
+            });
         }
         let for_the_pod = |resource: &str| {
             requests.amount(resource).max(match resource {
@@ -279,9 +288,9 @@ impl Growth {
         };
         let count = within_limits(&|resource| for_the_pod(resource).max(size(resource).least));
         if count == 0 && within_limits(&for_the_pod) > 0 {
-            return self.misfits.push(Misfit::OverLimit { pool: name.clone() });
+            return self.misfits.push(PoolMismatch::OverLimit { pool: name.clone() });
         }
-        let count = count.min(most_pods.saturating_mul(labellings.len()));
+        let count = count.min(most_pods.saturating_mul(label_sets.len()));
         let share = |resource: Text| {
             let share = pool.headroom.get(&resource).map_or(LARGEST, |left| left / count.max(1) as i64);
             let amount = share.min(size(&resource).for_pods);
@@ -289,14 +298,14 @@ impl Growth {
         };
         let names = requests.entries().map(|(name, _)| name).chain(["pods".into()]);
         let sized = Node { allocatable: names.map(share).collect(), taints: pool.taints.clone(), ..Node::default() };
-        let sorts: Vec<_> = labellings.into_iter().map(|labels| Node { labels, ..sized.clone() }).collect();
-        self.add(need, &sorts, count);
+        let templates: Vec<_> = label_sets.into_iter().map(|labels| Node { labels, ..sized.clone() }).collect();
+        self.add(need, &templates, count);
     }
 }
 
 /// Whether Karpenter has a pool that the pod can use.
 pub fn is_under_karpenter(cluster: &Cluster, pod: &AdmittedPod) -> bool {
-    cluster.node_pools.values().any(|pool| !labellings(&cluster.nodes, pool, pod).is_empty())
+    cluster.node_pools.values().any(|pool| !label_sets(&cluster.nodes, pool, pod).is_empty())
 }
 
 fn statuses<'a>(cluster: &'a Cluster, trusted: &'a [Text]) -> impl Iterator<Item = &'a AutoscalerStatus> {

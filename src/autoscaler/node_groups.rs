@@ -18,13 +18,15 @@ pub fn is_pinned_to_groups(pod: &AdmittedPod) -> bool {
     let names_a_group = |key: &Text| GROUP_KEYS.contains(&key.as_str());
     let by_affinity = pod.spec.required_nodes().is_some_and(|required| {
         required.node_selector_terms.iter().all(|term| {
-            term.match_expressions.iter().any(|demand| demand.operator == Operator::In && names_a_group(&demand.key))
+            term.match_expressions
+                .iter()
+                .any(|requirement| requirement.operator == Operator::In && names_a_group(&requirement.key))
         })
     });
     by_affinity || pod.node_selector.iter().any(|(key, _)| names_a_group(key))
 }
 
-/// A fresh copy of each sort of node among `members` that the pod could use.
+/// A fresh copy of each template of node among `members` that the pod could use.
 pub fn copies(cluster: &Cluster, nodes: &Nodes, pod: &AdmittedPod, members: &NodeSet) -> Vec<Node> {
     let terms =
         pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity()).map(|rule| &rule.topology_key);
@@ -34,7 +36,7 @@ pub fn copies(cluster: &Cluster, nodes: &Nodes, pod: &AdmittedPod, members: &Nod
         node.taints.iter().filter(|taint| !taint_toleration::is_passing(cluster, taint)).cloned().collect::<Box<[_]>>()
     };
     let size = |node: &Node| (node.allocatable.amount("cpu"), node.allocatable.amount("memory"));
-    let mut sorts = BTreeMap::new();
+    let mut templates = BTreeMap::new();
     for id in ids(&(&selected_nodes(nodes, pod) & members)) {
         let Some(node) =
             nodes.get(id).filter(|node| lasting(node).iter().all(|taint| taint_toleration::tolerates(pod, taint)))
@@ -43,15 +45,15 @@ pub fn copies(cluster: &Cluster, nodes: &Nodes, pod: &AdmittedPod, members: &Nod
         };
         let provides = pod.shape.requests.iter().all(|(name, &amount)| node.allocatable.amount(name) >= amount);
         let place: Vec<_> = keys.iter().map(|key| node.labels.get(key)).chain([node.labels.get(ZONE_KEY)]).collect();
-        if provides && sorts.get(&place).is_none_or(|&(_, held)| size(held) < size(node)) {
-            sorts.insert(place, (id, node));
+        if provides && templates.get(&place).is_none_or(|&(_, held)| size(held) < size(node)) {
+            templates.insert(place, (id, node));
         }
     }
     let copy = |(id, node): (NodeId, &Node)| {
         let labels = node.labels.entries().filter(|(key, value)| key != HOST_KEY && value != nodes.name(id)).collect();
         Node { labels, taints: lasting(node), allocatable: node.allocatable.clone(), ..Node::default() }
     };
-    sorts.into_values().map(copy).filter(|node| is_selected(pod, &node.labels)).collect()
+    templates.into_values().map(copy).filter(|node| is_selected(pod, &node.labels)).collect()
 }
 
 /// For a node whose name is not known yet.
@@ -61,7 +63,7 @@ pub fn is_selected(pod: &AdmittedPod, labels: &Labels) -> bool {
     let matches = |term: &NodeTerm| {
         let shuns_another = |field: &Requirement| field.key == "metadata.name" && field.operator == Operator::NotIn;
         !(term.match_expressions.is_empty() && term.match_fields.is_empty())
-            && term.match_expressions.iter().all(|demand| demand.admits(value(&demand.key)))
+            && term.match_expressions.iter().all(|requirement| requirement.admits(value(&requirement.key)))
             && term.match_fields.iter().all(shuns_another)
     };
     pod.is_scheduled()

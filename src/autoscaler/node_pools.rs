@@ -61,7 +61,7 @@ pub fn is_auto_provisioned(nodes: &Nodes, groups: &[&NodeGroup]) -> bool {
 /// The pool that GKE would make. It has GKE's own labels, and any that the pod both selects and tolerates.
 pub fn auto_provisioned_pool(pod: &AdmittedPod) -> NodePool {
     let terms = pod.spec.required_nodes().into_iter().flat_map(|required| &required.node_selector_terms);
-    let asked = terms.flat_map(|term| &term.match_expressions).map(|demand| &demand.key);
+    let asked = terms.flat_map(|term| &term.match_expressions).map(|requirement| &requirement.key);
     let is_offered = |key: &&Text| {
         let is_gke_s_own = key.starts_with("cloud.google.com/") || key.contains(".gke.io/");
         *key != GKE_POOL_KEY && (is_gke_s_own || pod.tolerations.iter().any(|toleration| toleration.key == **key))
@@ -98,13 +98,13 @@ fn names_a_zone(key: &str) -> bool {
 }
 
 /// A pool that lists no zones uses all that its cloud offers it, which nothing in the cluster tells.
-pub fn labellings_in_unseen_zones(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod, most_pods: usize) -> Vec<Labels> {
+pub fn label_sets_in_unseen_zones(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod, most_pods: usize) -> Vec<Labels> {
     let lists_zones = pool.labels.iter().any(|(key, _)| names_a_zone(key))
         || pool.requirements.iter().any(|offer| names_a_zone(&offer.key) && offer.operator == Operator::In);
     if lists_zones || !spanned_keys(pod).any(|key| names_a_zone(key)) {
         return Vec::new();
     }
-    let Some(known) = labellings(nodes, pool, pod).into_iter().next() else { return Vec::new() };
+    let Some(known) = label_sets(nodes, pool, pod).into_iter().next() else { return Vec::new() };
     let in_zone = |number| -> Labels {
         let zone = Text::from(format!("<zone {number}>"));
         known
@@ -116,7 +116,7 @@ pub fn labellings_in_unseen_zones(nodes: &Nodes, pool: &NodePool, pod: &Admitted
 }
 
 /// The labels that the pool could give a node for this pod: one set for each domain that its rules tell apart.
-pub fn labellings(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod) -> Vec<Labels> {
+pub fn label_sets(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod) -> Vec<Labels> {
     if !pool.taints.iter().all(|taint| taint_toleration::tolerates(pod, taint)) {
         return Vec::new();
     }
@@ -124,28 +124,29 @@ pub fn labellings(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod) -> Vec<Labe
     let spanned: Vec<_> = spanned_keys(pod).chain([&zone]).collect();
     let mut all = Vec::new();
     for choice in choices(pod) {
-        let demands = || choice.iter().chain(&pool.requirements);
-        let mut keys: Vec<_> = demands().map(|demand| &demand.key).chain(spanned.iter().copied()).collect();
+        let requirements = || choice.iter().chain(&pool.requirements);
+        let mut keys: Vec<_> =
+            requirements().map(|requirement| &requirement.key).chain(spanned.iter().copied()).collect();
         keys.sort();
         keys.dedup();
         let mut sets = vec![pool.labels.clone()];
         let is_offered = |key: &Text| is_well_known(key) || pool.requirements.iter().any(|offer| offer.key == *key);
         for key in keys.into_iter().filter(|key| *key != HOST_KEY && !pool.labels.contains(key) && is_offered(key)) {
-            let demands: Vec<_> = demands().filter(|demand| demand.key == *key).collect();
-            let named = demands.iter().flat_map(|demand| suggested_values(demand));
+            let requirements: Vec<_> = requirements().filter(|requirement| requirement.key == *key).collect();
+            let named = requirements.iter().flat_map(|requirement| suggested_values(requirement));
             let seen = nodes
                 .topology(key)
                 .into_iter()
                 .flat_map(|topology| topology.domains())
                 .map(|(_, domain)| domain.value.clone());
-            let admitted = |value: &Text| demands.iter().all(|demand| demand.admits(Some(value)));
+            let admitted = |value: &Text| requirements.iter().all(|requirement| requirement.admits(Some(value)));
             let mut values: Vec<_> = named.chain(seen).filter(admitted).collect();
             values.sort();
             values.dedup();
             if values.is_empty() {
                 values.extend(Some(Text::new_static("<any>")).filter(admitted));
             }
-            if values.is_empty() && demands.iter().all(|demand| demand.admits(None)) {
+            if values.is_empty() && requirements.iter().all(|requirement| requirement.admits(None)) {
                 continue;
             }
             values.truncate(if spanned.contains(&key) { 16 } else { 1 });
@@ -159,16 +160,16 @@ pub fn labellings(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod) -> Vec<Labe
     all
 }
 
-fn suggested_values(demand: &Requirement) -> Vec<Text> {
+fn suggested_values(requirement: &Requirement) -> Vec<Text> {
     let beside = |by: i64| {
-        demand
+        requirement
             .values
             .iter()
             .filter_map(|number| Some(number.parse::<i64>().ok()?.checked_add(by)?.to_string().into()))
             .collect()
     };
-    match demand.operator {
-        Operator::In | Operator::Gte | Operator::Lte => demand.values.to_vec(),
+    match requirement.operator {
+        Operator::In | Operator::Gte | Operator::Lte => requirement.values.to_vec(),
         Operator::Gt => beside(1),
         Operator::Lt => beside(-1),
         Operator::NotIn | Operator::Exists | Operator::DoesNotExist => Vec::new(),

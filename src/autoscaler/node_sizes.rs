@@ -38,7 +38,7 @@ impl Size {
         let offers: Vec<_> = labelled.chain(pool.requirements.iter().cloned()).collect();
         let under = |choice: Vec<Requirement>| {
             let all: Vec<_> = choice.iter().chain(&offers).collect();
-            all.iter().map(|demand| Self::under(nodes, demand, &all, resource)).fold(Self::ANY, Self::both)
+            all.iter().map(|requirement| Self::under(nodes, requirement, &all, resource)).fold(Self::ANY, Self::both)
         };
         choices(pod).into_iter().map(under).reduce(Self::either).unwrap_or(Self::ANY)
     }
@@ -59,9 +59,9 @@ impl Size {
     }
 
     /// What one of `all` the requirements allows.
-    fn under(nodes: &Nodes, demand: &Requirement, all: &[&Requirement], resource: &str) -> Self {
-        let attribute = PROVIDERS.iter().find_map(|start| demand.key.strip_prefix(start));
-        let names_types = TYPE_KEYS.contains(&demand.key.as_str());
+    fn under(nodes: &Nodes, requirement: &Requirement, all: &[&Requirement], resource: &str) -> Self {
+        let attribute = PROVIDERS.iter().find_map(|start| requirement.key.strip_prefix(start));
+        let names_types = TYPE_KEYS.contains(&requirement.key.as_str());
         if attribute.is_none() && !names_types {
             return Self::ANY;
         }
@@ -75,19 +75,19 @@ impl Size {
             Some(value.parse::<i64>().ok()?.saturating_add(plus).saturating_mul(unit?).clamp(0, LARGEST))
         };
         let up_to = |most| Self::up_to(most, resource);
-        let bound = |plus| amount(demand.values.first()?, plus);
+        let bound = |plus| amount(requirement.values.first()?, plus);
         let of_value = |value: &Text| match attribute {
             _ if is_gpu(resource) && (names_types || matches!(attribute, Some("category" | "family"))) => {
                 has_no_gpu(value).then(|| up_to(0))
             }
-            _ if names_types => of_type(nodes, &demand.key, value, resource),
+            _ if names_types => of_type(nodes, &requirement.key, value, resource),
             Some("size") if resource == "cpu" => cores_of_size(value).map(|cores| up_to(cores * CORE)),
             _ => amount(value, 0).map(|amount| Self { least: amount, ..up_to(amount) }),
         };
-        let is_left = |value: &&Text| all.iter().all(|other| other.key != demand.key || other.admits(Some(value)));
-        let size = match demand.operator {
+        let is_left = |value: &&Text| all.iter().all(|other| other.key != requirement.key || other.admits(Some(value)));
+        let size = match requirement.operator {
             Operator::In => {
-                let sizes = demand.values.iter().filter(is_left).map(|value| of_value(value).unwrap_or(Self::ANY));
+                let sizes = requirement.values.iter().filter(is_left).map(|value| of_value(value).unwrap_or(Self::ANY));
                 sizes.reduce(Self::either)
             }
             Operator::Lt => bound(-1).map(up_to),

@@ -7,15 +7,15 @@ use crate::scheduler::pod_admission::AdmittedPod;
 use crate::scheduler::work::{WorkLimit, cost};
 
 #[derive(Clone, Default)]
-pub struct Places {
+pub struct NewNodeCounts {
     /// The labels that can keep the pod off a node that it selects. `None` where any might, or a node's size.
     keys: Option<Vec<Text>>,
     /// The values of those, and how many nodes with them have been imagined.
     imagined: Vec<(Vec<Option<Text>>, usize)>,
 }
 
-impl Places {
-    pub fn told_apart_by(
+impl NewNodeCounts {
+    pub fn for_pod(
         cluster: &Cluster,
         namespace: &str,
         pod: &AdmittedPod,

@@ -18,7 +18,7 @@ use crate::live::api::{self, Listing, Unreadable};
 use crate::live::connection::{self, Connection};
 use crate::settings::Settings;
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const READ_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 pub struct Origin {
@@ -55,7 +55,7 @@ impl Origin {
         let runtime = runtime()?;
         let connection = runtime.block_on(async {
             let mut config = self.config().await?;
-            config.read_timeout = Some(PATIENCE);
+            config.read_timeout = Some(READ_TIMEOUT);
             Connection::open(config)
         })?;
         Ok(self.live.get_or_init(|| Box::new((connection, runtime))))

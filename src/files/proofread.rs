@@ -1,4 +1,4 @@
-//! Finds the slips in a manifest that would make a verdict meaningless, each with its place.
+//! Finds the mistakes in a manifest that would make a verdict meaningless, each with its place.
 
 use json_patch::jsonptr::Token;
 use serde_json::Value;
@@ -16,15 +16,15 @@ use crate::findings::nearest::closest;
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
-pub struct Slip {
+pub struct Mistake {
     /// A JSON pointer.
     pub at: String,
     pub what: String,
     pub is_fatal: bool,
 }
 
-fn fatal(at: &str, what: String) -> Slip {
-    Slip { at: at.into(), what, is_fatal: true }
+fn fatal(at: &str, what: String) -> Mistake {
+    Mistake { at: at.into(), what, is_fatal: true }
 }
 
 /// The fields that an object has, each with the fields of its own value. Those of a list are its items'.
@@ -111,16 +111,16 @@ enum Listed {
     Some,
 }
 
-fn check_fields(value: &Value, at: &str, fields: &Fields, listed: Listed, slips: &mut Vec<Slip>) {
+fn check_fields(value: &Value, at: &str, fields: &Fields, listed: Listed, mistakes: &mut Vec<Mistake>) {
     for (index, item) in value.as_array().into_iter().flatten().enumerate() {
-        check_fields(item, &format!("{at}/{index}"), fields, listed, slips);
+        check_fields(item, &format!("{at}/{index}"), fields, listed, mistakes);
     }
     for (name, value) in value.as_object().into_iter().flatten() {
         let at = entry(at, name);
         match (fields.0.iter().find(|(known, _)| known == name), closest(name, fields.names())) {
-            (Some((_, Some(inner))), _) => check_fields(value, &at, inner, Listed::All, slips),
+            (Some((_, Some(inner))), _) => check_fields(value, &at, inner, Listed::All, mistakes),
             (Some(_), _) => {}
-            (None, nearest) => slips.extend(match (misplaced(name), nearest) {
+            (None, nearest) => mistakes.extend(match (misplaced(name), nearest) {
                 (Some(what), _) => Some(fatal(&at, what)),
                 (None, Some(nearest)) => {
                     Some(fatal(&at, format!("unknown field `{name}`; the nearest valid name is `{nearest}`")))
@@ -133,10 +133,10 @@ fn check_fields(value: &Value, at: &str, fields: &Fields, listed: Listed, slips:
 }
 
 /// A name that shortens a real one is a slip. Any other may come from a newer Kubernetes.
-fn unknown(at: &str, name: &str, fields: &Fields) -> Slip {
+fn unknown(at: &str, name: &str, fields: &Fields) -> Mistake {
     match fields.names().find(|known| known.to_lowercase().contains(&name.to_lowercase())) {
         Some(nearest) => fatal(at, format!("unknown field `{name}`; the nearest valid name is `{nearest}`")),
-        None => Slip {
+        None => Mistake {
             at: at.into(),
             what: format!("`{name}` is a field that this release does not know"),
             is_fatal: false,
@@ -144,7 +144,7 @@ fn unknown(at: &str, name: &str, fields: &Fields) -> Slip {
     }
 }
 
-fn check_types(document: &Value, at: &str, decode: fn(&Value) -> Result<(), TypeError>) -> Option<Slip> {
+fn check_types(document: &Value, at: &str, decode: fn(&Value) -> Result<(), TypeError>) -> Option<Mistake> {
     let error = decode(document.pointer(at)?).err()?;
     let at = error.path().iter().fold(at.to_owned(), |at, segment| match segment {
         Segment::Seq { index } => format!("{at}/{index}"),
@@ -156,7 +156,7 @@ fn check_types(document: &Value, at: &str, decode: fn(&Value) -> Result<(), Type
 }
 
 /// The kind of workload, if it is one that we judge.
-fn identify(document: &Value) -> Result<Option<WorkloadKind>, Slip> {
+fn identify(document: &Value) -> Result<Option<WorkloadKind>, Mistake> {
     let written =
         document["kind"].as_str().ok_or_else(|| fatal("", "this is no Kubernetes object: it has no `kind`".into()))?;
     let api_version =
@@ -180,15 +180,15 @@ fn identify(document: &Value) -> Result<Option<WorkloadKind>, Slip> {
     }
 }
 
-pub fn proofread(document: &Value) -> Vec<Slip> {
+pub fn proofread(document: &Value) -> Vec<Mistake> {
     let kind = match identify(document) {
         Ok(Some(kind)) => kind,
         other => return other.err().into_iter().collect(),
     };
     let api = kind.api();
-    let mut slips = Vec::new();
+    let mut mistakes = Vec::new();
     if document["metadata"]["name"].as_str().is_some_and(|name| name.contains("{{")) {
-        slips.push(fatal("/metadata/name", "this is an unrendered template".into()));
+        mistakes.push(fatal("/metadata/name", "this is an unrendered template".into()));
     }
     let spec = format!("{}/spec", api.template_holder);
     let pod = format!("{spec}/template/spec");
@@ -196,7 +196,7 @@ pub fn proofread(document: &Value) -> Vec<Slip> {
     let other_strategy = if api.strategy_field == "strategy" { "updateStrategy" } else { "strategy" };
     if document["spec"].get(other_strategy).is_some() && !api.runs_once {
         let what = format!("a {kind} has no `{other_strategy}`; the nearest valid name is `{}`", api.strategy_field);
-        slips.push(fatal(&format!("/spec/{other_strategy}"), what));
+        mistakes.push(fatal(&format!("/spec/{other_strategy}"), what));
     }
     let of_the_workload = match kind {
         WorkloadKind::Rollout => &OF_A_ROLLOUT,
@@ -210,23 +210,23 @@ pub fn proofread(document: &Value) -> Vec<Slip> {
         (&pod, &OF_THE_POD),
         (&format!("{pod}/containers"), &Fields(&[])),
     ] {
-        check_fields(document.pointer(at).unwrap_or(&Value::Null), at, fields, Listed::Some, &mut slips);
+        check_fields(document.pointer(at).unwrap_or(&Value::Null), at, fields, Listed::Some, &mut mistakes);
     }
-    slips.extend(check_types(document, &pod, decodes_as::<PodSpec>));
+    mistakes.extend(check_types(document, &pod, decodes_as::<PodSpec>));
     if has_plain_strategy {
         let strategy = format!("/spec/{}", api.strategy_field);
-        slips.extend(check_types(document, &strategy, decodes_as::<WrittenStrategy>));
-        slips.extend(misspelt_strategy(document, &format!("{strategy}/type")));
+        mistakes.extend(check_types(document, &strategy, decodes_as::<WrittenStrategy>));
+        mistakes.extend(misspelt_strategy(document, &format!("{strategy}/type")));
     } else {
-        slips.extend(check_types(document, "/spec/strategy", decodes_as::<ArgoStrategy>));
+        mistakes.extend(check_types(document, "/spec/strategy", decodes_as::<ArgoStrategy>));
     }
-    slips.extend(check_types(document, "/spec/selector", decodes_as::<Selector>));
-    slips.extend(check_types(document, "", api.check_types));
-    slips
+    mistakes.extend(check_types(document, "/spec/selector", decodes_as::<Selector>));
+    mistakes.extend(check_types(document, "", api.check_types));
+    mistakes
 }
 
 /// A type that is near none of these may come from a newer Kubernetes.
-fn misspelt_strategy(document: &Value, at: &str) -> Option<Slip> {
+fn misspelt_strategy(document: &Value, at: &str) -> Option<Mistake> {
     const TYPES: [&str; 3] = ["RollingUpdate", "Recreate", "OnDelete"];
     let written = document.pointer(at)?.as_str().filter(|name| !name.is_empty() && !TYPES.contains(name))?;
     let shortened = TYPES.into_iter().find(|known| known.to_lowercase().starts_with(&written.to_lowercase()));

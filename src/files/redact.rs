@@ -221,12 +221,13 @@ fn keep_workload(kind: WorkloadKind, from: &Value, to: &mut Value) {
 }
 
 /// Of all the conditions' messages, only those that `audit` may quote.
-fn keep_complaints(from: &Value, to: &mut Value) {
-    const COMPLAINTS: [&str; 3] = ["Unschedulable", "ProgressDeadlineExceeded", "SyncFailed"];
+fn keep_failure_messages(from: &Value, to: &mut Value) {
+    const FAILURE_REASONS: [&str; 3] = ["Unschedulable", "ProgressDeadlineExceeded", "SyncFailed"];
     let conditions = from["status"]["conditions"].as_array().into_iter().flatten();
     let kept = to.pointer_mut("/status/conditions").and_then(Value::as_array_mut).into_iter().flatten();
     for (condition, kept) in conditions.zip(kept) {
-        if condition["type"] == "ReplicaFailure" || COMPLAINTS.iter().any(|reason| condition["reason"] == *reason) {
+        if condition["type"] == "ReplicaFailure" || FAILURE_REASONS.iter().any(|reason| condition["reason"] == *reason)
+        {
             copy(condition, kept, "message");
         }
     }
@@ -239,7 +240,7 @@ pub fn redact(object: &RawObject) -> serde_json::Result<Value> {
     let mut to = serde_json::json!({"apiVersion": api_version.trim_start_matches('/'), "kind": endpoint.kind});
     keep(&from, &mut to, "metadata>", METADATA);
     keep(&from, &mut to, "", fields(object.kind));
-    keep_complaints(&from, &mut to);
+    keep_failure_messages(&from, &mut to);
     match object.kind {
         Kind::Node => keep_pulled_images(&from, &mut to),
         Kind::Pod => keep_pod(&from, &mut to),

@@ -280,12 +280,12 @@ fn unpin(spec: &mut PodSpec, patch: &mut Vec<PatchOperation>) -> Option<()> {
     let mut admits_any_node = false;
     for (index, term) in rules.required.as_mut()?.node_selector_terms.iter_mut().enumerate() {
         let named_nodes = term.names_its_nodes();
-        for (list, demands) in
+        for (list, requirements) in
             [("matchExpressions", &mut term.match_expressions), ("matchFields", &mut term.match_fields)]
         {
-            let pins = demands.iter().enumerate().rev().filter(|(_, demand)| names_nodes(demand));
+            let pins = requirements.iter().enumerate().rev().filter(|(_, requirement)| names_nodes(requirement));
             removals.extend(pins.map(|(at, _)| remove(&format!("{path}/nodeSelectorTerms/{index}/{list}/{at}"))));
-            *demands = demands.iter().filter(|demand| !names_nodes(demand)).cloned().collect();
+            *requirements = requirements.iter().filter(|requirement| !names_nodes(requirement)).cloned().collect();
         }
         admits_any_node |= named_nodes && term.match_expressions.is_empty() && term.match_fields.is_empty();
     }
@@ -349,7 +349,7 @@ fn replace_node_label(
         .map(|(index, preferred)| (format!("{PREFERRED}/{index}/preference"), &mut preferred.preference));
     for (term_path, term) in required.chain(preferred) {
         for (index, requirement) in
-            term.match_expressions.iter_mut().enumerate().filter(|(_, demand)| demand.key == *key)
+            term.match_expressions.iter_mut().enumerate().filter(|(_, requirement)| requirement.key == *key)
         {
             let path = format!("/spec/template/spec/affinity/nodeAffinity/{term_path}/matchExpressions/{index}");
             if value.is_none() {

@@ -80,7 +80,7 @@ fn as_the_nodes_are(assessor: &Assessor, Diagnosis { stall, causes, .. }: &Diagn
         fixes.extend(narrow_selector(assessor));
     }
     if causes.contains(&Rule::Spread) {
-        fixes.extend(mend_spread(assessor));
+        fixes.extend(adjust_spread(assessor));
     }
     fixes.extend(change_strategy(assessor, stall.plan, causes));
     let needs_more = !fixes.iter().any(Fix::may_be_written);
@@ -254,7 +254,7 @@ fn hard_spread_edits(
     hard.map(|(index, _)| edit(index)).collect()
 }
 
-fn mend_spread(assessor: &Assessor) -> impl Iterator<Item = Fix> {
+fn adjust_spread(assessor: &Assessor) -> impl Iterator<Item = Fix> {
     let workload = assessor.workload();
     let key = workload.api().revision_key;
     let counts_tainted = |spread: &SpreadConstraint| spread.node_taints_policy != Some(Inclusion::Honor);
@@ -318,7 +318,7 @@ fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
     let refusals = &simulation.constraints(Phase::Apply).exclusions.refusals;
     let is_pinned = refusals.iter().any(|(why, _)| matches!(why, Refusal::OutOfVolumeReach(_)));
     let names_a_node = |term: &NodeTerm| {
-        !term.match_fields.is_empty() || term.match_expressions.iter().any(|demand| is_by_node(&demand.key))
+        !term.match_fields.is_empty() || term.match_expressions.iter().any(|requirement| is_by_node(&requirement.key))
     };
     let names_nodes = pod.node_selector.iter().any(|(key, _)| is_by_node(key))
         || pod.spec.required_nodes().is_some_and(|required| required.node_selector_terms.iter().any(names_a_node));

@@ -250,10 +250,11 @@ impl Linter<'_, '_> {
         let alternatives = spec.required_nodes().map_or(&[][..], |required| &required.node_selector_terms);
         let one_matches =
             alternatives.len() > 1 && alternatives.iter().any(|term| !node_affinity::matching(nodes, term).is_clear());
-        let required = alternatives.iter().flat_map(|term| &term.match_expressions).map(|demand| (demand, one_matches));
+        let required =
+            alternatives.iter().flat_map(|term| &term.match_expressions).map(|requirement| (requirement, one_matches));
         let preferred = spec.preferred_nodes().iter().flat_map(|preferred| &preferred.preference.match_expressions);
         for (requirement, is_excused) in
-            selector.iter().chain(preferred).map(|demand| (demand, false)).chain(required).take(MOST_RULES)
+            selector.iter().chain(preferred).map(|requirement| (requirement, false)).chain(required).take(MOST_RULES)
         {
             self.label_case(&requirement.key);
             if !is_excused && nodes.count() > 0 {

@@ -22,7 +22,7 @@ pub fn selector(selector: &Selector) -> Value {
 pub fn as_expressions(selector: &Selector) -> Value {
     let expressions = selector.requirements().iter();
     let expressions = expressions.map(
-        |demand| json!({"key": demand.key, "operator": format!("{:?}", demand.operator), "values": demand.values}),
+        |requirement| json!({"key": requirement.key, "operator": format!("{:?}", requirement.operator), "values": requirement.values}),
     );
     json!({"matchExpressions": expressions.collect::<Vec<_>>()})
 }

@@ -5,7 +5,7 @@ use super::judgement::Judgement;
 use super::wording::autoscalers as wording;
 use crate::assessment::autoscalers::{Autoscaler, AutoscalerName, autoscalers_of};
 use crate::assessment::context::Context;
-use crate::assessment::replica_range::{Stretch, troubled_stretches};
+use crate::assessment::replica_range::{ReplicaRange, troubled_ranges};
 use crate::assessment::{Assessor, AssessorCache};
 use crate::cluster::records::workload::Workload;
 use crate::rollout::question::Plan;
@@ -27,8 +27,8 @@ pub fn over_its_range(
     let (largest, growth) = (at(most), AssessorCache::default());
     let assessor = Assessor::new(context, &largest, None, &growth);
     let at_most = assessor.forecast(assessor.plan());
-    let stretches = troubled_stretches(&assessor, least, &at_most);
-    let Some(&Stretch { last: worst, .. }) = stretches.iter().max_by_key(|stretch| stretch.trouble) else {
+    let ranges = troubled_ranges(&assessor, least, &at_most);
+    let Some(&ReplicaRange { last: worst, .. }) = ranges.iter().max_by_key(|stretch| stretch.trouble) else {
         return if most == workload.replicas { None } else { wording::not_judged(workload, name, most, &at_most) };
     };
     let why = if worst == most {
@@ -37,18 +37,18 @@ pub fn over_its_range(
         Judgement::of(&Assessor::new(context, &at(worst), None, &AssessorCache::default()))
     };
     let why = if why.diagnosis.is_some() { why.finding } else { None };
-    let fixes = context.work.limited(WorkLimit::FIXES, || narrower_ranges(&assessor, autoscaler, &stretches));
-    Some(Finding { fixes, ..wording::exceeds_room(workload, name, autoscaler, &stretches, worst, why) })
+    let fixes = context.work.limited(WorkLimit::FIXES, || narrower_ranges(&assessor, autoscaler, &ranges));
+    Some(Finding { fixes, ..wording::exceeds_room(workload, name, autoscaler, &ranges, worst, why) })
 }
 
 /// Each leaves out every troubled count. A maximum below what serves now would stop those pods.
-fn narrower_ranges(assessor: &Assessor, autoscaler: Autoscaler, stretches: &[Stretch]) -> Vec<Fix> {
+fn narrower_ranges(assessor: &Assessor, autoscaler: Autoscaler, ranges: &[ReplicaRange]) -> Vec<Fix> {
     let (least, most) = autoscaler.range();
     let works = |&replicas: &u32| {
         (least..=most).contains(&replicas) && assessor.forecast(Plan { replicas, ..assessor.plan() }).all_complete()
     };
-    let below = stretches.first().map(|lowest| lowest.first - 1).filter(|it| *it >= assessor.serving() && works(it));
-    let above = stretches.last().and_then(|highest| highest.last.checked_add(1)).filter(|it| works(it) && works(&most));
+    let below = ranges.first().map(|lowest| lowest.first - 1).filter(|it| *it >= assessor.serving() && works(it));
+    let above = ranges.last().and_then(|highest| highest.last.checked_add(1)).filter(|it| works(it) && works(&most));
     let [minimum, maximum] = wording::range_fields(autoscaler);
     let raise = above.map(|replicas| Fix::elsewhere(format!("set {minimum}: {replicas}")));
     let lower =

@@ -40,7 +40,7 @@ pub fn fewest_blockers(
     if let Some(within) = within {
         bound.open.to_mut().intersect_with(within);
     }
-    bound.pass_over_full_nodes()?;
+    bound.exclude_full_nodes()?;
     if !bound.is_a_tree()? {
         return Ok(0);
     }
@@ -72,7 +72,7 @@ pub fn most_pods(model: &PlacementModel, contenders: Contenders, enough: u64) ->
             affinity.keep_anchored(bound.open.to_mut());
         }
     }
-    bound.pass_over_full_nodes()?;
+    bound.exclude_full_nodes()?;
     let mut most = bound.total(enough.min(bound.cluster_cap))?;
     for skew in constraints.skews() {
         if skew.counted.itself && contenders.floating.is_subset(skew.counted.types) && contenders.by_other_rules == 0 {

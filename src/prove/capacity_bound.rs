@@ -35,7 +35,7 @@ pub struct CapacityBound<'s, 'a> {
     /// The types whose residents are in the way.
     present: PodTypeSet,
     /// Whether some of those are left out of what the nodes report as free.
-    has_unbooked: bool,
+    has_uncounted_residents: bool,
     pub open: Cow<'s, NodeSet>,
     demands: SmallVec<[Demand<'s>; 4]>,
     node_cap: u64,
@@ -52,7 +52,8 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
             contenders,
             side,
             present: if side == Side::Lower { contenders.perhaps_in_place() } else { contenders.staying },
-            has_unbooked: model.context.assumptions.staying != Staying::All && !model.own.residents.is_empty(),
+            has_uncounted_residents: model.context.assumptions.staying != Staying::All
+                && !model.own.residents.is_empty(),
             open: Cow::Borrowed(&model.constraints(contenders.pod).exclusions.open),
             demands: SmallVec::new(),
             node_cap: u64::MAX,
@@ -91,7 +92,7 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
     }
 
     /// Where the first nodes have no room, most have none, and are left out a word at a time.
-    pub fn pass_over_full_nodes(&mut self) -> Result<(), OutOfSteps> {
+    pub fn exclude_full_nodes(&mut self) -> Result<(), OutOfSteps> {
         const TRIED: usize = 12;
         let is_full = |&node: &NodeId| self.demands.iter().any(|it| it.capacity.reported_free(node) < it.capacity.need);
         if ids(&self.open).take(TRIED).take_while(is_full).count() == TRIED {
@@ -135,7 +136,7 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
             }
             // Most nodes have enough even before the workload's own pods are taken off, and then need no dividing.
             let ample = i128::from(capacity.need + reserved) + i128::from(largest_floating) * i128::from(room - 1);
-            if self.has_unbooked || i128::from(capacity.reported_free(node)) < ample {
+            if self.has_uncounted_residents || i128::from(capacity.reported_free(node)) < ample {
                 let free = capacity.free(&self.model.own, node, self.present).saturating_sub(reserved);
                 room = room.min(slots_in(free, capacity.need, largest_floating));
             }
@@ -184,7 +185,7 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
 
     /// The sum where no constraint is wider than a node. With one pod a node, only the tight nodes need a look.
     fn node_by_node(&self, enough: u64) -> Result<u64, OutOfSteps> {
-        let is_one_each = self.node_cap == 1 && self.per_node.is_empty() && !self.has_unbooked;
+        let is_one_each = self.node_cap == 1 && self.per_node.is_empty() && !self.has_uncounted_residents;
         if !is_one_each || enough < cost::node_set(self.open.count_ones(..)) as u64 {
             return self.among(ids(&self.open), &[], &self.per_node, enough);
         }

@@ -58,12 +58,12 @@ pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, f
     let other_holders = volume_restrictions::other_users(&model.context, claim).flat_map(Group::active_nodes);
     let other_holders: NodeSet = other_holders.map(|node| node as usize).collect();
 
-    let takers = model.survey(revisions.new).open;
+    let feasible = model.survey(revisions.new).open;
     let stay_together = simulation.constraints(Phase::Apply).affinity().is_some_and(|affinity| {
         affinity.companions.itself && affinity.terms.iter().any(|term| term.topology.is_per_node())
     });
     let can_part = |pods: u64, holders: &NodeSet| {
-        let anywhere = &(&takers | holders) | &other_holders;
+        let anywhere = &(&feasible | holders) | &other_holders;
         (pods > 1 || !holders.is_clear() || !other_holders.is_clear())
             && ids(&anywhere).nth(1).is_some()
             && !stay_together
@@ -79,7 +79,7 @@ pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, f
         let new = Contenders::alone(revisions.new);
         let beside_old =
             old_holders.is_clear() || fit_one_of(&old_holders, Contenders { staying: revisions.old_types(), ..new }, 1);
-        forecast.worsen(Phase::Apply, verdict(beside_old && fit_one_of(&takers, new, replicas)), &note);
+        forecast.worsen(Phase::Apply, verdict(beside_old && fit_one_of(&feasible, new, replicas)), &note);
         if forecast.turnover == Verdict::Completes && simulation.has_old_pods() && plan.strategy.is_rolling() {
             forecast.turnover = verdict(beside_old);
         }
@@ -90,7 +90,7 @@ pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, f
         let floating = if overlaps { next.floating | PodTypeSet::of(revisions.new) } else { next.floating };
         forecast.worsen(
             Phase::NextRollout,
-            verdict(fit_one_of(&takers, Contenders { floating, ..next }, at_once)),
+            verdict(fit_one_of(&feasible, Contenders { floating, ..next }, at_once)),
             &note,
         );
     }
@@ -121,13 +121,13 @@ pub fn domains_held_by_dead_nodes(simulation: &Simulation, plan: Plan, forecast:
             continue;
         }
         let incoming = simulation.incoming(phase);
-        let takers = model.survey(incoming).open;
+        let feasible = model.survey(incoming).open;
         for conflict in simulation.constraints(phase).conflicts() {
             let closed = conflict.closed_by(question.nodes, &stranded, conflict.rivals);
-            if closed.is_disjoint(&takers) {
+            if closed.is_disjoint(&feasible) {
                 continue;
             }
-            let open: NodeSet = takers.difference(&closed).collect();
+            let open: NodeSet = feasible.difference(&closed).collect();
             let is_scarce = open.is_clear() || conflict.rivals.has(incoming);
             let verdict = match conflict.room_among(&open).cmp(&(plan.replicas as usize)) {
                 Ordering::Less if is_scarce => Verdict::Stalls,

@@ -70,59 +70,59 @@ impl<'s, 'a> NodeClasses<'s, 'a> {
     }
 
     /// The nodes that take a pod of this type beside `pods`, which are sorted. One vacant node stands for its class.
-    pub fn takers(&self, pod: PodTypeId, pods: &[Placed]) -> Result<SmallVec<[ClassNode; 16]>, OutOfSteps> {
+    pub fn feasible(&self, pod: PodTypeId, pods: &[Placed]) -> Result<SmallVec<[ClassNode; 16]>, OutOfSteps> {
         let constraints = self.model.constraints(pod);
         // Room and openness are one look each.
         let looks = 2 + constraints.iter().len() - constraints.capacities().count();
         self.model.context.work.spend((pods.len() + self.classes.len()) * looks)?;
 
         let all = self.candidates(pods);
-        let mut takers: Candidates =
+        let mut feasible: Candidates =
             all.iter().copied().filter(|&(node, _)| self.is_in(&constraints.exclusions.open, node)).collect();
         for constraint in constraints.iter() {
             match constraint {
-                Constraint::Conflict(conflict) => self.keep_uncontested(conflict, pods, &mut takers),
-                Constraint::Capacity(capacity) => takers.retain(|&mut (node, here)| {
+                Constraint::Conflict(conflict) => self.retain_by_conflict(conflict, pods, &mut feasible),
+                Constraint::Capacity(capacity) => feasible.retain(|&mut (node, here)| {
                     capacity.fits(&self.model.own, self.node(node), here.iter().map(|pod| pod.pod_type))
                 }),
-                Constraint::Affinity(affinity) => self.keep_accompanied(affinity, pods, &mut takers),
-                Constraint::Skew(skew) => self.keep_level(skew, pods, &all, &mut takers),
+                Constraint::Affinity(affinity) => self.retain_by_affinity(affinity, pods, &mut feasible),
+                Constraint::Skew(skew) => self.retain_by_skew(skew, pods, &all, &mut feasible),
             }
         }
-        Ok(takers.into_iter().map(|(node, _)| node).collect())
+        Ok(feasible.into_iter().map(|(node, _)| node).collect())
     }
 
-    fn keep_uncontested(&self, conflict: &Conflict, pods: &[Placed], takers: &mut Candidates) {
+    fn retain_by_conflict(&self, conflict: &Conflict, pods: &[Placed], feasible: &mut Candidates) {
         let is_rival = |pod: &Placed| conflict.rivals.has(pod.pod_type);
         match conflict.scope {
-            Scope::Node => takers.retain(|(_, here)| !here.iter().any(is_rival)),
-            Scope::Cluster if pods.iter().any(is_rival) => takers.clear(),
+            Scope::Node => feasible.retain(|(_, here)| !here.iter().any(is_rival)),
+            Scope::Cluster if pods.iter().any(is_rival) => feasible.clear(),
             Scope::Cluster => {}
             Scope::Domain(topology) => {
-                let rivals = Census::take(self, topology, pods, is_rival);
-                takers.retain(|&mut (node, here)| rivals.around(self.node(node), here) == 0);
+                let rivals = PodsByDomain::take(self, topology, pods, is_rival);
+                feasible.retain(|&mut (node, here)| rivals.around(self.node(node), here) == 0);
             }
         }
     }
 
-    fn keep_accompanied(&self, affinity: &Affinity, pods: &[Placed], takers: &mut Candidates) {
+    fn retain_by_affinity(&self, affinity: &Affinity, pods: &[Placed], feasible: &mut Candidates) {
         let is_companion = |pod: &Placed| affinity.companions.types.has(pod.pod_type);
         let anchors_a_domain = |pod: &Placed| is_companion(pod) && affinity.counts_on(self.node(pod.node) as usize);
         if affinity.lets_a_first_pod_go_anywhere() && !pods.iter().any(anchors_a_domain) {
             return;
         }
         for anchors in affinity.terms.iter() {
-            let companions = Census::take(self, anchors.topology, pods, is_companion);
-            takers.retain(|&mut (node, here)| {
+            let companions = PodsByDomain::take(self, anchors.topology, pods, is_companion);
+            feasible.retain(|&mut (node, here)| {
                 self.is_in(&anchors.nodes, node) || companions.around(self.node(node), here) > 0
             });
         }
     }
 
     /// The smallest count is taken over every eligible node, so it needs `all` of them.
-    fn keep_level(&self, skew: &Skew, pods: &[Placed], all: &Candidates, takers: &mut Candidates) {
+    fn retain_by_skew(&self, skew: &Skew, pods: &[Placed], all: &Candidates, feasible: &mut Candidates) {
         let domains = &*skew.domains;
-        let own = Census::take(self, domains.topology, pods, |pod: &Placed| {
+        let own = PodsByDomain::take(self, domains.topology, pods, |pod: &Placed| {
             skew.counted.types.has(pod.pod_type)
                 && pod.stage != Stage::Terminating
                 && self.is_in(&domains.eligible, pod.node)
@@ -138,7 +138,7 @@ impl<'s, 'a> NodeClasses<'s, 'a> {
                 .min(),
         };
         let most = skew.most_beside(least.unwrap_or(0));
-        takers.retain(|&mut (node, here)| count(node, here) <= most);
+        feasible.retain(|&mut (node, here)| count(node, here) <= most);
     }
 
     /// Every occupied node, and the first vacant node of each class.
@@ -180,13 +180,13 @@ fn sort_into_classes(nodes: &NodeSet, signature: &NodeSignature) -> Vec<Vec<Node
 }
 
 /// The pods that count, by domain. Where each domain is one node they are counted on the spot instead.
-struct Census<'t, Counts> {
+struct PodsByDomain<'t, Counts> {
     topology: &'t Topology,
     counts: Counts,
     by_domain: SmallVec<[(DomainId, u64); 8]>,
 }
 
-impl<'t, Counts: Fn(&Placed) -> bool> Census<'t, Counts> {
+impl<'t, Counts: Fn(&Placed) -> bool> PodsByDomain<'t, Counts> {
     fn take(classes: &NodeClasses, topology: &'t Topology, pods: &[Placed], counts: Counts) -> Self {
         let mut by_domain = SmallVec::<[(DomainId, u64); 8]>::new();
         if topology.is_per_node() {

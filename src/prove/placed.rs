@@ -14,11 +14,11 @@ pub struct ClassNode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Stage {
     /// Unready on a dead node, so it never turns ready.
-    Stranded,
+    OnDeadNode,
     Unready,
     Ready,
     /// Picked for deletion, which the scheduler has yet to see.
-    Doomed,
+    ChosenForDeletion,
     /// No longer counted by spread, but still by every other rule.
     Terminating,
 }

@@ -126,7 +126,7 @@ fn searched(model: &PlacementModel) -> NodeSet {
     let placed = |pod: &Resident| Placed { node: classes.classify(pod.node), pod_type: 0, stage: Stage::Ready };
     let mut pods: Vec<_> = model.own.residents.iter().map(placed).collect();
     pods.sort_unstable();
-    classes.takers(0, &pods).unwrap().into_iter().map(|node| classes.node(node) as usize).collect()
+    classes.feasible(0, &pods).unwrap().into_iter().map(|node| classes.node(node) as usize).collect()
 }
 
 /// Each row has a name, a case, and the nodes that take the pod.

@@ -41,7 +41,7 @@ fn walk<M: Machine>(
     work: &WorkLimit,
 ) -> Result<Trace, OutOfSteps> {
     let mut state = start.clone();
-    let mut dice = seed.map(fastrand::Rng::with_seed);
+    let mut rng = seed.map(fastrand::Rng::with_seed);
     let mut next = Vec::new();
     let mut trace = Trace { phase: Phase::Apply, frames: Vec::new(), sticks: false };
     loop {
@@ -52,8 +52,8 @@ fn walk<M: Machine>(
         let progress = machine.advance(&state, trace.phase, &mut next)?;
         work.spend(machine.cost(&state) * (1 + next.len()))?;
         let nodes_used = |state: &M::State| machine.frame(state).pods.chunk_by(|a, b| a.node == b.node).count();
-        let chosen = match &mut dice {
-            Some(dice) => dice.choice(next.drain(..)),
+        let chosen = match &mut rng {
+            Some(rng) => rng.choice(next.drain(..)),
             None => next.drain(..).rev().max_by_key(nodes_used),
         };
         match (progress, chosen) {

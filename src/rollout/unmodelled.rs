@@ -17,7 +17,7 @@ use crate::scheduler::filters::taint_toleration::untolerated;
 use crate::scheduler::usable::usable_nodes;
 
 // Far beyond any real template. Past these, merely reading the rules would take longer than the work limit allows.
-const MOST_OF_A_SORT: usize = 1000;
+const MOST_ENTRIES: usize = 1000;
 const MOST_PORTS: usize = 2000;
 const MOST_COMPARISONS: usize = 32;
 
@@ -28,15 +28,16 @@ pub fn is_oversized(spec: &PodSpec) -> bool {
         sum(|container| 1 + container.resources.requests.iter().chain(container.resources.limits.iter()).count());
     let terms = spec.required_nodes().into_iter().flat_map(|required| &required.node_selector_terms);
     let terms = terms.chain(spec.preferred_nodes().iter().map(|preferred| &preferred.preference));
-    let demands = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
-    let node_rules = demands.clone().count() + spec.node_selector.iter().count() + spec.tolerations.len();
+    let requirements = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
+    let node_rules = requirements.clone().count() + spec.node_selector.iter().count() + spec.tolerations.len();
     let pod_rules = spec.all_pod_terms().count()
         + spec.topology_spread_constraints.len()
         + spec.volumes.claims.len()
         + spec.volumes.ephemeral.len();
-    resource_entries.max(node_rules).max(pod_rules) > MOST_OF_A_SORT
+    resource_entries.max(node_rules).max(pod_rules) > MOST_ENTRIES
         || sum(|container| container.ports.len()) > MOST_PORTS
-        || demands.filter(|demand| matches!(demand.operator, Operator::Gt | Operator::Lt)).count() > MOST_COMPARISONS
+        || requirements.filter(|requirement| matches!(requirement.operator, Operator::Gt | Operator::Lt)).count()
+            > MOST_COMPARISONS
 }
 
 /// Reasons that rule out any verdict.

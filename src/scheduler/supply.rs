@@ -92,7 +92,7 @@ impl Supply {
     fn provisioned(context: &FilterContext, name: &Text, class: &StorageClass) -> Option<Self> {
         let nodes = context.nodes;
         let terms = class.allowed_nodes.iter().flat_map(|allowed| &allowed.node_selector_terms);
-        let keys = terms.flat_map(|term| &term.match_expressions).map(|demand| &demand.key);
+        let keys = terms.flat_map(|term| &term.match_expressions).map(|requirement| &requirement.key);
         let keys = keys.chain(context.cluster.storage_nodes.topology_keys(class.provisioner.as_ref()?));
         let narrowest = keys.filter_map(|key| nodes.topology(key)).max_by_key(|topology| topology.domain_count());
         let allowed = class.allowed_nodes.as_ref().map(|allowed| matching_any(nodes, allowed));

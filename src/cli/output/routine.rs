@@ -5,13 +5,13 @@ use crate::findings::finding::{Code, Finding};
 
 const MOST_NAMES: usize = 3;
 
-pub struct Routine {
+pub struct SharedNote {
     code: Code,
     /// `None` unless several workloads have the note. One alone is told in full.
     pub summary: Option<String>,
 }
 
-impl Routine {
+impl SharedNote {
     pub fn spread_injected<'a>(reports: impl Iterator<Item = &'a Report>) -> Self {
         Self::among(reports, Code::SpreadInjected, "would get topology spread from the webhook")
     }

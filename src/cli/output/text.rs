@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 
-use super::routine::Routine;
+use super::routine::SharedNote;
 use super::{Checked, landing};
 use crate::cluster::records::workload::WorkloadKind;
 use crate::commands::audit::{Audited, BlockingBudget, Severity};
@@ -83,7 +83,7 @@ fn headline(report: &Report, fails: bool) -> String {
 }
 
 pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
-    let routine = Routine::spread_injected(results.iter().map(|result| &result.report));
+    let routine = SharedNote::spread_injected(results.iter().map(|result| &result.report));
     for Checked { document, report, fails, drawing } in results {
         writeln!(out, "{}", headline(report, *fails))?;
         for found in routine.others(report) {
@@ -142,7 +142,7 @@ pub fn audited(entries: &[Audited], budgets: &[BlockingBudget], out: &mut dyn Wr
             Severity::Healthy => continue,
         };
         writeln!(out, "{}", painted(colour, &format!("{title} ({})", section.len())))?;
-        let routine = Routine::no_spare_node(section.iter().map(|entry| &entry.report));
+        let routine = SharedNote::no_spare_node(section.iter().map(|entry| &entry.report));
         routine.summary.iter().try_for_each(|summary| writeln!(out, "  {}", printable(summary)))?;
         for entry in section {
             let patch = entry.kubectl_patch_fix.as_ref().zip(entry.kubectl_patch.as_ref());

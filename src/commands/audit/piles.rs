@@ -27,7 +27,8 @@ pub fn piled_up(assessor: &Assessor) -> Option<(Finding, Vec<String>)> {
 
 fn would_get_spread(assessor: &Assessor, key: &str) -> bool {
     let workload = assessor.workload();
-    let list = || injection::afresh(assessor, "{}", SpreadMode::Soft, assessor.plan()).list.unwrap_or_default();
+    let list =
+        || injection::new_constraints(assessor, "{}", SpreadMode::Soft, assessor.plan()).list.unwrap_or_default();
     modes::spread(assessor.context, workload) != SpreadMode::Off
         && modes::mode(assessor.context, workload) != Mode::Off
         && assessor.controller().takes_injected_spread()

@@ -31,14 +31,14 @@ const FORBIDDEN: &str = "Forbidden";
 const LISTED: &str = "Listed";
 
 /// Only for these does it matter that there is none.
-const TELLING_WHEN_EMPTY: [Kind; 4] = [Kind::Claim, Kind::Volume, Kind::StorageClass, Kind::DeviceClass];
+const MARKED_AS_LISTED: [Kind; 4] = [Kind::Claim, Kind::Volume, Kind::StorageClass, Kind::DeviceClass];
 
 fn mark(mark: &str, kind: Kind) -> Value {
     serde_json::json!({"apiVersion": OUR_API, "kind": mark, "metadata": {"name": kind.endpoint().plural}})
 }
 
 pub fn coverage_items(coverage: &Coverage) -> impl Iterator<Item = Value> {
-    let listed = TELLING_WHEN_EMPTY.into_iter().filter(|kind| coverage.listed.contains(kind));
+    let listed = MARKED_AS_LISTED.into_iter().filter(|kind| coverage.listed.contains(kind));
     listed.map(|kind| mark(LISTED, kind)).chain(coverage.forbidden.iter().map(|&kind| mark(FORBIDDEN, kind)))
 }
 

@@ -2,8 +2,8 @@
 
 use super::notes;
 use crate::assessment::autoscalers::{Autoscaler, AutoscalerName};
-use crate::assessment::replica_range::{Stretch, Trouble};
-use crate::autoscaler::{Misfit, Obstacle};
+use crate::assessment::replica_range::{ReplicaRange, Trouble};
+use crate::autoscaler::{Obstacle, PoolMismatch};
 use crate::cluster::fields::quantity::display;
 use crate::cluster::records::autoscalers::Hindrance;
 use crate::cluster::records::scaled_object::PAUSED_REPLICAS_KEY;
@@ -25,11 +25,11 @@ pub fn exceeds_room(
     workload: &Workload,
     name: AutoscalerName,
     autoscaler: Autoscaler,
-    stretches: &[Stretch],
+    ranges: &[ReplicaRange],
     worst: u32,
     why: Option<Finding>,
 ) -> Finding {
-    let troubles: Vec<_> = stretches.iter().map(trouble).collect();
+    let troubles: Vec<_> = ranges.iter().map(trouble).collect();
     let troubles = troubles.join("; ");
     let origin = match autoscaler {
         _ if autoscaler.pause().is_some() => format!(" ({PAUSED_REPLICAS_KEY})"),
@@ -43,7 +43,7 @@ pub fn exceeds_room(
     Finding { message: format!("{summary}{cause}"), ..Finding::new(Code::HpaExceedsRoom, summary) }
 }
 
-fn trouble(&Stretch { first, last, trouble }: &Stretch) -> String {
+fn trouble(&ReplicaRange { first, last, trouble }: &ReplicaRange) -> String {
     let counts = if first == last { first.to_string() } else { format!("{first} to {last}") };
     match trouble {
         Trouble::MayStall => format!("at {counts} it may stall"),
@@ -81,19 +81,19 @@ pub fn obstacle(settings: &Settings, obstacle: &Obstacle) -> String {
     }
 }
 
-pub fn misfit(settings: &Settings, misfit: &Misfit) -> String {
-    let (Misfit::TooSmall { pool, .. } | Misfit::OverLimit { pool }) = misfit;
+pub fn misfit(settings: &Settings, misfit: &PoolMismatch) -> String {
+    let (PoolMismatch::TooSmall { pool, .. } | PoolMismatch::OverLimit { pool }) = misfit;
     let named_or = |unnamed| settings.named_or(format_args!("NodePool {pool}"), unnamed);
     match misfit {
-        Misfit::TooSmall { resource, largest: 0, .. } => {
+        PoolMismatch::TooSmall { resource, largest: 0, .. } => {
             format!("{} makes no node with {resource}.", named_or("One NodePool"))
         }
-        Misfit::TooSmall { resource, largest, .. } => format!(
+        PoolMismatch::TooSmall { resource, largest, .. } => format!(
             "{} makes nodes of at most {} {resource}, which is too little.",
             named_or("One NodePool"),
             display(resource, *largest)
         ),
-        Misfit::OverLimit { .. } => {
+        PoolMismatch::OverLimit { .. } => {
             format!("The limits of {} leave no room for its smallest node.", named_or("one NodePool"))
         }
     }

@@ -20,7 +20,7 @@ pub struct NodeByNode<'s, 'a> {
     targets: NodeSet,
     target_count: u32,
     /// The nodes that would take a new pod if the DaemonSet had no other.
-    takers: NodeSet,
+    feasible: NodeSet,
     updated: NodeSet,
     serving_old: NodeSet,
     /// A dead node keeps its pod for ever, neither ready nor gone, even where the DaemonSet would make no new one.
@@ -55,7 +55,7 @@ impl<'s, 'a> NodeByNode<'s, 'a> {
             simulation,
             targets,
             target_count,
-            takers: model.survey(revisions.new).open,
+            feasible: model.survey(revisions.new).open,
             updated: nodes_with(&|pod| !revisions.is_old(pod) && pod.state != PodState::Terminating),
             serving_old: nodes_with(&|pod| revisions.is_old(pod) && pod.state == PodState::Ready),
             dead,
@@ -75,7 +75,7 @@ impl<'s, 'a> NodeByNode<'s, 'a> {
 
     /// Whether each target that serves now can take a new pod in place of its old one.
     pub fn can_replace_all_that_serve(&self) -> bool {
-        (&self.serving_old & &self.targets).is_subset(&self.takers) && self.quota >= self.target_count.into()
+        (&self.serving_old & &self.targets).is_subset(&self.feasible) && self.quota >= self.target_count.into()
     }
 
     fn dead_nodes_use_up_max_unavailable(&self) -> bool {
@@ -89,7 +89,7 @@ impl<'s, 'a> NodeByNode<'s, 'a> {
     /// How many of the live targets that are due would never run this pod. With surge it must start beside others.
     fn blocked(&self, pod: PodTypeId, is_due: impl Fn(NodeId) -> bool, beside: impl Fn(NodeId) -> Neighbours) -> usize {
         let fits = |node: NodeId| {
-            self.takers.contains(node as usize)
+            self.feasible.contains(node as usize)
                 && (self.surge == 0 || self.simulation.model.fits_beside(pod, node, &beside(node)))
         };
         ids(&self.targets).filter(|&node| is_due(node) && !self.dead.contains(node as usize) && !fits(node)).count()
@@ -105,9 +105,9 @@ impl<'s, 'a> NodeByNode<'s, 'a> {
         let old_count = if self.is_rolling { self.serving_old.intersection_count(&self.targets) } else { 0 };
         let surging = u64::from(self.surge > 0 && old_count > 0);
         let lacks_quota = ids(&self.targets).any(is_due) && self.quota < u64::from(self.target_count) + surging;
-        let waits_for_the_dead =
+        let waits_for_dead_nodes =
             !self.dead.is_disjoint(&self.targets) || (self.dead_nodes_use_up_max_unavailable() && old_count > 0);
-        if stuck == 0 && !lacks_quota && !waits_for_the_dead {
+        if stuck == 0 && !lacks_quota && !waits_for_dead_nodes {
             return forecast.set_apply_completes();
         }
 

@@ -56,8 +56,8 @@ pub struct DeploymentMachine<'s, 'a> {
     /// Otherwise pods are created as soon as they are wanted.
     quota_binds: bool,
     // A pod on its way out can only delay the next, unless spread or affinity counts it. Only then is it followed.
-    doomed_linger: bool,
-    terminating_linger: bool,
+    tracks_chosen_pods: bool,
+    tracks_terminating_pods: bool,
 }
 
 impl<'s, 'a> DeploymentMachine<'s, 'a> {
@@ -84,7 +84,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             revisions.pods.iter().filter(|pod| takes_part(pod.revision) && pod.state != PodState::Terminating);
         let placed = running.filter_map(|pod| {
             let stage = match pod.state {
-                PodState::Unready if simulation.is_on_a_dead_node(pod) => Stage::Stranded,
+                PodState::Unready if simulation.is_on_a_dead_node(pod) => Stage::OnDeadNode,
                 PodState::Unready if pod.revision < new => Stage::Unready,
                 _ => Stage::Ready,
             };
@@ -117,8 +117,8 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             set_of,
             equivalent_nodes,
             quota_binds: placeable.iter().any(|pod| quota_slots(model, pod, everyone, PodTypeSet::NONE) <= most_pods),
-            doomed_linger: placeable.iter().any(spread_counts_others),
-            terminating_linger: placeable.iter().any(affinity_counts_others),
+            tracks_chosen_pods: placeable.iter().any(spread_counts_others),
+            tracks_terminating_pods: placeable.iter().any(affinity_counts_others),
         };
         let start = machine.settled(start, new);
         Ok((machine, start))
@@ -133,7 +133,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
     }
 
     fn live(&self, state: &State, set: usize) -> u32 {
-        self.count(state, set, Stage::Stranded..=Stage::Ready)
+        self.count(state, set, Stage::OnDeadNode..=Stage::Ready)
     }
 
     fn old_desired(state: &State, target: usize) -> u64 {
@@ -187,7 +187,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
         if self.live(state, set) <= shrunk.sizes[set].desired {
             return next.push(self.settled(shrunk, target));
         }
-        if !state.batch_open && self.count(state, set, Stage::Doomed..=Stage::Doomed) > 0 {
+        if !state.batch_open && self.count(state, set, Stage::ChosenForDeletion..=Stage::ChosenForDeletion) > 0 {
             return;
         }
         // Unready pods go first, then the cheapest, then those on the node with most pods of the Deployment.
@@ -202,27 +202,29 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
         let candidates: SmallVec<[_; 16]> = candidates.collect();
         let first = candidates.iter().map(|(_, order)| *order).min();
         for (victim, (_, _, Reverse(crowding))) in candidates.into_iter().filter(|(_, order)| Some(*order) == first) {
-            let mut after = restaged(&shrunk, victim, Some(Stage::Doomed));
+            let mut after = with_stage(&shrunk, victim, Some(Stage::ChosenForDeletion));
             let goes_on = self.next_to_shrink(&after, target).is_some();
             after.batch_open = goes_on;
-            if !self.doomed_linger && (!goes_on || (crowding == 1 && !state.batch_open)) {
+            if !self.tracks_chosen_pods && (!goes_on || (crowding == 1 && !state.batch_open)) {
                 self.end_batch(&mut after);
             }
             next.push(self.settled(after, target));
         }
     }
 
-    fn after_doomed(&self) -> Option<Stage> {
-        self.terminating_linger.then_some(Stage::Terminating)
+    fn stage_after_chosen(&self) -> Option<Stage> {
+        self.tracks_terminating_pods.then_some(Stage::Terminating)
     }
 
     fn end_batch(&self, state: &mut State) {
         state.batch_open = false;
-        match self.after_doomed() {
-            Some(stage) => {
-                state.pods.iter_mut().filter(|pod| pod.stage == Stage::Doomed).for_each(|pod| pod.stage = stage)
-            }
-            None => state.pods.retain(|pod| pod.stage != Stage::Doomed),
+        match self.stage_after_chosen() {
+            Some(stage) => state
+                .pods
+                .iter_mut()
+                .filter(|pod| pod.stage == Stage::ChosenForDeletion)
+                .for_each(|pod| pod.stage = stage),
+            None => state.pods.retain(|pod| pod.stage != Stage::ChosenForDeletion),
         }
     }
 
@@ -231,7 +233,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
         let distinct =
             on_distinct_nodes(&state.pods).flat_map(|together| together.chunk_by(|a, b| a == b)).map(|same| same[0]);
         for pod in distinct.filter(|pod| pod.stage == from) {
-            next.push(self.settled(State { batch_open: false, ..restaged(state, pod, to) }, target));
+            next.push(self.settled(State { batch_open: false, ..with_stage(state, pod, to) }, target));
         }
     }
 
@@ -252,10 +254,10 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             if size.pending == 0 {
                 continue;
             }
-            let takers = self.classes.takers(pod_type, &state.pods)?;
+            let feasible = self.classes.feasible(pod_type, &state.pods)?;
             let distinct: SmallVec<[_; 16]> = on_distinct_nodes(&state.pods).map(|together| together[0].node).collect();
             let is_vacant = |node| state.pods.binary_search_by_key(&node, |pod| pod.node).is_err();
-            for node in takers.into_iter().filter(|&node| is_vacant(node) || distinct.binary_search(&node).is_ok()) {
+            for node in feasible.into_iter().filter(|&node| is_vacant(node) || distinct.binary_search(&node).is_ok()) {
                 self.simulation.question.work.spend(state.pods.len())?;
                 let stage = if set == target { Stage::Ready } else { Stage::Unready };
                 let pods = [&state.pods[..], &[Placed { node, pod_type, stage }]].concat();
@@ -269,7 +271,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
 }
 
 /// The state with one such pod at another stage, or gone.
-fn restaged(state: &State, pod: Placed, stage: Option<Stage>) -> State {
+fn with_stage(state: &State, pod: Placed, stage: Option<Stage>) -> State {
     let mut state = state.clone();
     if let Ok(index) = state.pods.binary_search(&pod) {
         match stage {
@@ -294,13 +296,13 @@ impl Machine for DeploymentMachine<'_, '_> {
         if self.live(state, target) == self.plan.replicas {
             return Ok(Progress::Finished);
         }
-        if state.batch_open && !self.doomed_linger {
+        if state.batch_open && !self.tracks_chosen_pods {
             let mut ended = state.clone();
             self.end_batch(&mut ended);
             next.push(self.settled(ended, target));
         } else {
             self.create_and_place(state, target, next)?;
-            self.move_on(state, target, Stage::Doomed, self.after_doomed(), next);
+            self.move_on(state, target, Stage::ChosenForDeletion, self.stage_after_chosen(), next);
             self.move_on(state, target, Stage::Terminating, None, next);
         }
         self.shrink(state, target, next);

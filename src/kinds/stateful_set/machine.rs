@@ -162,7 +162,7 @@ impl<'s, 'a> StatefulSetMachine<'s, 'a> {
                 let pin = self.ordinals.pin(position);
                 let within = |&node: &ClassNode| pin.is_none_or(|pin| pin.contains(self.classes.node(node) as usize));
                 self.classes
-                    .takers(pod_type, &placed)?
+                    .feasible(pod_type, &placed)?
                     .into_iter()
                     .filter(within)
                     .for_each(|node| set(Slot::On(node, pod_type)));

@@ -46,8 +46,8 @@ pub fn joint_supply(simulation: &Simulation) -> Result<Option<Supply>, Entangled
     }
     joint.pools.retain(|pool| pool.volumes != Some(0) && !pool.nodes.is_clear());
     // A pod can return to where its volume was made, unless a spread counts each revision afresh.
-    let counts_afresh = simulation.pod().spec.hard_spread().any(|spread| !spread.match_label_keys.is_empty());
-    let is_left_open = if joint.waits_for_a_pod { !counts_afresh } else { context.assumptions.binding.is_none() };
+    let counts_per_revision = simulation.pod().spec.hard_spread().any(|spread| !spread.match_label_keys.is_empty());
+    let is_left_open = if joint.waits_for_a_pod { !counts_per_revision } else { context.assumptions.binding.is_none() };
     if joint.is_provisioned() && is_left_open && !joint.pools.is_empty() {
         joint.pools = vec![Pool { nodes: joint.reach(), volumes: None }];
     }

@@ -29,7 +29,7 @@ pub struct Capacity<'a> {
     /// What each type of the workload's pods takes.
     demands: SmallVec<[i64; 4]>,
     /// The types whose residents the nodes count as there.
-    booked: PodTypeSet,
+    counted_by_nodes: PodTypeSet,
     nodes: &'a Nodes,
     staying: Staying,
     /// `None` for one of the nodes' resources.
@@ -41,7 +41,7 @@ impl<'a> Capacity<'a> {
         let staying = context.assumptions.staying;
         Self {
             demands: own.types.iter().map(|pod| resource.taken_by(&pod.shape)).collect(),
-            booked: own.types_where(|shape| staying.includes(shape.priority)),
+            counted_by_nodes: own.types_where(|shape| staying.includes(shape.priority)),
             resource,
             need,
             nodes: context.nodes,
@@ -87,7 +87,7 @@ impl<'a> Capacity<'a> {
     #[inline]
     pub fn free(&self, own: &OwnPods, node: NodeId, present: PodTypeSet) -> i64 {
         own.residents_on(node).fold(self.reported_free(node), |free, pod| {
-            let returned = i64::from(self.booked.has(pod)) - i64::from(present.has(pod));
+            let returned = i64::from(self.counted_by_nodes.has(pod)) - i64::from(present.has(pod));
             free.saturating_add(returned * self.demand(pod))
         })
     }

@@ -27,8 +27,8 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>>
     let mut plugin = of_own_terms(scoring, |_| true);
     let context = &scoring.model.context;
     let labels = &scoring.pod().shape.labels;
-    let swayers = context.others(context.cluster.pods.possible_swayers(context.namespace));
-    for group in swayers.take_while(|group| context.can_afford(cost::TERM_MATCH * group.shape.sways.len())) {
+    let weighted_groups = context.others(context.cluster.pods.possible_swayers(context.namespace));
+    for group in weighted_groups.take_while(|group| context.can_afford(cost::TERM_MATCH * group.shape.sways.len())) {
         for (weight, term) in &group.shape.sways {
             if term.selects(labels) && term.reaches(&group.namespace, context.namespace, &context.namespace_labels) {
                 plugin.add_others(term, *weight, group.active_nodes());

@@ -49,7 +49,7 @@ pub struct Explainer<'s, 'a> {
     stall: &'s Stall,
     causes: &'s Causes,
     /// The nodes that could hold a pod if the workload had no other, and why the rest could not.
-    takers: NodeSet,
+    feasible: NodeSet,
     refusals: Refusals,
     /// "3 of 4 nodes".
     share: String,
@@ -57,9 +57,9 @@ pub struct Explainer<'s, 'a> {
 
 impl<'s, 'a> Explainer<'s, 'a> {
     pub fn new(simulation: &'s Simulation<'a>, Diagnosis { stall, causes, .. }: &'s Diagnosis) -> Self {
-        let Exclusions { open: takers, refusals, .. } = simulation.model.survey(simulation.incoming(Phase::Apply));
-        let share = format!("{} of {}", takers.count_ones(..), counted(simulation.question.nodes.count(), "node"));
-        Self { simulation, stall, causes, takers, refusals, share }
+        let Exclusions { open: feasible, refusals, .. } = simulation.model.survey(simulation.incoming(Phase::Apply));
+        let share = format!("{} of {}", feasible.count_ones(..), counted(simulation.question.nodes.count(), "node"));
+        Self { simulation, stall, causes, feasible, refusals, share }
     }
 
     pub fn causes(&self) -> Vec<Reason> {
@@ -102,7 +102,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
     fn no_node(&self) -> Reason {
         let text = format!("{} can take one", self.share);
         match self.spread() {
-            Some(spread) if !self.takers.is_clear() => spread,
+            Some(spread) if !self.feasible.is_clear() => spread,
             _ => self.with_nodes(text.clone(), text),
         }
     }
@@ -124,7 +124,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
         let told = self.simulation.constraints(self.stall.phase).skews().map(|skew| {
             let domains = &skew.domains;
             let all = counted(domains.count, domain_noun(domains.topology));
-            let usable = domains.topology.domains_meeting(&self.takers);
+            let usable = domains.topology.domains_meeting(&self.feasible);
             let fewer = match domains.written.min_domains {
                 Some(least) if domains.are_too_few => format!(", fewer than minDomains: {least}"),
                 _ => String::new(),
@@ -191,7 +191,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
             .flat_map(|phase| self.simulation.constraints(phase).conflicts());
         let conflict = conflicts
             .filter(|conflict| conflict.about.rule() == rule)
-            .min_by_key(|conflict| conflict.room_among(&self.takers))?;
+            .min_by_key(|conflict| conflict.room_among(&self.feasible))?;
         let pods = match self.stall.plan.replicas {
             _ if !self.workload().api().has_replicas => "pods".into(),
             1 => "old and new pod".into(),
@@ -233,16 +233,16 @@ impl<'s, 'a> Explainer<'s, 'a> {
             Contested::Port(_) | Contested::Claim(_) => "node",
         };
         let is_by_node = noun == "node" && conflict.topology().is_none();
-        (noun, if is_by_node { self.share.clone() } else { counted(conflict.room_among(&self.takers), noun) })
+        (noun, if is_by_node { self.share.clone() } else { counted(conflict.room_among(&self.feasible), noun) })
     }
 
     /// The volumes that leave their pods the fewest nodes each.
     fn ordinal_volumes(&self) -> Option<Reason> {
         let pinned = controller_of(self.workload()).pinned_ordinals(self.simulation, self.stall.plan);
-        let nodes_for_a_thousand = |(ordinals, nodes): &&(Vec<u32>, NodeSet)| {
-            (nodes.intersection_count(&self.takers) * 1000 / ordinals.len().max(1), ordinals.first().copied())
+        let nodes_per_thousand_pods = |(ordinals, nodes): &&(Vec<u32>, NodeSet)| {
+            (nodes.intersection_count(&self.feasible) * 1000 / ordinals.len().max(1), ordinals.first().copied())
         };
-        let (ordinals, nodes) = pinned.iter().min_by_key(nodes_for_a_thousand)?;
+        let (ordinals, nodes) = pinned.iter().min_by_key(nodes_per_thousand_pods)?;
         let refusals = self.refusals.iter().map(|(why, refusing)| (why, refusing.intersection_count(nodes)));
         Some(Reason::plain(format!(
             "the {} of {} can be mounted on {}{}",
