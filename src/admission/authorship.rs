@@ -1,4 +1,4 @@
-//! What the author wrote, as opposed to what defaults, merges and we added.
+//! Which fields the author wrote, as opposed to those that API defaults, merges or the webhook added.
 //!
 //! Client-side apply leaves the manifest in an annotation, and server-side apply lists its fields in `managedFields`.
 

@@ -1,4 +1,5 @@
-//! What a denial or a repair rests on, and so must be current. Other workloads' pods and quotas never cause either.
+//! The objects that a denial or a repair depends on, which are read again from the API server before either is made.
+//! Other workloads' pods and quotas never cause one, so they are not among them.
 
 use crate::assessment::context::Context;
 use crate::autoscaler::Elastic;

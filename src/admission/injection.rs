@@ -144,7 +144,7 @@ fn without_ours(workload: &Workload, mut list: Vec<Value>, ours: &[Value]) -> Sp
     SpreadList { notice, ..SpreadList::authors(list) }
 }
 
-/// Where nothing can be worked out, a list that is wholly ours stays as it came.
+/// For when the cluster is not known well enough to choose constraints: the injected ones stay as submitted.
 pub fn unchanged(submission: &Submission) -> SpreadList {
     SpreadList { list: None, ..SpreadList::ours(submitted(&submission.new)) }
 }
@@ -167,7 +167,7 @@ pub fn new_constraints(assessor: &Assessor, selector_json: &str, mode: SpreadMod
     }
     let pod = simulation.pod();
 
-    // A key that some nodes lack would make the scheduler shun them, or stop spreading altogether.
+    // A key that some nodes lack would make the scheduler avoid them, or stop spreading altogether.
     let mut usable = usable_nodes(&cluster.nodes, pod);
     usable.difference_with(cluster.nodes.cordoned());
     let has_karpenter =
@@ -209,7 +209,7 @@ pub fn new_constraints(assessor: &Assessor, selector_json: &str, mode: SpreadMod
     }
 }
 
-/// Whether spreading would fight the author or a volume. A claim that does not exist yet may be ReadWriteOnce.
+/// Whether spreading would conflict with the author's own placement rules or with a volume. A claim that does not exist yet may be ReadWriteOnce.
 fn would_hurt(cluster: &Cluster, workload: &Workload) -> bool {
     let spec = &workload.template.spec;
     let is_shared = |claim: &str| {
@@ -224,7 +224,7 @@ fn would_hurt(cluster: &Cluster, workload: &Workload) -> bool {
         || workload.selector.mentions(TEMPLATE_HASH_KEY)
 }
 
-/// The line that tells the author, from the final object, since a second pass may retract an injection.
+/// The warning that announces an injection. It is made from the final object, since a second `/mutate` may undo one.
 pub fn announcement(submission: &Submission) -> Option<Finding> {
     let workload = &submission.new.workload;
     if submission.previous().is_some_and(|previous| previous.digest.spread == workload.digest.spread) {

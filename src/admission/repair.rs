@@ -23,7 +23,7 @@ pub struct Repair {
     pub strategy: Strategy,
     pub annotation: Option<String>,
     pub notice: Option<Finding>,
-    /// Without judging, another strategy would have been stored.
+    /// The forecast decided this strategy. It is not just an earlier repair that is kept.
     pub is_new: bool,
 }
 
@@ -36,7 +36,7 @@ pub fn newly_made(submission: &Submission) -> Option<String> {
         .then(|| notices::repair_event(&submission.new, record.undone(strategy), strategy))
 }
 
-/// Whether `/mutate` would repair this object, and so cannot have judged it on the cluster as it is.
+/// Whether this object lacks a repair that `/mutate` would make now, as when its replica had a stale cache.
 pub fn was_missed(submission: &Submission, mode: Mode, assessor: &Assessor) -> bool {
     let Repair { strategy, annotation, .. } = decide(submission, mode, Some(assessor));
     annotation.is_some() && strategy != submission.new.workload.strategy
@@ -60,9 +60,11 @@ pub fn decide(submission: &Submission, mode: Mode, assessor: Option<&Assessor>) 
 struct Repairer<'s, 'a> {
     manifest: &'s Manifest<'a>,
     mode: Mode,
-    /// The strategy as it came, without any repair of ours, and with the one that stands.
+    /// The strategy in the request.
     submitted: Strategy,
+    /// The same with the earlier repair undone.
     authors: Strategy,
+    /// The same with the earlier repair applied.
     ours: Strategy,
     author: OnceCell<Authorship>,
 }
@@ -141,7 +143,7 @@ impl Repairer<'_, '_> {
             assessor.smallest_strategy(plan, limits, |forecast| forecast.turnover == Verdict::Completes)
         };
         let strategy = assessor.smallest_strategy(plan, limits, Forecast::all_complete).or_else(replacing_old_pods)?;
-        // Judged on today's nodes: a node that an autoscaler may add is no ground to stop a pod that serves.
+        // Judged on today's nodes: a node that an autoscaler may add is no reason to stop a ready pod.
         assessor.today.keeps_serving(Plan { strategy, ..plan }, plan).then(|| {
             self.store(strategy, || {
                 let why = stall::finding(assessor, &Diagnosis::of(assessor, stall));

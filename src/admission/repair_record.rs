@@ -1,4 +1,4 @@
-//! The annotation `elbowroom.dev/repaired`, and how much of it still stands.
+//! The annotation `elbowroom.dev/repaired`, which records the old and new value of each repaired field.
 
 use serde::{Deserialize, Serialize};
 
@@ -82,7 +82,7 @@ impl Record {
         if self == Self::default() { None } else { serde_json::to_string(&self).ok() }
     }
 
-    /// The stored object's, as far as the author has not written over it.
+    /// The stored object's record, without the fields that the author has since set.
     pub fn standing(Submission { new, old }: &Submission) -> Self {
         let carried = Self::of(new);
         let stored = old.as_ref().map(Self::of).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The `scale` subresource, HorizontalPodAutoscalers and ScaledObjects. They are only ever warned of.
+//! The `scale` subresource, HorizontalPodAutoscalers and ScaledObjects. They get warnings, and are never denied.
 
 use super::modes;
 use super::validate::{Ruling, without_rollout};

@@ -52,7 +52,7 @@ pub fn validate(context: Context, submission: &Submission) -> Ruling {
     ruling
 }
 
-/// Never denied, and warned only of what it brings about.
+/// For a change that starts no rollout. It is never denied, and is warned only of a stall that it causes.
 pub fn without_rollout(context: Context, workload: &Workload, previous: &Workload) -> Ruling {
     if (Plan::of(workload), workload.digest) == (Plan::of(previous), previous.digest) {
         return Ruling::default();
@@ -107,7 +107,7 @@ fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mo
     let Diagnosis { stall, causes, doubt, .. } = diagnosis;
     let workload = assessor.workload();
     let adopts_running_pods = || assessor.today.simulation().is_some_and(Simulation::has_running_pods);
-    // Many a chart's default on one node. It runs, and a denial would leave the release half installed.
+    // Many charts' defaults give this on a single node. The pod runs, and a denial would leave the release half installed.
     let is_one_replica_with_default_strategy = || {
         workload.replicas == 1
             && stall.phase == Phase::NextRollout
@@ -127,6 +127,6 @@ fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mo
         }
         Change::Rollback | Change::NoRollout => false,
     };
-    // With a question left unanswered, the cause or the room that it has may be misjudged.
+    // If the work limit was reached, the cause or the available room may have been misjudged.
     may_deny && doubt.is_none() && !assessor.can_grow() && !assessor.context.work.is_exhausted()
 }

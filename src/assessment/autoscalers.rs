@@ -56,7 +56,7 @@ impl<'a> Autoscaler<'a> {
         if let Some(Pause::At(held)) = self.pause() { (held, held) } else { self.hpa().range() }
     }
 
-    /// What it makes of so many replicas, whatever the load.
+    /// The count that it scales so many replicas to, whatever the load.
     fn settles(self, replicas: u32) -> u32 {
         let (least, most) = self.range();
         let lifts_from_zero = matches!(self, Self::Keda(scaled) if scaled.never_idles);
@@ -68,7 +68,7 @@ impl<'a> Autoscaler<'a> {
     }
 }
 
-/// Whether a ScaledObject speaks for this HPA.
+/// Whether KEDA manages this HPA for a ScaledObject.
 pub fn is_made_by_keda(cluster: &Cluster, namespace: &str, name: &str, hpa: &PodAutoscaler) -> bool {
     cluster.scaled_objects.within(namespace).any(|(own_name, scaled)| {
         scaled.owns(own_name, name) && scaled.hpa.scale_target_ref.name == hpa.scale_target_ref.name

@@ -10,7 +10,7 @@ use crate::scheduler::refusal::Rule;
 
 #[derive(Clone, Debug, Default)]
 pub struct Causes {
-    /// These stall the workload together, and none of them can be spared. Empty if the nodes refuse it regardless.
+    /// A minimal set of rules that stall the workload together. Empty if the nodes refuse it regardless.
     pub main: Vec<Rule>,
     /// These would stall it if the main ones were lifted.
     pub further: Vec<Rule>,
@@ -82,7 +82,7 @@ fn suspects(assessor: &Assessor, simulation: &Simulation, stall: &Stall) -> Vec<
     suspects
 }
 
-/// Of suspects that stall together: one that does so alone, or else some of which none can be spared.
+/// Narrows rules that stall together to one that does so alone, or else to a minimal set.
 fn fewest(suspects: &[Rule], stalls_under: impl Fn(&[Rule]) -> bool) -> Vec<Rule> {
     if let Some(&alone) = suspects.iter().find(|&&rule| suspects.len() == 1 || stalls_under(&[rule])) {
         return vec![alone];

@@ -1,4 +1,4 @@
-//! The nodes that a workload is without for now, and will have again.
+//! Nodes that are temporarily unavailable to a workload.
 
 use super::assessor::Assessor;
 use crate::cluster::fields::labels::Text;
@@ -10,7 +10,7 @@ use crate::scheduler::usable::selected_nodes;
 pub struct DownNodes {
     pub not_ready: NodeSet,
     pub cordoned: NodeSet,
-    /// With a taint that passes, and the key of one such taint.
+    /// With a temporary taint, and the key of one such taint.
     pub tainted: NodeSet,
     pub taint: Text,
 }

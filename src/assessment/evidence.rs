@@ -1,5 +1,5 @@
-//! Where the cluster itself says that a workload is stuck, that wins over the model. A pod that waits its turn says no
-//! such thing.
+//! Conditions and Events by which the cluster reports a stuck workload. They override the model. A pod that is
+//! Pending only until another has terminated does not count.
 
 use super::assessor::Assessor;
 use super::context::Context;
@@ -30,12 +30,12 @@ pub enum Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    /// The one that says most of the cause. `stalls` is whether the model finds a stall that no new node cures.
+    /// The most specific evidence. `stalls` is whether the model finds a stall that no new node cures.
     pub fn against(assessor: &Assessor<'a>, stalls: bool) -> Option<Self> {
         let cluster = assessor.context.cluster;
         let workload = assessor.workload();
         let awaits_a_node = |why: &Quote| !stalls && is_about_nodes(why) && assessor.growth().is_coming();
-        // A Job's pods take turns, with each other and with other Jobs'.
+        // A Job's pod may be Pending only until another Job pod finishes.
         let takes_turns =
             workload.api().runs_once && !stalls && cluster.pods.of_jobs().any(|it| it.active_nodes().next().is_some());
         let may_wait = !stalls && !matches!(workload.distress.as_deref(), Some(Distress::ProgressDeadlineExceeded(_)));
@@ -92,7 +92,7 @@ fn refused_in<'a>(cluster: &'a Cluster, group: &'a Group) -> impl Iterator<Item 
     names.filter_map(|name| cluster.unschedulable.get(&group.namespace, &name).map(|why| (name, why)))
 }
 
-/// Whether all that keeps these pods from a node is on its way out. The scheduler counts a terminating pod, and the
+/// Whether only terminating pods keep these pods from a node. The scheduler counts a terminating pod, and the
 /// model does not. Where the model has a node for them and nothing is stopping, the scheduler knows better.
 fn waits_its_turn(assessor: &Assessor, group: &Group) -> bool {
     let Context { cluster, work, .. } = assessor.context;
@@ -123,7 +123,7 @@ fn is_alive(cluster: &Cluster, node: NodeId) -> bool {
     cluster.nodes.get(node).is_some_and(|node| !node.dead)
 }
 
-/// A refusal that comes before any node is looked at, as for an unbound claim, counts none by reason.
+/// Whether the scheduler's message blames nodes. One from PreFilter, as for an unbound claim, does not.
 fn is_about_nodes(Quote(why): &Quote) -> bool {
     ["node(s)", "Insufficient ", "Too many pods", "no nodes available"].iter().any(|words| why.contains(words))
 }

@@ -12,7 +12,7 @@ pub struct Stall {
     pub certain: bool,
     /// Certain, and due to the workload's own pods alone. Only such a stall is ever patched or denied.
     pub self_inflicted: bool,
-    /// The template alone would not stall so. It takes what admission is inferred to add.
+    /// It stalls only with what other admission plugins are inferred to add to its pods, such as a sidecar.
     pub rests_on_additions: bool,
     pub forecast: Forecast,
 }
@@ -34,7 +34,7 @@ impl Stall {
         Some(Self { plan, phase, certain, self_inflicted, rests_on_additions, forecast: forecast.clone() })
     }
 
-    /// Whether the apply itself hangs, whatever the picks.
+    /// Whether the apply itself hangs, whichever nodes the scheduler picks.
     pub fn is_immediate(&self) -> bool {
         self.certain && self.phase == Phase::Apply
     }

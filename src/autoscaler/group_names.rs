@@ -27,7 +27,7 @@ pub fn members(nodes: &Nodes, group: &NodeGroup) -> NodeSet {
     if !["MachineDeployment/", "MachineSet/", "MachinePool/"].iter().any(|kind| group.name.starts_with(kind)) {
         return those(&|node_name, _| is_named_after(node_name, name));
     }
-    // The nodes of `md-large` look like those of `md`. If too many do, only what looks generated is believed.
+    // The nodes of `md-large` look like those of `md`. If more match than the group has, only generated suffixes count.
     let all = those(&|node_name, node| is_machine_of(node_name, node, name, |id| id.len() >= 5));
     if all.count_ones(..) <= group.size as usize {
         all

@@ -37,7 +37,7 @@ pub enum Elastic {
     No,
 }
 
-/// No more nodes than this are imagined for one pool.
+/// No more new nodes than this are simulated for one pool.
 const MOST_NEW_NODES: usize = 1024;
 
 /// Why nodes that would suit the pods cannot be counted on.
@@ -59,9 +59,9 @@ pub enum PoolMismatch {
 pub struct Growth {
     /// The cluster's nodes and the new ones. `None` if no pool that the pods can use is known to grow.
     pub nodes: Option<Nodes>,
-    /// Something can grow, but what it adds cannot be told.
+    /// Some pool or group can grow, but what its new nodes look like is unknown.
     pub untold: bool,
-    /// More nodes could come than were imagined, so a stall that remains proves nothing.
+    /// More nodes could come than were simulated, so a stall that remains proves nothing.
     pub truncated: bool,
     pub misfits: Vec<PoolMismatch>,
     /// The growth once every hindered group and pool works again, with the first of them.
@@ -116,7 +116,7 @@ impl Growth {
         growth
     }
 
-    /// Without the steps, more nodes could come than were imagined.
+    /// Charges the work limit. Once that is reached, the result is marked as truncated.
     fn affords(&mut self, need: Need, steps: usize) -> bool {
         let is_paid = need.work.spend(steps).is_ok();
         self.truncated |= !is_paid;
@@ -215,7 +215,7 @@ impl Growth {
         self.nodes.is_some() || self.untold
     }
 
-    /// Sizes are inferred and obstacles may pass, so neither is a ground to say that no node can come.
+    /// Sizes are inferred and obstacles may pass, so neither proves that no node can be added.
     pub fn is_possible(&self) -> bool {
         self.is_coming() || self.truncated || !self.misfits.is_empty() || self.hopes().next().is_some()
     }
@@ -225,7 +225,7 @@ impl Growth {
         self.recovered.as_ref().map_or(self, |hope| &hope.1)
     }
 
-    /// What could come besides, were an obstacle out of the way.
+    /// Each obstacle, with the growth that would be possible without it.
     pub fn hopes(&self) -> impl Iterator<Item = &(Obstacle, Self)> {
         self.recovered.as_deref().into_iter().chain(self.widened.as_deref())
     }
@@ -236,7 +236,7 @@ impl Growth {
         }
     }
 
-    /// Adds up to `headroom` nodes, taking the templates in turn. No place needs more nodes than there are pods.
+    /// Adds up to `headroom` nodes, from each template in turn. No topology domain gets more nodes than there are pods.
     fn add(&mut self, need: Need, templates: &[Node], headroom: usize) {
         let mut open: Vec<_> = templates.iter().map(|template| self.places.of(&template.labels)).enumerate().collect();
         let mut left = headroom.min(MOST_NEW_NODES);

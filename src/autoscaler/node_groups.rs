@@ -26,7 +26,7 @@ pub fn is_pinned_to_groups(pod: &AdmittedPod) -> bool {
     by_affinity || pod.node_selector.iter().any(|(key, _)| names_a_group(key))
 }
 
-/// A fresh copy of each template of node among `members` that the pod could use.
+/// Templates for new nodes: in each topology domain, an empty copy of the largest of `members` that the pod could use.
 pub fn copies(cluster: &Cluster, nodes: &Nodes, pod: &AdmittedPod, members: &NodeSet) -> Vec<Node> {
     let terms =
         pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity()).map(|rule| &rule.topology_key);

@@ -38,7 +38,7 @@ const WELL_KNOWN: [&str; 13] = [
     "kubernetes.azure.com/",
 ];
 
-/// A pool serves any other key only if it sets it.
+/// A new node has any other label only if its pool sets it.
 fn is_well_known(key: &str) -> bool {
     ZONE_ALIASES.contains(&key) || (WELL_KNOWN.iter().any(|start| key.starts_with(start)) && !GROUP_KEYS.contains(&key))
 }

@@ -1,4 +1,5 @@
-//! Tells which new nodes are as good as each other for one pod, so that twenty like pools cost no more than one.
+//! Counts simulated new nodes by place: their values for the topology keys that matter to one pod. Nodes in one place
+//! are interchangeable, so twenty similar pools cost no more than one.
 
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::{Labels, Text};
@@ -10,7 +11,7 @@ use crate::scheduler::work::{WorkLimit, cost};
 pub struct NewNodeCounts {
     /// The labels that can keep the pod off a node that it selects. `None` where any might, or a node's size.
     keys: Option<Vec<Text>>,
-    /// The values of those, and how many nodes with them have been imagined.
+    /// For each place, its values for those keys and its number of new nodes.
     imagined: Vec<(Vec<Option<Text>>, usize)>,
 }
 

@@ -37,7 +37,7 @@ pub struct RawObject {
 }
 
 impl RawObject {
-    /// One that does not decode leaves a gap, so that what it bears on is not judged.
+    /// One that does not decode is recorded as missing, so that the workloads that it affects are not judged.
     pub fn store_in(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
         let Self { kind, namespace, name, json } = self;
         match kind.decode(json) {

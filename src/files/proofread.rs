@@ -1,4 +1,4 @@
-//! Finds the mistakes in a manifest that would make a verdict meaningless, each with its place.
+//! Finds misspelt, misplaced and mistyped fields in a manifest, which would make a verdict meaningless.
 
 use json_patch::jsonptr::Token;
 use serde_json::Value;
@@ -132,7 +132,7 @@ fn check_fields(value: &Value, at: &str, fields: &Fields, listed: Listed, mistak
     }
 }
 
-/// A name that shortens a real one is a slip. Any other may come from a newer Kubernetes.
+/// A name that shortens a real one is a mistake. Any other may come from a newer Kubernetes.
 fn unknown(at: &str, name: &str, fields: &Fields) -> Mistake {
     match fields.names().find(|known| known.to_lowercase().contains(&name.to_lowercase())) {
         Some(nearest) => fatal(at, format!("unknown field `{name}`; the nearest valid name is `{nearest}`")),

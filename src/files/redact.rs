@@ -167,7 +167,7 @@ fn was_cut_down(template: &Value) -> bool {
     template["spec"]["containers"][0].get(IMAGE_FIELD).is_some() || template.get(VERSION_1_DIGEST_FIELD).is_some()
 }
 
-/// Whether this workload is a snapshot's, and no manifest can be known to have its template.
+/// Whether this workload was redacted without a digest, so that a manifest cannot be compared with its template.
 pub fn hides_a_change(workload: &Value) -> bool {
     let template = &workload["spec"]["template"];
     was_cut_down(template) && [DIGEST_FIELD, VERSION_1_DIGEST_FIELD].iter().all(|field| template[field].is_null())

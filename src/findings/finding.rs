@@ -1,4 +1,4 @@
-//! What we have to say about a workload.
+//! A finding about a workload, with its code and its fixes.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -114,14 +114,14 @@ pub enum Harm {
     FewerReplicas,
 }
 
-/// A way out that has passed the engine.
+/// A change with which the engine forecasts that the rollout completes.
 #[derive(Clone, Debug, Default)]
 pub struct Fix {
     pub advice: String,
     /// What the text says of its effect or its price, in brackets after the advice.
     pub effect: Option<String>,
     pub harm: Harm,
-    /// It is needed only while a node is down or an autoscaler is held up, and would outlast that.
+    /// It is needed only while a node is down or an autoscaler is held up, but would stay in place afterwards.
     pub answers_a_passing_obstacle: bool,
     /// The same as a JSON Patch on the workload. `None` where something else has to change.
     pub patch: Option<Patch>,

@@ -1,4 +1,4 @@
-//! Ways out of a stall. Each is offered only if both verdicts are `completes` with it.
+//! Fixes for a stall. Each is offered only if both verdicts are `completes` with it.
 
 use super::edit::{self, Edit, Site};
 use super::finding::{Fix, counted};
@@ -25,7 +25,7 @@ use crate::scheduler::work::WorkLimit;
 pub fn for_stall(assessor: &Assessor, diagnosis: &Diagnosis) -> Vec<Fix> {
     let plan = diagnosis.stall.plan;
     let once_restored = || assessor.with_nodes_restored(|restored| still_needed(restored, plan));
-    // Asked first, so that a hard case does not lose this advice for lack of steps.
+    // Checked first, so that this advice is not lost when the other fixes reach the work limit.
     let restored =
         DownNodes::of(assessor).map(|down| (down, assessor.context.work.limited(WorkLimit::FIXES / 2, once_restored)));
     let mut fixes = as_the_nodes_are(assessor, diagnosis);
@@ -313,7 +313,7 @@ fn fewer_replicas(assessor: &Assessor, plan: Plan) -> Option<Fix> {
 fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
     let simulation = assessor.today.simulation()?;
     let pod = simulation.pod();
-    // A new node must be able to match the pod, and must not be a new zone in disguise.
+    // A new node must be able to match the pod, and helps only if the anti-affinity is by host, not by zone.
     let is_by_node = |key: &Text| key == HOST_KEY;
     let refusals = &simulation.constraints(Phase::Apply).exclusions.refusals;
     let is_pinned = refusals.iter().any(|(why, _)| matches!(why, Refusal::OutOfVolumeReach(_)));
@@ -339,7 +339,7 @@ fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
     }))
 }
 
-/// Room for its peak, each pod at its largest revision's cost, is room for any rollout.
+/// Any rollout fits a quota that allows its peak number of pods, each at the cost of its largest revision.
 fn raise_quota(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     let at_once = i64::from(assessor.controller().peak(assessor.workload(), plan));
     let short = assessor.deciding().simulation()?.model.quota.iter().filter_map(|limit| {

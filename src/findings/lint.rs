@@ -223,7 +223,7 @@ impl Linter<'_, '_> {
         }
     }
 
-    /// Then a rule that asks only for that is met whatever it counts.
+    /// With more domains than pods, preferred anti-affinity holds even if it counts the old revision.
     fn always_finds_an_empty_domain(&self, rule: &PodRule) -> bool {
         let Plan { replicas, strategy, .. } = self.assessor.plan();
         let nodes = self.simulation.question.nodes;

@@ -35,7 +35,7 @@ pub fn node_label_key(nodes: &Nodes, key: &str) -> Option<Text> {
     known.or_else(|| closest(key, keys()).or_else(same_name).map(Text::from))
 }
 
-/// The candidate within a few mistakes of the keyboard, whatever the case.
+/// The candidate within a few typing errors, whatever the case.
 pub fn closest<'a>(typed: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     // No real label or field name is longer, and the distance is quadratic.
     if typed.len() > 320 {

@@ -40,7 +40,7 @@ pub struct CapacityBound<'s, 'a> {
     demands: SmallVec<[Demand<'s>; 4]>,
     node_cap: u64,
     pub cluster_cap: u64,
-    /// Widest first.
+    /// The topologies whose domains hold several nodes, with the largest domains first.
     wide: Vec<Level<'s>>,
     per_node: Vec<Level<'s>>,
 }
@@ -91,7 +91,7 @@ impl<'s, 'a> CapacityBound<'s, 'a> {
         }
     }
 
-    /// Where the first nodes have no room, most have none, and are left out a word at a time.
+    /// Where the first nodes have no room, most have none, so one set operation excludes them all.
     pub fn exclude_full_nodes(&mut self) -> Result<(), OutOfSteps> {
         const TRIED: usize = 12;
         let is_full = |&node: &NodeId| self.demands.iter().any(|it| it.capacity.reported_free(node) < it.capacity.need);

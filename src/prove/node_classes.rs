@@ -1,7 +1,7 @@
 //! The exact answer to "which nodes take one more pod?", for a search.
 //!
 //! Nodes that no constraint can tell apart form a class, and a state names only the nodes that hold a pod. So a step
-//! costs the same on 5,000 like nodes as on five.
+//! costs the same on 5,000 identical nodes as on five.
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -72,7 +72,7 @@ impl<'s, 'a> NodeClasses<'s, 'a> {
     /// The nodes that take a pod of this type beside `pods`, which are sorted. One vacant node stands for its class.
     pub fn feasible(&self, pod: PodTypeId, pods: &[Placed]) -> Result<SmallVec<[ClassNode; 16]>, OutOfSteps> {
         let constraints = self.model.constraints(pod);
-        // Room and openness are one look each.
+        // All capacities together cost one step, and so do the exclusions.
         let looks = 2 + constraints.iter().len() - constraints.capacities().count();
         self.model.context.work.spend((pods.len() + self.classes.len()) * looks)?;
 

@@ -39,7 +39,7 @@ impl std::hash::Hash for Placed {
     }
 }
 
-/// Renumbers the nodes within each class, so that states that differ only by swapping like nodes become equal.
+/// Renumbers the nodes within each class, so that states that differ only by swapping equivalent nodes become equal.
 pub fn canonical(pods: &mut [Placed]) {
     pods.sort_unstable();
     for class in pods.chunk_by_mut(|a, b| a.node.class == b.node.class) {

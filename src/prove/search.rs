@@ -27,7 +27,7 @@ pub struct Frame {
 pub trait Machine {
     type State: Clone + Eq + Hash;
 
-    /// The steps that keeping one state takes.
+    /// What the work limit is charged for one state.
     fn cost(&self, state: &Self::State) -> usize;
 
     /// Adds every state that can follow.
@@ -39,7 +39,7 @@ pub trait Machine {
     fn restart(&self, state: &Self::State) -> Self::State;
 }
 
-/// Which ends have been reached.
+/// Which kinds of final state the search has reached.
 #[derive(Clone, Copy, Default)]
 struct Ends {
     finished: bool,

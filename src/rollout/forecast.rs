@@ -17,7 +17,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// Where either may come about.
+    /// The verdict if either of the two may happen.
     pub fn or(self, other: Self) -> Self {
         match (self, other) {
             _ if self == other => self,
@@ -79,7 +79,7 @@ pub enum Unmodelled {
     InterruptedRollout,
 }
 
-/// What decided a verdict, where it was not the pods' search for room.
+/// The cause of a verdict, if it is not a lack of feasible nodes.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
     Unmodelled(Unmodelled),
@@ -134,7 +134,7 @@ impl Forecast {
         worst_first.find(|&(phase, verdict)| self.of(phase) == Some(verdict))
     }
 
-    /// Where either may come about.
+    /// The forecast if either of the two may happen.
     pub fn or(self, other: Self) -> Self {
         Self {
             apply: self.apply.or(other.apply),

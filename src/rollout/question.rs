@@ -23,7 +23,7 @@ pub struct Question<'a> {
 pub struct Plan {
     pub replicas: u32,
     pub strategy: Strategy,
-    /// Imagined room for this many more pods, each on a node of its own.
+    /// Hypothetical room for this many more pods, each on a node of its own.
     pub spare_nodes: u32,
 }
 

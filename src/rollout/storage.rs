@@ -34,7 +34,7 @@ pub fn supplies(simulation: &Simulation) -> Vec<(Wanted, Supply)> {
     supplies
 }
 
-/// In how many ways its volumes can come to lie, where the controller's own search does not try them.
+/// How many ways of binding its claims must be forecast separately, because the controller's search does not try them.
 pub fn bindings(supplies: &[(Wanted, Supply)]) -> u8 {
     let is_tried = |(wanted, supply): &&(Wanted, Supply)| match wanted {
         Wanted::Claim(_) => true,

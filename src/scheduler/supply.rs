@@ -28,7 +28,7 @@ pub enum Source {
     NoClaim,
     NoDefaultClass,
     NoSuchClass(Text),
-    /// The free volumes of this class, which may be the empty one.
+    /// Statically provisioned volumes of this class. As in `storageClassName`, "" means no class.
     ByHand(Text),
     Provisioned(Text),
 }

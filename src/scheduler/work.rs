@@ -90,7 +90,7 @@ pub mod cost {
         200 + nodes / 8
     }
 
-    /// One pass over a set of nodes, a word at a time.
+    /// One operation on a bit set of nodes.
     pub fn node_set(nodes: usize) -> usize {
         nodes / 16
     }

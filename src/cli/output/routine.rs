@@ -7,7 +7,7 @@ const MOST_NAMES: usize = 3;
 
 pub struct SharedNote {
     code: Code,
-    /// `None` unless several workloads have the note. One alone is told in full.
+    /// `None` unless several workloads have the note. A single one is printed in full.
     pub summary: Option<String>,
 }
 

@@ -63,7 +63,7 @@ struct Splicer<'a> {
     splices: Vec<(Range<usize>, String)>,
 }
 
-/// What comes and goes between two entries that stay, or an end of their collection.
+/// The entries removed and inserted between two that stay, or at an end of their collection.
 #[derive(Default)]
 struct Gap<'a> {
     previous: Option<&'a Entry>,

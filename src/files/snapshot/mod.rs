@@ -30,7 +30,7 @@ const OUR_API: &str = "elbowroom.dev/v1";
 const FORBIDDEN: &str = "Forbidden";
 const LISTED: &str = "Listed";
 
-/// Only for these does it matter that there is none.
+/// For these kinds, "there are none" and "they were not listed" lead to different verdicts.
 const MARKED_AS_LISTED: [Kind; 4] = [Kind::Claim, Kind::Volume, Kind::StorageClass, Kind::DeviceClass];
 
 fn mark(mark: &str, kind: Kind) -> Value {

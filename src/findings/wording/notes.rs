@@ -1,4 +1,4 @@
-//! What decided a verdict, where it was not the pods' search for room.
+//! Sentences for verdicts that have another cause than a lack of feasible nodes.
 
 use crate::assessment::Doubt;
 use crate::cluster::Cluster;

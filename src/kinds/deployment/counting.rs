@@ -1,6 +1,6 @@
 //! A Deployment's verdicts from bounds alone.
 //!
-//! With R replicas, of which U may be unavailable, a rollout rests only when old + new pods on nodes ≤ R − U, or when
+//! With R replicas, of which U may be unavailable, the controller waits only when old + new pods on nodes ≤ R − U, or when
 //! no old pod is left. So it completes if that many pods cannot block the next, and stalls if R do not fit.
 
 use super::gates::Gate;
@@ -82,7 +82,7 @@ impl<'s, 'a> Counts<'s, 'a> {
         let missing = self.missing();
         let new = Contenders { by_other_rules, ..Contenders::alone(self.simulation.revisions.new) };
         let new_beside_old = Contenders { staying: updated_types, leaving: old_types, ..new };
-        // Two views, each tight where the other is loose: the old pods may be anywhere, or all stay where they are.
+        // Two bounds, either of which may be the tighter: the old pods may be anywhere, or all stay where they are.
         let all_anywhere = Contenders { floating: updated_types | old_types | self.unplaced_old_types, ..new };
         let old_in_place = Contenders { floating: new.floating | self.unplaced_old_types, ..new_beside_old };
         if missing == 0

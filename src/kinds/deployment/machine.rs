@@ -20,7 +20,7 @@ use crate::scheduler::work::OutOfSteps;
 
 /// A frame lists no more waiting pods than this.
 const MOST_WAITING: usize = 10_000;
-/// The steps that keeping a state takes, and each of its pods.
+/// What the work limit is charged for a state, and for each of its pods.
 const STATE_COST: usize = 24;
 const POD_COST: usize = 3;
 
@@ -53,9 +53,9 @@ pub struct DeploymentMachine<'s, 'a> {
     gates: &'s [Gate],
     set_of: [usize; PodTypeSet::CAPACITY],
     equivalent_nodes: EquivalentNodes,
-    /// Otherwise pods are created as soon as they are wanted.
+    /// Whether a quota can delay a pod. Otherwise pods are created as soon as they are wanted.
     quota_binds: bool,
-    // A pod on its way out can only delay the next, unless spread or affinity counts it. Only then is it followed.
+    // A pod that is being deleted only delays the next one, so it is tracked only if spread or affinity counts it.
     tracks_chosen_pods: bool,
     tracks_terminating_pods: bool,
 }

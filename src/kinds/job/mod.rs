@@ -35,7 +35,7 @@ impl Controller for Job {
     }
 }
 
-/// To wait behind other Jobs is no stall.
+/// Other Jobs' pods will finish, so they count as gone.
 fn outlast_other_jobs<'a>(Question { cluster, workload, .. }: Question<'a>, owned: &mut Owned<'a>) {
     let is_another =
         |group: &&Group| group.namespace != workload.namespace || group.owner.workload.as_ref() != Some(&workload.id);

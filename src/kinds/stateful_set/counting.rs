@@ -62,7 +62,7 @@ pub fn settle(
     Ok(())
 }
 
-/// Whether `allowance` floating pods cannot block any of the pods, each within its pin.
+/// Whether `allowance` floating pods cannot block any of the pods, each on the nodes that its volumes allow.
 fn always_fits(
     simulation: &Simulation,
     plan: Plan,
@@ -122,7 +122,7 @@ fn new_volumes_always_fit(
             return Ok(true);
         }
     }
-    // With volumes that one node mounts, each other pod spoils one node at most, and a pod returns to where it fitted.
+    // With volumes that one node mounts, each other pod blocks one node at most, and a replaced pod fits its node again.
     let new = simulation.revisions.new;
     let constraints = simulation.model.constraints(contenders.pod);
     let can_return =

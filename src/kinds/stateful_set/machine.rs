@@ -12,7 +12,7 @@ use crate::scheduler::constraints::{PodTypeId, PodTypeSet, Resident};
 use crate::scheduler::supply::Supply;
 use crate::scheduler::work::{OutOfSteps, cost};
 
-/// The steps that keeping a state takes, and each of its slots.
+/// What the work limit is charged for a state, and for each of its slots.
 const STATE_COST: usize = 16;
 const SLOT_COST: usize = 2;
 
@@ -104,7 +104,7 @@ impl<'s, 'a> StatefulSetMachine<'s, 'a> {
             let taken = state.drawn.iter().filter(|drawn| **drawn == Some(pool)).count() as u32;
             supply.pools[pool as usize].volumes.is_none_or(|volumes| taken < volumes)
         };
-        // A provisioner that does not wait deals a StatefulSet's volumes out over its zones in turn.
+        // With Immediate binding, a provisioner assigns a StatefulSet's volumes to its zones round-robin.
         let takes_turns = supply.is_provisioned() && !supply.waits_for_a_pod;
         let turn = if takes_turns { self.simulation.model.context.assumptions.binding } else { None };
         let is_due =

@@ -10,7 +10,7 @@ use crate::scheduler::pod_admission::claim_quota;
 use crate::scheduler::refusal::Rule;
 use crate::scheduler::supply::{Pool, Supply};
 
-/// Several claim templates draw on few volumes in ways that do not add up to pools.
+/// Several claim templates compete for the same PersistentVolumes in a way that is not modelled.
 pub struct Entangled;
 
 /// One supply that stands for all the claim templates. `None` if none restricts anything.

@@ -1,4 +1,4 @@
-//! A pod that must share a domain with certain others.
+//! Required pod affinity: the pod must share a topology domain with a matching pod.
 
 use std::rc::Rc;
 

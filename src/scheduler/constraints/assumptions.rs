@@ -1,4 +1,4 @@
-//! A what-if: which obstacles to pretend away.
+//! Which obstacles a forecast is to ignore.
 
 use crate::cluster::index::nodes::Staying;
 use crate::scheduler::refusal::Rule;
@@ -7,9 +7,9 @@ use crate::scheduler::refusal::Rule;
 pub struct Assumptions {
     /// Which of other workloads' pods are there.
     pub staying: Staying,
-    /// Every node is Ready, and has neither a cordon nor a passing taint.
+    /// Every node is Ready, and has neither a cordon nor a temporary taint.
     pub restored: bool,
-    /// The pods that it must sit beside are there, and its own are ready.
+    /// The pods that its affinity requires exist, and its own pods are ready.
     pub lifted: bool,
     /// CPU, memory and pod counts are unlimited.
     pub roomy: bool,
@@ -23,7 +23,7 @@ const fn bit(rule: Rule) -> u16 {
 }
 
 impl Assumptions {
-    /// Without anything that may pass by itself.
+    /// Ignores everything temporary: other workloads' pods, nodes that are down, quotas and unbound claims.
     pub const LIFTED: Self = Self {
         staying: Staying::None,
         restored: true,

@@ -15,7 +15,7 @@ pub enum Scope<'a> {
 
 pub struct Conflict<'a> {
     pub scope: Scope<'a>,
-    /// One pod of these types closes its scope.
+    /// One pod of these types keeps the pod out of its node, its domain or the cluster.
     pub rivals: PodTypeSet,
     pub about: Contested,
 }

@@ -109,7 +109,7 @@ impl<'a> FilterContext<'a> {
         }
     }
 
-    /// Whether preempting a pod could change what other nodes say. Pretending that it is gone is then not exact.
+    /// Whether preempting a pod could change what other nodes say. Leaving it out is then only an approximation.
     pub fn preemption_reaches_far(&self) -> bool {
         self.preemption_reaches_far.get()
     }

@@ -53,7 +53,7 @@ impl DomainCounts {
 pub struct SpreadDomains<'a> {
     pub written: &'a SpreadConstraint,
     pub topology: &'a Topology,
-    /// The nodes whose pods count, and which keep their domain alive.
+    /// The nodes whose pods count, and whose domains count towards the skew.
     pub eligible: NodeSet,
     pub count: usize,
     /// Other workloads' matching pods.

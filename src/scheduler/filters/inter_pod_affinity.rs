@@ -151,7 +151,7 @@ fn affinity<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>) -> Opt
         None => anchors(context, pod, &terms)?,
     };
     let affinity = Affinity { terms: anchors, companions };
-    // Lifted, the companions that are missing have arrived everywhere. Only affinity among its own pods remains.
+    // `lifted` assumes that other workloads' matching pods are everywhere, so only affinity among its own pods remains.
     (!context.assumptions.lifted || affinity.lets_a_first_pod_go_anywhere()).then_some(affinity)
 }
 

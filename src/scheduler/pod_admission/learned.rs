@@ -45,7 +45,7 @@ pub fn additions(cluster: &Cluster, workload: &Workload) -> Option<Additions> {
     Some(additions).filter(|additions| !additions.is_empty())
 }
 
-/// The commonest sort among the pods of the latest revision that has any.
+/// The largest group of identical pods of the latest revision that has any.
 fn latest_pods<'c>(cluster: &'c Cluster, workload: &Workload) -> Option<&'c Group> {
     let groups = || cluster.pods.of_workload(&workload.namespace, &workload.id);
     groups().find(|group| !group.made_from.is_as_written)?;

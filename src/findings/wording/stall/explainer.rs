@@ -67,7 +67,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
         if told.is_empty() { vec![self.no_node()] } else { told }
     }
 
-    /// A node is counted under its first reason only, so the nearest one gets all of its.
+    /// A node is counted under its first reason only, so all reasons are listed for the node that has the fewest.
     pub fn why_no_pod_starts(&self, settings: &Settings) -> Vec<Reason> {
         let model = &self.simulation.model;
         let pod = self.simulation.incoming(Phase::Apply);
@@ -93,7 +93,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
     /// Adds why the other nodes refuse it: the main reason for a warning, and a few in full.
     fn with_nodes(&self, long: String, short: String) -> Reason {
         let mut counted: Vec<_> = self.refusals.iter().map(|(why, nodes)| (why, nodes.count_ones(..))).collect();
-        // What the author chose is the least likely to be news.
+        // Nodes outside the author's own selector are listed last.
         counted.sort_by_key(|&(why, count)| (*why == Refusal::NotSelected, std::cmp::Reverse(count)));
         let first = |most| bracketed(counted.iter().copied().take(most));
         Reason { long: long + &first(MOST_REFUSALS), short: Some(short + &first(1)) }
@@ -184,7 +184,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
         Reason::plain(format!("the controller waits for {names}, which {is} Pending with an earlier template"))
     }
 
-    /// The tightest of this rule's.
+    /// Describes the conflict of this rule that leaves room for the fewest pods.
     fn conflict(&self, rule: Rule) -> Option<Reason> {
         let conflicts = [self.stall.phase, Phase::Apply]
             .into_iter()
