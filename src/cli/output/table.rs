@@ -16,3 +16,15 @@ pub fn table(rows: &[Vec<String>]) -> String {
     };
     rows.iter().map(line).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_stays_one_line_of_text_and_a_remark_widens_nothing() {
+        let rows = [&["", "pods"][..], &["a\n\x1b", "1"], &["and 30 more nodes"], &["区域", "2"]];
+        let rows = rows.map(|row| row.iter().map(ToString::to_string).collect());
+        assert_eq!(table(&rows), "             pods\n  a\\n\\u{1b}  1\n  and 30 more nodes\n  区域       2\n");
+    }
+}
