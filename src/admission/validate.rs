@@ -52,7 +52,7 @@ pub fn validate(context: Context, submission: &Submission) -> Ruling {
     ruling
 }
 
-/// Never denied, and warned only of what it brings about.
+/// For a change that starts no rollout. It is never denied, and is warned only of a stall that it causes.
 pub fn without_rollout(context: Context, workload: &Workload, previous: &Workload) -> Ruling {
     if (Plan::of(workload), workload.digest) == (Plan::of(previous), previous.digest) {
         return Ruling::default();
@@ -63,15 +63,16 @@ pub fn without_rollout(context: Context, workload: &Workload, previous: &Workloa
     let growth = AssessorCache::default();
     let assessor = Assessor::new(context, workload, Some(previous), &growth);
     let judgement = Judgement::of(&assessor);
-    let gist = |judgement: &Judgement| {
+    let outcome = |judgement: &Judgement| {
         (judgement.finding.as_ref().map(|finding| finding.code), judgement.stall().map(|stall| stall.phase))
     };
-    let gist_before =
-        || gist(&Judgement::of(&Assessor::new(context, previous, Some(previous), &AssessorCache::default())));
+    let outcome_before =
+        || outcome(&Judgement::of(&Assessor::new(context, previous, Some(previous), &AssessorCache::default())));
     let is_always_told = |finding: &Finding| finding.quiet || finding.code == Code::NotJudged;
-    let is_new = judgement.finding.as_ref().is_some_and(|it| is_always_told(it) || gist(&judgement) != gist_before());
+    let is_new =
+        judgement.finding.as_ref().is_some_and(|it| is_always_told(it) || outcome(&judgement) != outcome_before());
     let forecast = Some(judgement.forecast.clone());
-    let finding = is_new.then(|| judgement.with_fixes(&assessor).finding).flatten();
+    let finding = if is_new { judgement.with_fixes(&assessor).finding } else { None };
     Ruling { forecast, findings: finding.into_iter().collect(), ..Ruling::default() }
 }
 
@@ -88,10 +89,11 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
     let missed_its_repair = deserves_denial && repair::was_missed(submission, mode, &assessor);
     let denied = deserves_denial && !missed_its_repair && !context.work.is_exhausted();
     let Judgement { forecast, diagnosis, mut finding } = judgement.with_fixes(&assessor);
-    let denial =
-        finding.take_if(|_| denied).map(|finding| Finding { way_out: Some(way_out::of_a_denial(workload)), ..finding });
+    let denial = if denied { finding.take() } else { None };
+    let denial = denial.map(|finding| Finding { way_out: Some(way_out::of_a_denial(workload)), ..finding });
     let missed = missed_its_repair.then(|| notices::repair_missed(workload));
-    let mut findings: Vec<_> = finding.into_iter().chain(missed).chain(lint::findings(&assessor, false)).collect();
+    let mut findings: Vec<_> =
+        finding.into_iter().chain(missed).chain(lint::findings(&assessor, lint::Level::Warning)).collect();
     if diagnosis.is_none() {
         findings.extend(scaling::findings(context, workload));
         let has_injected_spread = submission.new.meta.annotation(|ours| ours.injected.as_ref().map(drop)).is_some();
@@ -105,18 +107,18 @@ fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mo
     let Diagnosis { stall, causes, doubt, .. } = diagnosis;
     let workload = assessor.workload();
     let adopts_running_pods = || assessor.today.simulation().is_some_and(Simulation::has_running_pods);
-    // Many a chart's default on one node. It runs, and a denial would leave the release half installed.
-    let is_a_lone_default_replica = || {
+    // Many charts' defaults give this on a single node. The pod runs, and a denial would leave the release half installed.
+    let is_one_replica_with_default_strategy = || {
         workload.replicas == 1
             && stall.phase == Phase::NextRollout
             && workload.strategy.max_unavailable == workload.api().default_strategy.max_unavailable
             && !Authorship::of(manifest).states("maxUnavailable")
     };
-    let deserves_it = match change {
+    let may_deny = match change {
         _ if !workload.api().may_be_patched_or_denied => false,
         _ if !stall.self_inflicted || mode == Mode::Warn || workload.operator_owned || workload.paused => false,
         Change::Create if !adopts_running_pods() => {
-            mode == Mode::Deny || (causes.main.contains(&Rule::AntiAffinity) && !is_a_lone_default_replica())
+            mode == Mode::Deny || (causes.main.contains(&Rule::AntiAffinity) && !is_one_replica_with_default_strategy())
         }
         Change::Create | Change::Rollout => {
             (stall.phase, stall.forecast.turnover) == (Phase::Apply, Verdict::Stalls)
@@ -125,6 +127,6 @@ fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mo
         }
         Change::Rollback | Change::NoRollout => false,
     };
-    // With a question left unanswered, the cause or the room that it has may be misjudged.
-    deserves_it && doubt.is_none() && !assessor.can_grow() && !assessor.context.work.is_exhausted()
+    // If the work limit was reached, the cause or the available room may have been misjudged.
+    may_deny && doubt.is_none() && !assessor.can_grow() && !assessor.context.work.is_exhausted()
 }

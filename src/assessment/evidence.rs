@@ -1,5 +1,5 @@
-//! Where the cluster itself says that a workload is stuck, that wins over the model. A pod that waits its turn says no
-//! such thing.
+//! Conditions and Events by which the cluster reports a stuck workload. They override the model. A pod that is
+//! Pending only until another has terminated does not count.
 
 use super::assessor::Assessor;
 use super::context::Context;
@@ -30,12 +30,12 @@ pub enum Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    /// The one that says most of the cause. `stalls` is whether the model finds a stall that no new node cures.
+    /// The most specific evidence. `stalls` is whether the model finds a stall that no new node cures.
     pub fn against(assessor: &Assessor<'a>, stalls: bool) -> Option<Self> {
         let cluster = assessor.context.cluster;
         let workload = assessor.workload();
         let awaits_a_node = |why: &Quote| !stalls && is_about_nodes(why) && assessor.growth().is_coming();
-        // A Job's pods take turns, with each other and with other Jobs'.
+        // A Job's pod may be Pending only until another Job pod finishes.
         let takes_turns =
             workload.api().runs_once && !stalls && cluster.pods.of_jobs().any(|it| it.active_nodes().next().is_some());
         let may_wait = !stalls && !matches!(workload.distress.as_deref(), Some(Distress::ProgressDeadlineExceeded(_)));
@@ -48,7 +48,11 @@ impl<'a> Evidence<'a> {
         let pending =
             unschedulable.min_by_key(|(pod, _)| pod.clone()).map(|(pod, why)| Self::Unschedulable { pod, why });
         match workload.distress.as_deref() {
-            Some(Distress::OverQuota(_)) if may_wait && (has_a_pod_stopping(assessor) || rolls_on(assessor)) => pending,
+            Some(Distress::OverQuota(_))
+                if may_wait && (has_a_pod_stopping(assessor) || can_continue_rollout(assessor)) =>
+            {
+                pending
+            }
             Some(Distress::ReplicaFailure(why) | Distress::OverQuota(why)) => Some(Self::PodsRefused(why)),
             Some(Distress::ProgressDeadlineExceeded(what)) => pending.or(Some(Self::Overdue(what))),
             Some(&Distress::PodsMissing { existing, wanted }) => {
@@ -88,13 +92,13 @@ fn refused_in<'a>(cluster: &'a Cluster, group: &'a Group) -> impl Iterator<Item 
     names.filter_map(|name| cluster.unschedulable.get(&group.namespace, &name).map(|why| (name, why)))
 }
 
-/// Whether all that keeps these pods from a node is on its way out. The scheduler counts a terminating pod, and the
+/// Whether only terminating pods keep these pods from a node. The scheduler counts a terminating pod, and the
 /// model does not. Where the model has a node for them and nothing is stopping, the scheduler knows better.
 fn waits_its_turn(assessor: &Assessor, group: &Group) -> bool {
     let Context { cluster, work, .. } = assessor.context;
     let takers = LonePod::of(group).model(cluster, &cluster.nodes, &[], work).takers(LONE, &[], &[], None);
     if takers.is_clear() {
-        return rolls_on(assessor);
+        return can_continue_rollout(assessor);
     }
     let is_being_cleared = |node| cluster.pods.has_terminating_on(node) && is_alive(cluster, node);
     has_a_pod_stopping(assessor) || ids(&takers).all(is_being_cleared)
@@ -107,7 +111,7 @@ fn has_a_pod_stopping(assessor: &Assessor) -> bool {
 }
 
 /// Whether a rollout is under way that can go on from here, and so will stop more old pods.
-fn rolls_on(assessor: &Assessor) -> bool {
+fn can_continue_rollout(assessor: &Assessor) -> bool {
     let is_under_way = !assessor.workload().paused && assessor.today.simulation().is_some_and(Simulation::has_old_pods);
     is_under_way && {
         let Forecast { apply, note, .. } = assessor.today.forecast(assessor.plan());
@@ -119,7 +123,7 @@ fn is_alive(cluster: &Cluster, node: NodeId) -> bool {
     cluster.nodes.get(node).is_some_and(|node| !node.dead)
 }
 
-/// A refusal that comes before any node is looked at, as for an unbound claim, counts none by reason.
+/// Whether the scheduler's message blames nodes. One from PreFilter, as for an unbound claim, does not.
 fn is_about_nodes(Quote(why): &Quote) -> bool {
     ["node(s)", "Insufficient ", "Too many pods", "no nodes available"].iter().any(|words| why.contains(words))
 }

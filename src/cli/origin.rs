@@ -18,7 +18,7 @@ use crate::live::api::{self, Listing, Unreadable};
 use crate::live::connection::{self, Connection};
 use crate::settings::Settings;
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const READ_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 pub struct Origin {
@@ -55,7 +55,7 @@ impl Origin {
         let runtime = runtime()?;
         let connection = runtime.block_on(async {
             let mut config = self.config().await?;
-            config.read_timeout = Some(PATIENCE);
+            config.read_timeout = Some(READ_TIMEOUT);
             Connection::open(config)
         })?;
         Ok(self.live.get_or_init(|| Box::new((connection, runtime))))
@@ -136,10 +136,10 @@ impl Origin {
                 coverage.note_listed(kind);
                 continue;
             };
-            match api::why_unreadable(client, kind, &error).await.filter(|_| !matches!(kind, Kind::Node | Kind::Pod)) {
+            match api::why_unreadable(client, kind, &error).await {
                 Some(Unreadable::Absent) if kind.is_optional() => coverage.note_listed(kind),
-                Some(_) => coverage.forbidden.push(kind),
-                None => return Err(connection.failure(&format!("list {plural}"), &error)),
+                Some(_) if !matches!(kind, Kind::Node | Kind::Pod) => coverage.forbidden.push(kind),
+                _ => return Err(connection.failure(&format!("list {plural}"), &error)),
             }
         }
         Ok(coverage)

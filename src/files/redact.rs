@@ -167,7 +167,7 @@ fn was_cut_down(template: &Value) -> bool {
     template["spec"]["containers"][0].get(IMAGE_FIELD).is_some() || template.get(VERSION_1_DIGEST_FIELD).is_some()
 }
 
-/// Whether this workload is a snapshot's, and no manifest can be known to have its template.
+/// Whether this workload was redacted without a digest, so that a manifest cannot be compared with its template.
 pub fn hides_a_change(workload: &Value) -> bool {
     let template = &workload["spec"]["template"];
     was_cut_down(template) && [DIGEST_FIELD, VERSION_1_DIGEST_FIELD].iter().all(|field| template[field].is_null())
@@ -221,12 +221,13 @@ fn keep_workload(kind: WorkloadKind, from: &Value, to: &mut Value) {
 }
 
 /// Of all the conditions' messages, only those that `audit` may quote.
-fn keep_complaints(from: &Value, to: &mut Value) {
-    const COMPLAINTS: [&str; 3] = ["Unschedulable", "ProgressDeadlineExceeded", "SyncFailed"];
+fn keep_failure_messages(from: &Value, to: &mut Value) {
+    const FAILURE_REASONS: [&str; 3] = ["Unschedulable", "ProgressDeadlineExceeded", "SyncFailed"];
     let conditions = from["status"]["conditions"].as_array().into_iter().flatten();
     let kept = to.pointer_mut("/status/conditions").and_then(Value::as_array_mut).into_iter().flatten();
     for (condition, kept) in conditions.zip(kept) {
-        if condition["type"] == "ReplicaFailure" || COMPLAINTS.iter().any(|reason| condition["reason"] == *reason) {
+        if condition["type"] == "ReplicaFailure" || FAILURE_REASONS.iter().any(|reason| condition["reason"] == *reason)
+        {
             copy(condition, kept, "message");
         }
     }
@@ -239,7 +240,7 @@ pub fn redact(object: &RawObject) -> serde_json::Result<Value> {
     let mut to = serde_json::json!({"apiVersion": api_version.trim_start_matches('/'), "kind": endpoint.kind});
     keep(&from, &mut to, "metadata>", METADATA);
     keep(&from, &mut to, "", fields(object.kind));
-    keep_complaints(&from, &mut to);
+    keep_failure_messages(&from, &mut to);
     match object.kind {
         Kind::Node => keep_pulled_images(&from, &mut to),
         Kind::Pod => keep_pod(&from, &mut to),

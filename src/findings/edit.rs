@@ -160,7 +160,7 @@ fn move_below(root: &str, operation: &mut PatchOperation) {
         }
         PatchOperation::Replace(_) | PatchOperation::Test(_) => Vec::new(),
     };
-    for path in paths.into_iter().filter(|_| !root.is_empty()) {
+    for path in paths {
         *path = PointerBuf::parse(format!("{root}{path}")).unwrap_or_default();
     }
 }
@@ -238,9 +238,10 @@ fn edit_pod(workload: &Workload, edit: &Edit, spec: &mut PodSpec, patch: &mut Ve
         Edit::SoftenAntiAffinity => soften_anti_affinity(spec, patch)?,
         Edit::Tolerate(key) => {
             let toleration = json!({"key": key, "operator": "Exists"});
-            patch.push(match spec.tolerations.is_empty() {
-                true => add("/spec/template/spec/tolerations", vec![toleration]),
-                false => add("/spec/template/spec/tolerations/-", toleration),
+            patch.push(if spec.tolerations.is_empty() {
+                add("/spec/template/spec/tolerations", vec![toleration])
+            } else {
+                add("/spec/template/spec/tolerations/-", toleration)
             });
             spec.tolerations = [&spec.tolerations, &[Toleration::of(key, Effect::Any)][..]].concat().into();
         }
@@ -279,12 +280,12 @@ fn unpin(spec: &mut PodSpec, patch: &mut Vec<PatchOperation>) -> Option<()> {
     let mut admits_any_node = false;
     for (index, term) in rules.required.as_mut()?.node_selector_terms.iter_mut().enumerate() {
         let named_nodes = term.names_its_nodes();
-        for (list, demands) in
+        for (list, requirements) in
             [("matchExpressions", &mut term.match_expressions), ("matchFields", &mut term.match_fields)]
         {
-            let pins = demands.iter().enumerate().rev().filter(|(_, demand)| names_nodes(demand));
+            let pins = requirements.iter().enumerate().rev().filter(|(_, requirement)| names_nodes(requirement));
             removals.extend(pins.map(|(at, _)| remove(&format!("{path}/nodeSelectorTerms/{index}/{list}/{at}"))));
-            *demands = demands.iter().filter(|demand| !names_nodes(demand)).cloned().collect();
+            *requirements = requirements.iter().filter(|requirement| !names_nodes(requirement)).cloned().collect();
         }
         admits_any_node |= named_nodes && term.match_expressions.is_empty() && term.match_fields.is_empty();
     }
@@ -315,9 +316,10 @@ fn set_request(
     }
     for (field, amounts) in maps {
         let (path, quantity) = (format!("{path}/{field}"), display(resource, amount));
-        patch.push(match amounts.is_empty() {
-            true => add(&path, json!({resource.as_str(): quantity})),
-            false => add(&entry(&path, resource), quantity),
+        patch.push(if amounts.is_empty() {
+            add(&path, json!({resource.as_str(): quantity}))
+        } else {
+            add(&entry(&path, resource), quantity)
         });
         *amounts = amounts.with(resource, amount).entries().collect();
     }
@@ -347,7 +349,7 @@ fn replace_node_label(
         .map(|(index, preferred)| (format!("{PREFERRED}/{index}/preference"), &mut preferred.preference));
     for (term_path, term) in required.chain(preferred) {
         for (index, requirement) in
-            term.match_expressions.iter_mut().enumerate().filter(|(_, demand)| demand.key == *key)
+            term.match_expressions.iter_mut().enumerate().filter(|(_, requirement)| requirement.key == *key)
         {
             let path = format!("/spec/template/spec/affinity/nodeAffinity/{term_path}/matchExpressions/{index}");
             if value.is_none() {

@@ -1,4 +1,4 @@
-//! Ways out of a stall. Each is offered only if both verdicts are `completes` with it.
+//! Fixes for a stall. Each is offered only if both verdicts are `completes` with it.
 
 use super::edit::{self, Edit, Site};
 use super::finding::{Fix, counted};
@@ -25,7 +25,7 @@ use crate::scheduler::work::WorkLimit;
 pub fn for_stall(assessor: &Assessor, diagnosis: &Diagnosis) -> Vec<Fix> {
     let plan = diagnosis.stall.plan;
     let once_restored = || assessor.with_nodes_restored(|restored| still_needed(restored, plan));
-    // Asked first, so that a hard case does not lose this advice for lack of steps.
+    // Checked first, so that this advice is not lost when the other fixes reach the work limit.
     let restored =
         DownNodes::of(assessor).map(|down| (down, assessor.context.work.limited(WorkLimit::FIXES / 2, once_restored)));
     let mut fixes = as_the_nodes_are(assessor, diagnosis);
@@ -74,11 +74,13 @@ fn as_the_nodes_are(assessor: &Assessor, Diagnosis { stall, causes, .. }: &Diagn
     }
     if !stall.self_inflicted {
         fixes.extend(drop_repelled_label(assessor));
-        fixes.extend(raise_quota(assessor, stall.plan).filter(|_| causes.contains(&Rule::Quota)));
+        if causes.contains(&Rule::Quota) {
+            fixes.extend(raise_quota(assessor, stall.plan));
+        }
         fixes.extend(narrow_selector(assessor));
     }
     if causes.contains(&Rule::Spread) {
-        fixes.extend(mend_spread(assessor));
+        fixes.extend(adjust_spread(assessor));
     }
     fixes.extend(change_strategy(assessor, stall.plan, causes));
     let needs_more = !fixes.iter().any(Fix::may_be_written);
@@ -127,16 +129,17 @@ fn passed(assessor: &Assessor, edits: &[Edit], advice: String, effect: Option<St
 fn change_strategy(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
     let workload = assessor.workload();
     let recreate = || {
-        let strategy = assessor.controller().recreating(plan.strategy).filter(|_| plan.strategy.is_rolling())?;
-        assessor.forecast(Plan { strategy, ..plan }).all_complete().then_some(strategy)
+        let strategy = assessor.controller().recreating(plan.strategy)?;
+        (plan.strategy.is_rolling() && assessor.forecast(Plan { strategy, ..plan }).all_complete()).then_some(strategy)
     };
     let rolling = || assessor.strategy_to_suggest(plan);
     // Recreate waits for the volume to be released, so the new pod does not sit in a mount error.
     let changed = if causes == [Rule::Volume] { recreate().or_else(rolling) } else { rolling().or_else(recreate) }?;
     let field = workload.api().strategy_field;
-    let advice = match changed.is_rolling() {
-        true => format!("set spec.{field}.rollingUpdate.{}", strategy::differences(plan.strategy, changed)),
-        false => format!("set spec.{field} to {{type: Recreate}}"),
+    let advice = if changed.is_rolling() {
+        format!("set spec.{field}.rollingUpdate.{}", strategy::differences(plan.strategy, changed))
+    } else {
+        format!("set spec.{field} to {{type: Recreate}}")
     };
     let mut effect = strategy::serving(workload, changed);
     if let Some(fewest) = harm::downtime_once_scaled_down(assessor, changed) {
@@ -194,7 +197,10 @@ fn provide_volumes(assessor: &Assessor, plan: Plan) -> Option<Fix> {
 
 /// A chart often gives a Job the labels of its main workload, whose pods then keep it away.
 fn drop_repelled_label(assessor: &Assessor) -> Option<Fix> {
-    let workload = Some(assessor.workload()).filter(|workload| workload.api().runs_once)?;
+    let workload = assessor.workload();
+    if !workload.api().runs_once {
+        return None;
+    }
     let refusals = &assessor.today.simulation()?.constraints(Phase::Apply).exclusions.refusals;
     refusals.iter().find(|(why, _)| *why == Refusal::Repelled)?;
     let price = "no Service, NetworkPolicy or anti-affinity then selects them by it";
@@ -248,7 +254,7 @@ fn hard_spread_edits(
     hard.map(|(index, _)| edit(index)).collect()
 }
 
-fn mend_spread(assessor: &Assessor) -> impl Iterator<Item = Fix> {
+fn adjust_spread(assessor: &Assessor) -> impl Iterator<Item = Fix> {
     let workload = assessor.workload();
     let key = workload.api().revision_key;
     let counts_tainted = |spread: &SpreadConstraint| spread.node_taints_policy != Some(Inclusion::Honor);
@@ -307,12 +313,12 @@ fn fewer_replicas(assessor: &Assessor, plan: Plan) -> Option<Fix> {
 fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
     let simulation = assessor.today.simulation()?;
     let pod = simulation.pod();
-    // A new node must be able to match the pod, and must not be a new zone in disguise.
+    // A new node must be able to match the pod, and helps only if the anti-affinity is by host, not by zone.
     let is_by_node = |key: &Text| key == HOST_KEY;
     let refusals = &simulation.constraints(Phase::Apply).exclusions.refusals;
     let is_pinned = refusals.iter().any(|(why, _)| matches!(why, Refusal::OutOfVolumeReach(_)));
     let names_a_node = |term: &NodeTerm| {
-        !term.match_fields.is_empty() || term.match_expressions.iter().any(|demand| is_by_node(&demand.key))
+        !term.match_fields.is_empty() || term.match_expressions.iter().any(|requirement| is_by_node(&requirement.key))
     };
     let names_nodes = pod.node_selector.iter().any(|(key, _)| is_by_node(key))
         || pod.spec.required_nodes().is_some_and(|required| required.node_selector_terms.iter().any(names_a_node));
@@ -323,16 +329,17 @@ fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
         && simulation.one_pod_fits();
     let works =
         |spare_nodes| assessor.today.forecast(Plan { spare_nodes, ..plan }).all_complete().then_some(spare_nodes);
-    let count = helps.then(|| {
-        least_that_works(1, assessor.controller().peak(assessor.workload(), plan).saturating_add(1), works)
-    })??;
+    if !helps {
+        return None;
+    }
+    let count = least_that_works(1, assessor.controller().peak(assessor.workload(), plan).saturating_add(1), works)?;
     Some(Fix::elsewhere(match causes {
         [Rule::Resources] => format!("add room for {}", counted(count, "more pod")),
         _ => format!("add {}", counted(count, "node")),
     }))
 }
 
-/// Room for its peak, each pod at its largest revision's cost, is room for any rollout.
+/// Any rollout fits a quota that allows its peak number of pods, each at the cost of its largest revision.
 fn raise_quota(assessor: &Assessor, plan: Plan) -> Option<Fix> {
     let at_once = i64::from(assessor.controller().peak(assessor.workload(), plan));
     let short = assessor.deciding().simulation()?.model.quota.iter().filter_map(|limit| {

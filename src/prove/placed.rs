@@ -14,11 +14,11 @@ pub struct ClassNode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Stage {
     /// Unready on a dead node, so it never turns ready.
-    Stranded,
+    OnDeadNode,
     Unready,
     Ready,
     /// Picked for deletion, which the scheduler has yet to see.
-    Doomed,
+    ChosenForDeletion,
     /// No longer counted by spread, but still by every other rule.
     Terminating,
 }
@@ -39,7 +39,7 @@ impl std::hash::Hash for Placed {
     }
 }
 
-/// Renumbers the nodes within each class, so that states that differ only by swapping like nodes become equal.
+/// Renumbers the nodes within each class, so that states that differ only by swapping equivalent nodes become equal.
 pub fn canonical(pods: &mut [Placed]) {
     pods.sort_unstable();
     for class in pods.chunk_by_mut(|a, b| a.node.class == b.node.class) {

@@ -25,8 +25,10 @@ pub struct TraceGoal {
 
 pub fn follow<M: Machine>(machine: &M, start: &M::State, goal: TraceGoal, work: &WorkLimit) -> Option<Trace> {
     let first = walk(machine, start, goal.through, None, work).ok()?;
-    let seeds = (0..ATTEMPTS).take_while(|_| goal.seeks_a_stall && !first.sticks);
-    let mut others = seeds.map_while(|seed| walk(machine, start, goal.through, Some(seed), work).ok());
+    if first.sticks || !goal.seeks_a_stall {
+        return Some(first);
+    }
+    let mut others = (0..ATTEMPTS).map_while(|seed| walk(machine, start, goal.through, Some(seed), work).ok());
     Some(others.find(|trace| trace.sticks).unwrap_or(first))
 }
 
@@ -39,7 +41,7 @@ fn walk<M: Machine>(
     work: &WorkLimit,
 ) -> Result<Trace, OutOfSteps> {
     let mut state = start.clone();
-    let mut dice = seed.map(fastrand::Rng::with_seed);
+    let mut rng = seed.map(fastrand::Rng::with_seed);
     let mut next = Vec::new();
     let mut trace = Trace { phase: Phase::Apply, frames: Vec::new(), sticks: false };
     loop {
@@ -50,8 +52,8 @@ fn walk<M: Machine>(
         let progress = machine.advance(&state, trace.phase, &mut next)?;
         work.spend(machine.cost(&state) * (1 + next.len()))?;
         let nodes_used = |state: &M::State| machine.frame(state).pods.chunk_by(|a, b| a.node == b.node).count();
-        let chosen = match &mut dice {
-            Some(dice) => dice.choice(next.drain(..)),
+        let chosen = match &mut rng {
+            Some(rng) => rng.choice(next.drain(..)),
             None => next.drain(..).rev().max_by_key(nodes_used),
         };
         match (progress, chosen) {

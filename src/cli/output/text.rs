@@ -1,8 +1,11 @@
 //! Results for a person.
 
-use std::io::{IsTerminal, Result, Write};
+use std::io::{Result, Write};
 
-use super::routine::Routine;
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
+
+use super::routine::SharedNote;
 use super::{Checked, landing};
 use crate::assessment::severity::Severity;
 use crate::cluster::records::workload::WorkloadKind;
@@ -13,15 +16,15 @@ use crate::findings::finding::{Code, Finding, counted, printable};
 use crate::rollout::forecast::Verdict;
 
 const WIDTH: usize = 100;
-pub(super) const RED: &str = "1;31";
-pub(super) const YELLOW: &str = "33";
-pub(super) const GREEN: &str = "32";
-pub(super) const BOLD: &str = "1";
+pub(super) const RED: Style = AnsiColor::Red.on_default().bold();
+pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub(super) const GREEN: Style = AnsiColor::Green.on_default();
+pub(super) const BOLD: Style = Style::new().bold();
 
-pub(super) fn painted(colour: &str, text: &str) -> String {
-    let is_wanted =
-        std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    if is_wanted { format!("\x1b[{colour}m{}\x1b[0m", printable(text)) } else { printable(text) }
+/// For standard output.
+pub(super) fn painted(style: Style, text: &str) -> String {
+    let style = if AutoStream::choice(&std::io::stdout()) == ColorChoice::Never { Style::new() } else { style };
+    format!("{style}{}{style:#}", printable(text))
 }
 
 pub(super) fn wrapped(text: &str, first_indent: &str, out: &mut dyn Write) -> Result<()> {
@@ -58,8 +61,10 @@ fn finding_with_command(
 }
 
 fn drawn(drawing: &str, out: &mut dyn Write) -> Result<()> {
-    let mut lines = (!drawing.is_empty()).then_some("").into_iter().chain(drawing.lines());
-    lines.try_for_each(|line| writeln!(out, "{}", format!("  {}", printable(line)).trim_end()))
+    if !drawing.is_empty() {
+        writeln!(out)?;
+    }
+    drawing.lines().try_for_each(|line| writeln!(out, "{}", format!("  {}", printable(line)).trim_end()))
 }
 
 fn headline(report: &Report, fails: bool) -> String {
@@ -79,7 +84,7 @@ fn headline(report: &Report, fails: bool) -> String {
 }
 
 pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
-    let routine = Routine::spread_injected(results.iter().map(|result| &result.report));
+    let routine = SharedNote::spread_injected(results.iter().map(|result| &result.report));
     for Checked { document, report, fails, drawing } in results {
         writeln!(out, "{}", headline(report, *fails))?;
         for found in routine.others(report) {
@@ -138,14 +143,14 @@ pub fn audited(entries: &[Audited], budgets: &[BlockingBudget], out: &mut dyn Wr
             Severity::Healthy => continue,
         };
         writeln!(out, "{}", painted(colour, &format!("{title} ({})", section.len())))?;
-        let routine = Routine::no_spare_node(section.iter().map(|entry| &entry.report));
+        let routine = SharedNote::no_spare_node(section.iter().map(|entry| &entry.report));
         routine.summary.iter().try_for_each(|summary| writeln!(out, "  {}", printable(summary)))?;
         for entry in section {
             let patch = entry.kubectl_patch_fix.as_ref().zip(entry.kubectl_patch.as_ref());
             for told in routine.others(&entry.report) {
                 finding_with_command(&format!("{}: ", entry.report), told, patch, out)?;
-                for command in entry.even_out.iter().filter(|_| told.code == Code::ReplicasPiledUp) {
-                    writeln!(out, "    $ {}", printable(command))?;
+                if told.code == Code::ReplicasPiledUp {
+                    entry.even_out.iter().try_for_each(|command| writeln!(out, "    $ {}", printable(command)))?;
                 }
             }
         }

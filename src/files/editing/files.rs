@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use super::sections;
 use crate::files::manifests::{self, Document, Source};
-use crate::files::yaml::AliasRoom;
+use crate::files::yaml::AliasBudget;
 
 pub struct EditedFile {
     pub source: Arc<Source>,
@@ -24,17 +24,19 @@ impl EditedFile {
     /// As they will be read once it is written.
     pub fn documents(&self) -> Result<Vec<Document>> {
         let source = Source { bytes: self.bytes(), ..Source::clone(&self.source) };
-        manifests::parse(source, &mut AliasRoom::default(), &mut Vec::new())
+        manifests::parse(source, &mut AliasBudget::default(), &mut Vec::new())
     }
 
     /// In the encoding of the original.
     fn bytes(&self) -> Vec<u8> {
         let (encoding, mark_length) = Encoding::for_bom(&self.source.bytes).unwrap_or((UTF_8, 0));
         let mut bytes = self.source.bytes[..mark_length].to_vec();
-        match () {
-            () if encoding == UTF_16LE => bytes.extend(self.text.encode_utf16().flat_map(u16::to_le_bytes)),
-            () if encoding == UTF_16BE => bytes.extend(self.text.encode_utf16().flat_map(u16::to_be_bytes)),
-            () => bytes.extend(self.text.bytes()),
+        if encoding == UTF_16LE {
+            bytes.extend(self.text.encode_utf16().flat_map(u16::to_le_bytes));
+        } else if encoding == UTF_16BE {
+            bytes.extend(self.text.encode_utf16().flat_map(u16::to_be_bytes));
+        } else {
+            bytes.extend(self.text.bytes());
         }
         bytes
     }

@@ -20,7 +20,7 @@ use crate::scheduler::work::OutOfSteps;
 
 /// A frame lists no more waiting pods than this.
 const MOST_WAITING: usize = 10_000;
-/// The steps that keeping a state takes, and each of its pods.
+/// What the work limit is charged for a state, and for each of its pods.
 const STATE_COST: usize = 24;
 const POD_COST: usize = 3;
 
@@ -39,27 +39,34 @@ pub struct State {
     batch_open: bool,
 }
 
+/// Whether states that differ only by a swap of equivalent nodes count as one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum EquivalentNodes {
+    Merged,
+    Distinct,
+}
+
 pub struct DeploymentMachine<'s, 'a> {
     simulation: &'s Simulation<'a>,
     classes: NodeClasses<'s, 'a>,
     plan: Plan,
     gates: &'s [Gate],
     set_of: [usize; PodTypeSet::CAPACITY],
-    merges_like_nodes: bool,
-    /// Otherwise pods are created as soon as they are wanted.
+    equivalent_nodes: EquivalentNodes,
+    /// Whether a quota can delay a pod. Otherwise pods are created as soon as they are wanted.
     quota_binds: bool,
-    // A pod on its way out can only delay the next, unless spread or affinity counts it. Only then is it followed.
-    doomed_linger: bool,
-    terminating_linger: bool,
+    // A pod that is being deleted only delays the next one, so it is tracked only if spread or affinity counts it.
+    tracks_chosen_pods: bool,
+    tracks_terminating_pods: bool,
 }
 
 impl<'s, 'a> DeploymentMachine<'s, 'a> {
-    /// The machine and its first state. With `merges_like_nodes`, a state no longer says which of two like nodes is which.
+    /// The machine and its first state.
     pub fn start(
         simulation: &'s Simulation<'a>,
         plan: Plan,
         gates: &'s [Gate],
-        merges_like_nodes: bool,
+        equivalent_nodes: EquivalentNodes,
     ) -> Result<(Self, State), OutOfSteps> {
         let Simulation { model, revisions, .. } = simulation;
         let sizes = sizes(revisions, plan);
@@ -77,15 +84,18 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             revisions.pods.iter().filter(|pod| takes_part(pod.revision) && pod.state != PodState::Terminating);
         let placed = running.filter_map(|pod| {
             let stage = match pod.state {
-                PodState::Unready if simulation.is_on_a_dead_node(pod) => Stage::Stranded,
+                PodState::Unready if simulation.is_on_a_dead_node(pod) => Stage::OnDeadNode,
                 PodState::Unready if pod.revision < new => Stage::Unready,
                 _ => Stage::Ready,
             };
             Some(Placed { node: classes.classify(pod.node?), pod_type: pod.pod_type, stage })
         });
-        let size_of = |set| match takes_part(set) {
-            true => Size { desired: sizes[set], pending: revisions.all[set].pending },
-            false => Size::default(),
+        let size_of = |set| {
+            if takes_part(set) {
+                Size { desired: sizes[set], pending: revisions.all[set].pending }
+            } else {
+                Size::default()
+            }
         };
         let start = State { pods: placed.collect(), sizes: (0..sizes.len()).map(size_of).collect(), batch_open: false };
 
@@ -105,10 +115,10 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             plan,
             gates,
             set_of,
-            merges_like_nodes,
+            equivalent_nodes,
             quota_binds: placeable.iter().any(|pod| quota_slots(model, pod, everyone, PodTypeSet::NONE) <= most_pods),
-            doomed_linger: placeable.iter().any(spread_counts_others),
-            terminating_linger: placeable.iter().any(affinity_counts_others),
+            tracks_chosen_pods: placeable.iter().any(spread_counts_others),
+            tracks_terminating_pods: placeable.iter().any(affinity_counts_others),
         };
         let start = machine.settled(start, new);
         Ok((machine, start))
@@ -123,7 +133,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
     }
 
     fn live(&self, state: &State, set: usize) -> u32 {
-        self.count(state, set, Stage::Stranded..=Stage::Ready)
+        self.count(state, set, Stage::OnDeadNode..=Stage::Ready)
     }
 
     fn old_desired(state: &State, target: usize) -> u64 {
@@ -131,8 +141,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
     }
 
     fn gate(&self, state: &State, target: usize) -> Option<Gate> {
-        self.gates.first()?;
-        Gate::ahead(self.gates, self.live(state, target))
+        if self.gates.is_empty() { None } else { Gate::ahead(self.gates, self.live(state, target)) }
     }
 
     /// Takes the steps that rule out no later choice: growing the new set, and creating or dropping Pending pods.
@@ -147,7 +156,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             let wanted = if can_make { state.sizes[set].desired.saturating_sub(self.live(&state, set)) } else { 0 };
             state.sizes[set].pending = if self.quota_binds { state.sizes[set].pending.min(wanted) } else { wanted };
         }
-        if self.merges_like_nodes {
+        if self.equivalent_nodes == EquivalentNodes::Merged {
             canonical(&mut state.pods)
         } else {
             state.pods.sort_unstable()
@@ -178,7 +187,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
         if self.live(state, set) <= shrunk.sizes[set].desired {
             return next.push(self.settled(shrunk, target));
         }
-        if !state.batch_open && self.count(state, set, Stage::Doomed..=Stage::Doomed) > 0 {
+        if !state.batch_open && self.count(state, set, Stage::ChosenForDeletion..=Stage::ChosenForDeletion) > 0 {
             return;
         }
         // Unready pods go first, then the cheapest, then those on the node with most pods of the Deployment.
@@ -193,27 +202,29 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
         let candidates: SmallVec<[_; 16]> = candidates.collect();
         let first = candidates.iter().map(|(_, order)| *order).min();
         for (victim, (_, _, Reverse(crowding))) in candidates.into_iter().filter(|(_, order)| Some(*order) == first) {
-            let mut after = restaged(&shrunk, victim, Some(Stage::Doomed));
+            let mut after = with_stage(&shrunk, victim, Some(Stage::ChosenForDeletion));
             let goes_on = self.next_to_shrink(&after, target).is_some();
             after.batch_open = goes_on;
-            if !self.doomed_linger && (!goes_on || (crowding == 1 && !state.batch_open)) {
+            if !self.tracks_chosen_pods && (!goes_on || (crowding == 1 && !state.batch_open)) {
                 self.end_batch(&mut after);
             }
             next.push(self.settled(after, target));
         }
     }
 
-    fn after_doomed(&self) -> Option<Stage> {
-        self.terminating_linger.then_some(Stage::Terminating)
+    fn stage_after_chosen(&self) -> Option<Stage> {
+        self.tracks_terminating_pods.then_some(Stage::Terminating)
     }
 
     fn end_batch(&self, state: &mut State) {
         state.batch_open = false;
-        match self.after_doomed() {
-            Some(stage) => {
-                state.pods.iter_mut().filter(|pod| pod.stage == Stage::Doomed).for_each(|pod| pod.stage = stage)
-            }
-            None => state.pods.retain(|pod| pod.stage != Stage::Doomed),
+        match self.stage_after_chosen() {
+            Some(stage) => state
+                .pods
+                .iter_mut()
+                .filter(|pod| pod.stage == Stage::ChosenForDeletion)
+                .for_each(|pod| pod.stage = stage),
+            None => state.pods.retain(|pod| pod.stage != Stage::ChosenForDeletion),
         }
     }
 
@@ -222,7 +233,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
         let distinct =
             on_distinct_nodes(&state.pods).flat_map(|together| together.chunk_by(|a, b| a == b)).map(|same| same[0]);
         for pod in distinct.filter(|pod| pod.stage == from) {
-            next.push(self.settled(State { batch_open: false, ..restaged(state, pod, to) }, target));
+            next.push(self.settled(State { batch_open: false, ..with_stage(state, pod, to) }, target));
         }
     }
 
@@ -243,10 +254,10 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             if size.pending == 0 {
                 continue;
             }
-            let takers = self.classes.takers(pod_type, &state.pods)?;
+            let feasible = self.classes.feasible(pod_type, &state.pods)?;
             let distinct: SmallVec<[_; 16]> = on_distinct_nodes(&state.pods).map(|together| together[0].node).collect();
             let is_vacant = |node| state.pods.binary_search_by_key(&node, |pod| pod.node).is_err();
-            for node in takers.into_iter().filter(|&node| is_vacant(node) || distinct.binary_search(&node).is_ok()) {
+            for node in feasible.into_iter().filter(|&node| is_vacant(node) || distinct.binary_search(&node).is_ok()) {
                 self.simulation.question.work.spend(state.pods.len())?;
                 let stage = if set == target { Stage::Ready } else { Stage::Unready };
                 let pods = [&state.pods[..], &[Placed { node, pod_type, stage }]].concat();
@@ -260,7 +271,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
 }
 
 /// The state with one such pod at another stage, or gone.
-fn restaged(state: &State, pod: Placed, stage: Option<Stage>) -> State {
+fn with_stage(state: &State, pod: Placed, stage: Option<Stage>) -> State {
     let mut state = state.clone();
     if let Ok(index) = state.pods.binary_search(&pod) {
         match stage {
@@ -285,13 +296,13 @@ impl Machine for DeploymentMachine<'_, '_> {
         if self.live(state, target) == self.plan.replicas {
             return Ok(Progress::Finished);
         }
-        if state.batch_open && !self.doomed_linger {
+        if state.batch_open && !self.tracks_chosen_pods {
             let mut ended = state.clone();
             self.end_batch(&mut ended);
             next.push(self.settled(ended, target));
         } else {
             self.create_and_place(state, target, next)?;
-            self.move_on(state, target, Stage::Doomed, self.after_doomed(), next);
+            self.move_on(state, target, Stage::ChosenForDeletion, self.stage_after_chosen(), next);
             self.move_on(state, target, Stage::Terminating, None, next);
         }
         self.shrink(state, target, next);

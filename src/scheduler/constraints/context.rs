@@ -92,7 +92,7 @@ impl<'a> FilterContext<'a> {
     /// Of these groups, other workloads' that stay.
     pub fn others<'g>(&self, groups: impl Iterator<Item = &'g Group>) -> impl Iterator<Item = &'g Group> {
         let staying = self.assumptions.staying;
-        let groups = groups.take_while(move |_| staying != Staying::None);
+        let groups = groups.take(if staying == Staying::None { 0 } else { usize::MAX });
         // The first test spares reading each group's shape from memory.
         let stays = move |group: &Group| staying == Staying::All || staying.includes(group.shape.priority);
         self.charged(groups).filter(move |group| !self.owns(group) && stays(group))
@@ -103,14 +103,14 @@ impl<'a> FilterContext<'a> {
         term.selects(labels) && term.reaches(self.namespace, self.namespace, &self.namespace_labels)
     }
 
-    /// Records that `group` bears on the pod, perhaps beyond its own node.
-    pub fn note_reach(&self, pod: &PodShape, group: &Group, beyond_its_node: bool) {
-        if beyond_its_node && group.shape.priority < pod.priority {
+    /// Records that `group` decides where the pod may go on more nodes than its own.
+    pub fn note_reach(&self, pod: &PodShape, group: &Group) {
+        if group.shape.priority < pod.priority {
             self.preemption_reaches_far.set(true);
         }
     }
 
-    /// Whether preempting a pod could change what other nodes say. Pretending that it is gone is then not exact.
+    /// Whether preempting a pod could change what other nodes say. Leaving it out is then only an approximation.
     pub fn preemption_reaches_far(&self) -> bool {
         self.preemption_reaches_far.get()
     }

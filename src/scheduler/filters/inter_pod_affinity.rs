@@ -24,10 +24,10 @@ impl Filter for InterPodAffinity {
         if !pod.is_scheduled() {
             return;
         }
-        for term in
-            context.affordable(pod.spec.required_affinity().iter().filter(|_| context.assumptions.heed(Rule::Affinity)))
-        {
-            exclusions.require_label(context.nodes, &term.topology_key);
+        if context.assumptions.heed(Rule::Affinity) {
+            for term in context.affordable(pod.spec.required_affinity()) {
+                exclusions.require_label(context.nodes, &term.topology_key);
+            }
         }
         for term in context.affordable(&pod.shape.repels) {
             exclusions.refuse(Refusal::Avoided(term.topology_key.clone()), &avoided(context, &pod.shape, term));
@@ -47,13 +47,14 @@ impl Filter for InterPodAffinity {
 
 /// Every group of pods that a term of a pod in `home` matches.
 pub fn matches<'a>(cluster: &'a Cluster, home: &'a str, term: &'a PodTerm) -> impl Iterator<Item = &'a Group> {
-    let selector = |is_far: bool| term.label_selector.iter().filter(move |_| term.names_namespaces() == is_far);
+    let selector = term.label_selector.as_ref();
+    let (at_home, elsewhere) = if term.names_namespaces() { (None, selector) } else { (selector, None) };
     let is_everywhere = term.reaches_everywhere();
     let is_reached = move |group: &&Group| {
         is_everywhere || term.reaches(home, &group.namespace, &cluster.namespace_labels(&group.namespace))
     };
-    let far = selector(true).flat_map(|selector| cluster.pods.matching_anywhere(selector)).filter(is_reached);
-    selector(false).flat_map(move |selector| cluster.pods.matching(home, selector)).chain(far)
+    let far = elsewhere.into_iter().flat_map(|selector| cluster.pods.matching_anywhere(selector)).filter(is_reached);
+    at_home.into_iter().flat_map(move |selector| cluster.pods.matching(home, selector)).chain(far)
 }
 
 /// The nodes that one of the pod's anti-affinity terms bans for other workloads' pods.
@@ -65,7 +66,10 @@ fn avoided(context: &FilterContext, pod: &PodShape, term: &PodTerm) -> NodeSet {
     } else if context.can_afford_a_scan(term) {
         let groups = context.others(matches(context.cluster, context.namespace, term));
         // Two short loops let the processor fetch many groups from memory at once.
-        let groups: Vec<_> = groups.inspect(|group| context.note_reach(pod, group, !topology.is_per_node())).collect();
+        let groups: Vec<_> = groups.collect();
+        if !topology.is_per_node() {
+            groups.iter().for_each(|group| context.note_reach(pod, group));
+        }
         topology.add_domains_around(groups.into_iter().flat_map(Group::active_nodes), &mut banned);
     }
     banned
@@ -85,7 +89,7 @@ fn indexed_hosts<'a>(
         && context.assumptions.staying == Staying::All
         && !may_preempt_afar()
         && !context.own_groups().any(|group| term.selects(&group.shape.labels));
-    pods.hosts_of(term.label_selector.as_ref().filter(|_| all_alike)?)
+    if all_alike { pods.hosts_of(term.label_selector.as_ref()?) } else { None }
 }
 
 /// The nodes from which other workloads' anti-affinity bans the pod.
@@ -97,7 +101,9 @@ fn repelled(context: &FilterContext, pod: &PodShape) -> NodeSet {
                 && term.reaches(&group.namespace, context.namespace, &context.namespace_labels)
                 && let Some(topology) = context.nodes.topology(&term.topology_key)
             {
-                context.note_reach(pod, group, !topology.is_per_node());
+                if !topology.is_per_node() {
+                    context.note_reach(pod, group);
+                }
                 topology.add_domains_around(group.active_nodes(), &mut banned);
             }
         }
@@ -114,9 +120,10 @@ fn conflicts<'a>(context: &FilterContext<'a>, incoming: &Incoming) -> Vec<Confli
         let theirs = other.shape.repels.iter().map(|term| (term, &pod.labels, false));
         for (term, labels, is_ours) in ours.chain(theirs).take_while(|_| context.can_afford(cost::TERM_MATCH)) {
             let key = &term.topology_key;
-            let Some(topology) = context.nodes.topology(key).filter(|_| context.matches_own(term, labels)) else {
+            let Some(topology) = context.nodes.topology(key) else { continue };
+            if !context.matches_own(term, labels) {
                 continue;
-            };
+            }
             let own_key = Contested::Key(key.clone());
             if conflicts.iter().any(|known| known.about == own_key && known.rivals.has(id)) {
                 continue;
@@ -144,7 +151,7 @@ fn affinity<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>) -> Opt
         None => anchors(context, pod, &terms)?,
     };
     let affinity = Affinity { terms: anchors, companions };
-    // Lifted, the companions that are missing have arrived everywhere. Only affinity among its own pods remains.
+    // `lifted` assumes that other workloads' matching pods are everywhere, so only affinity among its own pods remains.
     (!context.assumptions.lifted || affinity.lets_a_first_pod_go_anywhere()).then_some(affinity)
 }
 
@@ -159,7 +166,7 @@ fn anchors<'a>(context: &FilterContext<'a>, pod: &PodShape, terms: &[PodTerm]) -
         rest.iter().all(|term| term.selects(&group.shape.labels) && reached(term))
     };
     let groups = context.charged(matches(cluster, namespace, first)).filter(|group| !context.owns(group));
-    let groups: Vec<_> = groups.filter(matches_rest).inspect(|group| context.note_reach(pod, group, true)).collect();
+    let groups: Vec<_> = groups.filter(matches_rest).inspect(|group| context.note_reach(pod, group)).collect();
     let anchors = topologies.into_iter().map(|topology| {
         let mut anchored = nodes.none();
         topology

@@ -15,14 +15,17 @@ impl Filter for VolumeRestrictions {
     fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
         for claim in for_one_pod(context, pod) {
             if let Some(user) = other_users(context, claim).find(|user| user.active_nodes().next().is_some()) {
-                context.note_reach(&pod.shape, user, true);
+                context.note_reach(&pod.shape, user);
                 exclusions.refuse(Refusal::ClaimInUse(claim.clone()), context.nodes.all());
             }
         }
     }
 
     fn constrain<'a>(&self, context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
-        for claim in for_one_pod(context, incoming.pod).filter(|_| context.assumptions.heed(Rule::Volume)) {
+        if !context.assumptions.heed(Rule::Volume) {
+            return;
+        }
+        for claim in for_one_pod(context, incoming.pod) {
             let rivals = incoming.own.types_where(|other| other.claims.contains(claim));
             list.push(Constraint::Conflict(Conflict {
                 scope: Scope::Cluster,

@@ -49,7 +49,7 @@ pub struct Explainer<'s, 'a> {
     stall: &'s Stall,
     causes: &'s Causes,
     /// The nodes that could hold a pod if the workload had no other, and why the rest could not.
-    takers: NodeSet,
+    feasible: NodeSet,
     refusals: Refusals,
     /// "3 of 4 nodes".
     share: String,
@@ -57,9 +57,9 @@ pub struct Explainer<'s, 'a> {
 
 impl<'s, 'a> Explainer<'s, 'a> {
     pub fn new(simulation: &'s Simulation<'a>, Diagnosis { stall, causes, .. }: &'s Diagnosis) -> Self {
-        let Exclusions { open: takers, refusals, .. } = simulation.model.survey(simulation.incoming(Phase::Apply));
-        let share = format!("{} of {}", takers.count_ones(..), counted(simulation.question.nodes.count(), "node"));
-        Self { simulation, stall, causes, takers, refusals, share }
+        let Exclusions { open: feasible, refusals, .. } = simulation.model.survey(simulation.incoming(Phase::Apply));
+        let share = format!("{} of {}", feasible.count_ones(..), counted(simulation.question.nodes.count(), "node"));
+        Self { simulation, stall, causes, feasible, refusals, share }
     }
 
     pub fn causes(&self) -> Vec<Reason> {
@@ -67,7 +67,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
         if told.is_empty() { vec![self.no_node()] } else { told }
     }
 
-    /// A node is counted under its first reason only, so the nearest one gets all of its.
+    /// A node is counted under its first reason only, so all reasons are listed for the node that has the fewest.
     pub fn why_no_pod_starts(&self, settings: &Settings) -> Vec<Reason> {
         let model = &self.simulation.model;
         let pod = self.simulation.incoming(Phase::Apply);
@@ -82,7 +82,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
             Reason { long: format!("the nearest {nearest} {}", all.join(" and ")), short: None }
         });
         let has_no_quota = model.quota.iter().any(|limit| !limit.admits(pod, std::iter::empty()));
-        let quota = has_no_quota.then(|| self.quota()).flatten();
+        let quota = if has_no_quota { self.quota() } else { None };
         [self.no_node()].into_iter().chain(several).chain(quota).collect()
     }
 
@@ -93,7 +93,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
     /// Adds why the other nodes refuse it: the main reason for a warning, and a few in full.
     fn with_nodes(&self, long: String, short: String) -> Reason {
         let mut counted: Vec<_> = self.refusals.iter().map(|(why, nodes)| (why, nodes.count_ones(..))).collect();
-        // What the author chose is the least likely to be news.
+        // Nodes outside the author's own selector are listed last.
         counted.sort_by_key(|&(why, count)| (*why == Refusal::NotSelected, std::cmp::Reverse(count)));
         let first = |most| bracketed(counted.iter().copied().take(most));
         Reason { long: long + &first(MOST_REFUSALS), short: Some(short + &first(1)) }
@@ -101,7 +101,10 @@ impl<'s, 'a> Explainer<'s, 'a> {
 
     fn no_node(&self) -> Reason {
         let text = format!("{} can take one", self.share);
-        self.spread().filter(|_| !self.takers.is_clear()).unwrap_or_else(|| self.with_nodes(text.clone(), text))
+        match self.spread() {
+            Some(spread) if !self.feasible.is_clear() => spread,
+            _ => self.with_nodes(text.clone(), text),
+        }
     }
 
     fn reason(&self, rule: Rule) -> Option<Reason> {
@@ -121,9 +124,11 @@ impl<'s, 'a> Explainer<'s, 'a> {
         let told = self.simulation.constraints(self.stall.phase).skews().map(|skew| {
             let domains = &skew.domains;
             let all = counted(domains.count, domain_noun(domains.topology));
-            let usable = domains.topology.domains_meeting(&self.takers);
-            let fewer = domains.written.min_domains.filter(|_| domains.are_too_few);
-            let fewer = fewer.map(|least| format!(", fewer than minDomains: {least}")).unwrap_or_default();
+            let usable = domains.topology.domains_meeting(&self.feasible);
+            let fewer = match domains.written.min_domains {
+                Some(least) if domains.are_too_few => format!(", fewer than minDomains: {least}"),
+                _ => String::new(),
+            };
             format!(
                 "on {} (maxSkew {}) counts {all}{fewer}, and {usable} can take a pod",
                 domains.topology.key,
@@ -179,14 +184,14 @@ impl<'s, 'a> Explainer<'s, 'a> {
         Reason::plain(format!("the controller waits for {names}, which {is} Pending with an earlier template"))
     }
 
-    /// The tightest of this rule's.
+    /// Describes the conflict of this rule that leaves room for the fewest pods.
     fn conflict(&self, rule: Rule) -> Option<Reason> {
         let conflicts = [self.stall.phase, Phase::Apply]
             .into_iter()
             .flat_map(|phase| self.simulation.constraints(phase).conflicts());
         let conflict = conflicts
             .filter(|conflict| conflict.about.rule() == rule)
-            .min_by_key(|conflict| conflict.room_among(&self.takers))?;
+            .min_by_key(|conflict| conflict.room_among(&self.feasible))?;
         let pods = match self.stall.plan.replicas {
             _ if !self.workload().api().has_replicas => "pods".into(),
             1 => "old and new pod".into(),
@@ -228,16 +233,16 @@ impl<'s, 'a> Explainer<'s, 'a> {
             Contested::Port(_) | Contested::Claim(_) => "node",
         };
         let is_by_node = noun == "node" && conflict.topology().is_none();
-        (noun, if is_by_node { self.share.clone() } else { counted(conflict.room_among(&self.takers), noun) })
+        (noun, if is_by_node { self.share.clone() } else { counted(conflict.room_among(&self.feasible), noun) })
     }
 
     /// The volumes that leave their pods the fewest nodes each.
     fn ordinal_volumes(&self) -> Option<Reason> {
         let pinned = controller_of(self.workload()).pinned_ordinals(self.simulation, self.stall.plan);
-        let nodes_for_a_thousand = |(ordinals, nodes): &&(Vec<u32>, NodeSet)| {
-            (nodes.intersection_count(&self.takers) * 1000 / ordinals.len().max(1), ordinals.first().copied())
+        let nodes_per_thousand_pods = |(ordinals, nodes): &&(Vec<u32>, NodeSet)| {
+            (nodes.intersection_count(&self.feasible) * 1000 / ordinals.len().max(1), ordinals.first().copied())
         };
-        let (ordinals, nodes) = pinned.iter().min_by_key(nodes_for_a_thousand)?;
+        let (ordinals, nodes) = pinned.iter().min_by_key(nodes_per_thousand_pods)?;
         let refusals = self.refusals.iter().map(|(why, refusing)| (why, refusing.intersection_count(nodes)));
         Some(Reason::plain(format!(
             "the {} of {} can be mounted on {}{}",
@@ -254,9 +259,10 @@ impl<'s, 'a> Explainer<'s, 'a> {
     fn resources(&self) -> Reason {
         let asked = self.simulation.pod().shape.requests.iter().filter(|(_, amount)| **amount > 0).take(4);
         let asked: Vec<_> = asked.map(|(name, &amount)| format!("{} {name}", display(name, amount))).collect();
-        let each = match asked.is_empty() {
-            true => "each node takes only so many pods".into(),
-            false => format!("each pod requests {}", asked.join(" and ")),
+        let each = if asked.is_empty() {
+            "each node takes only so many pods".into()
+        } else {
+            format!("each pod requests {}", asked.join(" and "))
         };
         let peak = controller_of(self.workload()).peak(self.workload(), self.stall.plan);
         let enough = u64::from(peak).max(u64::from(self.stall.plan.replicas) + 1);
