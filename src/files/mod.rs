@@ -1,7 +1,6 @@
 //! Reads manifests and snapshots, and edits manifests.
 
 pub mod editing;
-mod json_text;
 pub mod kustomize;
 mod located;
 pub mod manifests;

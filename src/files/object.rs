@@ -1,8 +1,6 @@
 //! An API object on its way from a file or a list into a cluster.
 
-use serde::Deserialize;
-
-use super::json_text::JsonText;
+use super::yaml::drop_nulls;
 use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::describe;
 use crate::cluster::records::record::Kind;
@@ -40,7 +38,13 @@ impl RawObject {
     /// One that does not decode is recorded as missing, so that the workloads that it affects are not judged.
     pub fn store_in(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
         let Self { kind, namespace, name, json } = self;
-        match kind.decode(json) {
+        // The API server takes a null field for an absent one, and the last of two. Only a hand-edited file has either.
+        let tidied = |_| {
+            let mut object = serde_json::from_str(json)?;
+            drop_nulls(&mut object);
+            kind.decode(&object.to_string())
+        };
+        match kind.decode(json).or_else(tidied) {
             Ok(record) => cluster.set(*kind, namespace, name, record),
             Err(error) => {
                 cluster.set_remains(*kind, namespace, name, undecoded::remains(*kind, name, json));
@@ -58,8 +62,7 @@ impl RawObject {
     pub fn from_value(object: &serde_json::Value, default_namespace: &str) -> Option<Self> {
         let kind = Kind::of(object["apiVersion"].as_str()?, object["kind"].as_str()?)?;
         let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default());
-        let JsonText(json) = JsonText::deserialize(object).ok()?;
-        Some(Self::new(kind, namespace, default_namespace, name.into(), json))
+        Some(Self::new(kind, namespace, default_namespace, name.into(), object.to_string()))
     }
 
     pub fn new(kind: Kind, namespace: &str, default_namespace: &str, name: Text, json: String) -> Self {

@@ -81,14 +81,10 @@ fn a_fault_far_into_a_file_is_told_with_its_line() {
 }
 
 #[test]
-fn a_null_field_is_an_absent_one_in_each_format() {
+fn a_null_field_is_an_absent_one() {
     let mut objects = nodes(3, 0);
-    let expected = kept(&list(&objects).to_string());
     objects[0]["spec"] = json!({"taints": null, "unschedulable": null});
     objects[1]["metadata"]["labels"]["pool"] = Value::Null;
-    for text in [list(&objects).to_string(), dump(&yaml(&objects))] {
-        assert_eq!(kept(&text).replace(r#","spec":{}"#, ""), expected.replace(r#","spec":{}"#, ""));
-    }
     let audited = crate::run_on(&objects, "audit").succeeded();
     assert!(!audited.stderr.contains("skipped"), "{}", audited.stderr);
 }

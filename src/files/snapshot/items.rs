@@ -3,10 +3,9 @@
 use std::sync::mpsc::SyncSender;
 
 use anyhow::{Result, anyhow, ensure};
-use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
-use crate::files::json_text::JsonText;
 use crate::files::yaml;
 
 /// The field in which `elbowroom snapshot` states its format, and the newest format that this build reads.
@@ -16,22 +15,23 @@ pub const VERSION: u64 = 2;
 const BATCH: usize = 64;
 
 pub struct Items {
-    batch: Vec<JsonText>,
-    sender: SyncSender<Vec<JsonText>>,
+    batch: Vec<Box<RawValue>>,
+    sender: SyncSender<Vec<Box<RawValue>>>,
 }
 
 impl Items {
-    pub fn new(sender: SyncSender<Vec<JsonText>>) -> Self {
+    pub fn new(sender: SyncSender<Vec<Box<RawValue>>>) -> Self {
         Self { batch: Vec::new(), sender }
     }
 
-    pub fn add(&mut self, item: JsonText) -> Result<()> {
+    pub fn add(&mut self, item: Box<RawValue>) -> Result<()> {
+        ensure!(item.get().starts_with('{'), "expected a Kubernetes object");
         self.batch.push(item);
         if self.batch.len() == BATCH { self.flush() } else { Ok(()) }
     }
 
     pub fn add_value(&mut self, object: &Value) -> Result<()> {
-        self.add(JsonText::deserialize(object)?)
+        self.add(to_raw_value(object)?)
     }
 
     /// Takes a document's own fields. Without `items` it is a single object.

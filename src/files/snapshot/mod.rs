@@ -17,7 +17,6 @@ pub use items::{VERSION, VERSION_FIELD};
 
 use items::Items;
 
-use super::json_text::JsonText;
 use super::object::{Coverage, RawObject};
 use super::yaml::decoded;
 use crate::cluster::Cluster;
@@ -78,7 +77,8 @@ pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Resu
     let (sender, batches) = sync_channel(4);
     let result = std::thread::scope(|scope| {
         let parser = scope.spawn(|| parse(file, Items::new(sender)));
-        for JsonText(json) in batches.into_iter().flatten() {
+        for item in batches.into_iter().flatten() {
+            let json = Box::<str>::from(item).into_string();
             let Head { api_version, kind, metadata } = serde_json::from_str(&json)
                 .map_err(|error| anyhow!("in an object's kind or metadata: {}", describe(&error)))?;
             let kind = kind.context("an object has no kind; save the output of `kubectl get -o yaml`")?;
