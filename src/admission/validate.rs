@@ -122,7 +122,7 @@ fn is_denied(assessor: &Assessor, manifest: &Manifest, diagnosis: &Diagnosis, mo
         }
         Change::Create | Change::Rollout => {
             (stall.phase, stall.forecast.turnover) == (Phase::Apply, Verdict::Stalls)
-                && assessor.lifted().forecast(stall.plan).turnover == Verdict::Stalls
+                && assessor.best_case().forecast(stall.plan).turnover == Verdict::Stalls
                 && !assessor.is_short_of_room()
         }
         Change::Rollback | Change::NoRollout => false,

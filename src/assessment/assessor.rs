@@ -41,7 +41,7 @@ pub struct Assessor<'a> {
     pub today: Simulator<'a>,
     cache: &'a AssessorCache,
     grown: OnceCell<Option<Simulator<'a>>>,
-    lifted: OnceCell<Simulator<'a>>,
+    best_case: OnceCell<Simulator<'a>>,
 }
 
 impl<'a> Assessor<'a> {
@@ -77,7 +77,7 @@ impl<'a> Assessor<'a> {
         let workload = admitted.as_ref().map_or(workload, |(admitted, _)| admitted);
         let previous = question.previous.map(|previous| real(1, previous));
         let today = Simulator::new(Question { workload, previous, ..question }, assumptions);
-        Self { context, written: question, today, cache, grown: OnceCell::new(), lifted: OnceCell::new() }
+        Self { context, written: question, today, cache, grown: OnceCell::new(), best_case: OnceCell::new() }
     }
 
     pub fn workload(&self) -> &'a Workload {
@@ -172,8 +172,8 @@ impl<'a> Assessor<'a> {
     }
 
     /// The same with every passing obstacle out of the way.
-    pub fn lifted(&self) -> &Simulator<'a> {
-        self.lifted.get_or_init(|| self.growth().recovered().simulator(self.today.question, Assumptions::LIFTED))
+    pub fn best_case(&self) -> &Simulator<'a> {
+        self.best_case.get_or_init(|| self.growth().recovered().simulator(self.today.question, Assumptions::BEST_CASE))
     }
 
     /// Lends a sampler on today's nodes. `None` where the scheduler's picks cannot be forecast.

@@ -45,7 +45,7 @@ impl Causes {
         if !stall.self_inflicted && stalls_under(real, &[]) {
             return Self::default();
         }
-        let own = if stall.self_inflicted { assessor.lifted() } else { real };
+        let own = if stall.self_inflicted { assessor.best_case() } else { real };
         let mut causes = Self { main: fewest(&suspects, |rules| stalls_under(own, rules)), further: Vec::new() };
         loop {
             suspects.retain(|suspect| causes.all().all(|named| named != *suspect));

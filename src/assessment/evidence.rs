@@ -96,12 +96,12 @@ fn refused_in<'a>(cluster: &'a Cluster, group: &'a Group) -> impl Iterator<Item 
 /// model does not. Where the model has a node for them and nothing is stopping, the scheduler knows better.
 fn waits_its_turn(assessor: &Assessor, group: &Group) -> bool {
     let Context { cluster, work, .. } = assessor.context;
-    let takers = LonePod::of(group).model(cluster, &cluster.nodes, &[], work).takers(LONE, &[], &[], None);
-    if takers.is_clear() {
+    let feasible = LonePod::of(group).model(cluster, &cluster.nodes, &[], work).feasible_nodes(LONE, &[], &[], None);
+    if feasible.is_clear() {
         return can_continue_rollout(assessor);
     }
     let is_being_cleared = |node| cluster.pods.has_terminating_on(node) && is_alive(cluster, node);
-    has_a_pod_stopping(assessor) || ids(&takers).all(is_being_cleared)
+    has_a_pod_stopping(assessor) || ids(&feasible).all(is_being_cleared)
 }
 
 fn has_a_pod_stopping(assessor: &Assessor) -> bool {

@@ -16,18 +16,19 @@ impl Growth {
     /// Asks the question of `today` with the new nodes.
     pub fn simulator<'a>(&'a self, today: Question<'a>, assumptions: Assumptions) -> Simulator<'a> {
         let nodes = self.nodes.as_ref().unwrap_or(today.nodes);
-        Simulator::new(Question { nodes, ..today }, assumptions.roomy(self.untold))
+        let assumptions = if self.adds_unknown_nodes { assumptions.with_unlimited_room() } else { assumptions };
+        Simulator::new(Question { nodes, ..today }, assumptions)
     }
 
     /// `stalled` is the forecast with the nodes that can be counted on.
     pub fn way_out(&self, today: Question, plan: Plan, stalled: &Forecast) -> Option<WayOut<'_>> {
         let (phase, verdict) = stalled.trouble()?;
-        self.hopes().find_map(|(obstacle, hoped)| {
-            let at_best = hoped.simulator(today, Assumptions::default()).forecast(plan);
+        self.contingencies().find_map(|(obstacle, contingent)| {
+            let at_best = contingent.simulator(today, Assumptions::default()).forecast(plan);
             let helps = match at_best.of(phase)? {
                 Verdict::Completes => true,
                 Verdict::MayStall | Verdict::Unknown => verdict == Verdict::Stalls,
-                Verdict::Stalls => hoped.truncated,
+                Verdict::Stalls => contingent.truncated,
             };
             let soften = |verdict| if verdict == Verdict::Stalls { Verdict::MayStall } else { verdict };
             let forecast = Forecast {

@@ -59,20 +59,20 @@ impl Crowding {
         let own: Vec<_> = context.own_groups().collect();
         let mut crowding: Option<Self> = None;
         for rival in rivals {
-            let takers = |gone| {
-                LonePod::of(rival.group).model(context.cluster, context.nodes, gone, context.work).takers(
+            let feasible = |gone| {
+                LonePod::of(rival.group).model(context.cluster, context.nodes, gone, context.work).feasible_nodes(
                     LONE,
                     &[],
                     &[],
                     None,
                 )
             };
-            let fits_though_refused = rival.standing != Standing::NotYetTried && !takers(&[]).is_clear();
+            let fits_though_refused = rival.standing != Standing::NotYetTried && !feasible(&[]).is_clear();
             // It waits for something that we do not see.
             if fits_though_refused && rival.standing == Standing::Refused {
                 continue;
             }
-            let mut contested = takers(&own);
+            let mut contested = feasible(&own);
             if rival.keys.is_empty() {
                 contested.intersect_with(&usable);
             }

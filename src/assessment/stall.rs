@@ -30,7 +30,7 @@ impl Stall {
             && as_written.is_none_or(|stall| stall.is_some_and(is_no_better))
             && !matches!(forecast.note, Some(Note::Rejected(_) | Note::DeadNodes(_)))
             && assessor.deciding().after_preemption().is_some_and(Simulation::one_pod_fits)
-            && assessor.lifted().forecast(plan).of(phase) == Some(Verdict::Stalls);
+            && assessor.best_case().forecast(plan).of(phase) == Some(Verdict::Stalls);
         Some(Self { plan, phase, certain, self_inflicted, rests_on_additions, forecast: forecast.clone() })
     }
 

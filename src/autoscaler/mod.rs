@@ -60,7 +60,7 @@ pub struct Growth {
     /// The cluster's nodes and the new ones. `None` if no pool that the pods can use is known to grow.
     pub nodes: Option<Nodes>,
     /// Some pool or group can grow, but what its new nodes look like is unknown.
-    pub untold: bool,
+    pub adds_unknown_nodes: bool,
     /// More nodes could come than were simulated, so a stall that remains proves nothing.
     pub truncated: bool,
     pub misfits: Vec<PoolMismatch>,
@@ -126,10 +126,10 @@ impl Growth {
     fn ask_autoscalers(&mut self, need: Need, trusted: &[Text]) {
         let Need { cluster, nodes, pod, .. } = need;
         let has_unseen_pools = nodes.topology(NODE_POOL_KEY).is_some() && cluster.node_pools.values().next().is_none();
-        self.untold |= has_unseen_pools && !is_pinned_to_groups(pod);
+        self.adds_unknown_nodes |= has_unseen_pools && !is_pinned_to_groups(pod);
         let mut groups = Vec::new();
         for status in statuses(cluster, trusted) {
-            self.untold |= status.0.is_none();
+            self.adds_unknown_nodes |= status.0.is_none();
             groups.extend(status.0.iter().flatten());
         }
         groups.sort_by_key(|group| &group.name);
@@ -166,17 +166,17 @@ impl Growth {
         };
         let sources: Vec<_> = sources.filter(helps).collect();
         let obstacle = sources.first()?.obstacle()?;
-        let Self { untold, truncated, added, .. } = *self;
-        let mut hoped = Self {
+        let Self { adds_unknown_nodes, truncated, added, .. } = *self;
+        let mut contingent = Self {
             nodes: self.nodes.clone(),
-            untold,
+            adds_unknown_nodes,
             truncated,
             added,
             places: self.places.clone(),
             ..Self::default()
         };
-        sources.into_iter().for_each(|source| hoped.add_from_source(need, source));
-        Some(Box::new((obstacle, hoped)))
+        sources.into_iter().for_each(|source| contingent.add_from_source(need, source));
+        Some(Box::new((obstacle, contingent)))
     }
 
     fn add_from_source(&mut self, need: Need, source: Source) {
@@ -195,7 +195,7 @@ impl Growth {
                 let label_sets = label_sets(nodes, pool, pod);
                 // If the pool's nodes suit the pod all the same, its provider sets a label that we do not know.
                 let launched = nodes.topology(NODE_POOL_KEY).and_then(|pools| pools.with_value(name));
-                self.untold |=
+                self.adds_unknown_nodes |=
                     label_sets.is_empty() && launched.is_some_and(|members| members.meets(&usable_nodes(nodes, pod)));
                 self.add_from_pool(need, name, pool, label_sets);
             }
@@ -204,7 +204,7 @@ impl Growth {
             }
             Source::Group(group) => {
                 let members = members(nodes, group);
-                self.untold |= members.is_clear();
+                self.adds_unknown_nodes |= members.is_clear();
                 self.add_copies(need, &members, group.headroom as usize);
             }
         }
@@ -212,21 +212,21 @@ impl Growth {
 
     /// Whether new nodes can be counted on.
     pub fn is_coming(&self) -> bool {
-        self.nodes.is_some() || self.untold
+        self.nodes.is_some() || self.adds_unknown_nodes
     }
 
     /// Sizes are inferred and obstacles may pass, so neither proves that no node can be added.
     pub fn is_possible(&self) -> bool {
-        self.is_coming() || self.truncated || !self.misfits.is_empty() || self.hopes().next().is_some()
+        self.is_coming() || self.truncated || !self.misfits.is_empty() || self.contingencies().next().is_some()
     }
 
     /// With every back-off over, and every group and pool healthy.
     pub fn recovered(&self) -> &Self {
-        self.recovered.as_ref().map_or(self, |hope| &hope.1)
+        self.recovered.as_ref().map_or(self, |contingency| &contingency.1)
     }
 
     /// Each obstacle, with the growth that would be possible without it.
-    pub fn hopes(&self) -> impl Iterator<Item = &(Obstacle, Self)> {
+    pub fn contingencies(&self) -> impl Iterator<Item = &(Obstacle, Self)> {
         self.recovered.as_deref().into_iter().chain(self.widened.as_deref())
     }
 

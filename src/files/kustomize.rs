@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::yaml::{AliasBudget, Reader};
+use super::yaml::{AliasAllowance, Reader};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const PATCH_LISTS: [&str; 3] = ["patches", "patchesStrategicMerge", "patchesJson6902"];
@@ -28,21 +28,21 @@ fn text_of(path: &Path) -> Option<String> {
 
 impl Kustomizations {
     /// Those in the folders of these files, and above them.
-    pub fn around<'p>(files: impl Iterator<Item = &'p PathBuf>, alias_budget: &mut AliasBudget) -> Self {
+    pub fn around<'p>(files: impl Iterator<Item = &'p PathBuf>, alias_allowance: &mut AliasAllowance) -> Self {
         let mut folders = std::collections::BTreeSet::new();
         for file in files.filter_map(|file| std::path::absolute(file).ok()) {
             folders.extend(file.ancestors().skip(1).map(Path::to_owned));
         }
         let mut found = Self::default();
         for path in folders.iter().flat_map(|folder| FILE_NAMES.map(|name| folder.join(name))) {
-            for kustomization in documents(&text_of(&path).unwrap_or_default(), alias_budget) {
-                found.add(&path, &kustomization, alias_budget);
+            for kustomization in documents(&text_of(&path).unwrap_or_default(), alias_allowance) {
+                found.add(&path, &kustomization, alias_allowance);
             }
         }
         found
     }
 
-    fn add(&mut self, path: &Path, kustomization: &Value, alias_budget: &mut AliasBudget) {
+    fn add(&mut self, path: &Path, kustomization: &Value, alias_allowance: &mut AliasAllowance) {
         let entries = |list: &str| kustomization[list].as_array().into_iter().flatten();
         let mut targets: Vec<_> = entries("replicas").cloned().collect();
         for patch in PATCH_LISTS.into_iter().flat_map(entries) {
@@ -58,7 +58,7 @@ impl Kustomizations {
             let named = |it: Value| serde_json::json!({"kind": it["kind"], "name": it["metadata"]["name"]});
             match patch.get("target") {
                 Some(target) => targets.push(target.clone()),
-                None => targets.extend(documents(&text, alias_budget).into_iter().map(named)),
+                None => targets.extend(documents(&text, alias_allowance).into_iter().map(named)),
             }
         }
         self.reshaped.extend(targets.into_iter().map(|target| (target, path.to_owned())));
@@ -85,8 +85,8 @@ impl Kustomizations {
     }
 }
 
-fn documents(text: &str, alias_budget: &mut AliasBudget) -> Vec<Value> {
-    let documents = Reader::of_text(text, alias_budget).documents().unwrap_or_default();
+fn documents(text: &str, alias_allowance: &mut AliasAllowance) -> Vec<Value> {
+    let documents = Reader::of_text(text, alias_allowance).documents().unwrap_or_default();
     documents.into_iter().map(|document| document.value).collect()
 }
 

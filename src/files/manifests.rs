@@ -11,7 +11,7 @@ use super::kustomize::{self, Kustomizations};
 use super::located::{Lines, Located};
 use super::proofread::{Mistake, proofread};
 use super::templates::Templates;
-use super::yaml::{self, AliasBudget, Reader};
+use super::yaml::{self, AliasAllowance, Reader};
 
 const LARGEST_FILE: u64 = 64 << 20;
 const NOT_WHOLE: &str =
@@ -78,8 +78,8 @@ pub fn read(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<(Vec<Document>
         let found = files_at(path).with_context(|| format!("cannot read {}", path.display()))?;
         files.extend(found.into_iter().map(|file| (file == *path, file)));
     }
-    let mut alias_budget = AliasBudget::default();
-    let kustomizations = Kustomizations::around(files.iter().map(|(_, file)| file), &mut alias_budget);
+    let mut alias_allowance = AliasAllowance::default();
+    let kustomizations = Kustomizations::around(files.iter().map(|(_, file)| file), &mut alias_allowance);
     let mut documents = Vec::new();
     for (is_named, file) in files {
         let source = if file == Path::new("-") {
@@ -91,7 +91,7 @@ pub fn read(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<(Vec<Document>
             let opened = std::fs::File::open(&file).with_context(|| format!("cannot open {}", file.display()))?;
             Source::read(Some(&file), is_named, opened)?
         };
-        documents.extend(parse(source, &mut alias_budget, notes)?);
+        documents.extend(parse(source, &mut alias_allowance, notes)?);
     }
     Ok((documents, kustomizations))
 }
@@ -118,7 +118,7 @@ fn files_at(path: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-pub fn parse(source: Source, alias_budget: &mut AliasBudget, notes: &mut Vec<String>) -> Result<Vec<Document>> {
+pub fn parse(source: Source, alias_allowance: &mut AliasAllowance, notes: &mut Vec<String>) -> Result<Vec<Document>> {
     let source = Arc::new(source);
     let Source { name: file, bytes, .. } = &*source;
     let templates = Templates::of(bytes);
@@ -128,7 +128,7 @@ pub fn parse(source: Source, alias_budget: &mut AliasBudget, notes: &mut Vec<Str
         ),
         (template, _) => anyhow!("{}: {why}", source.place(line, template.as_deref())),
     };
-    let parsed = Reader::of_utf8(yaml::decoded(&bytes[..]), alias_budget)
+    let parsed = Reader::of_utf8(yaml::decoded(&bytes[..]), alias_allowance)
         .documents()
         .map_err(|error| fail(error.line, &error.why))?;
     let mut waiting: Vec<_> = parsed.into_iter().rev().map(|located| (String::new(), located)).collect();

@@ -32,9 +32,9 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 /// How many more bytes of memory the anchors and aliases of one input may take. What is written out adds to it.
-pub struct AliasBudget(usize);
+pub struct AliasAllowance(usize);
 
-impl Default for AliasBudget {
+impl Default for AliasAllowance {
     fn default() -> Self {
         Self(32 << 20)
     }
@@ -63,7 +63,7 @@ type Events<'a> = Box<dyn Iterator<Item = Result<(Event<'a>, Span), ScanError>> 
 pub struct Reader<'a> {
     events: Events<'a>,
     anchors: HashMap<usize, Value>,
-    alias_budget: &'a mut AliasBudget,
+    alias_allowance: &'a mut AliasAllowance,
     keeps_lines: bool,
     /// Of the latest event.
     line: u64,
@@ -71,7 +71,7 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// It holds one line at a time.
-    pub fn of_utf8(input: impl Read + 'a, alias_budget: &'a mut AliasBudget) -> Self {
+    pub fn of_utf8(input: impl Read + 'a, alias_allowance: &'a mut AliasAllowance) -> Self {
         let mut input = BufReader::new(input);
         let (mut line, mut offset) = (String::new(), 0);
         let characters = std::iter::from_fn(move || {
@@ -84,16 +84,16 @@ impl<'a> Reader<'a> {
             line[offset..].chars().next().inspect(|next| offset += next.len_utf8()).map(Ok)
         });
         let parser = Parser::new_from_fallible_iter_with_options(characters, granit::options! { emit_comments: false });
-        Self::of_events(Box::new(parser.map(|event| event as Result<(Event<'a>, _), _>)), alias_budget)
+        Self::of_events(Box::new(parser.map(|event| event as Result<(Event<'a>, _), _>)), alias_allowance)
     }
 
-    pub fn of_text(text: &'a str, alias_budget: &'a mut AliasBudget) -> Self {
+    pub fn of_text(text: &'a str, alias_allowance: &'a mut AliasAllowance) -> Self {
         let parser = Parser::new_from_str_with_options(text, granit::options! { emit_comments: false });
-        Self::of_events(Box::new(parser), alias_budget)
+        Self::of_events(Box::new(parser), alias_allowance)
     }
 
-    fn of_events(events: Events<'a>, alias_budget: &'a mut AliasBudget) -> Self {
-        Self { events, anchors: HashMap::default(), alias_budget, keeps_lines: false, line: 1 }
+    fn of_events(events: Events<'a>, alias_allowance: &'a mut AliasAllowance) -> Self {
+        Self { events, anchors: HashMap::default(), alias_allowance, keeps_lines: false, line: 1 }
     }
 
     /// Every document that is not empty, with the line of each field.
@@ -127,7 +127,7 @@ impl<'a> Reader<'a> {
         let next = self.events.next().ok_or_else(|| self.error("it ends too early"))?;
         let (event, span) = next.map_err(|error| Error { line: error.marker().line() as u64, why: error.info() })?;
         self.line = span.start.line() as u64;
-        self.alias_budget.0 += 64 + event.scalar().map_or(0, |(text, _)| text.len());
+        self.alias_allowance.0 += 64 + event.scalar().map_or(0, |(text, _)| text.len());
         Ok(event)
     }
 
@@ -186,7 +186,7 @@ impl<'a> Reader<'a> {
             return Err(self.too_deep());
         }
         let why = "the input is too large or too complex: its aliases add over 32 MiB; write their values out";
-        self.alias_budget.0 = self.alias_budget.0.checked_sub(bytes).ok_or_else(|| self.error(why))?;
+        self.alias_allowance.0 = self.alias_allowance.0.checked_sub(bytes).ok_or_else(|| self.error(why))?;
         Ok(())
     }
 

@@ -141,7 +141,7 @@ impl Linter<'_, '_> {
     fn may_come(&self, requirement: &Requirement) -> bool {
         self.assessor.can_grow() && {
             let grown = self.assessor.deciding();
-            grown.assumptions.roomy || !node_affinity::meeting(grown.question.nodes, requirement).is_clear()
+            grown.assumptions.unlimited_room || !node_affinity::meeting(grown.question.nodes, requirement).is_clear()
         }
     }
 

@@ -74,8 +74,8 @@ impl Case {
         self.node(node, json!({"spec": {"taints": [{"key": "team", "value": "x", "effect": effect}]}}))
     }
 
-    pub fn lifted(self) -> Self {
-        Self { assumptions: Assumptions::LIFTED, ..self }
+    pub fn best_case(self) -> Self {
+        Self { assumptions: Assumptions::BEST_CASE, ..self }
     }
 
     pub fn neighbour(self, app: &str, node: &str, spec: Value) -> Self {

@@ -47,7 +47,13 @@ impl PlacementModel<'_> {
     }
 
     /// The same nodes at a moment when some pods are terminating, which every rule but spread still counts.
-    pub fn takers(&self, pod: PodTypeId, present: &[Resident], staying: &[Resident], pin: Option<&NodeSet>) -> NodeSet {
+    pub fn feasible_nodes(
+        &self,
+        pod: PodTypeId,
+        present: &[Resident],
+        staying: &[Resident],
+        pin: Option<&NodeSet>,
+    ) -> NodeSet {
         let constraints = self.constraints(pod);
         let mut open = constraints.exclusions.open.clone();
         pin.into_iter().for_each(|pin| open.intersect_with(pin));

@@ -47,7 +47,7 @@ pub struct QueuedPod<'p> {
 
 impl QueuedPod<'_> {
     fn feasible_in(self, model: &PlacementModel) -> NodeSet {
-        model.takers(self.pod_type, &self.own.present, &self.own.staying, self.pin)
+        model.feasible_nodes(self.pod_type, &self.own.present, &self.own.staying, self.pin)
     }
 }
 
@@ -120,7 +120,11 @@ impl<'s, 'a> Cycle<'s, 'a> {
         {
             return Outcome::NeedsNewNode(grown.get(node).cloned().map(Box::new));
         }
-        let with_room = || pod.feasible_in(&model.recompiled(context.nodes, context.assumptions.roomy(true)));
-        if growth.untold && !with_room().is_clear() { Outcome::NeedsNewNode(None) } else { Outcome::Pending }
+        let with_room = || pod.feasible_in(&model.recompiled(context.nodes, context.assumptions.with_unlimited_room()));
+        if growth.adds_unknown_nodes && !with_room().is_clear() {
+            Outcome::NeedsNewNode(None)
+        } else {
+            Outcome::Pending
+        }
     }
 }

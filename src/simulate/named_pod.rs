@@ -90,7 +90,7 @@ impl NamedPod {
     }
 
     pub fn feasible_nodes(&self, cluster: &Cluster) -> NodeSet {
-        self.model(cluster, existing(), &WorkLimit::new(WorkLimit::FULL)).takers(LONE, &[], &[], None)
+        self.model(cluster, existing(), &WorkLimit::new(WorkLimit::FULL)).feasible_nodes(LONE, &[], &[], None)
     }
 
     /// Why each of the other nodes refuses it.

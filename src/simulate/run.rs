@@ -71,7 +71,7 @@ pub enum Stage {
     Starting,
     Ready,
     /// Deleted, which the scheduler has yet to hear.
-    Doomed,
+    ChosenForDeletion,
     Terminating,
 }
 
@@ -213,7 +213,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
 
     /// The pod keeps its index until the next step.
     pub fn delete(&mut self, index: usize) {
-        self.pods[index].stage = Stage::Doomed;
+        self.pods[index].stage = Stage::ChosenForDeletion;
         self.pods[index].due = self.after(&self.pace.to_delete);
     }
 
@@ -230,12 +230,12 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                     }
                 }
                 Stage::Starting | Stage::Ready => self.pods[index].stage = Stage::Ready,
-                Stage::Doomed if self.pods[index].node.is_some() => {
+                Stage::ChosenForDeletion if self.pods[index].node.is_some() => {
                     self.pods[index].stage = Stage::Terminating;
                     self.pods[index].due = self.after(&self.pace.to_stop);
                     self.retry_unscheduled();
                 }
-                Stage::Doomed | Stage::Terminating => {
+                Stage::ChosenForDeletion | Stage::Terminating => {
                     self.pods.swap_remove(index);
                     self.retry_unscheduled();
                 }

@@ -155,7 +155,7 @@ impl<'c, 'r> World<'c, 'r> {
     }
 
     pub fn cordon(&mut self, name: &Text) {
-        let cordoned = self.cluster.nodes.named(name).map(|node| with_cordon(node, true));
+        let cordoned = self.cluster.nodes.named(name).map(with_cordon);
         self.cluster.set_node(name, cordoned);
     }
 

@@ -123,8 +123,8 @@ impl<'l> Evenness<'l> {
         let pod_type = simulation.incoming(Phase::Apply);
         let mut outgoing: Vec<_> = nodes.iter().map(|&node| Resident { node, pod_type }).collect();
         outgoing.sort_unstable();
-        let takers = simulation.model.takers(simulation.incoming(Phase::NextRollout), &outgoing, &[], None);
-        self.domains.iter().any(|&domain| !self.topology.domain(domain).meets(&takers))
+        let feasible = simulation.model.feasible_nodes(simulation.incoming(Phase::NextRollout), &outgoing, &[], None);
+        self.domains.iter().any(|&domain| !self.topology.domain(domain).meets(&feasible))
     }
 
     /// Those of a placement that the nodes allow.

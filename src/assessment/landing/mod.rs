@@ -152,8 +152,8 @@ impl<'s, 'a> Sampler<'s, 'a> {
         let mut counts = vec![0_u32; topology.id_bound()];
         let mut pods: Vec<Resident> = Vec::new();
         for _ in 0..self.plan.replicas {
-            let takers = self.simulation.model.takers(pod_type, &pods, &pods, None);
-            let in_domains = ids(&takers).filter_map(|node| Some((node, topology.domain_of(node)? as usize)));
+            let feasible = self.simulation.model.feasible_nodes(pod_type, &pods, &pods, None);
+            let in_domains = ids(&feasible).filter_map(|node| Some((node, topology.domain_of(node)? as usize)));
             let (node, domain) = in_domains.min_by_key(|&(_, domain)| counts[domain])?;
             counts[domain] += 1;
             pods.insert(pods.partition_point(|pod| pod.node < node), Resident { node, pod_type });

@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use super::sections;
 use crate::files::manifests::{self, Document, Source};
-use crate::files::yaml::AliasBudget;
+use crate::files::yaml::AliasAllowance;
 
 pub struct EditedFile {
     pub source: Arc<Source>,
@@ -24,7 +24,7 @@ impl EditedFile {
     /// As they will be read once it is written.
     pub fn documents(&self) -> Result<Vec<Document>> {
         let source = Source { bytes: self.bytes(), ..Source::clone(&self.source) };
-        manifests::parse(source, &mut AliasBudget::default(), &mut Vec::new())
+        manifests::parse(source, &mut AliasAllowance::default(), &mut Vec::new())
     }
 
     /// In the encoding of the original.

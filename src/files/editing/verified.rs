@@ -6,11 +6,11 @@ use serde_json::Value;
 use super::layout;
 use super::splicing::{Obstacle, UNKNOWN_LAYOUT, splice};
 use crate::files::located::Located;
-use crate::files::yaml::{self, AliasBudget, Reader};
+use crate::files::yaml::{self, AliasAllowance, Reader};
 
 /// Without its null fields.
 pub fn read(text: &str) -> Option<Located> {
-    let documents = Reader::of_text(text, &mut AliasBudget::default()).documents().ok()?;
+    let documents = Reader::of_text(text, &mut AliasAllowance::default()).documents().ok()?;
     let [mut document] = <[Located; 1]>::try_from(documents).ok()?;
     yaml::drop_nulls(&mut document.value);
     Some(document)

@@ -7,11 +7,11 @@ use serde_json::Map;
 use serde_saphyr::granit_parser::Event;
 
 use super::items::{Items, VERSION_FIELD, check_version};
-use crate::files::yaml::{AliasBudget, Reader};
+use crate::files::yaml::{AliasAllowance, Reader};
 
 pub fn read_documents(file: impl Read, mut items: Items) -> Result<()> {
-    let mut alias_budget = AliasBudget::default();
-    let mut reader = Reader::of_utf8(file, &mut alias_budget);
+    let mut alias_allowance = AliasAllowance::default();
+    let mut reader = Reader::of_utf8(file, &mut alias_allowance);
     while let Some(first) = reader.next_document()? {
         match first {
             Event::MappingStart(..) => read_fields(&mut reader, &mut items)?,

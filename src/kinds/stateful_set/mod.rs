@@ -71,7 +71,7 @@ impl Controller for StatefulSet {
     fn weigh_hazards(&self, simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
         hazards::single_node_volume(simulation, plan, plan.unavailable() == 0, forecast);
         new_volumes::weigh_quotas(simulation, plan, forecast);
-        if !plan.strategy.is_rolling() || simulation.model.context.assumptions.lifted {
+        if !plan.strategy.is_rolling() || simulation.model.context.assumptions.best_case {
             return;
         }
         hazards::pods_on_dead_nodes(simulation, forecast);

@@ -10,9 +10,9 @@ pub struct Assumptions {
     /// Every node is Ready, and has neither a cordon nor a temporary taint.
     pub restored: bool,
     /// The pods that its affinity requires exist, and its own pods are ready.
-    pub lifted: bool,
+    pub best_case: bool,
     /// CPU, memory and pod counts are unlimited.
-    pub roomy: bool,
+    pub unlimited_room: bool,
     /// Which pool of its supply an unbound claim gets. `None` leaves that open.
     pub binding: Option<u8>,
     ignored_rules: u16,
@@ -24,11 +24,11 @@ const fn bit(rule: Rule) -> u16 {
 
 impl Assumptions {
     /// Ignores everything temporary: other workloads' pods, nodes that are down, quotas and unbound claims.
-    pub const LIFTED: Self = Self {
+    pub const BEST_CASE: Self = Self {
         staying: Staying::None,
         restored: true,
-        lifted: true,
-        roomy: false,
+        best_case: true,
+        unlimited_room: false,
         binding: None,
         ignored_rules: bit(Rule::Quota) | bit(Rule::Storage),
     };
@@ -45,8 +45,8 @@ impl Assumptions {
         Self { restored: true, ..self }
     }
 
-    pub fn roomy(self, roomy: bool) -> Self {
-        Self { roomy, ..self }
+    pub fn with_unlimited_room(self) -> Self {
+        Self { unlimited_room: true, ..self }
     }
 
     pub fn ignoring(self, rule: Rule) -> Self {

@@ -151,8 +151,8 @@ fn affinity<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>) -> Opt
         None => anchors(context, pod, &terms)?,
     };
     let affinity = Affinity { terms: anchors, companions };
-    // `lifted` assumes that other workloads' matching pods are everywhere, so only affinity among its own pods remains.
-    (!context.assumptions.lifted || affinity.lets_a_first_pod_go_anywhere()).then_some(affinity)
+    // `best_case` assumes that other workloads' matching pods are everywhere, so only affinity among its own pods remains.
+    (!context.assumptions.best_case || affinity.lets_a_first_pod_go_anywhere()).then_some(affinity)
 }
 
 /// `None` if no node has one of the keys, which excludes them all.

@@ -16,7 +16,9 @@ impl Filter for NodeResourcesFit {
         let requests = incoming.pod.shape.requests.iter().filter(|(name, amount)| **amount > 0 && *name != "pods");
         for (name, need) in [("pods", 1)].into_iter().chain(requests.map(|(name, &amount)| (name.as_str(), amount))) {
             let resource = Resource::named(name);
-            if context.can_afford(incoming.own.types.len()) && !(context.assumptions.roomy && resource.is_common()) {
+            if context.can_afford(incoming.own.types.len())
+                && !(context.assumptions.unlimited_room && resource.is_common())
+            {
                 list.push(Constraint::Capacity(Capacity::new(context, incoming.own, resource, need)));
             }
         }

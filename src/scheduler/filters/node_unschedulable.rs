@@ -24,9 +24,9 @@ fn cordon_taint() -> Taint {
 }
 
 /// As `kubectl cordon` and the node controller do between them.
-pub fn with_cordon(node: &Node, cordoned: bool) -> Node {
+pub fn with_cordon(node: &Node) -> Node {
     let others = node.taints.iter().filter(|taint| **taint != cordon_taint()).cloned();
-    Node { cordoned, taints: others.chain(cordoned.then(cordon_taint)).collect(), ..node.clone() }
+    Node { cordoned: true, taints: others.chain([cordon_taint()]).collect(), ..node.clone() }
 }
 
 #[cfg(test)]
@@ -42,7 +42,7 @@ mod tests {
         assert_takers([
             ("cordoned", cordoned(json!({})), "n0 n2 n3"),
             ("tolerated", cordoned(json!({"tolerations": [toleration]})), "n0 n1 n2 n3"),
-            ("lifted", cordoned(json!({})).lifted(), "n0 n1 n2 n3"),
+            ("lifted", cordoned(json!({})).best_case(), "n0 n1 n2 n3"),
         ]);
     }
 }

@@ -80,8 +80,8 @@ mod tests {
             ("another effect", tolerating(json!({"operator": "Exists", "effect": "NoExecute"})), "n0 n2 n3"),
             ("everything", tolerating(json!({"operator": "Exists"})), "n0 n1 n2 n3"),
             ("the default toleration is for NoExecute only", not_ready(), "n0 n2 n3"),
-            ("a passing taint is lifted", not_ready().lifted(), "n0 n1 n2 n3"),
-            ("a lasting one is not", Case::of(json!({})).tainted("n1", "NoSchedule").lifted(), "n0 n2 n3"),
+            ("a passing taint is lifted", not_ready().best_case(), "n0 n1 n2 n3"),
+            ("a lasting one is not", Case::of(json!({})).tainted("n1", "NoSchedule").best_case(), "n0 n2 n3"),
         ]);
     }
 }
