@@ -60,10 +60,10 @@ pub fn cut_down(kind: Kind, name: &Text, record: Record) -> Remains {
         // Its digest still tells a rollback.
         Record::Revision(mut owned) => {
             let template = owned.revision.active.take().map(|active| active.template);
-            reach = match template.filter(|_| owned.owner.name.is_empty()) {
+            reach = match template {
                 // Whoever would adopt an orphan shares a label with it.
-                Some(template) => Reach::by_labels(template.labels.iter().map(Some)),
-                None => Reach { owner: Some(owned.owner.clone()), ..Reach::default() },
+                Some(template) if owned.owner.name.is_empty() => Reach::by_labels(template.labels.iter().map(Some)),
+                _ => Reach { owner: Some(owned.owner.clone()), ..Reach::default() },
             };
             Some(Record::Revision(owned))
         }

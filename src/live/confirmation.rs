@@ -70,8 +70,10 @@ impl<'a> Reader<'a> {
             Ok(behind) => behind,
             Err(error) => {
                 let why = api::why_unreadable(self.client, scope.kind, &error).await;
-                let Some(why) = why.filter(|_| scope.kind.is_optional()) else { return Err(error.into()) };
-                follower.note_answer(Some(why));
+                if why.is_none() || !scope.kind.is_optional() {
+                    return Err(error.into());
+                }
+                follower.note_answer(why);
                 return Ok(());
             }
         };

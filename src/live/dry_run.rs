@@ -45,9 +45,11 @@ pub async fn try_pod(client: &Client, kind: WorkloadKind, workload: &RawObject) 
             Err(Error::Api(status)) => status,
             Err(error) => bail!(error),
         };
-    // The name before it is random.
-    let why =
-        status.message.split_once("\" is ").filter(|_| status.code != 400).map_or(&*status.message, |(_, why)| why);
+    // The API server's own messages start with the pod's name, which is random.
+    let why = match status.message.split_once("\" is ") {
+        Some((_, why)) if status.code != 400 => why,
+        _ => &status.message,
+    };
     Ok(match status.code {
         403 if why.contains("cannot create resource") => bail!("{}", status.message),
         _ if status.code == 404 || PREMATURE.iter().any(|words| why.contains(words)) => Answer::Premature(why.into()),
@@ -62,8 +64,8 @@ fn pod(kind: WorkloadKind, workload: &RawObject, spec: &Value) -> Value {
     let prefix = format!("{}-", workload.name.trim_end_matches('-'));
     let metadata = json!({"generateName": prefix, "labels": template["metadata"]["labels"], "annotations": template["metadata"]["annotations"]});
     let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]});
-    let claims = spec["volumeClaimTemplates"].as_array().into_iter().flatten().filter(|_| kind.api().has_ordinals);
-    let claims: Vec<_> = claims.filter_map(|claim| claim["metadata"]["name"].as_str()).collect();
+    let claims = if kind.api().has_ordinals { spec["volumeClaimTemplates"].as_array() } else { None };
+    let claims: Vec<_> = claims.into_iter().flatten().filter_map(|claim| claim["metadata"]["name"].as_str()).collect();
     let own = template["spec"]["volumes"]
         .as_array()
         .into_iter()

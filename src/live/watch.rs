@@ -89,9 +89,9 @@ impl<'a> Follower<'a> {
             let Err(error) = self.list_and_watch().await;
             let why = self.why_unreadable(&error).await;
             let since = self.set_unreadable(why);
-            delay = match why.filter(|_| self.kind.is_optional()) {
-                Some(why) => self.go_without(why, since),
-                None => {
+            delay = match why {
+                Some(why) if self.kind.is_optional() => self.go_without(why, since),
+                _ => {
                     self.reached.take();
                     self.ahead.take();
                     self.cache.set_in_step(self.kind, false);

@@ -82,8 +82,10 @@ fn failing_open(request: &Request, decide: impl FnOnce(&mut Response) -> Outcome
 
 /// `None` for another kind, and for an invalid object, which is the API server's to reject.
 fn submission<'a>(request: &Request<'a>) -> Option<Submission<'a>> {
-    let is_whole_object = request.sub_resource.as_ref().is_none_or(|name| name.is_empty());
-    let kind = WorkloadKind::in_group(&request.kind.group, &request.kind.kind).filter(|_| is_whole_object)?;
+    if request.sub_resource.as_ref().is_some_and(|name| !name.is_empty()) {
+        return None;
+    }
+    let kind = WorkloadKind::in_group(&request.kind.group, &request.kind.kind)?;
     Submission::decode(kind, &request.namespace, request.object?.get(), request.old_object.map(RawValue::get)).ok()
 }
 
@@ -145,7 +147,7 @@ fn answer_validate(context: Context, request: &Request, response: &mut Response)
         response.audit_annotations.extend(next_rollout.map(|verdict| ("next-rollout", verdict.name().into())));
     }
     let is_stored = ruling.denial.is_none() && request.dry_run != Some(true);
-    Some(Outcome { verdicts, repaired: repaired.filter(|_| is_stored), grounds, ..outcome })
+    Some(Outcome { verdicts, repaired: if is_stored { repaired } else { None }, grounds, ..outcome })
 }
 
 fn spec_of<'a, T: Default + Deserialize<'a>>(object: Option<&'a RawValue>) -> Option<T> {

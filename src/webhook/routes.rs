@@ -78,8 +78,9 @@ impl Case {
             let mut attempt = self.judge().await?;
             let mut unconfirmed = std::mem::take(&mut attempt.outcome.grounds);
             unconfirmed.retain(|scope| !confirmed.contains(scope));
-            let Some(confirmer) = self.state.confirmer.as_ref().filter(|_| !unconfirmed.is_empty()) else {
-                return Ok(attempt);
+            let confirmer = match &self.state.confirmer {
+                Some(confirmer) if !unconfirmed.is_empty() => confirmer,
+                _ => return Ok(attempt),
             };
             confirmed.extend_from_slice(&unconfirmed);
             self.trusts_cache =

@@ -62,7 +62,10 @@ fn side(resources: &Requirements, is_limit: bool) -> Resources {
 
 fn resizes(written: &Container, got: &Container) -> Vec<Resize> {
     let mut resizes = Vec::new();
-    for is_limit in [false, true].into_iter().filter(|_| written.resources != got.resources) {
+    if written.resources == got.resources {
+        return resizes;
+    }
+    for is_limit in [false, true] {
         let [before, after] = [written, got].map(|container| side(&container.resources, is_limit));
         for (resource, _) in after.or(&before).entries() {
             let [was, is] = [&before, &after].map(|amounts| amounts.get(&resource).copied());

@@ -291,7 +291,7 @@ impl Selector {
 
     /// The one pair that it asks for, if it asks nothing else.
     pub fn sole_pair(&self) -> Option<(&Text, &Text)> {
-        self.required_pairs().next().filter(|_| self.0.len() == 1)
+        if self.0.len() == 1 { self.required_pairs().next() } else { None }
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

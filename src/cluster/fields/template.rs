@@ -53,12 +53,8 @@ pub struct MadeFrom {
 }
 
 impl MadeFrom {
-    pub fn pod(mut spec: PodSpec, name: &str, is_a_daemon: bool) -> Self {
-        let is_bound = !std::mem::take(&mut spec.node_name).is_empty();
-        // A DaemonSet replaces its pod's node affinity with the name of one node.
-        if let Some(affinity) = spec.affinity.as_mut().filter(|_| is_a_daemon && is_bound) {
-            affinity.node_affinity.required = None;
-        }
+    pub fn pod(mut spec: PodSpec, name: &str) -> Self {
+        spec.node_name = Default::default();
         let is_shared = |claim: &str| !claim.strip_suffix(name).is_some_and(|template| template.ends_with('-'));
         spec.volumes.claims = spec.volumes.claims.into_iter().filter(|claim| is_shared(claim)).collect();
         spec.containers.iter_mut().chain(&mut spec.init_containers).for_each(|it| it.image = ImageId::default());

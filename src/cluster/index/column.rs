@@ -60,7 +60,7 @@ mod tests {
             column.add(nodes - 1, 100);
             column.add(rng.usize(..nodes), rng.i64(-120..60));
             let need = rng.i64(-10..130);
-            let among = (0..nodes).filter(|_| rng.bool()).collect::<NodeSet>();
+            let among = (0..nodes / 2).map(|_| rng.usize(..nodes)).collect::<NodeSet>();
             let scanned: Vec<_> = among.ones().filter(|&node| column.get(node) < need).collect();
             assert_eq!(column.below(need, &among).ones().collect::<Vec<_>>(), scanned);
         }

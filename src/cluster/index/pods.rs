@@ -43,7 +43,7 @@ impl Member {
 
     /// The node on which the pod counts against others.
     pub fn active_node(&self) -> Option<NodeId> {
-        self.node().filter(|_| self.state != PodState::Terminating)
+        if self.state == PodState::Terminating { None } else { self.node() }
     }
 }
 
@@ -291,11 +291,9 @@ impl Pods {
             *self.terminating.entry(node).or_default() += 1;
         }
         // Doubling would leave most of a small group's list empty.
-        group.members.reserve_exact(if group.members.len() == group.members.capacity() {
-            1 + group.members.len() / 3
-        } else {
-            0
-        });
+        if group.members.len() == group.members.capacity() {
+            group.members.reserve_exact(1 + group.members.len() / 3);
+        }
         group.members.push(member);
         let hash_of = |id: &PodId| self.hasher.hash_one(self.entries[*id as usize].name(&self.groups).as_str());
         self.by_namespace.entry(namespace.clone()).or_default().by_name.insert_unique(

@@ -95,7 +95,9 @@ impl<'a> Manifest<'a> {
     pub fn decode(kind: WorkloadKind, json: &'a str) -> serde_json::Result<Self> {
         let Object::<Spec, WorkloadStatus> { metadata: meta, mut spec, status } = serde_json::from_str(json)?;
         let api = kind.api();
-        if let Some(job) = spec.job_template.take().filter(|_| kind == WorkloadKind::CronJob) {
+        if kind == WorkloadKind::CronJob
+            && let Some(job) = spec.job_template.take()
+        {
             spec = Spec { paused: spec.suspend, ..job.spec };
         }
         let argo = (kind == WorkloadKind::Rollout).then(|| {
@@ -145,7 +147,7 @@ impl<'a> Manifest<'a> {
             digest: Digest::of_template(template_json)?,
             stateful: stateful.map(Box::new),
             argo,
-            hook: Hook::marked_on(&meta).filter(|_| kind == WorkloadKind::Job),
+            hook: if kind == WorkloadKind::Job { Hook::marked_on(&meta) } else { None },
             update_revision: status.update_revision.clone(),
             operator_owned: meta.controller().is_some(),
             manager: Manager::marked_on(&meta).map(Box::new),

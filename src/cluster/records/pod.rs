@@ -94,7 +94,7 @@ struct ContainerStatus {
 impl Pod {
     /// `None` for a pod that has finished.
     pub fn decode(json: &str) -> serde_json::Result<Option<Self>> {
-        let Object::<PodSpec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        let Object::<PodSpec, Status> { metadata, mut spec, status } = serde_json::from_str(json)?;
         if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
             return Ok(None);
         }
@@ -135,7 +135,14 @@ impl Pod {
         let unschedulable = refusal.map(|refusal| refusal.message.clone());
         let has_started = status.phase != "Pending";
         let node = spec.node_name.clone();
-        let made_from = MadeFrom::pod(spec, &metadata.name, owner.is_a(WorkloadKind::DaemonSet));
+        // A DaemonSet replaces its pod's node affinity with the name of one node.
+        if owner.is_a(WorkloadKind::DaemonSet)
+            && !node.is_empty()
+            && let Some(affinity) = &mut spec.affinity
+        {
+            affinity.node_affinity.required = None;
+        }
+        let made_from = MadeFrom::pod(spec, &metadata.name);
         Ok(Some(Self { shape, made_from, owner, node, state, has_started, unschedulable }))
     }
 }

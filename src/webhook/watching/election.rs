@@ -109,10 +109,14 @@ impl Election {
         }
         let now = MicroTime(Timestamp::now());
         let is_a_takeover = !is_ours && !holder.is_empty();
+        let acquired = match spec.acquire_time {
+            Some(acquired) if is_ours => acquired,
+            _ => now.clone(),
+        };
         let spec = LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(self.duration.as_secs() as i32),
-            acquire_time: spec.acquire_time.filter(|_| is_ours).or(Some(now.clone())),
+            acquire_time: Some(acquired),
             renew_time: Some(now),
             lease_transitions: Some(spec.lease_transitions.unwrap_or(0).saturating_add(is_a_takeover.into())),
             ..LeaseSpec::default()

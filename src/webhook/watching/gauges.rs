@@ -12,7 +12,8 @@ use super::board::{Board, in_trouble};
 
 pub fn register(board: &Board, registry: &mut Registry) {
     let troubles = Family::<[(&str, String); 4], Gauge>::default();
-    for (subject, notice) in in_trouble(&board.notices()).filter(|_| board.has_gauges) {
+    let notices = if board.has_gauges { board.notices() } else { Default::default() };
+    for (subject, notice) in in_trouble(&notices) {
         for code in &notice.trouble.codes {
             let labels = [
                 ("kind", subject.id.kind.name()),

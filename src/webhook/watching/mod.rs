@@ -107,8 +107,9 @@ async fn lead(auditor: &Auditor<'_>, client: &Client, namespace: &str, election:
         let notices = ledger.told.iter().map(|(subject, trouble)| (subject.clone(), inherited(trouble)));
         board.notices.send_replace(Arc::new(notices.collect()));
         let keep_reports = async {
-            let chosen = reports.iter().filter(|_| options.tells(Output::Reports));
-            join_all(chosen.map(|reports| reports.keep(auditor, 3 * options.settle()))).await;
+            if options.tells(Output::Reports) {
+                join_all(reports.iter().map(|reports| reports.keep(auditor, 3 * options.settle()))).await;
+            }
             std::future::pending().await
         };
         tokio::select! {
