@@ -1,31 +1,62 @@
-//! A pod's name without its owner's, with which it nearly always starts. What is left is short enough to be inline.
+//! Pods' names in six bytes. A controller names a pod after itself, with a dash and five characters or an ordinal.
 
-use smol_str::format_smolstr;
+use slab::Slab;
 
 use crate::cluster::fields::labels::Text;
 
-/// Before a name that is kept whole.
-const WHOLE: char = '/';
+/// What follows the owner's name, filled up with zeros. Or else [`WHOLE`] and an index into [`PodNames`].
+#[derive(Clone, Copy, Debug)]
+pub struct PodName([u8; 6]);
 
-pub struct PodName(Text);
+/// No UTF-8 text has this byte.
+const WHOLE: u8 = 0xff;
+
+/// The names that do not fit.
+#[derive(Default)]
+pub struct PodNames(Slab<Text>);
 
 impl PodName {
-    pub fn new(name: &str, owner: &str) -> Self {
-        let rest = name.strip_prefix(owner).filter(|rest| !rest.starts_with(WHOLE));
-        Self(rest.map_or_else(|| format_smolstr!("{WHOLE}{name}"), Text::from))
+    fn index(self) -> Option<usize> {
+        let [mark, _, index @ ..] = self.0;
+        (mark == WHOLE).then_some(u32::from_le_bytes(index) as usize)
+    }
+}
+
+impl PodNames {
+    pub fn add(&mut self, name: &Text, owner: &str) -> PodName {
+        let mut bytes = [0; 6];
+        match name.strip_prefix(owner) {
+            Some(rest) if rest.len() <= bytes.len() && !rest.contains('\0') => {
+                bytes[..rest.len()].copy_from_slice(rest.as_bytes());
+            }
+            _ => {
+                bytes[0] = WHOLE;
+                bytes[2..].copy_from_slice(&(self.0.insert(name.clone()) as u32).to_le_bytes());
+            }
+        }
+        PodName(bytes)
     }
 
-    fn parts<'n>(&'n self, owner: &'n str) -> [&'n str; 2] {
-        self.0.strip_prefix(WHOLE).map_or([owner, &self.0], |whole| ["", whole])
+    pub fn remove(&mut self, name: PodName) {
+        if let Some(index) = name.index() {
+            self.0.remove(index);
+        }
     }
 
-    pub fn is(&self, name: &str, owner: &str) -> bool {
-        let [start, rest] = self.parts(owner);
-        name.strip_prefix(start) == Some(rest)
+    fn parts<'n>(&'n self, name: &'n PodName, owner: &'n str) -> [&'n str; 2] {
+        match name.index() {
+            Some(index) => ["", &self.0[index]],
+            None => [owner, str::from_utf8(&name.0).unwrap_or_default().trim_end_matches('\0')],
+        }
     }
 
-    pub fn whole(&self, owner: &str) -> Text {
-        self.parts(owner).into_iter().collect()
+    pub fn is(&self, name: PodName, owner: &str, whole: &str) -> bool {
+        let [start, rest] = self.parts(&name, owner);
+        whole.strip_prefix(start) == Some(rest)
+    }
+
+    pub fn whole(&self, name: PodName, owner: &str) -> Text {
+        self.parts(&name, owner).into_iter().collect()
     }
 }
 
@@ -34,12 +65,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_name_comes_back_whole() {
-        for (name, owner) in
-            [("web-1", "web"), ("web", "web"), ("etcd-node", "node"), ("bare", ""), ("a/b", "a"), ("/", "")]
-        {
-            let kept = PodName::new(name, owner);
-            assert!(kept.whole(owner) == name && kept.is(name, owner) && !kept.is("web-2", owner), "{name}");
+    fn every_name_comes_back_whole_and_leaves_nothing_behind() {
+        let mut names = PodNames::default();
+        let short = [("web-1", "web"), ("web", "web"), ("web-x7k2p", "web"), ("bare", ""), ("web-é", "web")];
+        let others = [("web-0-x7k2p", "web"), ("etcd-node", "node"), ("web\0", "web")];
+        let kept: Vec<_> = short.iter().chain(&others).map(|it| (names.add(&it.0.into(), it.1), it)).collect();
+        assert_eq!(names.0.len(), others.len());
+        for (kept, &(name, owner)) in kept {
+            assert_eq!(names.whole(kept, owner), name);
+            assert!(names.is(kept, owner, name) && !names.is(kept, owner, "web-2"), "{name}");
+            names.remove(kept);
         }
+        assert!(names.0.is_empty());
     }
 }

@@ -14,7 +14,7 @@ pub use super::label_index::GroupId;
 
 use super::label_index::{COMMON_FROM, LabelIndex};
 use super::nodes::Nodes;
-use super::pod_name::PodName;
+use super::pod_name::{PodName, PodNames};
 use super::topology::{NodeId, NodeSet};
 use crate::cluster::fields::labels::{Fingerprint, Labels, Selector, Text, hash_of_pair};
 use crate::cluster::fields::pod_spec::PodTerm;
@@ -23,14 +23,13 @@ use crate::cluster::records::pod::{Owner, Pod, PodState};
 use crate::cluster::records::pod_shape::PodShape;
 use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
 
-type PodId = u32;
-
-/// An `Option` would make each member a third larger.
+/// An `Option` would make each member a quarter larger.
 const NO_NODE: NodeId = NodeId::MAX;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
-    pod: PodId,
+    group: GroupId,
+    name: PodName,
     node: NodeId,
     pub state: PodState,
     pub has_started: bool,
@@ -53,7 +52,7 @@ pub struct Group {
     pub owner: Owner,
     pub shape: Arc<PodShape>,
     pub made_from: MadeFrom,
-    pub members: Vec<Member>,
+    pub members: SmallVec<[Member; 1]>,
     /// Its place in the namespace's `summaries`.
     position: u32,
 }
@@ -64,20 +63,17 @@ impl Group {
     }
 }
 
-struct Entry {
-    name: PodName,
+/// A group, and an index into its `members`.
+#[derive(Clone, Copy, PartialEq)]
+struct Place {
     group: GroupId,
-    /// Its place in the group's `members`.
     position: u32,
 }
 
-impl Entry {
-    fn name(&self, groups: &Slab<Group>) -> Text {
-        self.name.whole(&groups[self.group as usize].owner.name)
-    }
-
-    fn is_named(&self, name: &str, groups: &Slab<Group>) -> bool {
-        self.name.is(name, &groups[self.group as usize].owner.name)
+impl Place {
+    fn in_groups(self, groups: &Slab<Group>) -> (&Group, &Member) {
+        let group = &groups[self.group as usize];
+        (group, &group.members[self.position as usize])
     }
 }
 
@@ -93,14 +89,15 @@ struct Summary {
 
 #[derive(Default)]
 struct NamespacePods {
-    by_name: HashTable<PodId>,
+    by_name: HashTable<Place>,
     summaries: Vec<Summary>,
     by_workload: HashMap<WorkloadId, SmallVec<[GroupId; 4]>>,
 }
 
 #[derive(Default)]
 pub struct Pods {
-    entries: Slab<Entry>,
+    count: usize,
+    names: PodNames,
     groups: Slab<Group>,
     by_identity: HashTable<(u64, GroupId)>,
     by_namespace: HashMap<Text, NamespacePods>,
@@ -123,7 +120,7 @@ pub struct Pods {
 
 impl Pods {
     pub fn count(&self) -> usize {
-        self.entries.len()
+        self.count
     }
 
     /// In one namespace, or in all.
@@ -140,7 +137,7 @@ impl Pods {
     }
 
     pub fn name_of(&self, member: &Member) -> Text {
-        self.entries[member.pod as usize].name(&self.groups)
+        self.names.whole(member.name, &self.group(member.group).owner.name)
     }
 
     /// The record that would put this pod back.
@@ -157,11 +154,15 @@ impl Pods {
     }
 
     pub fn named(&self, namespace: &str, name: &str) -> Option<(&Group, &Member)> {
-        let pods = &self.by_namespace.get(namespace)?.by_name;
-        let &id =
-            pods.find(self.hasher.hash_one(name), |&id| self.entries[id as usize].is_named(name, &self.groups))?;
-        let Entry { group, position, .. } = self.entries[id as usize];
-        Some((self.group(group), &self.group(group).members[position as usize]))
+        Some(self.place_of(namespace, name)?.in_groups(&self.groups))
+    }
+
+    fn place_of(&self, namespace: &str, name: &str) -> Option<Place> {
+        let is_it = |place: &Place| {
+            let (group, member) = place.in_groups(&self.groups);
+            self.names.is(member.name, &group.owner.name, name)
+        };
+        self.by_namespace.get(namespace)?.by_name.find(self.hasher.hash_one(name), is_it).copied()
     }
 
     /// The groups that have pods without a node, each with how many.
@@ -263,20 +264,17 @@ impl Pods {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = (&Text, Text)> {
-        self.entries.iter().map(|(_, entry)| (&self.groups[entry.group as usize].namespace, entry.name(&self.groups)))
+        self.groups().flat_map(|group| group.members.iter().map(|member| (&group.namespace, self.name_of(member))))
     }
 
     pub fn put(&mut self, nodes: &mut Nodes, namespace: &Text, name: &Text, pod: Pod) -> GroupId {
         self.remove(nodes, namespace, name);
         let group_id = self.group_for(namespace, pod.owner, pod.shape, pod.made_from);
         let group = &mut self.groups[group_id as usize];
-        let id = self.entries.insert(Entry {
-            name: PodName::new(name, &group.owner.name),
-            group: group_id,
-            position: group.members.len() as u32,
-        }) as PodId;
+        let place = Place { group: group_id, position: group.members.len() as u32 };
+        let short_name = self.names.add(name, &group.owner.name);
         let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
-        let member = Member { pod: id, node, state: pod.state, has_started: pod.has_started };
+        let member = Member { group: group_id, name: short_name, node, state: pod.state, has_started: pod.has_started };
         if let Some(node) = member.active_node() {
             nodes.charge(node, &group.shape, 1);
             self.by_label.add_pod(&group.shape.labels, node);
@@ -295,38 +293,42 @@ impl Pods {
             group.members.reserve_exact(1 + group.members.len() / 3);
         }
         group.members.push(member);
-        let hash_of = |id: &PodId| self.hasher.hash_one(self.entries[*id as usize].name(&self.groups).as_str());
-        self.by_namespace.entry(namespace.clone()).or_default().by_name.insert_unique(
-            self.hasher.hash_one(name.as_str()),
-            id,
-            hash_of,
-        );
+        self.count += 1;
+        let hash_of = |place: &Place| {
+            let (group, member) = place.in_groups(&self.groups);
+            self.hasher.hash_one(self.names.whole(member.name, &group.owner.name).as_str())
+        };
+        let by_name = &mut self.by_namespace.entry(namespace.clone()).or_default().by_name;
+        by_name.insert_unique(self.hasher.hash_one(name.as_str()), place, hash_of);
         group_id
     }
 
     pub fn remove(&mut self, nodes: &mut Nodes, namespace: &str, name: &str) {
+        let Some(place) = self.place_of(namespace, name) else { return };
         let Some(pods) = self.by_namespace.get_mut(namespace) else { return };
-        let Ok(found) = pods
-            .by_name
-            .find_entry(self.hasher.hash_one(name), |&id| self.entries[id as usize].is_named(name, &self.groups))
-        else {
-            return;
-        };
-        let entry = self.entries.remove(found.remove().0 as usize);
-        let group = &mut self.groups[entry.group as usize];
-        let member = group.members.swap_remove(entry.position as usize);
-        if let Some(moved) = group.members.get(entry.position as usize) {
-            self.entries[moved.pod as usize].position = entry.position;
+        if let Ok(found) = pods.by_name.find_entry(self.hasher.hash_one(name), |held| *held == place) {
+            found.remove();
+        }
+        let group = &mut self.groups[place.group as usize];
+        let member = group.members.swap_remove(place.position as usize);
+        self.names.remove(member.name);
+        self.count -= 1;
+        if let Some(moved) = group.members.get(place.position as usize) {
+            let hash = self.hasher.hash_one(self.names.whole(moved.name, &group.owner.name).as_str());
+            let last = Place { position: group.members.len() as u32, ..place };
+            if let Some(held) = pods.by_name.find_mut(hash, |held| *held == last) {
+                *held = place;
+            }
         }
         if let Some(node) = member.active_node() {
             nodes.charge(node, &group.shape, -1);
             self.by_label.remove_pod(&group.shape.labels, node);
             if let Some(users) = self.claim_users.get_mut(&node) {
-                users.iter().position(|&user| user == entry.group).map(|index| users.swap_remove(index));
+                users.iter().position(|&user| user == place.group).map(|index| users.swap_remove(index));
             }
         }
         if member.state == PodState::Unbound {
-            count_down(&mut self.unbound, entry.group);
+            count_down(&mut self.unbound, place.group);
         }
         if member.state == PodState::Terminating {
             count_down(&mut self.terminating, member.node);
@@ -335,7 +337,7 @@ impl Pods {
             nodes.release(node);
         }
         if group.members.is_empty() {
-            self.drop_group(entry.group);
+            self.drop_group(place.group);
         }
     }
 
@@ -351,7 +353,7 @@ impl Pods {
         let shape = Arc::new(shape);
         let position = pods.summaries.len() as u32;
         let group =
-            Group { id: 0, namespace: namespace.clone(), owner, shape, made_from, members: Vec::new(), position };
+            Group { id: 0, namespace: namespace.clone(), owner, shape, made_from, members: SmallVec::new(), position };
         let id = self.groups.insert(group) as GroupId;
         self.groups[id as usize].id = id;
         let Group { shape, owner, .. } = &self.groups[id as usize];
