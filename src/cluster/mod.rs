@@ -62,7 +62,7 @@ pub struct Cluster {
     pub gaps: Gaps,
     /// By namespace and workload. Only `check` asks for these.
     pub dry_runs: HashMap<(Text, WorkloadId), DryRun>,
-    workloads: [Table<Box<Workload>>; WorkloadKind::ALL.len()],
+    workloads: [Table<Workload>; WorkloadKind::ALL.len()],
     replica_sets: RevisionsByNamespace,
     controller_revisions: RevisionsByNamespace,
 }
@@ -98,11 +98,11 @@ macro_rules! table_of {
 
 impl Cluster {
     pub fn workload(&self, namespace: &str, id: &WorkloadId) -> Option<&Workload> {
-        self.workloads[id.kind as usize].get(namespace, &id.name).map(Box::as_ref)
+        self.workloads[id.kind as usize].get(namespace, &id.name)
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
-        self.workloads.iter().flat_map(Table::values).map(Box::as_ref)
+        self.workloads.iter().flat_map(Table::values)
     }
 
     /// Oldest first.
@@ -218,7 +218,7 @@ impl Cluster {
                     self.history(namespace, record.id.kind).and_then(|held| held.shared(&record.id, &record.template));
                 record.template = shared.unwrap_or(record.template);
                 record.namespace = namespace.clone();
-                self.workloads[record.id.kind as usize].put(namespace, name, Box::new(record));
+                self.workloads[record.id.kind as usize].put(namespace, name, record);
             }
             Record::LimitRange(record) => self.limit_ranges.put(namespace, name, record),
             Record::Quota(record) => self.quotas.put(namespace, name, record),

@@ -132,6 +132,7 @@ pub fn hash_of_pair(first: &str, second: &str) -> u64 {
 
 /// A Bloom filter of label pairs. It rules out most non-matches without touching a string.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(Rust, packed(8))]
 pub struct Fingerprint(u128);
 
 impl Fingerprint {

@@ -12,14 +12,16 @@ pub type GroupId = u32;
 /// From this many groups a pair has its hosts kept, until half are left. Fewer are quick enough to visit.
 pub const COMMON_FROM: usize = 64;
 
-/// The nodes with a pod that carries one pair.
+/// The groups that carry a common pair, and the nodes of their pods.
 #[derive(Default)]
-struct Hosts {
+struct Common {
+    /// Sorted.
+    groups: Vec<GroupId>,
     nodes: NodeSet,
     pods_on: HashMap<NodeId, u32>,
 }
 
-impl Hosts {
+impl Common {
     fn add_pod(&mut self, node: NodeId) {
         *self.pods_on.entry(node).or_default() += 1;
         self.nodes.grow_and_insert(node as usize);
@@ -39,8 +41,8 @@ impl Hosts {
 #[derive(Default)]
 pub struct LabelIndex {
     /// The hash is in halves, which spares a quarter in padding.
-    groups: BTreeSet<([u32; 2], GroupId)>,
-    common: HashMap<u64, Hosts>,
+    rare: BTreeSet<([u32; 2], GroupId)>,
+    common: HashMap<u64, Common>,
 }
 
 fn pairs(labels: &Labels) -> impl Iterator<Item = u64> {
@@ -53,12 +55,13 @@ fn halves(pair: u64) -> [u32; 2] {
 
 impl LabelIndex {
     pub fn carriers(&self, pair: u64) -> impl Iterator<Item = GroupId> + Clone {
-        self.groups.range((halves(pair), 0)..=(halves(pair), GroupId::MAX)).map(|&(_, group)| group)
+        let rare = self.rare.range((halves(pair), 0)..=(halves(pair), GroupId::MAX)).map(|(_, group)| group);
+        self.common.get(&pair).map_or(&[][..], |common| &common.groups).iter().chain(rare).copied()
     }
 
     /// `None` unless the pair is common.
     pub fn hosts(&self, pair: u64) -> Option<&NodeSet> {
-        self.common.get(&pair).map(|hosts| &hosts.nodes)
+        self.common.get(&pair).map(|common| &common.nodes)
     }
 
     /// For a group that has no pod yet.
@@ -69,11 +72,19 @@ impl LabelIndex {
         nodes_of: impl Fn(GroupId) -> Nodes,
     ) {
         for pair in pairs(labels) {
-            self.groups.insert((halves(pair), id));
-            if !self.common.contains_key(&pair) && self.carriers(pair).nth(COMMON_FROM - 1).is_some() {
-                let mut hosts = Hosts::default();
-                self.carriers(pair).flat_map(&nodes_of).for_each(|node| hosts.add_pod(node));
-                self.common.insert(pair, hosts);
+            if let Some(Common { groups, .. }) = self.common.get_mut(&pair) {
+                groups.insert(groups.partition_point(|&held| held < id), id);
+                continue;
+            }
+            self.rare.insert((halves(pair), id));
+            if self.carriers(pair).nth(COMMON_FROM - 1).is_some() {
+                let mut common = Common::default();
+                for group in self.carriers(pair).collect::<Vec<_>>() {
+                    self.rare.remove(&(halves(pair), group));
+                    common.groups.push(group);
+                    nodes_of(group).for_each(|node| common.add_pod(node));
+                }
+                self.common.insert(pair, common);
             }
         }
     }
@@ -81,18 +92,25 @@ impl LabelIndex {
     /// For a group that has no pod left.
     pub fn remove_group(&mut self, id: GroupId, labels: &Labels) {
         for pair in pairs(labels) {
-            self.groups.remove(&(halves(pair), id));
-            if self.common.contains_key(&pair) && self.carriers(pair).nth(COMMON_FROM / 2).is_none() {
+            let Some(Common { groups, .. }) = self.common.get_mut(&pair) else {
+                self.rare.remove(&(halves(pair), id));
+                continue;
+            };
+            if let Ok(index) = groups.binary_search(&id) {
+                groups.remove(index);
+            }
+            if groups.len() <= COMMON_FROM / 2 {
+                self.rare.extend(groups.iter().map(|&group| (halves(pair), group)));
                 self.common.remove(&pair);
             }
         }
     }
 
     pub fn add_pod(&mut self, labels: &Labels, node: NodeId) {
-        pairs(labels).for_each(|pair| _ = self.common.entry(pair).and_modify(|hosts| hosts.add_pod(node)));
+        pairs(labels).for_each(|pair| _ = self.common.entry(pair).and_modify(|common| common.add_pod(node)));
     }
 
     pub fn remove_pod(&mut self, labels: &Labels, node: NodeId) {
-        pairs(labels).for_each(|pair| _ = self.common.entry(pair).and_modify(|hosts| hosts.remove_pod(node)));
+        pairs(labels).for_each(|pair| _ = self.common.entry(pair).and_modify(|common| common.remove_pod(node)));
     }
 }

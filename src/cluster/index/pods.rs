@@ -80,8 +80,6 @@ impl Place {
 /// Enough of a group to skip it in a scan.
 struct Summary {
     labels: Fingerprint,
-    /// What the group's anti-affinity terms all require of a pod.
-    repels: Fingerprint,
     sways: bool,
     is_bare: bool,
     group: GroupId,
@@ -91,7 +89,10 @@ struct Summary {
 struct NamespacePods {
     by_name: HashTable<Place>,
     summaries: Vec<Summary>,
-    by_workload: HashMap<WorkloadId, SmallVec<[GroupId; 4]>>,
+    /// The groups with anti-affinity that names no namespace, each with what its terms all require of a pod.
+    repellers: BTreeMap<GroupId, Fingerprint>,
+    /// By [`WorkloadId::key`].
+    by_workload: HashMap<u64, SmallVec<[GroupId; 4]>>,
 }
 
 #[derive(Default)]
@@ -99,7 +100,8 @@ pub struct Pods {
     count: usize,
     names: PodNames,
     groups: Slab<Group>,
-    by_identity: HashTable<(u64, GroupId)>,
+    /// Each group with half of its hash, so that growing the table visits none.
+    by_identity: HashTable<(u32, GroupId)>,
     by_namespace: HashMap<Text, NamespacePods>,
     by_label: LabelIndex,
     by_host_port: HashMap<u16, HashSet<GroupId>>,
@@ -236,11 +238,10 @@ impl Pods {
 
     /// A superset of the groups on nodes whose anti-affinity matches a pod with these labels.
     pub fn possible_repellers(&self, namespace: &str, labels: &Labels) -> impl Iterator<Item = &Group> {
-        let near = self.summaries(namespace).iter().map(|summary| (summary.group, summary.repels));
-        let far = self.far_repellers.iter().map(|(&group, &repels)| (group, repels));
+        let near = self.by_namespace.get(namespace).into_iter().flat_map(|pods| &pods.repellers);
         let carried = labels.fingerprint();
-        let likely = near.chain(far).filter(move |(_, repels)| carried.covers(*repels));
-        likely.map(|(group, _)| &self.groups[group as usize]).filter(|group| group.active_nodes().next().is_some())
+        let likely = near.chain(&self.far_repellers).filter(move |(_, repels)| carried.covers(**repels));
+        likely.map(|(&group, _)| &self.groups[group as usize]).filter(|group| group.active_nodes().next().is_some())
     }
 
     /// A superset of the groups whose terms sway the scores of a pod in this namespace.
@@ -259,7 +260,7 @@ impl Pods {
     }
 
     pub fn of_workload<'a>(&'a self, namespace: &str, id: &WorkloadId) -> impl Iterator<Item = &'a Group> + use<'a> {
-        let groups = self.by_namespace.get(namespace).and_then(|pods| pods.by_workload.get(id));
+        let groups = self.by_namespace.get(namespace).and_then(|pods| pods.by_workload.get(&id.key()));
         groups.into_iter().flatten().map(|&group| &self.groups[group as usize])
     }
 
@@ -342,10 +343,13 @@ impl Pods {
     }
 
     fn group_for(&mut self, namespace: &Text, owner: Owner, shape: PodShape, made_from: MadeFrom) -> GroupId {
-        let hash = self.hasher.hash_one((namespace, &owner, &shape, made_from.fingerprint));
-        let same = |group: &Group| group.namespace == *namespace && group.owner == owner && *group.shape == shape;
+        let hash = self.hasher.hash_one((namespace, &owner, &shape, made_from.fingerprint)) as u32;
+        let same = |group: &Group| {
+            (&group.namespace, &group.owner, &*group.shape, group.made_from.fingerprint)
+                == (namespace, &owner, &shape, made_from.fingerprint)
+        };
         if let Some(&(_, id)) =
-            self.by_identity.find(hash, |&(held, id)| held == hash && same(&self.groups[id as usize]))
+            self.by_identity.find(widened(hash), |&(held, id)| held == hash && same(&self.groups[id as usize]))
         {
             return id;
         }
@@ -359,22 +363,23 @@ impl Pods {
         let Group { shape, owner, .. } = &self.groups[id as usize];
 
         let selectors = shape.repels.iter().filter_map(|term| term.label_selector.as_ref());
-        let mut repels = selectors.map(Selector::fingerprint).fold(Fingerprint::UNMATCHABLE, Fingerprint::common);
+        let repels = selectors.map(Selector::fingerprint).fold(Fingerprint::UNMATCHABLE, Fingerprint::common);
         if shape.repels.iter().any(PodTerm::names_namespaces) {
-            self.far_repellers.insert(id, std::mem::replace(&mut repels, Fingerprint::UNMATCHABLE));
+            self.far_repellers.insert(id, repels);
+        } else if !shape.repels.is_empty() {
+            pods.repellers.insert(id, repels);
         }
         if shape.sways.iter().any(|(_, term)| term.names_namespaces()) {
             self.far_swayers.insert(id);
         }
         pods.summaries.push(Summary {
             labels: shape.labels.fingerprint(),
-            repels,
             sways: !shape.sways.is_empty(),
             is_bare: owner.name.is_empty(),
             group: id,
         });
         if let Some(workload) = &owner.workload {
-            pods.by_workload.entry(workload.clone()).or_default().push(id);
+            pods.by_workload.entry(workload.key()).or_default().push(id);
         }
         self.of_jobs.extend(owner.is_a(WorkloadKind::Job).then_some(id));
         self.by_label.add_group(id, &shape.labels, |group| self.groups[group as usize].active_nodes());
@@ -382,14 +387,14 @@ impl Pods {
             self.by_host_port.entry(port.port).or_default().insert(id);
         }
         *self.groups_by_priority.entry(shape.priority).or_default() += 1;
-        self.by_identity.insert_unique(hash, (hash, id), |&(held, _)| held);
+        self.by_identity.insert_unique(widened(hash), (hash, id), |&(held, _)| widened(held));
         id
     }
 
     fn drop_group(&mut self, id: GroupId) {
         let Group { namespace, owner, shape, made_from, position, .. } = self.groups.remove(id as usize);
-        let hash = self.hasher.hash_one((&namespace, &owner, &*shape, made_from.fingerprint));
-        if let Ok(found) = self.by_identity.find_entry(hash, |&(_, held)| held == id) {
+        let hash = self.hasher.hash_one((&namespace, &owner, &*shape, made_from.fingerprint)) as u32;
+        if let Ok(found) = self.by_identity.find_entry(widened(hash), |&(_, held)| held == id) {
             found.remove();
         }
         self.far_repellers.remove(&id);
@@ -403,22 +408,28 @@ impl Pods {
         }
         count_down(&mut self.groups_by_priority, shape.priority);
         let Some(pods) = self.by_namespace.get_mut(&namespace) else { return };
+        pods.repellers.remove(&id);
         pods.summaries.swap_remove(position as usize);
         if let Some(moved) = pods.summaries.get(position as usize) {
             self.groups[moved.group as usize].position = position;
         }
         if let Some(workload) = &owner.workload
-            && let Some(groups) = pods.by_workload.get_mut(workload)
+            && let Some(groups) = pods.by_workload.get_mut(&workload.key())
         {
             groups.retain(|held| *held != id);
             if groups.is_empty() {
-                pods.by_workload.remove(workload);
+                pods.by_workload.remove(&workload.key());
             }
         }
         if pods.summaries.is_empty() {
             self.by_namespace.remove(&namespace);
         }
     }
+}
+
+/// A table reads both ends of a hash.
+fn widened(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }
 
 /// A count that reaches zero loses its entry.

@@ -117,15 +117,16 @@ impl OwnedRevision {
 /// One namespace's ReplicaSets, or its ControllerRevisions.
 #[derive(Default)]
 pub struct RevisionIndex {
-    by_owner: HashMap<Arc<WorkloadId>, Vec<Revision>>,
-    /// Keyed by a hash of the revision's name.
-    owners: HashMap<u64, Arc<WorkloadId>>,
+    /// By [`WorkloadId::key`].
+    by_owner: HashMap<u64, Vec<Revision>>,
+    /// That key, by a hash of the revision's name.
+    owners: HashMap<u64, u64>,
 }
 
 impl RevisionIndex {
     /// Oldest first, as the controller orders them.
     pub fn of(&self, owner: &WorkloadId) -> &[Revision] {
-        self.by_owner.get(owner).map_or(&[], Vec::as_slice)
+        self.by_owner.get(&owner.key()).map_or(&[], Vec::as_slice)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Text> {
@@ -138,9 +139,8 @@ impl RevisionIndex {
 
     pub fn put(&mut self, OwnedRevision { owner, mut revision }: OwnedRevision) {
         self.remove(&revision.name);
-        let entry = self.by_owner.entry(Arc::new(owner));
-        self.owners.insert(xxh3_64(revision.name.as_bytes()), entry.key().clone());
-        let history = entry.or_default();
+        self.owners.insert(xxh3_64(revision.name.as_bytes()), owner.key());
+        let history = self.by_owner.entry(owner.key()).or_default();
         if let Some(twin) = history.iter().find(|other| other.injected == revision.injected) {
             revision.injected = twin.injected.clone();
         }

@@ -9,8 +9,9 @@ use crate::cluster::fields::labels::Text;
 
 pub static NO_NAMESPACE: Text = Text::new_static("");
 
-/// Cluster-scoped kinds use the empty namespace. Names are ordered, so that answers repeat.
-pub struct Table<T>(HashMap<Text, BTreeMap<Text, T>>);
+/// Cluster-scoped kinds use the empty namespace. Names are ordered, so that answers repeat. Records are boxed, since a
+/// tree's nodes are often half empty.
+pub struct Table<T>(HashMap<Text, BTreeMap<Text, Box<T>>>);
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
@@ -20,7 +21,7 @@ impl<T> Default for Table<T> {
 
 impl<T> Table<T> {
     pub fn get(&self, namespace: &str, name: &str) -> Option<&T> {
-        self.0.get(namespace)?.get(name)
+        self.0.get(namespace)?.get(name).map(Box::as_ref)
     }
 
     pub fn named(&self, name: &str) -> Option<&T> {
@@ -28,24 +29,27 @@ impl<T> Table<T> {
     }
 
     pub fn within(&self, namespace: &str) -> impl Iterator<Item = (&Text, &T)> + use<'_, T> {
-        self.0.get(namespace).into_iter().flatten()
+        self.0.get(namespace).into_iter().flatten().map(|(name, record)| (name, &**record))
     }
 
     pub fn starting_with<'a>(&'a self, namespace: &str, start: &'a str) -> impl Iterator<Item = (&'a Text, &'a T)> {
         let from_there = self.0.get(namespace).map(|names| names.range::<str, _>((Included(start), Unbounded)));
-        from_there.into_iter().flatten().take_while(move |(name, _)| name.starts_with(start))
+        let starting = from_there.into_iter().flatten().take_while(move |(name, _)| name.starts_with(start));
+        starting.map(|(name, record)| (name, &**record))
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.0.values().flat_map(BTreeMap::values)
+        self.0.values().flat_map(BTreeMap::values).map(Box::as_ref)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&Text, &Text, &T)> {
-        self.0.iter().flat_map(|(namespace, names)| names.iter().map(move |(name, record)| (namespace, name, record)))
+        self.0
+            .iter()
+            .flat_map(|(namespace, names)| names.iter().map(move |(name, record)| (namespace, name, &**record)))
     }
 
     pub fn put(&mut self, namespace: &Text, name: &Text, record: T) {
-        self.0.entry(namespace.clone()).or_default().insert(name.clone(), record);
+        self.0.entry(namespace.clone()).or_default().insert(name.clone(), Box::new(record));
     }
 }
 

@@ -11,7 +11,7 @@ use super::workload_kind::{History, KindApi};
 use crate::cluster::fields::argo::ArgoRollout;
 use crate::cluster::fields::digest::Digest;
 use crate::cluster::fields::hook::Hook;
-use crate::cluster::fields::labels::{Labels, Selector, Text};
+use crate::cluster::fields::labels::{Labels, Selector, Text, hash_of_pair};
 use crate::cluster::fields::manager::Manager;
 use crate::cluster::fields::strategy::Strategy;
 use crate::cluster::fields::template::Template;
@@ -21,6 +21,13 @@ use crate::cluster::fields::template::Template;
 pub struct WorkloadId {
     pub kind: WorkloadKind,
     pub name: Text,
+}
+
+impl WorkloadId {
+    /// A hash that stands for it in an index.
+    pub fn key(&self) -> u64 {
+        hash_of_pair(self.kind.name(), &self.name)
+    }
 }
 
 /// What only a StatefulSet has.
