@@ -1,5 +1,7 @@
 //! Which mode holds for a workload: its annotation, else its namespace's label, else the flag.
 
+use std::sync::Arc;
+
 use crate::assessment::context::Context;
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
@@ -41,10 +43,10 @@ fn choose<T: Choice>(
     context: Context,
     workload: &Workload,
     key: &str,
-    annotation: &Option<Text>,
+    annotation: &Option<Arc<Text>>,
     misspelt: &mut Vec<Finding>,
 ) -> Option<T> {
-    let sources = [(true, annotation.as_ref()), (false, label(context.cluster, &workload.namespace, key))];
+    let sources = [(true, annotation.as_deref()), (false, label(context.cluster, &workload.namespace, key))];
     sources.into_iter().find_map(|(is_annotation, value)| {
         let chosen = T::named(value?);
         if chosen.is_none() {

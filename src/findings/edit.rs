@@ -242,7 +242,7 @@ fn edit_pod(workload: &Workload, edit: &Edit, spec: &mut PodSpec, patch: &mut Ve
                 true => add("/spec/template/spec/tolerations", vec![toleration]),
                 false => add("/spec/template/spec/tolerations/-", toleration),
             });
-            spec.tolerations = [&spec.tolerations, &[Toleration::of(key, Effect::Any)][..]].concat().into();
+            spec.tolerations = [&spec.tolerations[..], &[Toleration::of(key, Effect::Any)]].concat().into();
         }
         Edit::Unpin => unpin(spec, patch)?,
         Edit::Request { container, resource, amount } => set_request(spec, container, resource, *amount, patch)?,

@@ -39,7 +39,7 @@ fn label_selector(selector: &Selector) -> String {
         Operator::NotIn => format!("{} notin ({})", demand.key, demand.values.join(",")),
         _ => demand.to_string(),
     };
-    selector.requirements().iter().map(term).collect::<Vec<_>>().join(",")
+    selector.requirements().iter().map(|demand| term(demand)).collect::<Vec<_>>().join(",")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -160,7 +160,7 @@ impl Additions {
     /// Does the same to another template. What it adds to a list comes last, so the author's entries keep their index.
     pub fn apply_to(&self, spec: &mut PodSpec) {
         self.add_containers(spec);
-        spec.tolerations = [&spec.tolerations, &self.tolerations[..]].concat().into();
+        spec.tolerations = [&spec.tolerations[..], &self.tolerations].concat().into();
         spec.node_selector = self.node_selector.or(&spec.node_selector);
         let is_new = |added: &&SpreadConstraint| spec.hard_spread().all(|own| own.topology_key != added.topology_key);
         spec.topology_spread_constraints =
@@ -170,7 +170,9 @@ impl Additions {
             (&mut spec.runtime_class_name, &self.runtime_class),
             (&mut spec.scheduler_name, &self.scheduler),
         ] {
-            added.iter().for_each(|added| field.clone_from(added));
+            if let Some(added) = added {
+                *field = added.clone().into();
+            }
         }
         if !(self.node_terms.is_empty() && self.affinity.is_empty() && self.anti_affinity.is_empty()) {
             self.add_affinity(spec);

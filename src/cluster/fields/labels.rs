@@ -1,13 +1,15 @@
 //! Labels, and the selectors that match them.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::recent::Recent;
+use super::sharing::{SharedList, shared};
 
 /// Short strings are stored inline and long ones are shared, so there is no intern table to sweep.
 pub type Text = smol_str::SmolStr;
@@ -15,10 +17,26 @@ pub type Text = smol_str::SmolStr;
 /// Text that many objects have, and that is often too long to be inline.
 struct Key(Text);
 
+impl Key {
+    /// It shares the text of an equal key that this thread read lately.
+    fn of(text: &str) -> Self {
+        const WORTH_SHARING: std::ops::RangeInclusive<usize> = 24..=317;
+        thread_local!(static LATELY: RefCell<Vec<Text>> = vec![Text::default(); 1024].into());
+        if !WORTH_SHARING.contains(&text.len()) {
+            return Self(text.into());
+        }
+        LATELY.with_borrow_mut(|slots| {
+            let index = xxh3_64(text.as_bytes()) as usize % slots.len();
+            if slots[index] != text {
+                slots[index] = text.into();
+            }
+            Self(slots[index].clone())
+        })
+    }
+}
+
 impl<'de> Deserialize<'de> for Key {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        thread_local!(static KEYS: Recent<Text> = const { Recent::new() });
-        const WORTH_SHARING: std::ops::RangeInclusive<usize> = 24..=317;
         struct Sharing;
         impl Visitor<'_> for Sharing {
             type Value = Key;
@@ -26,8 +44,7 @@ impl<'de> Deserialize<'de> for Key {
                 f.write_str("a string")
             }
             fn visit_str<E>(self, text: &str) -> Result<Key, E> {
-                let shared = || KEYS.with(|keys| keys.share(text, |held| held == text, || text.into()));
-                Ok(Key(if WORTH_SHARING.contains(&text.len()) { shared() } else { text.into() }))
+                Ok(Key::of(text))
             }
         }
         deserializer.deserialize_str(Sharing)
@@ -38,21 +55,44 @@ pub fn shared_key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D:
     Key::deserialize(deserializer).map(|key| key.0)
 }
 
-/// A small map kept as one sorted allocation.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SortedMap<V>(Box<[(Text, V)]>);
+/// A small map. Maps with the same keys, such as the labels of one chart's pods, share them.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct SortedMap<V> {
+    keys: SharedList<Text>,
+    values: Box<[V]>,
+}
 
 pub type Labels = SortedMap<Text>;
 
 impl<V> Default for SortedMap<V> {
     fn default() -> Self {
-        Self(Box::default())
+        Self { keys: SharedList::default(), values: Box::default() }
+    }
+}
+
+impl<V: fmt::Debug> fmt::Debug for SortedMap<V> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
     }
 }
 
 impl<V> SortedMap<V> {
+    /// Apart from `from_iter`, which would compile the sort anew for each type of iterator.
+    fn of_entries(mut entries: Vec<(Text, V)>) -> Self {
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries.dedup_by(|later, first| later.0 == first.0);
+        let keys = entries.iter_mut().map(|(key, _)| std::mem::take(key)).collect();
+        let mut values = Vec::with_capacity(entries.len());
+        values.extend(entries.into_iter().map(|(_, value)| value));
+        Self { keys, values: values.into() }
+    }
+
+    fn position(&self, key: &str) -> Option<usize> {
+        self.keys.binary_search_by(|held| held.as_str().cmp(key)).ok()
+    }
+
     pub fn get(&self, key: &str) -> Option<&V> {
-        self.0.binary_search_by(|(held, _)| held.as_str().cmp(key)).ok().map(|index| &self.0[index].1)
+        self.position(key).map(|index| &self.values[index])
     }
 
     pub fn contains(&self, key: &str) -> bool {
@@ -60,36 +100,32 @@ impl<V> SortedMap<V> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Text, &V)> {
-        self.0.iter().map(|(key, value)| (key, value))
+        self.keys.iter().zip(&self.values)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Text, &mut V)> {
+        self.keys.iter().zip(&mut self.values)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// To swap keys and values for equal ones that are held elsewhere.
-    pub fn shared_mut(&mut self) -> &mut [(Text, V)] {
-        &mut self.0
+        self.values.is_empty()
     }
 }
 
 impl<V: Clone> SortedMap<V> {
     pub fn entries(&self) -> impl Iterator<Item = (Text, V)> {
-        self.0.iter().cloned()
+        self.iter().map(|(key, value)| (key.clone(), value.clone()))
     }
 
     pub fn with(&self, key: &str, value: V) -> Self {
-        let mut entries = Vec::with_capacity(self.0.len() + 1);
-        entries.extend_from_slice(&self.0);
-        match self.0.binary_search_by(|(held, _)| held.as_str().cmp(key)) {
-            Ok(index) => entries[index].1 = value,
-            Err(index) => entries.insert(index, (key.into(), value)),
-        }
-        Self(entries.into())
+        let Some(index) = self.position(key) else { return self.entries().chain([(key.into(), value)]).collect() };
+        let mut changed = self.clone();
+        changed.values[index] = value;
+        changed
     }
 
     pub fn without(&self, keys: &[&str]) -> Self {
-        Self(self.0.iter().filter(|(key, _)| !keys.contains(&key.as_str())).cloned().collect())
+        self.entries().filter(|(key, _)| !keys.contains(&key.as_str())).collect()
     }
 
     /// This map, with the keys that it lacks taken from `fallback`.
@@ -101,10 +137,7 @@ impl<V: Clone> SortedMap<V> {
 /// The first entry for a key wins.
 impl<V> FromIterator<(Text, V)> for SortedMap<V> {
     fn from_iter<I: IntoIterator<Item = (Text, V)>>(entries: I) -> Self {
-        let mut entries: Vec<_> = entries.into_iter().collect();
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
-        entries.dedup_by(|later, first| later.0 == first.0);
-        Self(entries.into())
+        Self::of_entries(entries.into_iter().collect())
     }
 }
 
@@ -232,7 +265,7 @@ impl fmt::Display for Requirement {
 /// A label selector. An empty one matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "WrittenSelector")]
-pub struct Selector(Box<[Requirement]>);
+pub struct Selector(Box<[Arc<Requirement>]>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -250,19 +283,22 @@ impl From<WrittenSelector> for Selector {
 
 impl FromIterator<Requirement> for Selector {
     fn from_iter<I: IntoIterator<Item = Requirement>>(requirements: I) -> Self {
-        let mut requirements: Vec<_> = requirements.into_iter().collect();
-        requirements.sort();
-        requirements.dedup();
-        Self(requirements.into())
+        Self::of_shared(requirements.into_iter().map(shared).collect())
     }
 }
 
 impl Selector {
+    fn of_shared(mut requirements: Vec<Arc<Requirement>>) -> Self {
+        requirements.sort();
+        requirements.dedup();
+        Self(requirements.into())
+    }
+
     pub fn of_pairs(labels: &Labels) -> Self {
         labels.iter().map(|(key, value)| Requirement::new(key, Operator::In, value)).collect()
     }
 
-    pub fn requirements(&self) -> &[Requirement] {
+    pub fn requirements(&self) -> &[Arc<Requirement>] {
         &self.0
     }
 
@@ -303,7 +339,7 @@ impl Selector {
     pub fn with_label_keys(&self, pod: &Labels, same: &[Text], different: &[Text]) -> Self {
         let keys = same.iter().map(|key| (key, Operator::In)).chain(different.iter().map(|key| (key, Operator::NotIn)));
         let added = keys.filter_map(|(key, operator)| Some(Requirement::new(key, operator, pod.get(key)?)));
-        self.0.iter().cloned().chain(added).collect()
+        Self::of_shared(self.0.iter().cloned().chain(added.map(shared)).collect())
     }
 
     pub fn is_well_formed(&self) -> bool {

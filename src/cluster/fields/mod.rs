@@ -11,7 +11,7 @@ pub mod meta;
 pub mod pod_spec;
 pub mod presence;
 pub mod quantity;
-pub mod recent;
 pub mod resources;
+pub mod sharing;
 pub mod strategy;
 pub mod template;

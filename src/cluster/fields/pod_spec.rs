@@ -7,6 +7,7 @@ use super::labels::{Labels, Operator, Requirement, Selector, Text, shared_key};
 use super::meta::HOST_KEY;
 use super::presence::{Present, UnknownFields};
 use super::resources::{Requirements, Resources, Role, is_extended};
+use super::sharing::{SharedList, SharedText};
 use crate::cluster::records::claim::ClaimTemplate;
 
 #[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
@@ -16,18 +17,18 @@ pub struct PodSpec {
     pub init_containers: Box<[Container]>,
     pub resources: Option<Box<Requirements>>,
     pub overhead: Resources,
-    pub node_name: Text,
+    pub node_name: SharedText,
     pub node_selector: Labels,
     pub affinity: Option<Box<Affinity>>,
-    pub tolerations: Box<[Toleration]>,
+    pub tolerations: SharedList<Toleration>,
     pub topology_spread_constraints: Box<[SpreadConstraint]>,
     pub host_network: bool,
     pub priority: Option<i32>,
-    pub priority_class_name: Text,
-    pub runtime_class_name: Text,
-    pub scheduler_name: Text,
-    pub scheduling_gates: Box<[Present]>,
-    pub resource_claims: Box<[Present]>,
+    pub priority_class_name: SharedText,
+    pub runtime_class_name: SharedText,
+    pub scheduler_name: SharedText,
+    pub scheduling_gates: SharedList<Present>,
+    pub resource_claims: SharedList<Present>,
     pub volumes: Volumes,
     pub active_deadline_seconds: Present,
     /// It is scheduled together with other pods. Kubernetes 1.35 called this `workloadRef`.
@@ -39,7 +40,7 @@ impl PodSpec {
     /// Init containers in their order, then the app's.
     pub fn all_containers(&self) -> impl Iterator<Item = (Role, &Container)> + Clone {
         let role =
-            |container: &Container| if container.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
+            |container: &Container| if *container.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
         let init = self.init_containers.iter().map(move |container| (role(container), container));
         init.chain(self.containers.iter().map(|container| (Role::App, container)))
     }
@@ -123,8 +124,8 @@ pub struct Container {
     #[serde(alias = "elbowroomImage")]
     pub image: ImageId,
     pub resources: Requirements,
-    pub ports: Box<[ContainerPort]>,
-    pub restart_policy: Text,
+    pub ports: SharedList<ContainerPort>,
+    pub restart_policy: SharedText,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
@@ -363,7 +364,7 @@ pub struct Volumes {
     pub has_inline_disk: bool,
     pub has_host_path: bool,
     /// Generic ephemeral volumes.
-    pub ephemeral: Box<[ClaimTemplate]>,
+    pub ephemeral: SharedList<ClaimTemplate>,
 }
 
 #[derive(Default, Deserialize)]

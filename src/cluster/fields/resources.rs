@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::labels::{SortedMap, Text};
 use super::quantity::{LARGEST, Quantity};
-use super::recent::Recent;
+use super::sharing::shared;
 
 /// Amounts by resource name: millicores for CPU, else whole units.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -21,16 +21,11 @@ impl std::ops::Deref for Resources {
     }
 }
 
-/// A cluster has few distinct requests, so the usual ones are shared.
+/// A cluster has few distinct requests, so they are shared.
 impl FromIterator<(Text, i64)> for Resources {
     fn from_iter<I: IntoIterator<Item = (Text, i64)>>(entries: I) -> Self {
-        thread_local!(static AMOUNTS: Recent<Arc<SortedMap<i64>>> = const { Recent::new() });
         let amounts: SortedMap<_> = entries.into_iter().collect();
-        let is_usual = amounts.iter().count() <= 8 && amounts.iter().all(|(name, _)| name.len() <= 64);
-        Self((!amounts.is_empty()).then(|| match is_usual {
-            true => AMOUNTS.with(|all| all.share(&amounts, |held| **held == amounts, || amounts.clone().into())),
-            false => amounts.into(),
-        }))
+        Self((!amounts.is_empty()).then(|| shared(amounts)))
     }
 }
 

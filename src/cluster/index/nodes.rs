@@ -264,9 +264,8 @@ impl Nodes {
         if self.unindex(id) {
             self.release(id);
         }
-        for (key, value) in node.labels.shared_mut() {
-            let topology = self.topology_mut(key);
-            (*key, *value) = (topology.key.clone(), topology.insert(&[id], value));
+        for (key, value) in node.labels.iter_mut() {
+            *value = self.topology_mut(key).insert(&[id], value);
         }
         self.settle(id, node);
         id
@@ -276,11 +275,13 @@ impl Nodes {
     pub fn add_copies(&mut self, sorts: &[Node], copies: &[(Text, usize)]) {
         let mut by_sort = vec![Vec::new(); sorts.len()];
         let mut hosts = Vec::with_capacity(copies.len());
+        // Once they have the key, the copies of a sort differ in a value only, which is quick to set.
+        let with_host_key: Vec<_> = sorts.iter().map(|sort| sort.labels.with(HOST_KEY, Text::default())).collect();
         self.by_name.reserve(copies.len());
         for (name, sort) in copies {
             let id = self.hold(name);
-            let Node { labels, taints, allocatable, .. } = &sorts[*sort];
-            let labels = labels.with(HOST_KEY, name.clone());
+            let Node { taints, allocatable, .. } = &sorts[*sort];
+            let labels = with_host_key[*sort].with(HOST_KEY, name.clone());
             self.settle(
                 id,
                 Node { labels, taints: taints.clone(), allocatable: allocatable.clone(), ..Node::default() },

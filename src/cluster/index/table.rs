@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use crate::cluster::fields::labels::Text;
+use crate::cluster::fields::sharing::{Shareable, shared};
 
 pub static NO_NAMESPACE: Text = Text::new_static("");
 
@@ -77,7 +79,8 @@ impl<T> Keyed for Table<T> {
 }
 
 /// Cluster-scoped records that are only ever looked up by name. With thousands of long names that is far quicker.
-pub struct Lookup<T>(HashMap<Text, Box<T>>);
+/// Equal ones, such as the bound volumes of a zone, are kept once.
+pub struct Lookup<T>(HashMap<Text, Arc<T>>);
 
 impl<T> Default for Lookup<T> {
     fn default() -> Self {
@@ -85,13 +88,13 @@ impl<T> Default for Lookup<T> {
     }
 }
 
-impl<T> Lookup<T> {
+impl<T: Shareable> Lookup<T> {
     pub fn named(&self, name: &str) -> Option<&T> {
-        self.0.get(name).map(Box::as_ref)
+        self.0.get(name).map(Arc::as_ref)
     }
 
     pub fn put(&mut self, name: &Text, record: T) {
-        self.0.insert(name.clone(), Box::new(record));
+        self.0.insert(name.clone(), shared(record));
     }
 }
 

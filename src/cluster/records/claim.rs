@@ -1,5 +1,7 @@
 //! PersistentVolumeClaims, and the templates that make them.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use crate::cluster::fields::labels::{Selector, Text};
@@ -51,7 +53,7 @@ pub struct Claim {
     pub selector: Option<Selector>,
     pub is_block: bool,
     /// The node for which its volume is being provisioned.
-    pub selected_node: Option<Text>,
+    pub selected_node: Option<Arc<Text>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,7 +81,7 @@ impl Claim {
             bytes: spec.resources.requests.amount("storage"),
             selector: spec.selector,
             is_block: spec.volume_mode == "Block",
-            selected_node: meta.annotation(|all| all.selected_node.clone()),
+            selected_node: meta.annotation(|all| all.selected_node.clone()).map(Arc::new),
         }
     }
 }

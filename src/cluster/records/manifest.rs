@@ -17,6 +17,7 @@ use crate::cluster::fields::labels::{Selector, Text};
 use crate::cluster::fields::manager::Manager;
 use crate::cluster::fields::meta::{Meta, Object};
 use crate::cluster::fields::presence::Present;
+use crate::cluster::fields::sharing::shared;
 use crate::cluster::fields::strategy::WrittenStrategy;
 use crate::cluster::fields::template::Template;
 
@@ -152,9 +153,9 @@ impl<'a> Manifest<'a> {
             operator_owned: meta.controller().is_some(),
             manager: Manager::marked_on(&meta).map(Box::new),
             distress: (api.distress)(&status, meta.generation, replicas).map(Box::new),
-            spread: meta.annotation(|all| all.spread.clone()),
-            mode: meta.annotation(|all| all.mode.clone()),
-            waived: meta.annotation(|all| all.waived.clone()),
+            spread: meta.annotation(|all| all.spread.clone()).map(shared),
+            mode: meta.annotation(|all| all.mode.clone()).map(shared),
+            waived: meta.annotation(|all| all.waived.clone()).map(shared),
         };
         let has_finished = kind == WorkloadKind::Job && status.has_finished();
         Ok(Self { workload, meta, strategy: written, json, selector_json, template_json, has_finished })

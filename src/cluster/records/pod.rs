@@ -134,7 +134,7 @@ impl Pod {
         let refusal = condition(&status.conditions, "PodScheduled").filter(is_refused);
         let unschedulable = refusal.map(|refusal| refusal.message.clone());
         let has_started = status.phase != "Pending";
-        let node = spec.node_name.clone();
+        let node = Text::clone(&spec.node_name);
         // A DaemonSet replaces its pod's node affinity with the name of one node.
         if owner.is_a(WorkloadKind::DaemonSet)
             && !node.is_empty()

@@ -3,6 +3,7 @@
 use crate::cluster::fields::labels::{Labels, Text};
 use crate::cluster::fields::pod_spec::{PodSpec, PodTerm, Protocol};
 use crate::cluster::fields::resources::{Requirements, Resources, Role, peak, peak_of_one};
+use crate::cluster::fields::sharing::{SharedList, SharedText};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostPort {
@@ -25,16 +26,16 @@ pub struct PodShape {
     pub labels: Labels,
     pub requests: Resources,
     pub limits: Resources,
-    pub ports: Box<[HostPort]>,
+    pub ports: SharedList<HostPort>,
     /// Required anti-affinity, with its label keys merged.
-    pub repels: Box<[PodTerm]>,
+    pub repels: SharedList<PodTerm>,
     /// What it adds to the score of a pod that a term matches, within the term's domain.
-    pub sways: Box<[(i32, PodTerm)]>,
+    pub sways: SharedList<(i32, PodTerm)>,
     /// The CPU and memory that scoring assumes beyond its requests, for containers that state none.
     pub assumed: [i64; 2],
     pub claims: Box<[Text]>,
     pub priority: i32,
-    pub priority_class: Text,
+    pub priority_class: SharedText,
     pub deletion_cost: i32,
     pub best_effort: bool,
     pub has_deadline: bool,
@@ -76,7 +77,7 @@ impl PodShape {
 }
 
 /// InterPodAffinity gives a running pod's required affinity a weight of 1.
-pub fn sways(spec: &PodSpec, labels: &Labels) -> Box<[(i32, PodTerm)]> {
+pub fn sways(spec: &PodSpec, labels: &Labels) -> SharedList<(i32, PodTerm)> {
     let required = spec.required_affinity().iter().map(|term| (1, term));
     spec.weighted_terms().chain(required).map(|(weight, term)| (weight, term.for_pod(labels))).collect()
 }

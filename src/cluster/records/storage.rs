@@ -10,8 +10,8 @@ use crate::cluster::fields::labels::{Labels, Operator, Requirement, Text};
 use crate::cluster::fields::meta::{Meta, Object, ZONE_KEY};
 use crate::cluster::fields::pod_spec::{NodeSelector, NodeTerm};
 use crate::cluster::fields::presence::Present;
-use crate::cluster::fields::recent::Recent;
 use crate::cluster::fields::resources::Resources;
+use crate::cluster::fields::sharing::shared;
 use crate::cluster::index::table::{Keyed, Lookup};
 
 /// Zone and region labels, each with its retired spelling.
@@ -20,7 +20,7 @@ pub const LOCATION_KEYS: [(&str, &str); 2] = [
     ("topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"),
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Volume {
     pub modes: AccessModes,
     pub required_nodes: Option<Arc<NodeSelector>>,
@@ -34,7 +34,7 @@ pub struct Volume {
 }
 
 /// What a claim looks at in a volume that is still to be had.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Offer {
     pub class: Text,
     /// An older snapshot does not say.
@@ -44,17 +44,11 @@ pub struct Offer {
     reserved_for: Option<ClaimReference>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 struct ClaimReference {
     namespace: Text,
     name: Text,
-}
-
-/// All the volumes of a zone have the same.
-fn shared(selector: NodeSelector) -> Arc<NodeSelector> {
-    thread_local!(static SELECTORS: Recent<Arc<NodeSelector>> = const { Recent::new() });
-    SELECTORS.with(|all| all.share(&selector, |held| **held == selector, || selector.clone().into()))
 }
 
 impl Volume {
@@ -223,13 +217,13 @@ pub struct StorageDriver {
 }
 
 /// A CSINode's spec.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 pub struct StorageNode {
     drivers: Option<Box<[NodeDriver]>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct NodeDriver {
     name: Text,
@@ -237,7 +231,7 @@ struct NodeDriver {
     allocatable: Option<Allocatable>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 struct Allocatable {
     count: Option<u32>,

@@ -58,9 +58,9 @@ pub struct Workload {
     pub manager: Option<Box<Manager>>,
     pub distress: Option<Box<Distress>>,
     /// The values of its annotations of these names.
-    pub mode: Option<Text>,
-    pub spread: Option<Text>,
-    pub waived: Option<Text>,
+    pub mode: Option<Arc<Text>>,
+    pub spread: Option<Arc<Text>>,
+    pub waived: Option<Arc<Text>>,
 }
 
 impl Workload {

@@ -55,7 +55,11 @@ impl<'a> AdmittedPod<'a> {
         }
 
         let (priority_class, class) = priority_class(cluster, &spec.priority_class_name)?;
-        let shape = PodShape { priority: class.value, priority_class, ..PodShape::new(labels, &spec, &containers) };
+        let shape = PodShape {
+            priority: class.value,
+            priority_class: priority_class.into(),
+            ..PodShape::new(labels, &spec, &containers)
+        };
         limit_ranger::check(cluster, namespace, &spec, &containers)?;
         resource_quota::check_stated(cluster, namespace, &shape, &spec, &containers)?;
         let preempts = class.preemption_policy != "Never";
@@ -93,7 +97,7 @@ pub fn default_tolerations() -> [Toleration; 2] {
 
 /// The RuntimeClass plugin.
 fn runtime_class<'c>(cluster: &'c Cluster, spec: &PodSpec) -> Result<Option<&'c RuntimeClass>, Rejection> {
-    let name = &spec.runtime_class_name;
+    let name = &*spec.runtime_class_name;
     if name.is_empty() {
         return Ok(None);
     }

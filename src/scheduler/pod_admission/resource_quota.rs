@@ -26,7 +26,7 @@ pub fn covers(quota: &Quota, pod: &PodShape) -> bool {
         "BestEffort" => pod.best_effort,
         "NotBestEffort" => !pod.best_effort,
         "CrossNamespacePodAffinity" => pod.crosses_namespaces,
-        "PriorityClass" => scope.admits(Some(&pod.priority_class).filter(|name| !name.is_empty())),
+        "PriorityClass" => scope.admits(Some(&*pod.priority_class).filter(|name| !name.is_empty())),
         _ => false,
     };
     let plain = |scope: &Text| Requirement { key: scope.clone(), operator: Operator::Exists, values: Box::default() };
