@@ -359,7 +359,7 @@ impl Toleration {
 #[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(from = "Vec<WrittenVolume>")]
 pub struct Volumes {
-    pub claims: Box<[Text]>,
+    pub claims: SharedList<Text>,
     /// A disk named in the pod itself, for which the scheduler has rules that the engine lacks.
     pub has_inline_disk: bool,
     pub has_host_path: bool,

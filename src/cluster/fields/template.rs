@@ -56,7 +56,7 @@ impl MadeFrom {
     pub fn pod(mut spec: PodSpec, name: &str) -> Self {
         spec.node_name = Default::default();
         let is_shared = |claim: &str| !claim.strip_suffix(name).is_some_and(|template| template.ends_with('-'));
-        spec.volumes.claims = spec.volumes.claims.into_iter().filter(|claim| is_shared(claim)).collect();
+        spec.volumes.claims = spec.volumes.claims.iter().filter(|claim| is_shared(claim)).cloned().collect();
         spec.containers.iter_mut().chain(&mut spec.init_containers).for_each(|it| it.image = ImageId::default());
         Self::template(Arc::new(Template { labels: Labels::default(), spec }))
     }

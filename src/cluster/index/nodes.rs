@@ -414,6 +414,7 @@ impl Nodes {
         }
         if uses.len() > sorted {
             uses.sort_by(|first, second| first.key().cmp(&second.key()));
+            uses.shrink_to_fit();
         }
         uses.retain(|held| held.amount != 0);
     }

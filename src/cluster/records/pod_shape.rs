@@ -60,7 +60,7 @@ impl PodShape {
             limits: limits.plus(&overhead_on_limits),
             ports: host_ports(spec).collect(),
             repels: spec.required_anti_affinity().iter().map(|term| term.for_pod(&labels)).collect(),
-            claims: spec.volumes.claims.clone(),
+            claims: spec.volumes.claims[..].into(),
             priority: spec.priority.unwrap_or(0),
             priority_class: spec.priority_class_name.clone(),
             deletion_cost: 0,
