@@ -437,3 +437,49 @@ fn count_down<K: Ord>(counts: &mut BTreeMap<K, u32>, key: K) {
     let left = counts.remove(&key).filter(|&count| count > 1);
     counts.extend(left.map(|count| (key, count - 1)));
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Four pods have one owner, every fifth a long name, and all of one owner's the same `tier`.
+    fn pod(index: usize) -> (Text, Pod) {
+        let owner = format!("web-{}", index / 4);
+        let name = format!("{owner}-{index}{}", if index.is_multiple_of(5) { "-and-more" } else { "" });
+        let metadata = json!({"labels": {"tier": (index / 4 % 2).to_string()},
+            "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "controller": true}]});
+        let pod = json!({"metadata": metadata, "spec": {"nodeName": "node-0"}});
+        (name.into(), Pod::decode(&pod.to_string()).unwrap().unwrap())
+    }
+
+    #[test]
+    fn pods_are_found_by_name_and_by_label_as_a_label_turns_common_and_rare_again() {
+        let (mut pods, mut nodes, mut held) = (Pods::default(), Nodes::default(), BTreeMap::new());
+        let selector = Selector::of_pairs(&pod(0).1.shape.labels);
+        let (mut rng, mut was_common) = (fastrand::Rng::with_seed(1), Vec::new());
+        for share_to_add in [0.9, 0.02, 0.9] {
+            for _ in 0..4000 {
+                let (name, pod) = pod(rng.usize(..16 * COMMON_FROM));
+                if rng.f64() < share_to_add {
+                    held.insert(name.clone(), selector.matches(&pod.shape.labels));
+                    pods.put(&mut nodes, &"shop".into(), &name, pod);
+                } else {
+                    held.remove(&name);
+                    pods.remove(&mut nodes, "shop", &name);
+                }
+            }
+            assert_eq!(pods.count(), held.len());
+            for name in held.keys() {
+                assert_eq!(pods.name_of(pods.named("shop", name).unwrap().1), *name);
+            }
+            let members = pods.matching_anywhere(&selector).flat_map(|group| &group.members);
+            let mut found: Vec<_> = members.map(|member| pods.name_of(member)).collect();
+            found.sort();
+            assert!(found.iter().eq(held.iter().filter(|(_, matches)| **matches).map(|(name, _)| name)));
+            was_common.push(pods.hosts_of(&selector).is_some());
+        }
+        assert_eq!(was_common, [true, false, true]);
+    }
+}
