@@ -1,5 +1,7 @@
 //! Which mode holds for a workload: its annotation, else its namespace's label, else the flag.
 
+use std::sync::Arc;
+
 use crate::assessment::context::Context;
 use crate::cluster::Cluster;
 use crate::cluster::fields::labels::Text;
@@ -41,11 +43,11 @@ fn choose<T: Choice>(
     context: Context,
     workload: &Workload,
     key: &str,
-    annotation: &Option<Text>,
+    annotation: &Option<Arc<Text>>,
     misspelt: &mut Vec<Finding>,
 ) -> Option<T> {
     let sources =
-        [("annotation", annotation.as_ref()), ("namespace label", label(context.cluster, &workload.namespace, key))];
+        [("annotation", annotation.as_deref()), ("namespace label", label(context.cluster, &workload.namespace, key))];
     sources.into_iter().find_map(|(source, value)| {
         let chosen = T::named(value?);
         if chosen.is_none() {

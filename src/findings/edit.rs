@@ -243,7 +243,7 @@ fn edit_pod(workload: &Workload, edit: &Edit, spec: &mut PodSpec, patch: &mut Ve
             } else {
                 add("/spec/template/spec/tolerations/-", toleration)
             });
-            spec.tolerations = [&spec.tolerations, &[Toleration::of(key, Effect::Any)][..]].concat().into();
+            spec.tolerations = [&spec.tolerations[..], &[Toleration::of(key, Effect::Any)]].concat().into();
         }
         Edit::Unpin => unpin(spec, patch)?,
         Edit::Request { container, resource, amount } => set_request(spec, container, resource, *amount, patch)?,

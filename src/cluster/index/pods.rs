@@ -14,7 +14,7 @@ pub use super::label_index::GroupId;
 
 use super::label_index::{COMMON_FROM, LabelIndex};
 use super::nodes::Nodes;
-use super::pod_name::PodName;
+use super::pod_name::{PodName, PodNames};
 use super::topology::{NodeId, NodeSet};
 use crate::cluster::fields::labels::{Fingerprint, Labels, Selector, Text, hash_of_pair};
 use crate::cluster::fields::pod_spec::PodTerm;
@@ -23,14 +23,13 @@ use crate::cluster::records::pod::{Owner, Pod, PodState};
 use crate::cluster::records::pod_shape::PodShape;
 use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
 
-type PodId = u32;
-
-/// An `Option` would make each member a third larger.
+/// An `Option` would make each member a quarter larger.
 const NO_NODE: NodeId = NodeId::MAX;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
-    pod: PodId,
+    group: GroupId,
+    name: PodName,
     node: NodeId,
     pub state: PodState,
     pub has_started: bool,
@@ -43,7 +42,7 @@ impl Member {
 
     /// The node on which the pod counts against others.
     pub fn active_node(&self) -> Option<NodeId> {
-        self.node().filter(|_| self.state != PodState::Terminating)
+        if self.state == PodState::Terminating { None } else { self.node() }
     }
 }
 
@@ -53,7 +52,7 @@ pub struct Group {
     pub owner: Owner,
     pub shape: Arc<PodShape>,
     pub made_from: MadeFrom,
-    pub members: Vec<Member>,
+    pub members: SmallVec<[Member; 1]>,
     /// Its place in the namespace's `summaries`.
     position: u32,
 }
@@ -64,28 +63,23 @@ impl Group {
     }
 }
 
-struct Entry {
-    name: PodName,
+/// A group, and an index into its `members`.
+#[derive(Clone, Copy, PartialEq)]
+struct Place {
     group: GroupId,
-    /// Its place in the group's `members`.
     position: u32,
 }
 
-impl Entry {
-    fn name(&self, groups: &Slab<Group>) -> Text {
-        self.name.whole(&groups[self.group as usize].owner.name)
-    }
-
-    fn is_named(&self, name: &str, groups: &Slab<Group>) -> bool {
-        self.name.is(name, &groups[self.group as usize].owner.name)
+impl Place {
+    fn in_groups(self, groups: &Slab<Group>) -> (&Group, &Member) {
+        let group = &groups[self.group as usize];
+        (group, &group.members[self.position as usize])
     }
 }
 
 /// Enough of a group to skip it in a scan.
 struct Summary {
     labels: Fingerprint,
-    /// What the group's anti-affinity terms all require of a pod.
-    repels: Fingerprint,
     sways: bool,
     is_bare: bool,
     group: GroupId,
@@ -93,16 +87,21 @@ struct Summary {
 
 #[derive(Default)]
 struct NamespacePods {
-    by_name: HashTable<PodId>,
+    by_name: HashTable<Place>,
     summaries: Vec<Summary>,
-    by_workload: HashMap<WorkloadId, SmallVec<[GroupId; 4]>>,
+    /// The groups with anti-affinity that names no namespace, each with what its terms all require of a pod.
+    repellers: BTreeMap<GroupId, Fingerprint>,
+    /// By [`WorkloadId::key`].
+    by_workload: HashMap<u64, SmallVec<[GroupId; 4]>>,
 }
 
 #[derive(Default)]
 pub struct Pods {
-    entries: Slab<Entry>,
+    count: usize,
+    names: PodNames,
     groups: Slab<Group>,
-    by_identity: HashTable<(u64, GroupId)>,
+    /// Each group with half of its hash, so that growing the table visits none.
+    by_identity: HashTable<(u32, GroupId)>,
     by_namespace: HashMap<Text, NamespacePods>,
     by_label: LabelIndex,
     by_host_port: HashMap<u16, HashSet<GroupId>>,
@@ -123,7 +122,7 @@ pub struct Pods {
 
 impl Pods {
     pub fn count(&self) -> usize {
-        self.entries.len()
+        self.count
     }
 
     /// In one namespace, or in all.
@@ -140,7 +139,7 @@ impl Pods {
     }
 
     pub fn name_of(&self, member: &Member) -> Text {
-        self.entries[member.pod as usize].name(&self.groups)
+        self.names.whole(member.name, &self.group(member.group).owner.name)
     }
 
     /// The record that would put this pod back.
@@ -157,11 +156,15 @@ impl Pods {
     }
 
     pub fn named(&self, namespace: &str, name: &str) -> Option<(&Group, &Member)> {
-        let pods = &self.by_namespace.get(namespace)?.by_name;
-        let &id =
-            pods.find(self.hasher.hash_one(name), |&id| self.entries[id as usize].is_named(name, &self.groups))?;
-        let Entry { group, position, .. } = self.entries[id as usize];
-        Some((self.group(group), &self.group(group).members[position as usize]))
+        Some(self.place_of(namespace, name)?.in_groups(&self.groups))
+    }
+
+    fn place_of(&self, namespace: &str, name: &str) -> Option<Place> {
+        let is_it = |place: &Place| {
+            let (group, member) = place.in_groups(&self.groups);
+            self.names.is(member.name, &group.owner.name, name)
+        };
+        self.by_namespace.get(namespace)?.by_name.find(self.hasher.hash_one(name), is_it).copied()
     }
 
     /// The groups that have pods without a node, each with how many.
@@ -235,11 +238,10 @@ impl Pods {
 
     /// A superset of the groups on nodes whose anti-affinity matches a pod with these labels.
     pub fn possible_repellers(&self, namespace: &str, labels: &Labels) -> impl Iterator<Item = &Group> {
-        let near = self.summaries(namespace).iter().map(|summary| (summary.group, summary.repels));
-        let far = self.far_repellers.iter().map(|(&group, &repels)| (group, repels));
+        let near = self.by_namespace.get(namespace).into_iter().flat_map(|pods| &pods.repellers);
         let carried = labels.fingerprint();
-        let likely = near.chain(far).filter(move |(_, repels)| carried.covers(*repels));
-        likely.map(|(group, _)| &self.groups[group as usize]).filter(|group| group.active_nodes().next().is_some())
+        let likely = near.chain(&self.far_repellers).filter(move |(_, repels)| carried.covers(**repels));
+        likely.map(|(&group, _)| &self.groups[group as usize]).filter(|group| group.active_nodes().next().is_some())
     }
 
     /// A superset of the groups whose terms sway the scores of a pod in this namespace.
@@ -258,25 +260,22 @@ impl Pods {
     }
 
     pub fn of_workload<'a>(&'a self, namespace: &str, id: &WorkloadId) -> impl Iterator<Item = &'a Group> + use<'a> {
-        let groups = self.by_namespace.get(namespace).and_then(|pods| pods.by_workload.get(id));
+        let groups = self.by_namespace.get(namespace).and_then(|pods| pods.by_workload.get(&id.key()));
         groups.into_iter().flatten().map(|&group| &self.groups[group as usize])
     }
 
     pub fn keys(&self) -> impl Iterator<Item = (&Text, Text)> {
-        self.entries.iter().map(|(_, entry)| (&self.groups[entry.group as usize].namespace, entry.name(&self.groups)))
+        self.groups().flat_map(|group| group.members.iter().map(|member| (&group.namespace, self.name_of(member))))
     }
 
     pub fn put(&mut self, nodes: &mut Nodes, namespace: &Text, name: &Text, pod: Pod) -> GroupId {
         self.remove(nodes, namespace, name);
         let group_id = self.group_for(namespace, pod.owner, pod.shape, pod.made_from);
         let group = &mut self.groups[group_id as usize];
-        let id = self.entries.insert(Entry {
-            name: PodName::new(name, &group.owner.name),
-            group: group_id,
-            position: group.members.len() as u32,
-        }) as PodId;
+        let place = Place { group: group_id, position: group.members.len() as u32 };
+        let short_name = self.names.add(name, &group.owner.name);
         let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
-        let member = Member { pod: id, node, state: pod.state, has_started: pod.has_started };
+        let member = Member { group: group_id, name: short_name, node, state: pod.state, has_started: pod.has_started };
         if let Some(node) = member.active_node() {
             nodes.charge(node, &group.shape, 1);
             self.by_label.add_pod(&group.shape.labels, node);
@@ -291,44 +290,46 @@ impl Pods {
             *self.terminating.entry(node).or_default() += 1;
         }
         // Doubling would leave most of a small group's list empty.
-        group.members.reserve_exact(if group.members.len() == group.members.capacity() {
-            1 + group.members.len() / 3
-        } else {
-            0
-        });
+        if group.members.len() == group.members.capacity() {
+            group.members.reserve_exact(1 + group.members.len() / 3);
+        }
         group.members.push(member);
-        let hash_of = |id: &PodId| self.hasher.hash_one(self.entries[*id as usize].name(&self.groups).as_str());
-        self.by_namespace.entry(namespace.clone()).or_default().by_name.insert_unique(
-            self.hasher.hash_one(name.as_str()),
-            id,
-            hash_of,
-        );
+        self.count += 1;
+        let hash_of = |place: &Place| {
+            let (group, member) = place.in_groups(&self.groups);
+            self.hasher.hash_one(self.names.whole(member.name, &group.owner.name).as_str())
+        };
+        let by_name = &mut self.by_namespace.entry(namespace.clone()).or_default().by_name;
+        by_name.insert_unique(self.hasher.hash_one(name.as_str()), place, hash_of);
         group_id
     }
 
     pub fn remove(&mut self, nodes: &mut Nodes, namespace: &str, name: &str) {
+        let Some(place) = self.place_of(namespace, name) else { return };
         let Some(pods) = self.by_namespace.get_mut(namespace) else { return };
-        let Ok(found) = pods
-            .by_name
-            .find_entry(self.hasher.hash_one(name), |&id| self.entries[id as usize].is_named(name, &self.groups))
-        else {
-            return;
-        };
-        let entry = self.entries.remove(found.remove().0 as usize);
-        let group = &mut self.groups[entry.group as usize];
-        let member = group.members.swap_remove(entry.position as usize);
-        if let Some(moved) = group.members.get(entry.position as usize) {
-            self.entries[moved.pod as usize].position = entry.position;
+        if let Ok(found) = pods.by_name.find_entry(self.hasher.hash_one(name), |held| *held == place) {
+            found.remove();
+        }
+        let group = &mut self.groups[place.group as usize];
+        let member = group.members.swap_remove(place.position as usize);
+        self.names.remove(member.name);
+        self.count -= 1;
+        if let Some(moved) = group.members.get(place.position as usize) {
+            let hash = self.hasher.hash_one(self.names.whole(moved.name, &group.owner.name).as_str());
+            let last = Place { position: group.members.len() as u32, ..place };
+            if let Some(held) = pods.by_name.find_mut(hash, |held| *held == last) {
+                *held = place;
+            }
         }
         if let Some(node) = member.active_node() {
             nodes.charge(node, &group.shape, -1);
             self.by_label.remove_pod(&group.shape.labels, node);
             if let Some(users) = self.claim_users.get_mut(&node) {
-                users.iter().position(|&user| user == entry.group).map(|index| users.swap_remove(index));
+                users.iter().position(|&user| user == place.group).map(|index| users.swap_remove(index));
             }
         }
         if member.state == PodState::Unbound {
-            count_down(&mut self.unbound, entry.group);
+            count_down(&mut self.unbound, place.group);
         }
         if member.state == PodState::Terminating {
             count_down(&mut self.terminating, member.node);
@@ -337,15 +338,18 @@ impl Pods {
             nodes.release(node);
         }
         if group.members.is_empty() {
-            self.drop_group(entry.group);
+            self.drop_group(place.group);
         }
     }
 
     fn group_for(&mut self, namespace: &Text, owner: Owner, shape: PodShape, made_from: MadeFrom) -> GroupId {
-        let hash = self.hasher.hash_one((namespace, &owner, &shape, made_from.fingerprint));
-        let same = |group: &Group| group.namespace == *namespace && group.owner == owner && *group.shape == shape;
+        let hash = self.hasher.hash_one((namespace, &owner, &shape, made_from.fingerprint)) as u32;
+        let same = |group: &Group| {
+            (&group.namespace, &group.owner, &*group.shape, group.made_from.fingerprint)
+                == (namespace, &owner, &shape, made_from.fingerprint)
+        };
         if let Some(&(_, id)) =
-            self.by_identity.find(hash, |&(held, id)| held == hash && same(&self.groups[id as usize]))
+            self.by_identity.find(widened(hash), |&(held, id)| held == hash && same(&self.groups[id as usize]))
         {
             return id;
         }
@@ -353,28 +357,29 @@ impl Pods {
         let shape = Arc::new(shape);
         let position = pods.summaries.len() as u32;
         let group =
-            Group { id: 0, namespace: namespace.clone(), owner, shape, made_from, members: Vec::new(), position };
+            Group { id: 0, namespace: namespace.clone(), owner, shape, made_from, members: SmallVec::new(), position };
         let id = self.groups.insert(group) as GroupId;
         self.groups[id as usize].id = id;
         let Group { shape, owner, .. } = &self.groups[id as usize];
 
         let selectors = shape.repels.iter().filter_map(|term| term.label_selector.as_ref());
-        let mut repels = selectors.map(Selector::fingerprint).fold(Fingerprint::UNMATCHABLE, Fingerprint::common);
+        let repels = selectors.map(Selector::fingerprint).fold(Fingerprint::UNMATCHABLE, Fingerprint::common);
         if shape.repels.iter().any(PodTerm::names_namespaces) {
-            self.far_repellers.insert(id, std::mem::replace(&mut repels, Fingerprint::UNMATCHABLE));
+            self.far_repellers.insert(id, repels);
+        } else if !shape.repels.is_empty() {
+            pods.repellers.insert(id, repels);
         }
         if shape.sways.iter().any(|(_, term)| term.names_namespaces()) {
             self.far_swayers.insert(id);
         }
         pods.summaries.push(Summary {
             labels: shape.labels.fingerprint(),
-            repels,
             sways: !shape.sways.is_empty(),
             is_bare: owner.name.is_empty(),
             group: id,
         });
         if let Some(workload) = &owner.workload {
-            pods.by_workload.entry(workload.clone()).or_default().push(id);
+            pods.by_workload.entry(workload.key()).or_default().push(id);
         }
         self.of_jobs.extend(owner.is_a(WorkloadKind::Job).then_some(id));
         self.by_label.add_group(id, &shape.labels, |group| self.groups[group as usize].active_nodes());
@@ -382,14 +387,14 @@ impl Pods {
             self.by_host_port.entry(port.port).or_default().insert(id);
         }
         *self.groups_by_priority.entry(shape.priority).or_default() += 1;
-        self.by_identity.insert_unique(hash, (hash, id), |&(held, _)| held);
+        self.by_identity.insert_unique(widened(hash), (hash, id), |&(held, _)| widened(held));
         id
     }
 
     fn drop_group(&mut self, id: GroupId) {
         let Group { namespace, owner, shape, made_from, position, .. } = self.groups.remove(id as usize);
-        let hash = self.hasher.hash_one((&namespace, &owner, &*shape, made_from.fingerprint));
-        if let Ok(found) = self.by_identity.find_entry(hash, |&(_, held)| held == id) {
+        let hash = self.hasher.hash_one((&namespace, &owner, &*shape, made_from.fingerprint)) as u32;
+        if let Ok(found) = self.by_identity.find_entry(widened(hash), |&(_, held)| held == id) {
             found.remove();
         }
         self.far_repellers.remove(&id);
@@ -403,16 +408,17 @@ impl Pods {
         }
         count_down(&mut self.groups_by_priority, shape.priority);
         let Some(pods) = self.by_namespace.get_mut(&namespace) else { return };
+        pods.repellers.remove(&id);
         pods.summaries.swap_remove(position as usize);
         if let Some(moved) = pods.summaries.get(position as usize) {
             self.groups[moved.group as usize].position = position;
         }
         if let Some(workload) = &owner.workload
-            && let Some(groups) = pods.by_workload.get_mut(workload)
+            && let Some(groups) = pods.by_workload.get_mut(&workload.key())
         {
             groups.retain(|held| *held != id);
             if groups.is_empty() {
-                pods.by_workload.remove(workload);
+                pods.by_workload.remove(&workload.key());
             }
         }
         if pods.summaries.is_empty() {
@@ -421,8 +427,59 @@ impl Pods {
     }
 }
 
+/// A table reads both ends of a hash.
+fn widened(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
 /// A count that reaches zero loses its entry.
 fn count_down<K: Ord>(counts: &mut BTreeMap<K, u32>, key: K) {
     let left = counts.remove(&key).filter(|&count| count > 1);
     counts.extend(left.map(|count| (key, count - 1)));
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Four pods have one owner, every fifth a long name, and all of one owner's the same `tier`.
+    fn pod(index: usize) -> (Text, Pod) {
+        let owner = format!("web-{}", index / 4);
+        let name = format!("{owner}-{index}{}", if index.is_multiple_of(5) { "-and-more" } else { "" });
+        let metadata = json!({"labels": {"tier": (index / 4 % 2).to_string()},
+            "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "controller": true}]});
+        let pod = json!({"metadata": metadata, "spec": {"nodeName": "node-0"}});
+        (name.into(), Pod::decode(&pod.to_string()).unwrap().unwrap())
+    }
+
+    #[test]
+    fn pods_are_found_by_name_and_by_label_as_a_label_turns_common_and_rare_again() {
+        let (mut pods, mut nodes, mut held) = (Pods::default(), Nodes::default(), BTreeMap::new());
+        let selector = Selector::of_pairs(&pod(0).1.shape.labels);
+        let (mut rng, mut was_common) = (fastrand::Rng::with_seed(1), Vec::new());
+        for share_to_add in [0.9, 0.02, 0.9] {
+            for _ in 0..4000 {
+                let (name, pod) = pod(rng.usize(..16 * COMMON_FROM));
+                if rng.f64() < share_to_add {
+                    held.insert(name.clone(), selector.matches(&pod.shape.labels));
+                    pods.put(&mut nodes, &"shop".into(), &name, pod);
+                } else {
+                    held.remove(&name);
+                    pods.remove(&mut nodes, "shop", &name);
+                }
+            }
+            assert_eq!(pods.count(), held.len());
+            for name in held.keys() {
+                assert_eq!(pods.name_of(pods.named("shop", name).unwrap().1), *name);
+            }
+            let members = pods.matching_anywhere(&selector).flat_map(|group| &group.members);
+            let mut found: Vec<_> = members.map(|member| pods.name_of(member)).collect();
+            found.sort();
+            assert!(found.iter().eq(held.iter().filter(|(_, matches)| **matches).map(|(name, _)| name)));
+            was_common.push(pods.hosts_of(&selector).is_some());
+        }
+        assert_eq!(was_common, [true, false, true]);
+    }
 }

@@ -17,6 +17,7 @@ use crate::cluster::fields::labels::{Selector, Text};
 use crate::cluster::fields::manager::Manager;
 use crate::cluster::fields::meta::{Meta, Object};
 use crate::cluster::fields::presence::Present;
+use crate::cluster::fields::sharing::shared;
 use crate::cluster::fields::strategy::WrittenStrategy;
 use crate::cluster::fields::template::Template;
 
@@ -95,7 +96,9 @@ impl<'a> Manifest<'a> {
     pub fn decode(kind: WorkloadKind, json: &'a str) -> serde_json::Result<Self> {
         let Object::<Spec, WorkloadStatus> { metadata: meta, mut spec, status } = serde_json::from_str(json)?;
         let api = kind.api();
-        if let Some(job) = spec.job_template.take().filter(|_| kind == WorkloadKind::CronJob) {
+        if kind == WorkloadKind::CronJob
+            && let Some(job) = spec.job_template.take()
+        {
             spec = Spec { paused: spec.suspend, ..job.spec };
         }
         let argo = (kind == WorkloadKind::Rollout).then(|| {
@@ -145,14 +148,14 @@ impl<'a> Manifest<'a> {
             digest: Digest::of_template(template_json)?,
             stateful: stateful.map(Box::new),
             argo,
-            hook: Hook::marked_on(&meta).filter(|_| kind == WorkloadKind::Job),
+            hook: if kind == WorkloadKind::Job { Hook::marked_on(&meta) } else { None },
             update_revision: status.update_revision.clone(),
             operator_owned: meta.controller().is_some(),
             manager: Manager::marked_on(&meta).map(Box::new),
             distress: (api.distress)(&status, meta.generation, replicas).map(Box::new),
-            spread: meta.annotation(|all| all.spread.clone()),
-            mode: meta.annotation(|all| all.mode.clone()),
-            waived: meta.annotation(|all| all.waived.clone()),
+            spread: meta.annotation(|all| all.spread.clone()).map(shared),
+            mode: meta.annotation(|all| all.mode.clone()).map(shared),
+            waived: meta.annotation(|all| all.waived.clone()).map(shared),
         };
         let has_finished = kind == WorkloadKind::Job && status.has_finished();
         Ok(Self { workload, meta, strategy: written, json, selector_json, template_json, has_finished })
