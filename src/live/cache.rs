@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
-use foldhash::HashSet;
 use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard, RwLockWriteGuard};
 
 use super::relevance;
@@ -161,10 +160,11 @@ impl Cache {
     }
 
     /// What the cache has of this scope, and a list of it did not name.
-    pub fn unlisted(&self, scope: &Scope, listed: &Listed) -> Vec<Key> {
+    pub fn unlisted(&self, scope: &Scope, Listed(mut listed): Listed) -> Vec<Key> {
+        listed.sort_unstable();
+        let is_listed = |namespace: &str, name: &str| listed.binary_search(&hash_of_pair(namespace, name)).is_ok();
         self.read_briefly(|cluster| {
-            let unlisted =
-                scope.keys_in(cluster).filter(|(namespace, name)| !listed.0.contains(&hash_of_pair(namespace, name)));
+            let unlisted = scope.keys_in(cluster).filter(|(namespace, name)| !is_listed(namespace, name));
             unlisted.map(|(namespace, name)| (namespace.clone(), name)).collect()
         })
     }
@@ -172,11 +172,11 @@ impl Cache {
 
 /// The objects that a list has named so far. A relist updates the cache in place, so it costs no second copy.
 #[derive(Default)]
-pub struct Listed(HashSet<u64>);
+pub struct Listed(Vec<u64>);
 
 impl Listed {
     pub fn add(&mut self, object: &RawObject) {
-        self.0.insert(hash_of_pair(&object.namespace, &object.name));
+        self.0.push(hash_of_pair(&object.namespace, &object.name));
     }
 }
 
@@ -198,8 +198,8 @@ mod tests {
         let mut listed = Listed::default();
         listed.add(&odd_node());
         cache.put(&odd_node());
-        assert!(has_gap() && cache.unlisted(&nodes, &listed).is_empty());
-        assert_eq!(cache.unlisted(&nodes, &Listed::default()), [odd_node().key()]);
+        assert!(has_gap() && cache.unlisted(&nodes, listed).is_empty());
+        assert_eq!(cache.unlisted(&nodes, Listed::default()), [odd_node().key()]);
         cache.remove(Kind::Node, &odd_node().key());
         assert!(!has_gap());
     }

@@ -101,7 +101,7 @@ impl<'a> Reader<'a> {
             }
         })
         .await?;
-        let left = self.cache.unlisted(scope, &listed).into_iter().map(|key| (key, now.clone()));
+        let left = self.cache.unlisted(scope, listed).into_iter().map(|key| (key, now.clone()));
         // The watch has gone on meanwhile, and mostly brought them.
         let behind = newer.into_iter().chain(left).filter(|(key, version)| !follower.has(key, version));
         Ok(behind.map(|(key, _)| key).collect())

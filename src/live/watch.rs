@@ -106,7 +106,7 @@ impl<'a> Follower<'a> {
     /// Lets the cache count as current without this optional kind. Returns when to ask again.
     fn go_without(&self, why: Unreadable, since: Instant) -> Duration {
         self.reached.borrow_mut().get_or_insert_default();
-        let held = self.cache.unlisted(&Scope::all(self.kind), &Listed::default());
+        let held = self.cache.unlisted(&Scope::all(self.kind), Listed::default());
         let is_gone = why == Unreadable::Absent && (held.is_empty() || since.elapsed() > GONE_AFTER);
         if is_gone {
             held.iter().for_each(|key| self.cache.remove(self.kind, key));
@@ -183,7 +183,7 @@ impl<'a> Follower<'a> {
         })
         .await?;
         // A list brings no deletions, so whatever it did not name has gone.
-        let ghosts = self.cache.unlisted(&scope, &listed);
+        let ghosts = self.cache.unlisted(&scope, listed);
         ghosts.iter().filter(|key| !self.is_ahead(key, &version)).for_each(|key| self.cache.remove(self.kind, key));
         self.cache.set_listed(self.kind);
         self.reach(&version);
@@ -202,7 +202,7 @@ impl<'a> Follower<'a> {
             }
         })
         .await?;
-        for ghost in self.cache.unlisted(scope, &listed) {
+        for ghost in self.cache.unlisted(scope, listed) {
             if !self.has(&ghost, &version) {
                 self.cache.remove(self.kind, &ghost);
                 self.ahead.borrow_mut().insert(ghost, version.clone());

@@ -87,12 +87,12 @@ impl<V> SortedMap<V> {
         Self { keys, values: values.into() }
     }
 
-    fn position(&self, key: &str) -> Option<usize> {
-        self.keys.binary_search_by(|held| held.as_str().cmp(key)).ok()
+    fn position(&self, key: &str) -> Result<usize, usize> {
+        self.keys.binary_search_by(|held| held.as_str().cmp(key))
     }
 
     pub fn get(&self, key: &str) -> Option<&V> {
-        self.position(key).map(|index| &self.values[index])
+        self.position(key).ok().map(|index| &self.values[index])
     }
 
     pub fn contains(&self, key: &str) -> bool {
@@ -118,10 +118,17 @@ impl<V: Clone> SortedMap<V> {
     }
 
     pub fn with(&self, key: &str, value: V) -> Self {
-        let Some(index) = self.position(key) else { return self.entries().chain([(key.into(), value)]).collect() };
-        let mut changed = self.clone();
-        changed.values[index] = value;
-        changed
+        match self.position(key) {
+            Ok(index) => {
+                let mut changed = self.clone();
+                changed.values[index] = value;
+                changed
+            }
+            Err(index) => Self {
+                keys: inserted(&self.keys, index, key.into()).into(),
+                values: inserted(&self.values, index, value).into(),
+            },
+        }
     }
 
     pub fn without(&self, keys: &[&str]) -> Self {
@@ -132,6 +139,13 @@ impl<V: Clone> SortedMap<V> {
     pub fn or(&self, fallback: &Self) -> Self {
         self.entries().chain(fallback.entries()).collect()
     }
+}
+
+fn inserted<T: Clone>(items: &[T], index: usize, item: T) -> Vec<T> {
+    let mut longer = Vec::with_capacity(items.len() + 1);
+    longer.extend_from_slice(items);
+    longer.insert(index, item);
+    longer
 }
 
 /// The first entry for a key wins.

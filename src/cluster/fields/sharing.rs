@@ -1,7 +1,7 @@
 //! Lists and names that are mostly empty, or the same in many objects. Each takes one pointer, and equal ones one copy.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt::{self, Debug};
 use std::hash::{BuildHasher, Hash};
 use std::ops::Deref;
@@ -17,9 +17,22 @@ pub trait Shareable: Any + Hash + PartialEq + Send + Sync {}
 
 impl<T: Any + Hash + PartialEq + Send + Sync> Shareable for T {}
 
-/// An equal value that this thread made lately and that is still in use, or else this one. A new value takes over its
-/// slot, so there is nothing to sweep.
+thread_local!(static IS_FOR_KEEPS: Cell<bool> = const { Cell::new(false) });
+
+/// Makes a record that will be kept. What a request makes is soon dropped, and not worth looking for an equal of.
+pub fn for_keeps<T>(make: impl FnOnce() -> T) -> T {
+    let before = IS_FOR_KEEPS.replace(true);
+    let made = make();
+    IS_FOR_KEEPS.set(before);
+    made
+}
+
+/// Within [`for_keeps`], an equal value that this thread made lately and that is still in use. Otherwise this one.
 pub fn shared<T: Shareable>(value: T) -> Arc<T> {
+    if !IS_FOR_KEEPS.get() {
+        return Arc::new(value);
+    }
+    // A new value takes over its slot, so there is nothing to sweep.
     thread_local!(static LATELY: RefCell<Vec<Weak<dyn Any + Send + Sync>>> = vec![Weak::<()>::new() as _; SLOTS].into());
     LATELY.with_borrow_mut(|slots| {
         let slot = &mut slots[FixedState::default().hash_one(&value) as usize % SLOTS];
@@ -110,14 +123,14 @@ mod tests {
 
     #[test]
     fn equal_lists_are_one() {
-        let [first, second, other] = [vec![1, 2], vec![1, 2], vec![2, 1]].map(SharedList::from);
+        let [first, second, other] = for_keeps(|| [vec![1, 2], vec![1, 2], vec![2, 1]].map(SharedList::from));
         assert!(std::ptr::eq(&*first, &*second));
         assert_eq!([&*second, &*other], [[1, 2], [2, 1]]);
     }
 
     #[test]
     fn a_value_that_nobody_uses_is_freed() {
-        let held = Arc::downgrade(&shared(vec![3]));
+        let held = Arc::downgrade(&for_keeps(|| shared(vec![3])));
         assert_eq!(held.strong_count(), 0);
     }
 }

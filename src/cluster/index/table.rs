@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::sharing::{Shareable, shared};
+use crate::cluster::fields::sharing::{Shareable, for_keeps, shared};
 
 pub static NO_NAMESPACE: Text = Text::new_static("");
 
@@ -94,7 +94,7 @@ impl<T: Shareable> Lookup<T> {
     }
 
     pub fn put(&mut self, name: &Text, record: T) {
-        self.0.insert(name.clone(), shared(record));
+        self.0.insert(name.clone(), for_keeps(|| shared(record)));
     }
 }
 

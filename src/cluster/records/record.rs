@@ -19,6 +19,7 @@ use crate::cluster::fields::labels::Labels;
 use crate::cluster::fields::meta::Object;
 use crate::cluster::fields::pod_spec::Toleration;
 use crate::cluster::fields::presence::Present;
+use crate::cluster::fields::sharing::for_keeps;
 use crate::cluster::index::nodes::Node;
 use crate::cluster::index::revisions::OwnedRevision;
 
@@ -185,6 +186,10 @@ impl Kind {
 
     /// `None` for an object that means nothing to the engine, such as a finished pod.
     pub fn decode(self, json: &str) -> serde_json::Result<Option<Record>> {
+        for_keeps(|| self.record_of(json))
+    }
+
+    fn record_of(self, json: &str) -> serde_json::Result<Option<Record>> {
         fn spec<'a, T: Default + Deserialize<'a>>(json: &'a str) -> serde_json::Result<T> {
             Ok(serde_json::from_str::<Object<T>>(json)?.spec)
         }
