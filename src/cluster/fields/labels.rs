@@ -92,7 +92,12 @@ impl<V> SortedMap<V> {
     }
 
     pub fn get(&self, key: &str) -> Option<&V> {
-        self.position(key).ok().map(|index| &self.values[index])
+        // Most keys differ in length, so a scan of a few compares less text than a search.
+        let index = match self.keys.len() {
+            ..=16 => self.keys.iter().position(|held| held == key)?,
+            _ => self.position(key).ok()?,
+        };
+        Some(&self.values[index])
     }
 
     pub fn contains(&self, key: &str) -> bool {
@@ -137,7 +142,7 @@ impl<V: Clone> SortedMap<V> {
 
     /// This map, with the keys that it lacks taken from `fallback`.
     pub fn or(&self, fallback: &Self) -> Self {
-        self.entries().chain(fallback.entries()).collect()
+        if fallback.is_empty() { self.clone() } else { self.entries().chain(fallback.entries()).collect() }
     }
 }
 
