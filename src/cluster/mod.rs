@@ -224,7 +224,7 @@ impl Cluster {
             Record::Quota(record) => self.quotas.put(namespace, name, record),
             Record::PodAutoscaler(record) => self.pod_autoscalers.put(namespace, name, record),
             Record::DisruptionBudget(record) => self.disruption_budgets.put(namespace, name, record),
-            Record::Claim(record) => self.claims.put(namespace, name, record),
+            Record::Claim(record) => self.claims.put(namespace, name, self.volumes.share_name(record)),
             Record::Volume(record) => self.volumes.put(name, record),
             Record::StorageClass(record) => self.storage_classes.put(namespace, name, record),
             Record::StorageNode(record) => self.storage_nodes.put(name, record),

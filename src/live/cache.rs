@@ -159,6 +159,11 @@ impl Cache {
         self.write().remove(kind, namespace, name);
     }
 
+    pub fn knows_nothing_of(&self, kind: Kind) -> bool {
+        let scope = Scope::all(kind);
+        self.read_briefly(|cluster| !cluster.gaps.is_listed(kind) && scope.keys_in(cluster).next().is_none())
+    }
+
     /// What the cache has of this scope, and a list of it did not name.
     pub fn unlisted(&self, scope: &Scope, Listed(mut listed): Listed) -> Vec<Key> {
         listed.sort_unstable();

@@ -176,14 +176,18 @@ impl<'a> Follower<'a> {
 
     async fn list(&self) -> kube::Result<Version> {
         let (scope, mut listed) = (Scope::all(self.kind), Listed::default());
+        // A kind that the server needs is not read ahead before its first list, so that list can leave no ghosts.
+        let is_first = !self.kind.is_optional() && self.cache.knows_nothing_of(self.kind);
         let version = api::list_in(self.client, &scope, Detail::Whole, |object, version| {
             self.last_heard.set(Instant::now());
-            listed.add(&object);
+            if !is_first {
+                listed.add(&object);
+            }
             self.apply(Change::Put(object), &version);
         })
         .await?;
         // A list brings no deletions, so whatever it did not name has gone.
-        let ghosts = self.cache.unlisted(&scope, listed);
+        let ghosts = if is_first { Vec::new() } else { self.cache.unlisted(&scope, listed) };
         ghosts.iter().filter(|key| !self.is_ahead(key, &version)).for_each(|key| self.cache.remove(self.kind, key));
         self.cache.set_listed(self.kind);
         self.reach(&version);

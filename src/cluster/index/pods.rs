@@ -372,6 +372,9 @@ impl Pods {
         if shape.sways.iter().any(|(_, term)| term.names_namespaces()) {
             self.far_swayers.insert(id);
         }
+        if pods.summaries.len() == pods.summaries.capacity() {
+            pods.summaries.reserve_exact(1 + pods.summaries.len() / 4);
+        }
         pods.summaries.push(Summary {
             labels: shape.labels.fingerprint(),
             sways: !shape.sways.is_empty(),

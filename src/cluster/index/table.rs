@@ -93,6 +93,11 @@ impl<T: Shareable> Lookup<T> {
         self.0.get(name).map(Arc::as_ref)
     }
 
+    /// Its own copy of a name, for others to share.
+    pub fn key(&self, name: &str) -> Option<&Text> {
+        self.0.get_key_value(name).map(|(key, _)| key)
+    }
+
     pub fn put(&mut self, name: &Text, record: T) {
         self.0.insert(name.clone(), for_keeps(|| shared(record)));
     }

@@ -131,6 +131,14 @@ impl Volumes {
         self.all.named(name)
     }
 
+    /// Lets a claim share its volume's name, which is too long to be inline.
+    pub fn share_name(&self, mut claim: Claim) -> Claim {
+        if let Some(name) = self.all.key(&claim.volume_name) {
+            claim.volume_name = name.clone();
+        }
+        claim
+    }
+
     pub fn on_offer(&self) -> impl Iterator<Item = (&Text, &Volume)> {
         self.on_offer.iter().filter_map(|name| Some((name, self.named(name)?)))
     }
