@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::sharing::{Shareable, shared};
+use crate::cluster::fields::sharing::{Shareable, for_keeps, shared};
 
 pub static NO_NAMESPACE: Text = Text::new_static("");
 
@@ -93,8 +93,13 @@ impl<T: Shareable> Lookup<T> {
         self.0.get(name).map(Arc::as_ref)
     }
 
+    /// Its own copy of a name, for others to share.
+    pub fn key(&self, name: &str) -> Option<&Text> {
+        self.0.get_key_value(name).map(|(key, _)| key)
+    }
+
     pub fn put(&mut self, name: &Text, record: T) {
-        self.0.insert(name.clone(), shared(record));
+        self.0.insert(name.clone(), for_keeps(|| shared(record)));
     }
 }
 
