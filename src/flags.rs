@@ -3,7 +3,7 @@
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use crate::admission::waivers::code_named;
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 use crate::settings::{Choice, Elastic, Mode, Settings, SpreadMode, Waiver};
 
 #[derive(Clone, Debug, clap::Args)]

@@ -3,18 +3,16 @@
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
-use crate::assessment::Assessor;
-use crate::assessment::context::Context;
-use crate::cluster::Cluster;
+use crate::assessment::{Assessor, Context};
 use crate::cluster::fields::quantity::Quantity;
-use crate::cluster::records::record::Kind;
+use crate::cluster::{Cluster, Kind};
 use crate::commands::check::{Input, Rejected, Written};
 use crate::commands::landing::{Landing, LandingRequest};
 use crate::commands::report::Report;
 use crate::files::object::RawObject;
-use crate::findings::finding::Code;
+use crate::findings::Code;
 use crate::flags::SettingsFlags;
-use crate::scheduler::work::WorkLimit;
+use crate::scheduler::WorkLimit;
 use crate::settings::Settings;
 use crate::webhook::review::{Route, answer};
 use crate::webhook::wire::Request;

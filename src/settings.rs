@@ -1,8 +1,6 @@
 //! What the operator chooses.
 
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{HOST_KEY, Text, Workload, ZONE_KEY};
 
 pub use crate::autoscaler::Elastic;
 

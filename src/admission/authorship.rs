@@ -4,9 +4,8 @@
 
 use serde_json::{Map, Value};
 
-use crate::cluster::fields::meta::{INJECTED_KEY, managed_fields};
-use crate::cluster::fields::strategy::Amount;
-use crate::cluster::records::manifest::Manifest;
+use crate::cluster::fields::meta::managed_fields;
+use crate::cluster::{Amount, INJECTED_KEY, Manifest};
 
 const SPREAD: &str = "/spec/template/spec/topologySpreadConstraints";
 const OWNED_SPREAD: &str = "/f:spec/f:template/f:spec/f:topologySpreadConstraints";

@@ -1,14 +1,11 @@
 //! The objects that a denial or a repair depends on, which are read again from the API server before either is made.
 //! Other workloads' pods and quotas never cause one, so they are not among them.
 
-use crate::assessment::context::Context;
+use crate::assessment::Context;
 use crate::autoscaler::Elastic;
-use crate::cluster::Cluster;
-use crate::cluster::records::autoscalers::STATUS_CONFIG_MAP;
-use crate::cluster::records::record::Kind;
-use crate::cluster::records::workload::Workload;
 use crate::cluster::records::workload_kind::History;
 use crate::cluster::scope::Scope;
+use crate::cluster::{Cluster, Kind, STATUS_CONFIG_MAP, Workload};
 
 /// More volumes than this are read in one list of all.
 const MOST_VOLUMES_BY_NAME: usize = 8;

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::assessment::context::Context;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
+use crate::assessment::Context;
 use crate::cluster::fields::meta::{MODE_KEY, SPREAD_KEY};
-use crate::cluster::records::workload::Workload;
-use crate::findings::finding::Finding;
+use crate::cluster::{Cluster, Text, Workload};
+use crate::findings::Finding;
 use crate::findings::wording::notices;
 use crate::settings::{Choice, Mode, SpreadMode};
 

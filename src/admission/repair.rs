@@ -7,14 +7,12 @@ use super::repair_record::{Field, Record};
 use super::submission::Submission;
 use crate::assessment::simulator::Simulator;
 use crate::assessment::{Assessor, Diagnosis, Stall};
-use crate::cluster::fields::strategy::Strategy;
-use crate::cluster::records::manifest::Manifest;
-use crate::findings::finding::Finding;
+use crate::cluster::{Manifest, Strategy};
+use crate::findings::Finding;
 use crate::findings::wording::notices::{self, Undoing};
 use crate::findings::wording::stall;
-use crate::prove::strategy_search::StrategyLimits;
-use crate::rollout::forecast::{Forecast, Verdict};
-use crate::rollout::question::{Plan, Question};
+use crate::prove::StrategyLimits;
+use crate::rollout::{Forecast, Plan, Question, Verdict};
 use crate::scheduler::constraints::Assumptions;
 use crate::settings::Mode;
 

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::authorship::Authorship;
 use super::submission::Submission;
-use crate::cluster::fields::strategy::{Amount, Strategy};
-use crate::cluster::records::manifest::Manifest;
+use crate::cluster::{Amount, Manifest, Strategy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Replacement {

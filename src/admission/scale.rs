@@ -2,9 +2,9 @@
 
 use super::modes;
 use super::validate::{Ruling, without_rollout};
+use crate::assessment::Context;
 use crate::assessment::autoscalers::{Autoscaler, is_made_by_keda};
-use crate::assessment::context::Context;
-use crate::cluster::records::workload::{Workload, WorkloadId};
+use crate::cluster::{Workload, WorkloadId};
 use crate::findings::scaling::over_its_range;
 use crate::settings::Mode;
 

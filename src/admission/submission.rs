@@ -1,12 +1,8 @@
 //! A create or an update, and what kind of change it is.
 
 use super::validity::{self, Invalid};
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::describe;
-use crate::cluster::fields::strategy::StrategyType;
-use crate::cluster::records::manifest::Manifest;
-use crate::cluster::records::workload::{Workload, WorkloadKind};
+use crate::cluster::{Cluster, Manifest, StrategyType, Text, Workload, WorkloadKind};
 
 pub struct Submission<'a> {
     pub new: Manifest<'a>,

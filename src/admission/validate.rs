@@ -3,17 +3,12 @@
 use super::authorship::Authorship;
 use super::submission::{Change, Submission};
 use super::{injection, modes, repair, waivers};
-use crate::assessment::context::Context;
-use crate::assessment::{Assessor, AssessorCache, Diagnosis, Doubt};
-use crate::cluster::records::manifest::Manifest;
-use crate::cluster::records::workload::Workload;
-use crate::findings::finding::{Code, Finding};
+use crate::assessment::{Assessor, AssessorCache, Context, Diagnosis, Doubt};
+use crate::cluster::{Manifest, Workload};
 use crate::findings::wording::notices;
-use crate::findings::{Judgement, landing, lint, scaling, way_out};
-use crate::rollout::forecast::{Forecast, Phase, Verdict};
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::refusal::Rule;
+use crate::findings::{Code, Finding, Judgement, landing, lint, scaling, way_out};
+use crate::rollout::{Forecast, Phase, Plan, Simulation, Verdict};
+use crate::scheduler::Rule;
 use crate::settings::Mode;
 
 #[derive(Default)]

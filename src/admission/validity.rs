@@ -3,11 +3,7 @@
 
 use foldhash::HashSet;
 
-use crate::cluster::fields::labels::{Requirement, Selector};
-use crate::cluster::fields::pod_spec::{PodSpec, Unsatisfiable};
-use crate::cluster::fields::strategy::Amount;
-use crate::cluster::records::manifest::Manifest;
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{Amount, Manifest, PodSpec, Requirement, Selector, Unsatisfiable, Workload};
 use crate::kinds::controller::InvalidStrategy;
 use crate::kinds::controller_of;
 

@@ -1,9 +1,9 @@
 //! The annotation by which an author accepts a finding. It silences a warning, and never stops a repair or a denial.
 
+use crate::cluster::Workload;
 use crate::cluster::fields::meta::WAIVED_KEY;
-use crate::cluster::records::workload::Workload;
-use crate::findings::finding::{Code, Finding};
 use crate::findings::nearest::{closest, hint};
+use crate::findings::{Code, Finding};
 
 fn named_codes(workload: &Workload) -> impl Iterator<Item = &str> {
     workload.waived.iter().flat_map(|list| list.split([',', ' ', '\n'])).filter(|name| !name.is_empty())

@@ -8,19 +8,14 @@ use super::context::Context;
 use super::landing::{Sampler, with_sampler};
 use super::simulator::Simulator;
 use crate::autoscaler::{Growth, Need};
-use crate::cluster::fields::additions::Additions;
-use crate::cluster::fields::strategy::Strategy;
-use crate::cluster::records::pod::PodState;
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{Additions, PodState, Strategy, Workload};
 use crate::kinds::controller::Controller;
 use crate::kinds::controller_of;
-use crate::prove::strategy_search::StrategyLimits;
-use crate::rollout::forecast::{Forecast, Note, Unmodelled, Verdict};
-use crate::rollout::question::{Plan, Question};
-use crate::rollout::simulation::Simulation;
+use crate::prove::StrategyLimits;
+use crate::rollout::{Forecast, Note, Plan, Question, Simulation, Unmodelled, Verdict};
+use crate::scheduler::WorkLimit;
 use crate::scheduler::constraints::Assumptions;
 use crate::scheduler::pod_admission::learned;
-use crate::scheduler::work::WorkLimit;
 use crate::settings::Settings;
 
 /// What an [`Assessor`] works out once and then borrows, and so cannot own.

@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use crate::cluster::Cluster;
 use crate::cluster::records::limits::{PodAutoscaler, ScaleTarget};
 use crate::cluster::records::scaled_object::{Pause, ScaledObject};
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{Cluster, Workload};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Autoscaler<'a> {

@@ -3,10 +3,9 @@
 use super::assessor::Assessor;
 use super::simulator::Simulator;
 use super::stall::Stall;
-use crate::rollout::forecast::{Note, Phase, Verdict};
-use crate::rollout::simulation::Simulation;
+use crate::rollout::{Note, Phase, Simulation, Verdict};
+use crate::scheduler::Rule;
 use crate::scheduler::constraints::Assumptions;
-use crate::scheduler::refusal::Rule;
 
 #[derive(Clone, Debug, Default)]
 pub struct Causes {

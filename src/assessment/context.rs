@@ -1,7 +1,7 @@
 //! What one request is judged against.
 
 use crate::cluster::Cluster;
-use crate::scheduler::work::WorkLimit;
+use crate::scheduler::WorkLimit;
 use crate::settings::Settings;
 
 #[derive(Clone, Copy)]

@@ -4,11 +4,9 @@ use super::assessor::Assessor;
 use super::autoscalers::rescaled;
 use super::stall::Stall;
 use crate::autoscaler::{self as growth, Elastic};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::record::Kind;
-use crate::rollout::forecast::Verdict;
-use crate::rollout::question::Plan;
+use crate::cluster::{Kind, Text};
 use crate::rollout::unmodelled::fargate_nodes;
+use crate::rollout::{Plan, Verdict};
 use crate::scheduler::filters::taint_toleration::untolerated;
 use crate::scheduler::usable::selected_nodes;
 

@@ -1,8 +1,7 @@
 //! Nodes that are temporarily unavailable to a workload.
 
 use super::assessor::Assessor;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::index::topology::NodeSet;
+use crate::cluster::{NodeSet, Text};
 use crate::scheduler::filters::taint_toleration::{is_passing, untolerated};
 use crate::scheduler::usable::selected_nodes;
 

@@ -3,17 +3,11 @@
 
 use super::assessor::Assessor;
 use super::context::Context;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::Quote;
-use crate::cluster::index::pods::Group;
-use crate::cluster::index::topology::{NodeId, ids};
 use crate::cluster::records::evidence::Distress;
-use crate::cluster::records::pod::PodState;
-use crate::rollout::forecast::{Forecast, Verdict};
+use crate::cluster::{Cluster, Group, NodeId, PodState, Quote, Text, ids};
 use crate::rollout::refusals::last_refusal;
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::lone_pod::{LONE, LonePod};
+use crate::rollout::{Forecast, Simulation, Verdict};
+use crate::scheduler::{LONE, LonePod};
 
 pub enum Evidence<'a> {
     PodsRefused(&'a Quote),

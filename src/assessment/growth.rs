@@ -2,8 +2,7 @@
 
 use super::simulator::Simulator;
 use crate::autoscaler::{Growth, Obstacle};
-use crate::rollout::forecast::{Forecast, Verdict};
-use crate::rollout::question::{Plan, Question};
+use crate::rollout::{Forecast, Plan, Question, Verdict};
 use crate::scheduler::constraints::Assumptions;
 
 /// A stall that would be cured but for an obstacle, and so is only a possible one.

@@ -17,7 +17,13 @@ pub mod simulator;
 mod stall;
 
 pub use assessor::{Assessor, AssessorCache};
+pub use autoscalers::AutoscalerName;
 pub use causes::Causes;
+pub use context::Context;
 pub use diagnosis::Diagnosis;
 pub use doubt::Doubt;
+pub use down_nodes::DownNodes;
+pub use landing::piles::Pile;
+pub use landing::wishes::{Label, Wish};
+pub use severity::Severity;
 pub use stall::Stall;

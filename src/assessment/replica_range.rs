@@ -2,10 +2,8 @@
 
 use super::assessor::Assessor;
 use crate::prove::strategy_search::least_that_works;
-use crate::rollout::forecast::{Forecast, Phase, Verdict};
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::work::WorkLimit;
+use crate::rollout::{Forecast, Phase, Plan, Simulation, Verdict};
+use crate::scheduler::WorkLimit;
 
 /// Mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,16 +1,10 @@
 //! Other workloads' Pending pods. The scheduler tries them first unless they rank lower, so they may take the place that
 //! a rollout counts on, or that it frees.
 
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::{HOST_KEY, Quote};
-use crate::cluster::index::nodes::{Node, Nodes, Resource, Staying};
-use crate::cluster::index::pods::Group;
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
-use crate::cluster::records::pod::PodState;
-use crate::rollout::forecast::Note;
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::lone_pod::{LONE, LonePod};
+use crate::cluster::{Group, HOST_KEY, Node, NodeId, NodeSet, Nodes, PodState, Quote, Resource, Staying, Text, ids};
+use crate::rollout::{Note, Simulation};
 use crate::scheduler::work::cost;
+use crate::scheduler::{LONE, LonePod};
 
 const MOST_SORTS: usize = 16;
 /// Stands for the scheduler's message on a pod that an earlier document of the input would leave Pending.

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::evidence::Evidence;
 use super::stall::Stall;
-use crate::cluster::records::workload::{Workload, WorkloadKind};
+use crate::cluster::{Workload, WorkloadKind};
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

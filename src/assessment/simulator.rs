@@ -3,15 +3,14 @@
 use std::cell::OnceCell;
 
 use super::rivals::Crowding;
-use crate::cluster::index::nodes::Staying;
+use crate::cluster::Staying;
 use crate::kinds::controller_of;
-use crate::rollout::forecast::{Forecast, Note, PartialForecast, Phase, Unmodelled, Verdict};
-use crate::rollout::question::{Plan, Question};
-use crate::rollout::simulation::Simulation;
 use crate::rollout::storage::{self, Wanted};
-use crate::rollout::unmodelled;
+use crate::rollout::{
+    Forecast, Note, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled, Verdict, unmodelled,
+};
+use crate::scheduler::Rule;
 use crate::scheduler::constraints::Assumptions;
-use crate::scheduler::refusal::Rule;
 
 /// It compiles the filters once, and then forecasts any number of plans.
 pub struct Simulator<'a> {

@@ -1,9 +1,7 @@
 //! A stall, certain or possible, that no new node would cure.
 
 use super::assessor::Assessor;
-use crate::rollout::forecast::{Forecast, Note, Phase, Verdict};
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
+use crate::rollout::{Forecast, Note, Phase, Plan, Simulation, Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Stall {

@@ -1,8 +1,6 @@
 //! Which nodes are in a Cluster Autoscaler group. Its status names groups as the cloud does, and names no labels.
 
-use crate::cluster::index::nodes::{Node, Nodes};
-use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::autoscalers::NodeGroup;
+use crate::cluster::{Node, NodeGroup, NodeSet, Nodes};
 
 pub const GKE_POOL_KEY: &str = "cloud.google.com/gke-nodepool";
 const KOPS_GROUP_KEY: &str = "kops.k8s.io/instancegroup";

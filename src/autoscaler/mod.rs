@@ -14,16 +14,11 @@ use node_pools::{auto_provisioned_pool, is_auto_provisioned, label_sets, label_s
 use node_sizes::Size;
 use places::NewNodeCounts;
 
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::{Labels, Text};
-use crate::cluster::fields::pod_spec::NodeSelector;
-use crate::cluster::fields::quantity::LARGEST;
-use crate::cluster::index::nodes::{Node, Nodes};
-use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::autoscalers::{AutoscalerStatus, Hindrance, NODE_POOL_KEY, NodeGroup, NodePool};
-use crate::scheduler::pod_admission::AdmittedPod;
+use crate::cluster::records::autoscalers::{AutoscalerStatus, Hindrance, NODE_POOL_KEY};
+use crate::cluster::{Cluster, LARGEST, Labels, Node, NodeGroup, NodePool, NodeSelector, NodeSet, Nodes, Text};
 use crate::scheduler::usable::usable_nodes;
-use crate::scheduler::work::{WorkLimit, cost};
+use crate::scheduler::work::cost;
+use crate::scheduler::{AdmittedPod, WorkLimit};
 
 /// Whether the nodes can grow in number.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::group_names::GROUP_KEYS;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::{Labels, Operator, Requirement, Text};
-use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
-use crate::cluster::fields::pod_spec::NodeTerm;
-use crate::cluster::index::nodes::{Node, Nodes};
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
+use crate::cluster::fields::labels::Operator;
+use crate::cluster::{
+    Cluster, HOST_KEY, Labels, Node, NodeId, NodeSet, NodeTerm, Nodes, Requirement, Text, ZONE_KEY, ids,
+};
+use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::taint_toleration;
-use crate::scheduler::pod_admission::AdmittedPod;
 use crate::scheduler::usable::selected_nodes;
 
 /// Whether the pod asks for groups by name, so that no pool that is made for it can take it.

@@ -2,13 +2,10 @@
 
 use super::group_names::{GKE_POOL_KEY, GROUP_KEYS};
 use super::node_groups::is_selected;
-use crate::cluster::fields::labels::{Labels, Operator, Requirement, Text};
-use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::ids;
-use crate::cluster::records::autoscalers::{NodeGroup, NodePool};
+use crate::cluster::fields::labels::Operator;
+use crate::cluster::{HOST_KEY, Labels, NodeGroup, NodePool, Nodes, Requirement, Text, ZONE_KEY, ids};
+use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::taint_toleration;
-use crate::scheduler::pod_admission::AdmittedPod;
 
 /// Labels that repeat the zone, for volumes and for older manifests.
 const ZONE_ALIASES: [&str; 4] = [

@@ -1,11 +1,9 @@
 //! How small and how large a node can be, by what a NodePool and a pod require of its labels.
 
 use super::node_pools::choices;
-use crate::cluster::fields::labels::{Operator, Requirement, Text};
-use crate::cluster::fields::quantity::LARGEST;
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::records::autoscalers::NodePool;
-use crate::scheduler::pod_admission::AdmittedPod;
+use crate::cluster::fields::labels::Operator;
+use crate::cluster::{LARGEST, NodePool, Nodes, Requirement, Text};
+use crate::scheduler::AdmittedPod;
 
 const CORE: i64 = 1000;
 const MIB: i64 = 1 << 20;

@@ -1,11 +1,9 @@
 //! Counts simulated new nodes by place: their values for the topology keys that matter to one pod. Nodes in one place
 //! are interchangeable, so twenty similar pools cost no more than one.
 
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::{Labels, Text};
-use crate::cluster::fields::meta::HOST_KEY;
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::work::{WorkLimit, cost};
+use crate::cluster::{Cluster, HOST_KEY, Labels, Text};
+use crate::scheduler::work::cost;
+use crate::scheduler::{AdmittedPod, WorkLimit};
 
 #[derive(Clone, Default)]
 pub struct NewNodeCounts {

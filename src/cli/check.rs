@@ -10,8 +10,8 @@ use super::output::landing::LandingOptions;
 use super::output::{self, Checked, drawing};
 use crate::commands::landing::{Landing, LandingRequest};
 use crate::commands::report::Report;
-use crate::findings::finding::{Action, Code};
-use crate::rollout::forecast::Verdict;
+use crate::findings::{Action, Code};
+use crate::rollout::Verdict;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {

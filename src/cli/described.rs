@@ -3,13 +3,8 @@
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
-use crate::cluster::fields::quantity::{LARGEST, Quantity};
-use crate::cluster::fields::template::Template;
-use crate::cluster::index::nodes::Node;
-use crate::cluster::records::record::{Kind, Record};
+use crate::cluster::fields::quantity::Quantity;
+use crate::cluster::{Cluster, HOST_KEY, Kind, LARGEST, Node, Record, Template, Text, ZONE_KEY};
 
 #[derive(clap::Args)]
 pub struct Description {

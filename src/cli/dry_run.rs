@@ -4,8 +4,7 @@ use anyhow::{Context, Result};
 
 use super::origin::Origin;
 use super::tell;
-use crate::cluster::Cluster;
-use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
+use crate::cluster::{Cluster, WorkloadId, WorkloadKind};
 use crate::files::object::RawObject;
 use crate::live::dry_run::{Answer, try_pod};
 

@@ -7,7 +7,7 @@ use super::tell;
 use crate::commands::check::mending::{Mended, Offer, mend};
 use crate::files::editing::{self, Change};
 use crate::files::manifests::Document;
-use crate::findings::finding::Finding;
+use crate::findings::Finding;
 
 /// Edits the files, and leaves `inputs` with their new content.
 pub fn run(inputs: &mut Inputs) -> Result<()> {

@@ -9,9 +9,7 @@ use tokio::runtime::Runtime;
 
 use super::progress::Progress;
 use super::tell;
-use crate::cluster::Cluster;
-use crate::cluster::records::autoscalers::STATUS_CONFIG_MAP;
-use crate::cluster::records::record::Kind;
+use crate::cluster::{Cluster, Kind, STATUS_CONFIG_MAP};
 use crate::files::object::Coverage;
 use crate::files::snapshot;
 use crate::live::api::{self, Listing, Unreadable};

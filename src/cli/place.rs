@@ -6,9 +6,8 @@ use anyhow::{Result, bail, ensure};
 
 use super::inputs::{InputOptions, InputWorkload, Inputs};
 use super::output::text;
-use crate::assessment::landing::wishes::{Label, Wish};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
+use crate::assessment::{Label, Wish};
+use crate::cluster::{HOST_KEY, Text, ZONE_KEY};
 use crate::commands::place::{Placement, place};
 use crate::files::editing::{self, Change};
 

@@ -8,8 +8,8 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use parking_lot::Mutex;
 
 use super::tell;
-use crate::cluster::records::record::Kind;
-use crate::findings::finding::counted;
+use crate::cluster::Kind;
+use crate::findings::counted;
 
 /// A load that is over sooner shows nothing.
 const INTERVAL: Duration = Duration::from_millis(300);

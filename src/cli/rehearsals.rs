@@ -3,11 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::selector::selector;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::{Selector, Text};
-use crate::cluster::fields::meta::ZONE_KEY;
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::{NodeId, ids};
+use crate::cluster::{Cluster, NodeId, Nodes, Selector, Text, ZONE_KEY, ids};
 use crate::commands::audit::Audited;
 use crate::commands::rehearse::drain::Drains;
 use crate::commands::rehearse::{Rehearsed, upgrade};

@@ -1,6 +1,7 @@
 //! A label selector as kubectl takes it.
 
-use crate::cluster::fields::labels::{Operator, Requirement, Selector, Text};
+use crate::cluster::fields::labels::Operator;
+use crate::cluster::{Requirement, Selector, Text};
 
 pub fn selector(text: &str) -> Result<Selector, String> {
     if text.trim().is_empty() {

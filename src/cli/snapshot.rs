@@ -5,9 +5,7 @@ use std::io::Write;
 use anyhow::{Context, Result};
 
 use super::origin::Origin;
-use crate::cluster::records::autoscalers::STATUS_CONFIG_MAP;
-use crate::cluster::records::record::Kind;
-use crate::cluster::records::workload::WorkloadKind;
+use crate::cluster::{Kind, STATUS_CONFIG_MAP, WorkloadKind};
 use crate::files::object::RawObject;
 use crate::files::redact::redact;
 use crate::files::snapshot::{VERSION, VERSION_FIELD, coverage_items};

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::fields::labels::{Text, hash_of_pair};
+use super::fields::labels::hash_of_pair;
 use super::index::table::{Keyed, Table};
-use super::records::record::Kind;
-use super::records::workload::{Workload, WorkloadId};
+use super::{Kind, Text, Workload, WorkloadId};
 
 const MOST_LABELS: usize = 2000;
 

@@ -14,27 +14,42 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use fields::additions::{Additions, DryRun};
-use fields::labels::{Labels, Selector, Text};
-use fields::meta::Quote;
-use fields::template::Template;
+pub use fields::additions::{Additions, DryRun};
+pub use fields::labels::{Labels, Requirement, Selector, Text};
+pub use fields::meta::{HOST_KEY, INJECTED_KEY, Quote, ZONE_KEY};
+pub use fields::pod_spec::{
+    Inclusion, NodeSelector, NodeTerm, PodSpec, PodTerm, SpreadConstraint, Taint, Toleration, Unsatisfiable,
+};
+pub use fields::quantity::LARGEST;
+pub use fields::resources::{Requirements, Role};
+pub use fields::strategy::{Amount, Strategy, StrategyType};
+pub use fields::template::Template;
 use gaps::Gaps;
-use index::nodes::Nodes;
-use index::pods::{Group, GroupId, Pods};
-use index::revisions::{OwnedRevision, Revision, RevisionIndex};
+pub use index::nodes::{Node, Nodes, Resource, Staying};
+pub use index::pods::Group;
+use index::pods::{GroupId, Pods};
+pub use index::revisions::Revision;
+use index::revisions::{OwnedRevision, RevisionIndex};
 use index::table::{Keyed, NO_NAMESPACE, Table};
+pub use index::topology::{DomainId, NodeId, NodeSet, Topology, ids};
 use oversize::Remains;
-use records::autoscalers::{AutoscalerStatus, NodePool, STATUS_CONFIG_MAP};
-use records::claim::Claim;
+use records::autoscalers::AutoscalerStatus;
+pub use records::autoscalers::{NodeGroup, NodePool, STATUS_CONFIG_MAP};
+pub use records::claim::{Access, Claim};
 use records::device_class::DeviceClass;
-use records::disruption::DisruptionBudget;
+pub use records::disruption::DisruptionBudget;
 use records::evidence::CreateFailure;
 use records::limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
-use records::record::{Kind, NAME_KEY, Namespace, Record};
+pub use records::manifest::Manifest;
+pub use records::pod::{Owner, Pod, PodState};
+pub use records::pod_shape::PodShape;
+pub use records::record::{Kind, Record};
+use records::record::{NAME_KEY, Namespace};
 use records::scaled_object::ScaledObject;
 use records::storage::{StorageClass, StorageDriver, StorageNodes, Volume, Volumes};
-use records::workload::{Workload, WorkloadId, WorkloadKind};
+pub use records::workload::{Workload, WorkloadId, WorkloadKind};
 use records::workload_kind::History;
+pub use staging::Staging;
 
 #[derive(Default)]
 pub struct Cluster {

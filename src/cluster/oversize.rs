@@ -2,12 +2,8 @@
 
 use std::fmt::{self, Debug, Write};
 
-use super::fields::labels::Text;
 use super::gaps::Reach;
-use super::records::pod::{Pod, PodState};
-use super::records::pod_shape::PodShape;
-use super::records::record::{Kind, Record};
-use super::records::workload::Workload;
+use super::{Kind, Pod, PodShape, PodState, Record, Text, Workload};
 
 /// The record of a shorter object cannot be large, so it is not measured.
 const SHORT_JSON: usize = 8 << 10;

@@ -1,9 +1,6 @@
 //! A part of the cluster that one list request can fetch.
 
-use super::Cluster;
-use super::fields::labels::{Selector, Text};
-use super::records::record::Kind;
-use super::records::workload::{Workload, WorkloadId};
+use super::{Cluster, Kind, Selector, Text, Workload, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scope {

@@ -1,12 +1,7 @@
 //! Changes to a cluster that are tried out, and then taken back.
 
-use super::Cluster;
-use super::fields::labels::Text;
-use super::index::nodes::Node;
-use super::records::claim::Claim;
-use super::records::pod::{Pod, PodState};
-use super::records::record::{Kind, Record};
 use super::records::storage::Volume;
+use super::{Claim, Cluster, Kind, Node, Pod, PodState, Record, Text};
 
 /// Dropping it undoes every change.
 pub struct Staging<'c> {

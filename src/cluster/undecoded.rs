@@ -3,13 +3,11 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::fields::labels::Text;
 use super::fields::meta::OwnerReference;
 use super::gaps::Reach;
 use super::oversize::{Remains, cut_down};
 use super::records::limits::ScaleTarget;
-use super::records::record::Kind;
-use super::records::workload::{WorkloadId, WorkloadKind};
+use super::{Kind, Text, WorkloadId, WorkloadKind};
 
 /// No object has a longer name.
 const LONGEST_NAME: usize = 253;

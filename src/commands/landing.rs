@@ -6,13 +6,11 @@ use serde::Serialize;
 
 use crate::assessment::Assessor;
 use crate::assessment::landing::{EXPLAINED_RUNS, Ending, RUNS, Sample, Sampler};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::ZONE_KEY;
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
+use crate::cluster::{NodeId, NodeSet, Text, ZONE_KEY, ids};
 use crate::findings::wording::landing as wording;
-use crate::rollout::forecast::Phase;
-use crate::scheduler::ranking::{MissedPreference, Ranking, sample_size};
-use crate::scheduler::scores::Plugin;
+use crate::rollout::Phase;
+use crate::scheduler::ranking::sample_size;
+use crate::scheduler::{MissedPreference, Plugin, Ranking};
 
 /// Up to this many, the places that could take a pod and get none are listed too.
 const MOST_EMPTY: usize = 24;

@@ -6,11 +6,9 @@ use serde_json::Value;
 use super::landing::Landing;
 use crate::admission::waivers::is_waived;
 use crate::assessment::Assessor;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::workload::{Workload, WorkloadKind};
-use crate::findings::finding::{Action, Code, Finding};
-use crate::findings::{Judgement, budgets, landing, lint, scaling};
-use crate::rollout::forecast::{Forecast, Verdict};
+use crate::cluster::{Text, Workload, WorkloadKind};
+use crate::findings::{Action, Code, Finding, Judgement, budgets, landing, lint, scaling};
+use crate::rollout::{Forecast, Verdict};
 use crate::settings::Settings;
 
 #[derive(Debug, Serialize)]

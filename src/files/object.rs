@@ -1,10 +1,8 @@
 //! An API object on its way from a file or a list into a cluster.
 
 use super::yaml::drop_nulls;
-use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::describe;
-use crate::cluster::records::record::Kind;
-use crate::cluster::{Cluster, undecoded};
+use crate::cluster::{Cluster, Kind, Text, undecoded};
 
 /// Which kinds a source is known to have in full, and which it may not list.
 #[derive(Default)]

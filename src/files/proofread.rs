@@ -5,11 +5,9 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use crate::cluster::fields::argo::ArgoStrategy;
-use crate::cluster::fields::labels::Selector;
-use crate::cluster::fields::pod_spec::PodSpec;
 use crate::cluster::fields::strategy::WrittenStrategy;
-use crate::cluster::records::workload::WorkloadKind;
 use crate::cluster::records::workload_kind::{TypeError, decodes_as};
+use crate::cluster::{PodSpec, Selector, WorkloadKind};
 use crate::findings::edit::entry;
 use crate::findings::nearest::closest;
 

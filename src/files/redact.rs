@@ -5,9 +5,8 @@ use serde_json::{Map, Value};
 use super::object::RawObject;
 use crate::cluster::fields::digest::{DIGEST_FIELD, Digest, VERSION_1_DIGEST_FIELD};
 use crate::cluster::fields::image::ImageId;
-use crate::cluster::fields::meta::{INJECTED_KEY, LAST_APPLIED_KEY, RESTARTED_KEY};
-use crate::cluster::records::record::Kind;
-use crate::cluster::records::workload::WorkloadKind;
+use crate::cluster::fields::meta::{LAST_APPLIED_KEY, RESTARTED_KEY};
+use crate::cluster::{INJECTED_KEY, Kind, WorkloadKind};
 
 const IMAGE_FIELD: &str = "elbowroomImage";
 

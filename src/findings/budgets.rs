@@ -3,13 +3,9 @@
 use super::finding::Finding;
 use super::wording::running;
 use crate::assessment::autoscalers::autoscalers_of;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::index::pods::Group;
-use crate::cluster::records::disruption::DisruptionBudget;
-use crate::cluster::records::pod::PodState;
-use crate::cluster::records::workload::Workload;
-use crate::simulate::eviction::{Block, BudgetStatus, never_allows};
+use crate::cluster::{Cluster, DisruptionBudget, Group, PodState, Text, Workload};
+use crate::simulate::eviction::never_allows;
+use crate::simulate::{Block, BudgetStatus};
 
 fn lasting_pods<'c>(groups: impl Iterator<Item = &'c Group>) -> u32 {
     groups.flat_map(|group| &group.members).filter(|pod| pod.state != PodState::Terminating).count() as u32

@@ -7,14 +7,12 @@ use json_patch::{AddOperation, CopyOperation, MoveOperation, Patch, PatchOperati
 use serde_json::{Value, json};
 
 use super::rules::{self, PREFERRED, REQUIRED};
-use crate::cluster::fields::labels::{Selector, Text};
-use crate::cluster::fields::meta::HOST_KEY;
-use crate::cluster::fields::pod_spec::{
-    Effect, Inclusion, NodeSelector, PodSpec, PreferredPods, Toleration, Unsatisfiable, names_nodes,
-};
+use crate::cluster::fields::pod_spec::{Effect, PreferredPods, names_nodes};
 use crate::cluster::fields::quantity::display;
-use crate::cluster::fields::strategy::Strategy;
-use crate::cluster::records::workload::{Workload, WorkloadKind};
+use crate::cluster::{
+    HOST_KEY, Inclusion, NodeSelector, PodSpec, Selector, Strategy, Text, Toleration, Unsatisfiable, Workload,
+    WorkloadKind,
+};
 
 /// Where in a pod spec a rule about other pods stands.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,20 +6,14 @@ use super::wording::stall::{pod_names, storage};
 use super::wording::{down_nodes, strategy};
 use super::{harm, requests};
 use crate::assessment::autoscalers::is_autoscaled;
-use crate::assessment::down_nodes::DownNodes;
-use crate::assessment::{Assessor, Diagnosis, Stall};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::HOST_KEY;
-use crate::cluster::fields::pod_spec::{Inclusion, NodeTerm, PodTerm, SpreadConstraint, Unsatisfiable};
+use crate::assessment::{Assessor, Diagnosis, DownNodes, Stall};
 use crate::cluster::fields::quantity::display;
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{HOST_KEY, Inclusion, NodeTerm, PodTerm, SpreadConstraint, Text, Unsatisfiable, Workload};
 use crate::prove::strategy_search::least_that_works;
-use crate::rollout::forecast::{Note, Phase};
-use crate::rollout::question::Plan;
 use crate::rollout::storage::supplies;
+use crate::rollout::{Note, Phase, Plan};
 use crate::scheduler::filters::taint_toleration;
-use crate::scheduler::refusal::{Refusal, Rule};
-use crate::scheduler::work::WorkLimit;
+use crate::scheduler::{Refusal, Rule, WorkLimit};
 
 /// Least harmful first, behind the advice to restore the nodes that are down.
 pub fn for_stall(assessor: &Assessor, diagnosis: &Diagnosis) -> Vec<Fix> {

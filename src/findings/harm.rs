@@ -4,7 +4,7 @@ use super::edit::{Edit, Site};
 use super::finding::Harm;
 use crate::assessment::Assessor;
 use crate::assessment::autoscalers::fewest_replicas;
-use crate::cluster::fields::strategy::Strategy;
+use crate::cluster::Strategy;
 
 pub fn of_edit(assessor: &Assessor, edit: &Edit) -> Harm {
     match edit {

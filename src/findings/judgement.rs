@@ -6,9 +6,8 @@ use super::wording::{autoscalers, notes, stall};
 use crate::assessment::growth::WayOut;
 use crate::assessment::{Assessor, Diagnosis, Stall};
 use crate::autoscaler::Obstacle;
-use crate::rollout::forecast::{Forecast, Verdict};
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::work::WorkLimit;
+use crate::rollout::{Forecast, Simulation, Verdict};
+use crate::scheduler::WorkLimit;
 
 const MOST_REPLICAS_SEARCHED: u32 = 12;
 

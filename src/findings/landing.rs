@@ -4,15 +4,11 @@ use super::edit::{self, Edit, Site};
 use super::finding::{Finding, Fix};
 use super::wording::landing as wording;
 use super::{fixes, rules};
-use crate::assessment::Assessor;
-use crate::assessment::down_nodes::DownNodes;
 use crate::assessment::landing::aims::{Aim, EvenOver, Miss, aims_of, counts_outgoing};
 use crate::assessment::landing::{Sample, Sampler};
-use crate::cluster::fields::labels::{Selector, Text};
-use crate::cluster::fields::pod_spec::PodTerm;
-use crate::cluster::fields::template::Template;
-use crate::scheduler::ranking::Preference;
-use crate::scheduler::work::WorkLimit;
+use crate::assessment::{Assessor, DownNodes};
+use crate::cluster::{PodTerm, Selector, Template, Text};
+use crate::scheduler::{Preference, WorkLimit};
 use crate::simulate::run::Notes;
 
 /// A workload that misses nothing in these is not played further, since an audit has thousands.

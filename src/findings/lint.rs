@@ -7,14 +7,11 @@ use super::finding::{Code, Finding, counted};
 use super::{fixes, nearest};
 use crate::assessment::Assessor;
 use crate::assessment::landing::aims::counts_outgoing;
-use crate::cluster::fields::labels::{Operator, Requirement, Text};
-use crate::cluster::fields::meta::HOST_KEY;
-use crate::cluster::fields::pod_spec::{PodSpec, PodTerm, SpreadConstraint, Unsatisfiable};
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::pods::Group;
-use crate::cluster::index::topology::Topology;
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
+use crate::cluster::fields::labels::Operator;
+use crate::cluster::{
+    Group, HOST_KEY, Nodes, PodSpec, PodTerm, Requirement, SpreadConstraint, Text, Topology, Unsatisfiable,
+};
+use crate::rollout::{Plan, Simulation};
 use crate::scheduler::filters::{inter_pod_affinity, node_affinity};
 use crate::scheduler::usable::usable_nodes;
 use crate::scheduler::work::cost;

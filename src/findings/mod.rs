@@ -16,4 +16,5 @@ pub mod stuck;
 pub mod way_out;
 pub mod wording;
 
+pub use finding::{Action, Code, Finding, counted};
 pub use judgement::Judgement;

@@ -1,8 +1,6 @@
 //! The real name that a mistyped one most likely stands for.
 
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
-use crate::cluster::index::nodes::Nodes;
+use crate::cluster::{HOST_KEY, Nodes, Text, ZONE_KEY};
 
 /// Retired labels and common guesses, with the label that nodes really carry.
 const MEANT: [(&str, &str); 13] = [

@@ -2,10 +2,10 @@
 
 use super::edit::{self, Edit};
 use crate::assessment::Assessor;
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 use crate::cluster::fields::quantity::display;
 use crate::prove::strategy_search::least_that_works;
-use crate::rollout::simulation::Simulation;
+use crate::rollout::Simulation;
 
 /// A template with more resources than this has only the first ones tried.
 const MOST_RESOURCES: usize = 6;

@@ -2,11 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::cluster::fields::labels::Selector;
-use crate::cluster::fields::meta::HOST_KEY;
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{HOST_KEY, Selector, Workload};
 use crate::kinds::controller_of;
-use crate::rollout::question::Plan;
+use crate::rollout::Plan;
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";

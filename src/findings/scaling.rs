@@ -3,13 +3,12 @@
 use super::finding::{Finding, Fix, Harm};
 use super::judgement::Judgement;
 use super::wording::autoscalers as wording;
-use crate::assessment::autoscalers::{Autoscaler, AutoscalerName, autoscalers_of};
-use crate::assessment::context::Context;
+use crate::assessment::autoscalers::{Autoscaler, autoscalers_of};
 use crate::assessment::replica_range::{ReplicaRange, troubled_ranges};
-use crate::assessment::{Assessor, AssessorCache};
-use crate::cluster::records::workload::Workload;
-use crate::rollout::question::Plan;
-use crate::scheduler::work::WorkLimit;
+use crate::assessment::{Assessor, AssessorCache, AutoscalerName, Context};
+use crate::cluster::Workload;
+use crate::rollout::Plan;
+use crate::scheduler::WorkLimit;
 
 pub fn findings(context: Context, workload: &Workload) -> Vec<Finding> {
     let autoscalers = autoscalers_of(context.cluster, workload);

@@ -4,8 +4,7 @@ use super::finding::{Code, Finding};
 use super::judgement::Judgement;
 use super::wording::running;
 use crate::assessment::evidence::Evidence;
-use crate::assessment::severity::Severity;
-use crate::assessment::{Assessor, Stall};
+use crate::assessment::{Assessor, Severity, Stall};
 
 pub struct Stuck {
     /// That of the judgement's finding, if it is about a stall.

@@ -1,17 +1,10 @@
 //! All that differs between the kinds of workload.
 
-use crate::cluster::Cluster;
-use crate::cluster::fields::strategy::Strategy;
-use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::workload::Workload;
-use crate::prove::strategy_search::StrategyLimits;
-use crate::prove::trace::{Trace, TraceGoal};
-use crate::rollout::forecast::{Forecast, PartialForecast, Unmodelled, Verdict};
-use crate::rollout::ownership::Conventions;
-use crate::rollout::question::{Plan, Question};
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::work::OutOfSteps;
-use crate::simulate::run::Player;
+use crate::cluster::{Cluster, NodeSet, Strategy, Workload};
+use crate::prove::{StrategyLimits, Trace, TraceGoal};
+use crate::rollout::{Conventions, Forecast, PartialForecast, Plan, Question, Simulation, Unmodelled, Verdict};
+use crate::scheduler::OutOfSteps;
+use crate::simulate::Player;
 
 /// The defaults suit a kind that is judged and never changed.
 pub trait Controller {

@@ -9,7 +9,7 @@ mod stateful_set;
 
 use controller::Controller;
 
-use crate::cluster::records::workload::{Workload, WorkloadKind};
+use crate::cluster::{Workload, WorkloadKind};
 
 pub fn controller_of(workload: &Workload) -> &'static dyn Controller {
     match workload.id.kind {

@@ -10,11 +10,11 @@ use serde_json::value::RawValue;
 
 use super::cache::Key;
 use super::framing::{Items, Lines, each_chunk};
-use crate::cluster::fields::labels::{Operator, Requirement, Selector, Text};
-use crate::cluster::records::autoscalers::STATUS_CONFIG_MAP;
+use crate::cluster::fields::labels::Operator;
 use crate::cluster::records::evidence::CreateFailure;
-use crate::cluster::records::record::{Endpoint, Kind};
+use crate::cluster::records::record::Endpoint;
 use crate::cluster::scope::{Scope, Which};
+use crate::cluster::{Kind, Requirement, STATUS_CONFIG_MAP, Selector, Text};
 use crate::files::object::RawObject;
 
 const PAGE_SIZE: u32 = 500;

@@ -7,10 +7,9 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard, RwLockWriteGuard};
 
 use super::relevance;
-use crate::cluster::fields::labels::{Text, hash_of_pair};
-use crate::cluster::records::record::{Kind, Record};
+use crate::cluster::fields::labels::hash_of_pair;
 use crate::cluster::scope::Scope;
-use crate::cluster::{Cluster, oversize, undecoded};
+use crate::cluster::{Cluster, Kind, Record, Text, oversize, undecoded};
 use crate::files::object::RawObject;
 
 /// An object's namespace and name.

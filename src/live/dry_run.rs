@@ -6,10 +6,7 @@ use kube::core::Request;
 use kube::{Client, Error};
 use serde_json::{Value, json};
 
-use crate::cluster::fields::additions::{Additions, DryRun};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::template::Template;
-use crate::cluster::records::workload::WorkloadKind;
+use crate::cluster::{Additions, DryRun, Template, Text, WorkloadKind};
 use crate::files::object::RawObject;
 
 pub enum Answer {

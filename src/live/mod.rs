@@ -23,9 +23,8 @@ use cache::Cache;
 use confirmation::Reader;
 use watch::Follower;
 
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::record::Kind;
 use crate::cluster::scope::Scope;
+use crate::cluster::{Kind, Text};
 
 const LINK_CHECK_PERIOD: Duration = Duration::from_secs(10);
 const LINK_PATIENCE: Duration = Duration::from_secs(4);

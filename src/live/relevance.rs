@@ -2,10 +2,8 @@
 
 use std::fmt::Debug;
 
-use crate::cluster::Cluster;
-use crate::cluster::index::nodes::Node;
-use crate::cluster::index::revisions::{OwnedRevision, Revision};
-use crate::cluster::records::record::Record;
+use crate::cluster::index::revisions::OwnedRevision;
+use crate::cluster::{Cluster, Node, Record, Revision};
 use crate::files::object::RawObject;
 
 /// Whether the cluster has this record already, as far as verdicts go.

@@ -11,9 +11,8 @@ use tokio::time::{sleep, timeout};
 
 use super::api::{self, Change, Detail, Unreadable, Version};
 use super::cache::{Cache, Key, Listed};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::record::Kind;
 use crate::cluster::scope::Scope;
+use crate::cluster::{Kind, Text};
 use crate::files::object::RawObject;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);

@@ -8,10 +8,9 @@ use std::borrow::Cow;
 
 use super::capacity_bound::{CapacityBound, Side};
 use super::contenders::Contenders;
-use crate::cluster::index::topology::{NodeSet, ids};
-use crate::scheduler::PlacementModel;
-use crate::scheduler::constraints::{Constraint, PodTypeId, PodTypeSet, Resident, slots_in};
-use crate::scheduler::work::OutOfSteps;
+use crate::cluster::{NodeSet, ids};
+use crate::scheduler::constraints::{PodTypeId, PodTypeSet, Resident, slots_in};
+use crate::scheduler::{Constraint, OutOfSteps, PlacementModel};
 
 /// At least this many floating pods are needed to leave the pod no node. Counting stops at `enough`.
 pub fn fewest_blockers(

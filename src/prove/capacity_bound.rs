@@ -6,13 +6,10 @@ use smallvec::SmallVec;
 
 use super::contenders::Contenders;
 use super::levels::{CountedSkew, Level};
-use crate::cluster::index::nodes::Staying;
-use crate::cluster::index::topology::{DomainId, NodeId, NodeSet, Topology, ids};
-use crate::scheduler::PlacementModel;
-use crate::scheduler::constraints::{
-    Affinity, Capacity, Conflict, DomainCounts, PodTypeSet, Resident, Scope, Skew, slots_in,
-};
-use crate::scheduler::work::{OutOfSteps, cost};
+use crate::cluster::{DomainId, NodeId, NodeSet, Staying, Topology, ids};
+use crate::scheduler::constraints::{Affinity, Capacity, DomainCounts, PodTypeSet, Resident, Scope, slots_in};
+use crate::scheduler::work::cost;
+use crate::scheduler::{Conflict, OutOfSteps, PlacementModel, Skew};
 
 /// A capacity, with what the contenders take of it.
 struct Demand<'s> {

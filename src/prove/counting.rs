@@ -2,10 +2,9 @@
 
 use super::bounds::{fewest_blockers, most_pods, quota_slots};
 use super::contenders::Contenders;
-use crate::cluster::index::topology::NodeSet;
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::work::OutOfSteps;
+use crate::cluster::NodeSet;
+use crate::rollout::{Plan, Simulation};
+use crate::scheduler::OutOfSteps;
 
 impl Simulation<'_> {
     /// Whether no `allowance` of the floating pods can leave the pod without a node or without quota.

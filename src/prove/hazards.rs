@@ -4,18 +4,11 @@ use std::cmp::Ordering;
 
 use super::bounds::most_on_one_node;
 use super::contenders::Contenders;
-use crate::cluster::Cluster;
-use crate::cluster::index::pods::Group;
-use crate::cluster::index::topology::{NodeSet, ids};
-use crate::cluster::records::claim::Access;
-use crate::cluster::records::pod::PodState;
-use crate::rollout::forecast::{Forecast, Note, Phase, Verdict};
-use crate::rollout::question::Plan;
-use crate::rollout::revisions::OwnPod;
-use crate::rollout::simulation::Simulation;
+use crate::cluster::{Access, Cluster, Group, NodeSet, PodState, ids};
+use crate::rollout::{Forecast, Note, OwnPod, Phase, Plan, Simulation, Verdict};
+use crate::scheduler::Rule;
 use crate::scheduler::constraints::{PodTypeSet, Resident};
 use crate::scheduler::filters::volume_restrictions;
-use crate::scheduler::refusal::Rule;
 
 /// Whether pods on two nodes can mount a claim at once. The attach/detach controller decides, by the volume's modes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

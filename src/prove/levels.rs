@@ -1,9 +1,9 @@
 //! The caps that conflicts and skews put on the domains of one topology.
 
 use super::contenders::Contenders;
-use crate::cluster::index::topology::{DomainId, Topology};
-use crate::scheduler::PlacementModel;
-use crate::scheduler::constraints::{DomainCounts, Matched, PodTypeSet, Resident, Skew, SpreadDomains};
+use crate::cluster::{DomainId, Topology};
+use crate::scheduler::constraints::{DomainCounts, Matched, PodTypeSet, Resident};
+use crate::scheduler::{PlacementModel, Skew, SpreadDomains};
 
 /// A skew, with the workload's residents that it counts.
 pub struct CountedSkew<'s> {

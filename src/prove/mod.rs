@@ -17,3 +17,7 @@ pub mod strategy_search;
 #[cfg(test)]
 pub mod testing;
 pub mod trace;
+
+pub use contenders::Contenders;
+pub use strategy_search::StrategyLimits;
+pub use trace::{Trace, TraceGoal};

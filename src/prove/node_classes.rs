@@ -8,12 +8,9 @@ use smallvec::SmallVec;
 
 use super::node_signature::NodeSignature;
 use super::placed::{ClassNode, Placed, Stage};
-use crate::cluster::index::topology::{DomainId, NodeId, NodeSet, Topology, ids};
-use crate::scheduler::PlacementModel;
-use crate::scheduler::constraints::{
-    Affinity, Conflict, Constraint, PodTypeId, PodTypeSet, Scope, Skew, SpreadDomains,
-};
-use crate::scheduler::work::OutOfSteps;
+use crate::cluster::{DomainId, NodeId, NodeSet, Topology, ids};
+use crate::scheduler::constraints::{Affinity, PodTypeId, PodTypeSet, Scope};
+use crate::scheduler::{Conflict, Constraint, OutOfSteps, PlacementModel, Skew, SpreadDomains};
 
 pub struct NodeClasses<'s, 'a> {
     model: &'s PlacementModel<'a>,

@@ -4,10 +4,10 @@ use std::hash::Hash;
 
 use foldhash::HashSet;
 
-use crate::cluster::index::topology::NodeSet;
-use crate::rollout::forecast::{PartialForecast, Phase, Verdict};
+use crate::cluster::NodeSet;
+use crate::rollout::{PartialForecast, Phase, Verdict};
 use crate::scheduler::constraints::{PodTypeId, Resident};
-use crate::scheduler::work::{OutOfSteps, WorkLimit};
+use crate::scheduler::{OutOfSteps, WorkLimit};
 
 pub enum Progress {
     Moving,

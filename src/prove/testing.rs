@@ -8,15 +8,9 @@ use super::bounds;
 use super::contenders::Contenders;
 use super::node_classes::NodeClasses;
 use super::placed::{Placed, Stage};
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::{Labels, Text};
-use crate::cluster::fields::pod_spec::PodSpec;
-use crate::cluster::index::topology::{NodeSet, ids};
-use crate::cluster::records::record::Kind;
-use crate::scheduler::PlacementModel;
+use crate::cluster::{Cluster, Kind, Labels, NodeSet, PodSpec, Text, ids};
 use crate::scheduler::constraints::{Assumptions, FilterContext, OwnPods, PodType, PodTypeSet, Resident};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::work::WorkLimit;
+use crate::scheduler::{AdmittedPod, PlacementModel, WorkLimit};
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const NAMESPACE: &str = "shop";

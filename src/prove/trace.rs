@@ -3,8 +3,8 @@
 pub use super::search::Frame;
 
 use super::search::{Machine, Progress};
-use crate::rollout::forecast::Phase;
-use crate::scheduler::work::{OutOfSteps, WorkLimit};
+use crate::rollout::Phase;
+use crate::scheduler::{OutOfSteps, WorkLimit};
 
 /// A stall that depends on the scheduler's picks is looked for in this many random runs.
 const ATTEMPTS: u64 = 200;

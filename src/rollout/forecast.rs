@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 use crate::scheduler::pod_admission::Rejection;
 use crate::scheduler::pod_admission::claim_quota::ClaimShortage;
 

@@ -8,3 +8,9 @@ pub mod revisions;
 pub mod simulation;
 pub mod storage;
 pub mod unmodelled;
+
+pub use forecast::{Forecast, Note, PartialForecast, Phase, Unmodelled, Verdict};
+pub use ownership::{Conventions, Owned};
+pub use question::{Plan, Question};
+pub use revisions::{OwnPod, Revisions};
+pub use simulation::Simulation;

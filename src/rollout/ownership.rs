@@ -3,12 +3,7 @@
 use std::sync::Arc;
 
 use super::question::Question;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::pod_spec::{PodSpec, Toleration};
-use crate::cluster::index::pods::Group;
-use crate::cluster::index::revisions::Revision;
-use crate::cluster::records::pod_shape::PodShape;
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{Group, PodShape, PodSpec, Revision, Text, Toleration, Workload};
 
 /// Labels in which the pods of one revision differ from its template, where a ReplicaSet does not make them.
 pub const PER_POD_LABELS: [&str; 3] =

@@ -1,10 +1,7 @@
 //! What the engine is asked.
 
-use crate::cluster::Cluster;
-use crate::cluster::fields::strategy::Strategy;
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::records::workload::Workload;
-use crate::scheduler::work::WorkLimit;
+use crate::cluster::{Cluster, Nodes, Strategy, Workload};
+use crate::scheduler::WorkLimit;
 
 /// A workload as submitted, and the cluster that it meets.
 #[derive(Clone, Copy)]

@@ -1,9 +1,7 @@
 //! What the cluster says of pods that it would not create.
 
-use crate::cluster::Cluster;
-use crate::cluster::fields::meta::Quote;
 use crate::cluster::records::evidence::Distress;
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{Cluster, Quote, Workload};
 
 /// Whether the replacement of an evicted pod would be refused too.
 pub fn cannot_create_pods(cluster: &Cluster, workload: &Workload) -> bool {

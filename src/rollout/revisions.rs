@@ -3,20 +3,13 @@
 use super::forecast::{Note, Unmodelled};
 use super::ownership::{Conventions, Owned};
 use super::question::Question;
-use crate::cluster::fields::additions::DryRun;
-use crate::cluster::fields::labels::{Labels, Text};
-use crate::cluster::fields::meta::Quote;
-use crate::cluster::fields::pod_spec::{PodSpec, PodTerm};
-use crate::cluster::index::pods::Group;
-use crate::cluster::index::revisions::Revision;
-use crate::cluster::index::topology::NodeId;
-use crate::cluster::records::pod::{PodState, ordinal_in};
+use crate::cluster::records::pod::ordinal_in;
 use crate::cluster::records::workload_kind::History;
-use crate::scheduler::PlacementModel;
+use crate::cluster::{DryRun, Group, Labels, NodeId, PodSpec, PodState, PodTerm, Quote, Revision, Text};
 use crate::scheduler::constraints::{Assumptions, FilterContext, OwnPods, PodType, PodTypeId, PodTypeSet, Resident};
 use crate::scheduler::lone_pod::add_departing;
-use crate::scheduler::pod_admission::{AdmittedPod, Rejection, learned};
-use crate::scheduler::refusal::Rule;
+use crate::scheduler::pod_admission::{Rejection, learned};
+use crate::scheduler::{AdmittedPod, PlacementModel, Rule};
 
 // No real label has these values, so they stand for hashes that the controller has yet to compute.
 pub const NEW_HASH: Text = Text::new_static("<new>");

@@ -4,11 +4,9 @@ use super::forecast::{Note, Phase};
 use super::ownership::Conventions;
 use super::question::Question;
 use super::revisions::{OwnPod, Revisions};
-use crate::cluster::fields::labels::Selector;
-use crate::cluster::records::pod::PodState;
-use crate::scheduler::PlacementModel;
+use crate::cluster::{PodState, Selector};
 use crate::scheduler::constraints::{Assumptions, Constraints, PodTypeId};
-use crate::scheduler::pod_admission::AdmittedPod;
+use crate::scheduler::{AdmittedPod, PlacementModel};
 
 pub struct Simulation<'a> {
     pub question: Question<'a>,

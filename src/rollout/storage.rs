@@ -1,9 +1,9 @@
 //! The volumes that a workload's pods have yet to get.
 
 use super::simulation::Simulation;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::record::Kind;
-use crate::scheduler::supply::{MOST_POOLS, Source, Supply};
+use crate::cluster::{Kind, Text};
+use crate::scheduler::Supply;
+use crate::scheduler::supply::{MOST_POOLS, Source};
 
 pub enum Wanted {
     /// A claim that its pods share, or that one ordinal has already.

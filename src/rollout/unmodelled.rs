@@ -4,15 +4,11 @@ use super::forecast::Unmodelled;
 use super::ownership::PER_POD_LABELS;
 use super::question::Question;
 use super::simulation::Simulation;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::{Operator, Selector, Text};
-use crate::cluster::fields::pod_spec::{Container, PodSpec, Taint};
-use crate::cluster::fields::strategy::StrategyType;
-use crate::cluster::index::nodes::{Nodes, Resource, Staying};
-use crate::cluster::index::pods::Group;
+use crate::cluster::fields::labels::Operator;
+use crate::cluster::fields::pod_spec::Container;
 use crate::cluster::index::topology::Domain;
 use crate::cluster::records::device_class::IMPLICIT_PREFIX;
-use crate::cluster::records::record::Kind;
+use crate::cluster::{Cluster, Group, Kind, Nodes, PodSpec, Resource, Selector, Staying, StrategyType, Taint, Text};
 use crate::scheduler::filters::taint_toleration::untolerated;
 use crate::scheduler::usable::usable_nodes;
 

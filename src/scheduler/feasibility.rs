@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::PlacementModel;
 use super::constraints::{Constraint, Exclusions, PodTypeId, PodTypeSet, Refusals, Resident};
 use super::refusal::Refusal;
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
+use crate::cluster::{NodeId, NodeSet, ids};
 
 impl PlacementModel<'_> {
     /// Why a constraint refuses nodes, and at least those of `among` that it refuses beside these sorted pods.

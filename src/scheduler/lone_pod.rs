@@ -7,11 +7,7 @@ use super::constraints::{Assumptions, FilterContext, OwnPods, PodType, PodTypeId
 use super::pod_admission::{AdmittedPod, default_tolerations};
 use super::refusal::Rule;
 use super::work::WorkLimit;
-use crate::cluster::Cluster;
-use crate::cluster::fields::pod_spec::PodSpec;
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::pods::Group;
-use crate::cluster::records::pod_shape::PodShape;
+use crate::cluster::{Cluster, Group, Nodes, PodShape, PodSpec};
 
 /// The type of the pod in its model.
 pub const LONE: PodTypeId = 0;

@@ -8,8 +8,7 @@ use super::filters::FILTERS;
 use super::filters::filter::Incoming;
 use super::quota::{self, QuotaLimit};
 use super::refusal::Rule;
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::NodeSet;
+use crate::cluster::{NodeSet, Nodes};
 
 pub struct PlacementModel<'a> {
     pub context: FilterContext<'a>,

@@ -4,9 +4,7 @@ use smallvec::SmallVec;
 
 use super::constraints::{FilterContext, OwnPods, PodType, PodTypeId};
 use super::pod_admission::resource_quota::{charge, covers};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::index::pods::Group;
-use crate::cluster::records::pod::PodState;
+use crate::cluster::{Group, PodState, Text};
 
 /// One line of one quota.
 #[derive(Clone, Debug)]

@@ -6,8 +6,7 @@ use super::PlacementModel;
 use super::constraints::PodTypeId;
 use super::scores::score::{OwnPlacement, Score, ScoreContext};
 use super::scores::{PLUGINS, Plugin, inter_pod_affinity, node_affinity, pod_topology_spread};
-use crate::cluster::fields::labels::Selector;
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
+use crate::cluster::{NodeId, NodeSet, Selector, ids};
 
 /// A sort of soft rule that an author can write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Why a node refuses a pod, and the rules that a stall can be due to.
 
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 
 /// Why a node refuses a pod.
 #[derive(Clone, Debug, PartialEq)]

@@ -2,9 +2,8 @@
 
 use super::filters::{node_affinity, taint_toleration, volume_zone};
 use super::pod_admission::AdmittedPod;
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::NodeSet;
 use crate::cluster::records::storage::Volume;
+use crate::cluster::{NodeSet, Nodes};
 
 /// By its selector, its affinity and its `nodeName`.
 pub fn selected_nodes(nodes: &Nodes, pod: &AdmittedPod) -> NodeSet {

@@ -6,13 +6,10 @@ use std::cell::OnceCell;
 
 use super::picking::{Pick, Picker};
 use crate::autoscaler::{Growth, Need};
-use crate::cluster::fields::labels::Selector;
-use crate::cluster::index::nodes::{Node, Staying};
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
-use crate::scheduler::PlacementModel;
+use crate::cluster::{Node, NodeId, NodeSet, Selector, Staying, ids};
 use crate::scheduler::constraints::PodTypeId;
 use crate::scheduler::ranking::Scorer;
-use crate::scheduler::scores::score::OwnPlacement;
+use crate::scheduler::{OwnPlacement, PlacementModel};
 use crate::settings::Settings;
 
 /// What may be done for a pod that no node takes.

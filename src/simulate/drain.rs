@@ -6,9 +6,7 @@ use std::collections::BTreeMap;
 use super::eviction::{Block, BudgetStatus};
 use super::named_pod::NamedPod;
 use super::world::World;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::HOST_KEY;
-use crate::cluster::index::nodes::Node;
+use crate::cluster::{HOST_KEY, Node, Text};
 use crate::scheduler::filters::taint_toleration::is_passing;
 
 /// How a pool goes about an upgrade, and what is tried to get it through.

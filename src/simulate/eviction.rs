@@ -5,13 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::named_pod::NamedPod;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::Quote;
-use crate::cluster::fields::strategy::Amount;
-use crate::cluster::index::pods::Group;
-use crate::cluster::records::disruption::DisruptionBudget;
-use crate::cluster::records::pod::PodState;
+use crate::cluster::{Amount, Cluster, DisruptionBudget, Group, PodState, Quote, Text};
 
 /// Why a budget would refuse an eviction for ever.
 #[derive(Clone)]

@@ -8,3 +8,11 @@ pub mod picking;
 pub mod run;
 pub mod volumes;
 pub mod world;
+
+pub use cycle::{Cycle, Recourse};
+pub use drain::Hold;
+pub use eviction::{Block, BudgetStatus};
+pub use named_pod::NamedPod;
+pub use picking::{Picker, Picking};
+pub use run::{Player, Run, RunPod};
+pub use world::World;

@@ -2,19 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::{Selector, Text};
-use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::disruption::{DisruptionBudget, LONGHORN_COMPONENT_KEY};
-use crate::cluster::records::pod::{Pod, PodState, ordinal_in};
-use crate::cluster::records::workload::Workload;
-use crate::rollout::forecast::Unmodelled;
+use crate::cluster::records::disruption::LONGHORN_COMPONENT_KEY;
+use crate::cluster::records::pod::ordinal_in;
+use crate::cluster::{Cluster, DisruptionBudget, NodeSet, Pod, PodState, Selector, Text, Workload};
 use crate::rollout::refusals::cannot_create_pods;
-use crate::rollout::unmodelled;
-use crate::scheduler::PlacementModel;
-use crate::scheduler::constraints::{Assumptions, Refusals};
-use crate::scheduler::lone_pod::{LONE, LonePod, existing};
-use crate::scheduler::work::WorkLimit;
+use crate::rollout::{Unmodelled, unmodelled};
+use crate::scheduler::constraints::Assumptions;
+use crate::scheduler::lone_pod::existing;
+use crate::scheduler::{LONE, LonePod, PlacementModel, Refusals, WorkLimit};
 
 #[derive(Clone)]
 pub struct NamedPod {

@@ -2,11 +2,10 @@
 
 use std::cmp::Reverse;
 
-use crate::cluster::index::nodes::{Resource, Staying};
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
+use crate::cluster::{NodeId, NodeSet, Resource, Staying, ids};
 use crate::scheduler::constraints::PodTypeId;
-use crate::scheduler::ranking::{Ranking, SMALLEST_SAMPLE, Scorer, sample_size};
-use crate::scheduler::scores::score::OwnPlacement;
+use crate::scheduler::ranking::{SMALLEST_SAMPLE, Scorer, sample_size};
+use crate::scheduler::{OwnPlacement, Ranking};
 
 /// The last three are what the filters allow, however unlikely the scores make it.
 #[derive(Clone, Copy, PartialEq)]

@@ -6,13 +6,10 @@ use std::ops::Range;
 use super::cycle::{Cycle, Outcome, QueuedPod};
 use super::picking::{Pick, Picker};
 use super::volumes::Volumes;
-use crate::cluster::index::topology::{NodeId, ids};
-use crate::cluster::records::pod::PodState;
-use crate::rollout::forecast::Phase;
-use crate::rollout::simulation::Simulation;
+use crate::cluster::{NodeId, PodState, ids};
+use crate::rollout::{Phase, Simulation};
 use crate::scheduler::constraints::{PodTypeId, Resident};
-use crate::scheduler::ranking::{MissedPreference, Ranking};
-use crate::scheduler::scores::score::OwnPlacement;
+use crate::scheduler::{MissedPreference, OwnPlacement, Ranking};
 
 /// How long things take. The unit is arbitrary, since only the order of events matters.
 pub struct Pace {

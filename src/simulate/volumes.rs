@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::cluster::index::topology::{NodeId, NodeSet, Topology};
+use crate::cluster::{NodeId, NodeSet, Topology};
 use crate::scheduler::supply::Pool;
 
 #[derive(Clone, Default)]

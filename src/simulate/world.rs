@@ -12,18 +12,12 @@ use super::cycle::{Cycle, Outcome, QueuedPod, Recourse};
 use super::eviction::{Block, BudgetStatus};
 use super::named_pod::NamedPod;
 use super::picking::Picker;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::HOST_KEY;
-use crate::cluster::index::nodes::Node;
-use crate::cluster::records::pod::{Owner, Pod, PodState};
-use crate::cluster::staging::Staging;
-use crate::rollout::forecast::Unmodelled;
+use crate::cluster::{Cluster, HOST_KEY, Node, Owner, Pod, PodState, Staging, Text};
+use crate::rollout::Unmodelled;
 use crate::rollout::unmodelled::fargate_nodes;
 use crate::scheduler::filters::node_unschedulable::with_cordon;
-use crate::scheduler::lone_pod::{LONE, existing};
-use crate::scheduler::scores::score::OwnPlacement;
-use crate::scheduler::work::WorkLimit;
+use crate::scheduler::lone_pod::existing;
+use crate::scheduler::{LONE, OwnPlacement, WorkLimit};
 use crate::settings::Settings;
 
 /// No node has this name. A pod on it runs somewhere that we cannot tell.

@@ -13,8 +13,8 @@ use prometheus_client::registry::Registry;
 use super::review::{Outcome, Route};
 use super::watching::board::Board;
 use super::watching::gauges;
-use crate::cluster::records::record::Kind;
-use crate::findings::finding::Code;
+use crate::cluster::Kind;
+use crate::findings::Code;
 use crate::live::cache::Cache;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];

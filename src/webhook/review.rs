@@ -11,17 +11,16 @@ use crate::admission::mutate::mutate;
 use crate::admission::submission::Submission;
 use crate::admission::validate::{Ruling, validate};
 use crate::admission::{grounds, repair, scale};
+use crate::assessment::Context;
 use crate::assessment::autoscalers::Autoscaler;
-use crate::assessment::context::Context;
-use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::Object;
 use crate::cluster::records::limits::PodAutoscaler;
 use crate::cluster::records::scaled_object::ScaledObject;
-use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
 use crate::cluster::scope::Scope;
-use crate::findings::finding::{Action, Code, Finding};
+use crate::cluster::{Text, WorkloadId, WorkloadKind};
 use crate::findings::wording::notices;
-use crate::rollout::forecast::Verdict;
+use crate::findings::{Action, Code, Finding};
+use crate::rollout::Verdict;
 
 /// The API server passes on 4,096 characters of warnings from all webhooks together.
 const MOST_WARNINGS: usize = 8;

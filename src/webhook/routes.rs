@@ -14,12 +14,12 @@ use super::bodies::{Body, Refusal};
 use super::review::{self, Outcome, Route};
 use super::state::State;
 use super::wire::Request;
-use crate::assessment::context::Context;
-use crate::cluster::Cluster;
-use crate::cluster::records::record::Kind;
+use crate::assessment::Context;
 use crate::cluster::scope::Scope;
-use crate::findings::finding::{Action, printable};
-use crate::scheduler::work::WorkLimit;
+use crate::cluster::{Cluster, Kind};
+use crate::findings::Action;
+use crate::findings::finding::printable;
+use crate::scheduler::WorkLimit;
 
 /// How long a hard request waits for its turn, before it is answered with what is known.
 const TURN_PATIENCE: Duration = Duration::from_secs(1);

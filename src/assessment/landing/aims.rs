@@ -3,17 +3,12 @@
 use std::cell::OnceCell;
 
 use super::{EXPLAINED_RUNS, Ending, Sample, Sampler};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::pod_spec::{PodTerm, Unsatisfiable};
-use crate::cluster::index::topology::{DomainId, NodeId, Topology};
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{DomainId, NodeId, PodTerm, Text, Topology, Unsatisfiable, Workload};
 use crate::kinds::controller_of;
-use crate::rollout::forecast::Phase;
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
+use crate::rollout::{Phase, Plan, Simulation};
 use crate::scheduler::constraints::Resident;
 use crate::scheduler::filters::{inter_pod_affinity, node_affinity};
-use crate::scheduler::ranking::{MissedPreference, Preference};
+use crate::scheduler::{MissedPreference, Preference};
 
 /// Rules beyond this many are not looked at.
 const MOST_AIMS: usize = 8;

@@ -5,16 +5,13 @@ pub mod aims;
 pub mod piles;
 pub mod wishes;
 
-use crate::cluster::index::topology::{NodeId, Topology, ids};
+use crate::cluster::{NodeId, Topology, ids};
 use crate::kinds::controller_of;
-use crate::rollout::forecast::Phase;
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
+use crate::rollout::{Phase, Plan, Simulation};
 use crate::scheduler::constraints::Resident;
 use crate::scheduler::ranking::sample_size;
-use crate::simulate::cycle::{Cycle, Recourse};
-use crate::simulate::picking::{Picker, Picking};
-use crate::simulate::run::{Notes, Picks, Player, Run, RunPod};
+use crate::simulate::run::{Notes, Picks};
+use crate::simulate::{Cycle, Picker, Picking, Player, Recourse, Run, RunPod};
 
 pub const RUNS: usize = 64;
 /// The first runs also note why each pod went where it did. With fewer than these there is no forecast.

@@ -3,14 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Ending, Sampler};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
-use crate::cluster::index::topology::{DomainId, NodeId, Topology};
-use crate::cluster::records::pod::PodState;
-use crate::cluster::records::workload::Workload;
-use crate::rollout::simulation::Simulation;
+use crate::cluster::{DomainId, HOST_KEY, NodeId, PodState, Text, Topology, Workload, ZONE_KEY};
+use crate::rollout::Simulation;
 use crate::scheduler::usable::usable_nodes;
-use crate::simulate::eviction::BudgetStatus;
+use crate::simulate::BudgetStatus;
 
 /// A remedy must work in all runs but one of this many.
 const ONE_RUN_IN: usize = 10;

@@ -1,6 +1,6 @@
 //! Where an author wants the replicas.
 
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Label {

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 
 use super::table::table;
 use crate::assessment::Assessor;
-use crate::cluster::fields::meta::ZONE_KEY;
-use crate::cluster::index::topology::{NodeSet, ids};
-use crate::findings::finding::counted;
+use crate::cluster::{NodeSet, ZONE_KEY, ids};
+use crate::findings::counted;
 use crate::findings::wording::refusals::describe;
-use crate::prove::trace::{Frame, Trace, TraceGoal};
-use crate::rollout::forecast::{Phase, Verdict};
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::constraints::{PodTypeId, Refusals, Resident};
-use crate::scheduler::refusal::Refusal;
+use crate::prove::trace::Frame;
+use crate::prove::{Trace, TraceGoal};
+use crate::rollout::{Phase, Simulation, Verdict};
+use crate::scheduler::constraints::{PodTypeId, Resident};
+use crate::scheduler::{Refusal, Refusals};
 
 /// With more nodes than this, a column stands for all of one kind.
 const MOST_COLUMNS: usize = 9;

@@ -6,13 +6,11 @@ use std::fmt::Write;
 use anyhow::{Result, bail};
 
 use super::table::table;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
-use crate::cluster::index::nodes::Nodes;
+use crate::cluster::{HOST_KEY, Nodes, Text, ZONE_KEY};
 use crate::commands::landing::{Count, Counts, Distribution, Landing};
-use crate::findings::finding::counted;
+use crate::findings::counted;
 use crate::findings::nearest::{hint, node_label_key};
-use crate::scheduler::scores::Plugin;
+use crate::scheduler::Plugin;
 
 const MOST_ROWS: usize = 24;
 const MOST_SCORED: usize = 8;

@@ -9,9 +9,9 @@ use crate::commands::rehearse::Rehearsed;
 use crate::commands::rehearse::drain::{Drain, Lost};
 use crate::commands::rehearse::upgrade::Upgrade;
 use crate::commands::report::Report;
-use crate::findings::finding::counted;
+use crate::findings::counted;
 use crate::findings::wording::lists::some_of;
-use crate::rollout::forecast::Verdict;
+use crate::rollout::Verdict;
 
 const MOST_PODS: usize = 50;
 const MOST_LINES: usize = 40;

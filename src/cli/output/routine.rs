@@ -1,7 +1,7 @@
 //! Sums up a note that many healthy workloads share, so that it does not bury the other findings.
 
 use crate::commands::report::Report;
-use crate::findings::finding::{Code, Finding};
+use crate::findings::{Code, Finding};
 
 const MOST_NAMES: usize = 3;
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Checked, pretty};
 use crate::files::manifests::Document;
-use crate::findings::finding::Finding;
+use crate::findings::Finding;
 
 pub fn write(results: &[Checked], out: &mut dyn Write) -> Result<()> {
     let findings =

@@ -7,13 +7,14 @@ use anstyle::{AnsiColor, Style};
 
 use super::routine::SharedNote;
 use super::{Checked, landing};
-use crate::assessment::severity::Severity;
-use crate::cluster::records::workload::WorkloadKind;
+use crate::assessment::Severity;
+use crate::cluster::WorkloadKind;
 use crate::commands::audit::{Audited, BlockingBudget};
 use crate::commands::place::Placement;
 use crate::commands::report::Report;
-use crate::findings::finding::{Code, Finding, counted, printable};
-use crate::rollout::forecast::Verdict;
+use crate::findings::finding::printable;
+use crate::findings::{Code, Finding, counted};
+use crate::rollout::Verdict;
 
 const WIDTH: usize = 100;
 pub(super) const RED: Style = AnsiColor::Red.on_default().bold();

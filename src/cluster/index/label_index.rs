@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::topology::{NodeId, NodeSet};
-use crate::cluster::fields::labels::{Labels, hash_of_pair};
+use crate::cluster::Labels;
+use crate::cluster::fields::labels::hash_of_pair;
 
 pub type GroupId = u32;
 

@@ -11,10 +11,7 @@ use super::shared::{Chunked, Directory};
 use super::taint_index::TaintIndex;
 use super::topology::{NodeId, NodeSet, Topology, ids};
 use crate::cluster::fields::image::{ImageHolders, ImageId};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
-use crate::cluster::fields::pod_spec::Taint;
-use crate::cluster::records::pod_shape::PodShape;
+use crate::cluster::{HOST_KEY, PodShape, Taint, Text, ZONE_KEY};
 
 const COMMON_RESOURCES: [&str; 3] = ["pods", "cpu", "memory"];
 

@@ -2,7 +2,7 @@
 
 use slab::Slab;
 
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 
 /// What follows the owner's name, filled up with zeros. Or else [`WHOLE`] and an index into [`PodNames`].
 #[derive(Clone, Copy, Debug)]

@@ -16,12 +16,9 @@ use super::label_index::{COMMON_FROM, LabelIndex};
 use super::nodes::Nodes;
 use super::pod_name::{PodName, PodNames};
 use super::topology::{NodeId, NodeSet};
-use crate::cluster::fields::labels::{Fingerprint, Labels, Selector, Text, hash_of_pair};
-use crate::cluster::fields::pod_spec::PodTerm;
+use crate::cluster::fields::labels::{Fingerprint, hash_of_pair};
 use crate::cluster::fields::template::MadeFrom;
-use crate::cluster::records::pod::{Owner, Pod, PodState};
-use crate::cluster::records::pod_shape::PodShape;
-use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
+use crate::cluster::{Labels, Owner, Pod, PodShape, PodState, PodTerm, Selector, Text, WorkloadId, WorkloadKind};
 
 /// An `Option` would make each member a quarter larger.
 const NO_NODE: NodeId = NodeId::MAX;

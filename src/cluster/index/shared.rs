@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 
 /// As many nodes as one word of a set of them holds.
 pub const CHUNK: usize = usize::BITS as usize;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 use crate::cluster::fields::sharing::{Shareable, for_keeps, shared};
 
 pub static NO_NAMESPACE: Text = Text::new_static("");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::topology::{NodeId, NodeSet};
-use crate::cluster::fields::pod_spec::Taint;
+use crate::cluster::Taint;
 
 #[derive(Clone, Default)]
 pub struct TaintIndex(BTreeMap<Taint, NodeSet>);

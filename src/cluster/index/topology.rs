@@ -4,7 +4,7 @@ use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 
 use super::shared::{Chunked, Directory};
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 
 pub type NodeId = u32;
 pub type DomainId = u32;

@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
-use crate::cluster::fields::labels::{Labels, Requirement, Text};
 use crate::cluster::fields::meta::{Condition, Object, condition};
-use crate::cluster::fields::pod_spec::{Effect, Taint};
+use crate::cluster::fields::pod_spec::Effect;
 use crate::cluster::fields::resources::Resources;
+use crate::cluster::{Labels, Requirement, Taint, Text};
 
 pub const NODE_POOL_KEY: &str = "karpenter.sh/nodepool";
 pub const STATUS_CONFIG_MAP: &str = "cluster-autoscaler-status";

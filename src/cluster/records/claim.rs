@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::cluster::fields::labels::{Selector, Text};
 use crate::cluster::fields::meta::{Meta, Object};
-use crate::cluster::fields::resources::Requirements;
+use crate::cluster::{Requirements, Selector, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {

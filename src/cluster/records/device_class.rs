@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 
 /// Every DeviceClass serves this, followed by its name.
 pub const IMPLICIT_PREFIX: &str = "deviceclass.resource.kubernetes.io/";

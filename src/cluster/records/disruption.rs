@@ -2,9 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::cluster::fields::labels::{Selector, Text};
-use crate::cluster::fields::meta::{Condition, Object, Quote, condition};
-use crate::cluster::fields::strategy::Amount;
+use crate::cluster::fields::meta::{Condition, Object, condition};
+use crate::cluster::{Amount, Quote, Selector, Text};
 
 pub const LONGHORN_COMPONENT_KEY: &str = "longhorn.io/component";
 

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::{Condition, Quote, condition};
+use crate::cluster::fields::meta::{Condition, condition};
+use crate::cluster::{Quote, Text};
 
 /// From a workload's status.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,10 +3,10 @@
 use serde::Deserialize;
 
 use super::workload::{WorkloadId, WorkloadKind};
-use crate::cluster::fields::labels::{Labels, Operator, Requirement, SortedMap, Text};
-use crate::cluster::fields::pod_spec::Toleration;
+use crate::cluster::fields::labels::{Operator, SortedMap};
 use crate::cluster::fields::quantity::Quantity;
 use crate::cluster::fields::resources::Resources;
+use crate::cluster::{Labels, Requirement, Text, Toleration};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

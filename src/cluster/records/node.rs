@@ -3,10 +3,10 @@
 use serde::Deserialize;
 
 use crate::cluster::fields::image::PulledImages;
-use crate::cluster::fields::labels::{Labels, Text};
 use crate::cluster::fields::meta::{Condition, Object, condition};
-use crate::cluster::fields::pod_spec::{Effect, Taint};
+use crate::cluster::fields::pod_spec::Effect;
 use crate::cluster::fields::resources::Resources;
+use crate::cluster::{Labels, Taint, Text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {

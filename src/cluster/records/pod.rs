@@ -6,11 +6,10 @@ use serde::Deserialize;
 use super::pod_shape::{PodShape, container_resources};
 use super::workload::{WorkloadId, WorkloadKind};
 use super::workload_kind::History;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::{Condition, Meta, Object, Quote, condition};
-use crate::cluster::fields::pod_spec::PodSpec;
-use crate::cluster::fields::resources::{Requirements, Resources};
+use crate::cluster::fields::meta::{Condition, Meta, Object, condition};
+use crate::cluster::fields::resources::Resources;
 use crate::cluster::fields::template::MadeFrom;
+use crate::cluster::{PodSpec, Quote, Requirements, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PodState {

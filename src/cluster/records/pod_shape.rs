@@ -1,9 +1,9 @@
 //! What a pod means to the pods around it.
 
-use crate::cluster::fields::labels::{Labels, Text};
-use crate::cluster::fields::pod_spec::{PodSpec, PodTerm, Protocol};
-use crate::cluster::fields::resources::{Requirements, Resources, Role, peak, peak_of_one};
+use crate::cluster::fields::pod_spec::Protocol;
+use crate::cluster::fields::resources::{Resources, peak, peak_of_one};
 use crate::cluster::fields::sharing::{SharedList, SharedText};
+use crate::cluster::{Labels, PodSpec, PodTerm, Requirements, Role, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostPort {

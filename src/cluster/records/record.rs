@@ -15,13 +15,11 @@ use super::scaled_object::ScaledObject;
 use super::storage::{StorageClass, StorageDriver, StorageNode, Volume};
 use super::workload::{Workload, WorkloadKind};
 use super::workload_kind::KindApi;
-use crate::cluster::fields::labels::Labels;
 use crate::cluster::fields::meta::Object;
-use crate::cluster::fields::pod_spec::Toleration;
 use crate::cluster::fields::presence::Present;
 use crate::cluster::fields::sharing::for_keeps;
-use crate::cluster::index::nodes::Node;
 use crate::cluster::index::revisions::OwnedRevision;
+use crate::cluster::{Labels, Node, Toleration};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::limits::{PodAutoscaler, ScaleTarget};
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 
 pub const PAUSED_REPLICAS_KEY: &str = "autoscaling.keda.sh/paused-replicas";
 const DEFAULT_MOST: u32 = 100;

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::claim::{AccessModes, Claim};
-use crate::cluster::fields::labels::{Labels, Operator, Requirement, Text};
-use crate::cluster::fields::meta::{Meta, Object, ZONE_KEY};
-use crate::cluster::fields::pod_spec::{NodeSelector, NodeTerm};
+use crate::cluster::fields::labels::Operator;
+use crate::cluster::fields::meta::{Meta, Object};
 use crate::cluster::fields::presence::Present;
 use crate::cluster::fields::resources::Resources;
 use crate::cluster::fields::sharing::shared;
 use crate::cluster::index::table::{Keyed, Lookup};
+use crate::cluster::{Labels, NodeSelector, NodeTerm, Requirement, Text, ZONE_KEY};
 
 /// Zone and region labels, each with its retired spelling.
 pub const LOCATION_KEYS: [(&str, &str); 2] = [

@@ -9,9 +9,8 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::evidence::{Distress, WorkloadStatus};
-use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::{Meta, REVISION_HASH_KEY, ROLLOUT_HASH_KEY, TEMPLATE_HASH_KEY};
-use crate::cluster::fields::strategy::{Amount, Strategy, StrategyType};
+use crate::cluster::{Amount, Strategy, StrategyType, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum WorkloadKind {

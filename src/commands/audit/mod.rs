@@ -9,22 +9,15 @@ use piles::piled_up;
 
 use super::landing::{Landing, LandingRequest};
 use super::report::{Report, examine};
-use crate::assessment::context::Context;
 use crate::assessment::evidence::awaits_new_nodes;
-use crate::assessment::severity::Severity;
-use crate::assessment::{Assessor, AssessorCache};
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::workload::Workload;
-use crate::findings::budgets;
-use crate::findings::finding::{Action, Code, Finding};
+use crate::assessment::{Assessor, AssessorCache, Context, Severity};
+use crate::cluster::{Cluster, Text, Workload};
 use crate::findings::stuck::Stuck;
 use crate::findings::way_out::{self, Remedy};
 use crate::findings::wording::{notes, running};
-use crate::rollout::forecast::Verdict;
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::work::WorkLimit;
+use crate::findings::{Action, Code, Finding, budgets};
+use crate::rollout::{Plan, Simulation, Verdict};
+use crate::scheduler::WorkLimit;
 use crate::settings::Settings;
 
 #[derive(Serialize)]

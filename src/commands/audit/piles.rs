@@ -1,11 +1,10 @@
 //! What `audit` says of replicas that piled up.
 
 use crate::admission::{injection, modes};
-use crate::assessment::Assessor;
-use crate::assessment::landing::piles::{Pile, Remedy};
-use crate::findings::finding::Finding;
-use crate::findings::way_out;
+use crate::assessment::landing::piles::Remedy;
+use crate::assessment::{Assessor, Pile};
 use crate::findings::wording::running::{self, Outlook};
+use crate::findings::{Finding, way_out};
 use crate::settings::{Mode, SpreadMode};
 
 /// The finding, and the commands that would even the pile out.

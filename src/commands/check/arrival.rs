@@ -4,25 +4,15 @@ use std::collections::BTreeMap;
 
 use crate::assessment::Assessor;
 use crate::assessment::rivals::IMAGINED;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::Quote;
-use crate::cluster::fields::strategy::{Amount, Strategy};
 use crate::cluster::fields::template::MadeFrom;
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
-use crate::cluster::records::claim::Claim;
-use crate::cluster::records::pod::{Owner, Pod, PodState};
-use crate::cluster::records::pod_shape::PodShape;
-use crate::cluster::staging::Staging;
-use crate::rollout::forecast::{Phase, Verdict};
-use crate::rollout::question::Plan;
+use crate::cluster::{
+    Amount, Claim, NodeId, NodeSet, Owner, Pod, PodShape, PodState, Quote, Staging, Strategy, Text, ids,
+};
 use crate::rollout::revisions::NEW_HASH;
-use crate::rollout::simulation::Simulation;
+use crate::rollout::{Phase, Plan, Simulation, Verdict};
 use crate::scheduler::supply::{suitable_volumes, volume_reach};
-use crate::simulate::cycle::{Cycle, Recourse};
-use crate::simulate::named_pod::NamedPod;
-use crate::simulate::picking::Picker;
-use crate::simulate::run::{Origin, Run, RunPod};
-use crate::simulate::world::World;
+use crate::simulate::run::Origin;
+use crate::simulate::{Cycle, NamedPod, Picker, Recourse, Run, RunPod, World};
 
 /// No more new pods of one workload are played.
 const MOST_PODS: u32 = 5000;

@@ -7,16 +7,13 @@ use crate::admission::submission::Submission;
 use crate::admission::validate::validate;
 use crate::admission::{Invalid, modes};
 use crate::assessment::autoscalers::rescaled;
-use crate::assessment::context::Context;
-use crate::assessment::{Assessor, AssessorCache};
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
+use crate::assessment::{Assessor, AssessorCache, Context};
 use crate::cluster::fields::meta::{LAST_APPLIED_KEY, RESTARTED_KEY};
-use crate::cluster::records::workload::{Workload, WorkloadKind};
+use crate::cluster::{Cluster, Text, Workload, WorkloadKind};
 use crate::commands::report::{Report, examine};
-use crate::findings::finding::{Action, Code, Finding};
 use crate::findings::wording::notices;
-use crate::scheduler::work::WorkLimit;
+use crate::findings::{Action, Code, Finding};
+use crate::scheduler::WorkLimit;
 use crate::settings::{Mode, Settings};
 
 /// A manifest that has been through both webhooks.

@@ -3,11 +3,10 @@
 use serde_json::Value;
 
 use super::{Input, Rejected};
-use crate::cluster::fields::strategy::Strategy;
-use crate::cluster::records::manifest::Manifest;
-use crate::cluster::records::workload::WorkloadKind;
+use crate::cluster::{Manifest, Strategy, WorkloadKind};
 use crate::commands::report::Report;
-use crate::findings::finding::{Finding, Fix};
+use crate::findings::Finding;
+use crate::findings::finding::Fix;
 
 /// For one workload.
 const MOST_TRIED: usize = 64;

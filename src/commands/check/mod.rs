@@ -16,9 +16,7 @@ use release::Release;
 use super::report::Report;
 use crate::admission::Invalid;
 use crate::assessment::Assessor;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::workload::WorkloadKind;
+use crate::cluster::{Cluster, Text, WorkloadKind};
 use crate::settings::Settings;
 
 /// One workload of the input.

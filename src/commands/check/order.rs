@@ -1,8 +1,7 @@
 //! The order in which the workloads of one input get their pods.
 
 use crate::cluster::fields::hook::Hook;
-use crate::cluster::fields::pod_spec::PodTerm;
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{PodTerm, Workload};
 
 /// Indexes: the hooks that come first, then the workloads as they are written, then the other Jobs. One that must sit
 /// beside another waits for that one.

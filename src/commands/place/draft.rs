@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::assessment::landing::wishes::Label;
-use crate::cluster::fields::meta::HOST_KEY;
-use crate::cluster::fields::pod_spec::PodTerm;
-use crate::cluster::records::workload::Workload;
+use crate::assessment::Label;
+use crate::cluster::{HOST_KEY, PodTerm, Workload};
 use crate::findings::rules::{self, PREFERRED, REQUIRED};
 
 const SPREAD: [&str; 1] = ["topologySpreadConstraints"];

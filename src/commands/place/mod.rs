@@ -12,17 +12,13 @@ use super::check::{Input, Rejected};
 use super::landing::{Distribution, Landing, LandingRequest};
 use super::report::Report;
 use crate::assessment::autoscalers::{autoscalers_of, fewest_replicas};
-use crate::assessment::landing::wishes::{Label, Wish, skew_that_keeps};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::strategy::Strategy;
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::workload::Workload;
+use crate::assessment::landing::wishes::skew_that_keeps;
+use crate::assessment::{Label, Wish};
+use crate::cluster::{NodeSet, Nodes, Strategy, Text, Workload};
 use crate::findings::edit::set_strategy;
-use crate::findings::finding::{Code, Finding};
-use crate::findings::lint;
 use crate::findings::wording::wishes::{self as wording, Promises, Share};
-use crate::rollout::forecast::Verdict;
+use crate::findings::{Code, Finding, lint};
+use crate::rollout::Verdict;
 use crate::scheduler::usable::usable_nodes;
 
 /// One workload among the others of its input.

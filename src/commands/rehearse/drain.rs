@@ -7,23 +7,15 @@ use serde::Serialize;
 
 use super::exposure::Exposures;
 use super::stage::{Stage, runs};
-use crate::assessment::severity::Severity;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::pod::PodState;
-use crate::cluster::records::workload::WorkloadId;
+use crate::assessment::Severity;
+use crate::cluster::{Cluster, PodState, Text, WorkloadId};
 use crate::commands::audit::{Audited, BlockingBudget, assess_stored};
 use crate::commands::report::Report;
-use crate::findings::Judgement;
-use crate::findings::finding::{Action, Finding};
 use crate::findings::wording::{notes, running};
-use crate::rollout::forecast::{Forecast, Verdict};
+use crate::findings::{Action, Finding, Judgement};
+use crate::rollout::{Forecast, Verdict};
 use crate::settings::Settings;
-use crate::simulate::drain::{self, Hold};
-use crate::simulate::eviction::{Block, BudgetStatus};
-use crate::simulate::named_pod::NamedPod;
-use crate::simulate::picking::Picking;
-use crate::simulate::world::World;
+use crate::simulate::{Block, BudgetStatus, Hold, NamedPod, Picking, World, drain};
 
 /// With this many more nodes than there are pods to place, it does not matter which each gets.
 const AMPLE: usize = 32;

@@ -4,15 +4,11 @@
 use foldhash::HashMap;
 
 use crate::assessment::Assessor;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::pod_spec::PodTerm;
-use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::workload::{Workload, WorkloadId};
+use crate::cluster::{Cluster, NodeSet, PodTerm, Text, Workload, WorkloadId};
 use crate::commands::audit::assess_stored;
-use crate::rollout::forecast::Phase;
+use crate::rollout::Phase;
 use crate::settings::Settings;
-use crate::simulate::named_pod::NamedPod;
+use crate::simulate::NamedPod;
 
 struct Exposure {
     workload: Workload,

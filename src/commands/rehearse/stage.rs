@@ -1,13 +1,11 @@
 //! What drains and upgrades share: the cluster on which their runs are played.
 
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::record::Kind;
-use crate::findings::finding::Finding;
+use crate::cluster::{Cluster, Kind, Text};
+use crate::findings::Finding;
 use crate::findings::wording::notes;
 use crate::settings::Settings;
-use crate::simulate::picking::{Picker, Picking};
-use crate::simulate::world::{PodsByNode, World};
+use crate::simulate::world::PodsByNode;
+use crate::simulate::{Picker, Picking, World};
 
 pub struct Stage<'s> {
     pub cluster: &'s mut Cluster,

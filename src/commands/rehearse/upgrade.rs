@@ -5,18 +5,17 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::stage::{Stage, runs};
-use crate::assessment::landing::piles::Pile;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::workload::Workload;
+use crate::assessment::Pile;
+use crate::cluster::{Cluster, Text, Workload};
 use crate::commands::audit::assess_stored;
-use crate::findings::finding::{Finding, Fix};
+use crate::findings::Finding;
+use crate::findings::finding::Fix;
 use crate::findings::wording::upgrade::{self as wording, Unplaced};
-use crate::rollout::forecast::Verdict;
+use crate::rollout::Verdict;
 use crate::settings::Settings;
-use crate::simulate::drain::{self, Hold, Method};
-use crate::simulate::picking::Picking;
-use crate::simulate::world::{Waiting, World};
+use crate::simulate::drain::{self, Method};
+use crate::simulate::world::Waiting;
+use crate::simulate::{Hold, Picking, World};
 
 /// A larger surge, or more nodes or budgets, than this are not tried.
 const MOST_TRIED: u32 = 6;

@@ -19,10 +19,8 @@ use items::Items;
 
 use super::object::{Coverage, RawObject};
 use super::yaml::decoded;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
 use crate::cluster::fields::meta::describe;
-use crate::cluster::records::record::Kind;
+use crate::cluster::{Cluster, Kind, Text};
 
 const OUR_API: &str = "elbowroom.dev/v1";
 /// Items of these kinds name a resource that the snapshot's maker was forbidden to list, or that it listed.

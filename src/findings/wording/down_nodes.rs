@@ -1,9 +1,8 @@
 //! How to get back the nodes that are down.
 
 use super::lists::some_of;
-use crate::assessment::context::Context;
-use crate::assessment::down_nodes::DownNodes;
-use crate::cluster::index::topology::{NodeSet, ids};
+use crate::assessment::{Context, DownNodes};
+use crate::cluster::{NodeSet, ids};
 
 pub fn restore(context: Context, down: &DownNodes) -> String {
     let which = |nodes: &NodeSet, sort: &str| {

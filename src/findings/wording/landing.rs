@@ -7,13 +7,11 @@ use super::strategy;
 use crate::assessment::Assessor;
 use crate::assessment::landing::Ending;
 use crate::assessment::landing::aims::{Aim, Miss};
-use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
-use crate::cluster::fields::strategy::Strategy;
-use crate::cluster::records::workload::Workload;
-use crate::findings::finding::{Code, Finding, counted};
-use crate::rollout::forecast::Phase;
-use crate::scheduler::ranking::{Margin, MissedPreference, Preference};
-use crate::scheduler::scores::Plugin;
+use crate::cluster::{HOST_KEY, Strategy, Workload, ZONE_KEY};
+use crate::findings::{Code, Finding, counted};
+use crate::rollout::Phase;
+use crate::scheduler::ranking::Margin;
+use crate::scheduler::{MissedPreference, Plugin, Preference};
 
 const MOST_COUNTS: usize = 8;
 

@@ -1,12 +1,10 @@
 //! Sentences for verdicts that have another cause than a lack of feasible nodes.
 
 use crate::assessment::Doubt;
-use crate::cluster::Cluster;
 use crate::cluster::fields::quantity::display;
-use crate::cluster::records::record::Kind;
-use crate::cluster::records::workload::Workload;
-use crate::findings::finding::{Code, Finding};
-use crate::rollout::forecast::{Forecast, Note, Unmodelled};
+use crate::cluster::{Cluster, Kind, Workload};
+use crate::findings::{Code, Finding};
+use crate::rollout::{Forecast, Note, Unmodelled};
 use crate::scheduler::pod_admission::{BrokenBound, Rejection};
 use crate::settings::Settings;
 

@@ -1,12 +1,9 @@
 //! What the webhook did, or could not do.
 
 use super::strategy::{differences, serving};
-use crate::assessment::autoscalers::AutoscalerName;
-use crate::cluster::Cluster;
-use crate::cluster::fields::strategy::Strategy;
-use crate::cluster::records::manifest::Manifest;
-use crate::cluster::records::workload::Workload;
-use crate::findings::finding::{Code, Finding, counted};
+use crate::assessment::AutoscalerName;
+use crate::cluster::{Cluster, Manifest, Strategy, Workload};
+use crate::findings::{Code, Finding, counted};
 use crate::settings::Choice;
 
 const NO_PROBE: &str =

@@ -1,7 +1,8 @@
 //! Why nodes refuse a pod.
 
-use crate::cluster::index::topology::Topology;
-use crate::scheduler::refusal::{Contested, Refusal};
+use crate::cluster::Topology;
+use crate::scheduler::Refusal;
+use crate::scheduler::refusal::Contested;
 
 /// What follows the subject, for this many nodes.
 pub fn describe(refusal: &Refusal, count: usize) -> String {

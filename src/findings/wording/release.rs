@@ -1,7 +1,7 @@
 //! A stall that the other workloads of the same input bring about.
 
 use super::lists::some_of;
-use crate::findings::finding::{Code, Finding};
+use crate::findings::{Code, Finding};
 
 const MOST_NAMED: usize = 4;
 

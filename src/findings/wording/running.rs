@@ -1,14 +1,13 @@
 //! What `audit` finds of the pods that run.
 
 use super::landing;
+use crate::assessment::Pile;
 use crate::assessment::evidence::Evidence;
-use crate::assessment::landing::piles::Pile;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::meta::{HOST_KEY, Quote};
-use crate::cluster::records::workload::Workload;
-use crate::findings::finding::{Code, Finding, Fix, counted};
-use crate::rollout::forecast::Verdict;
-use crate::simulate::eviction::{Block, BudgetStatus};
+use crate::cluster::{HOST_KEY, Quote, Text, Workload};
+use crate::findings::finding::Fix;
+use crate::findings::{Code, Finding, counted};
+use crate::rollout::Verdict;
+use crate::simulate::{Block, BudgetStatus};
 
 pub fn stuck_reported(workload: &Workload, evidence: &Evidence) -> Finding {
     let message = match evidence {

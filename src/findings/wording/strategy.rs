@@ -1,7 +1,6 @@
 //! Update strategies.
 
-use crate::cluster::fields::strategy::Strategy;
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{Strategy, Workload};
 
 /// How many replicas keep serving during a rollout.
 pub fn serving(workload: &Workload, strategy: Strategy) -> String {

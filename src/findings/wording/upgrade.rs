@@ -3,14 +3,13 @@
 use super::lists::some_of;
 use super::refusals::describe;
 use super::{notes, running};
-use crate::assessment::landing::piles::Pile;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::workload::Workload;
-use crate::findings::finding::{Code, Finding, counted};
-use crate::rollout::forecast::Unmodelled;
-use crate::scheduler::constraints::Refusals;
-use crate::simulate::drain::Hold;
-use crate::simulate::named_pod::{NamedPod, NotCreated};
+use crate::assessment::Pile;
+use crate::cluster::{Text, Workload};
+use crate::findings::{Code, Finding, counted};
+use crate::rollout::Unmodelled;
+use crate::scheduler::Refusals;
+use crate::simulate::named_pod::NotCreated;
+use crate::simulate::{Hold, NamedPod};
 
 const MOST_NAMED: usize = 5;
 

@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use crate::findings::finding::{Code, Finding, printable};
+use crate::findings::finding::printable;
+use crate::findings::{Code, Finding};
 
 pub fn internal_error(workload: &impl Display) -> Finding {
     Finding::new(Code::NotJudged, format!("{workload} was not judged, because of an internal error."))

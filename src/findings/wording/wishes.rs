@@ -4,14 +4,10 @@ use std::fmt::Display;
 
 use super::landing::domain;
 use super::strategy;
-use crate::assessment::autoscalers::AutoscalerName;
-use crate::assessment::landing::wishes::{Label, Wish};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::workload::Workload;
-use crate::findings::finding::{Code, Finding, counted};
+use crate::assessment::{AutoscalerName, Label, Wish};
+use crate::cluster::{NodeSet, Nodes, Text, Workload};
 use crate::findings::nearest::{closest, node_label_key};
+use crate::findings::{Code, Finding, counted};
 
 #[derive(Default)]
 pub struct Promises {

@@ -9,19 +9,13 @@ use super::controller::{Controller, SurgeWait};
 use super::deployment::gates::Gate;
 use super::deployment::player::DeploymentPlayer;
 use super::deployment::{self, Deployment};
-use crate::cluster::Cluster;
 use crate::cluster::fields::argo::WorkloadReference;
-use crate::cluster::fields::meta::{HOST_KEY, ROLLOUT_HASH_KEY};
-use crate::cluster::fields::pod_spec::PodTerm;
-use crate::cluster::records::workload::{Workload, WorkloadId, WorkloadKind};
-use crate::prove::hazards;
-use crate::prove::trace::{Trace, TraceGoal};
-use crate::rollout::forecast::{Forecast, Note, PartialForecast, Unmodelled};
-use crate::rollout::ownership::Conventions;
-use crate::rollout::question::{Plan, Question};
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::work::OutOfSteps;
-use crate::simulate::run::Player;
+use crate::cluster::fields::meta::ROLLOUT_HASH_KEY;
+use crate::cluster::{Cluster, HOST_KEY, PodTerm, Workload, WorkloadId, WorkloadKind};
+use crate::prove::{Trace, TraceGoal, hazards};
+use crate::rollout::{Conventions, Forecast, Note, PartialForecast, Plan, Question, Simulation, Unmodelled};
+use crate::scheduler::OutOfSteps;
+use crate::simulate::Player;
 
 pub struct Rollout;
 

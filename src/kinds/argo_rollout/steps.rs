@@ -2,7 +2,7 @@
 
 use crate::cluster::fields::argo::{ArgoStrategy, Canary, CanaryScale};
 use crate::kinds::deployment::gates::Gate;
-use crate::rollout::question::Plan;
+use crate::rollout::Plan;
 
 /// No real canary has more, and each is looked at for every state.
 const MOST_STEPS: usize = 200;

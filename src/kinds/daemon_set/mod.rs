@@ -8,17 +8,13 @@ use std::sync::Arc;
 use node_by_node::NodeByNode;
 
 use super::controller::{Controller, InvalidStrategy, SurgeWait};
-use crate::cluster::fields::strategy::{Amount, Strategy, StrategyType};
-use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::pod_shape::PodShape;
-use crate::cluster::records::workload::Workload;
-use crate::prove::strategy_search::StrategyLimits;
-use crate::rollout::forecast::{Note, PartialForecast, Phase, Unmodelled, Verdict};
-use crate::rollout::ownership::{Conventions, PER_POD_LABELS};
-use crate::rollout::question::{Plan, Question};
-use crate::rollout::simulation::Simulation;
-use crate::rollout::unmodelled;
-use crate::scheduler::work::OutOfSteps;
+use crate::cluster::{Amount, NodeSet, PodShape, Strategy, StrategyType, Workload};
+use crate::prove::StrategyLimits;
+use crate::rollout::ownership::PER_POD_LABELS;
+use crate::rollout::{
+    Conventions, Note, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled, Verdict, unmodelled,
+};
+use crate::scheduler::OutOfSteps;
 
 pub struct DaemonSet;
 

@@ -3,15 +3,12 @@
 use smallvec::SmallVec;
 
 use super::targets::target_nodes;
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
-use crate::cluster::records::pod::PodState;
+use crate::cluster::{NodeId, NodeSet, PodState, ids};
 use crate::prove::bounds::quota_slots;
-use crate::rollout::forecast::{Note, PartialForecast, Verdict};
-use crate::rollout::question::Plan;
-use crate::rollout::revisions::OwnPod;
-use crate::rollout::simulation::Simulation;
+use crate::rollout::{Note, OwnPod, PartialForecast, Plan, Simulation, Verdict};
+use crate::scheduler::OutOfSteps;
 use crate::scheduler::constraints::{PodTypeId, PodTypeSet};
-use crate::scheduler::work::{OutOfSteps, cost};
+use crate::scheduler::work::cost;
 
 type Neighbours = SmallVec<[PodTypeId; 2]>;
 

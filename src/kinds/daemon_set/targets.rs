@@ -1,9 +1,10 @@
 //! The nodes that a DaemonSet makes a pod for: `NodeShouldRunDaemonPod`, and `util/daemonset_util.go`.
 
-use crate::cluster::fields::pod_spec::{Effect, PodSpec, Toleration};
-use crate::cluster::index::topology::NodeSet;
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::pod_admission::{AdmittedPod, default_tolerations};
+use crate::cluster::fields::pod_spec::Effect;
+use crate::cluster::{NodeSet, PodSpec, Toleration};
+use crate::rollout::Simulation;
+use crate::scheduler::AdmittedPod;
+use crate::scheduler::pod_admission::default_tolerations;
 use crate::scheduler::usable::usable_nodes;
 
 pub fn added_tolerations(spec: &PodSpec) -> Vec<Toleration> {

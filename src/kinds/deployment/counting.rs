@@ -5,12 +5,10 @@
 
 use super::gates::Gate;
 use super::scaling::sizes;
-use crate::prove::contenders::Contenders;
-use crate::rollout::forecast::{PartialForecast, Phase, Verdict};
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
+use crate::prove::Contenders;
+use crate::rollout::{PartialForecast, Phase, Plan, Simulation, Verdict};
+use crate::scheduler::OutOfSteps;
 use crate::scheduler::constraints::PodTypeSet;
-use crate::scheduler::work::OutOfSteps;
 
 pub struct Counts<'s, 'a> {
     simulation: &'s Simulation<'a>,

@@ -7,16 +7,14 @@ use smallvec::SmallVec;
 
 use super::gates::Gate;
 use super::scaling::sizes;
-use crate::cluster::records::pod::PodState;
+use crate::cluster::PodState;
 use crate::prove::bounds::quota_slots;
 use crate::prove::node_classes::NodeClasses;
 use crate::prove::placed::{Placed, Stage, canonical, on_distinct_nodes};
 use crate::prove::search::{Frame, Machine, Progress};
-use crate::rollout::forecast::Phase;
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
+use crate::rollout::{Phase, Plan, Simulation};
+use crate::scheduler::OutOfSteps;
 use crate::scheduler::constraints::{PodTypeId, PodTypeSet, Resident};
-use crate::scheduler::work::OutOfSteps;
 
 /// A frame lists no more waiting pods than this.
 const MOST_WAITING: usize = 10_000;

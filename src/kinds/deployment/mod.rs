@@ -13,20 +13,12 @@ use gates::Gate;
 use machine::DeploymentMachine;
 
 use super::controller::{Controller, InvalidStrategy, SurgeWait};
-use crate::cluster::fields::strategy::{Strategy, StrategyType};
-use crate::cluster::records::pod::{Owner, PodState};
-use crate::cluster::records::workload::Workload;
-use crate::prove::contenders::Contenders;
-use crate::prove::hazards;
+use crate::cluster::{Owner, PodState, Strategy, StrategyType, Workload};
 use crate::prove::search::{explore, pods_at_rest};
-use crate::prove::strategy_search::StrategyLimits;
-use crate::prove::trace::{self, Trace, TraceGoal};
-use crate::rollout::forecast::{Forecast, PartialForecast, Unmodelled, Verdict};
-use crate::rollout::ownership::{Conventions, Owned};
-use crate::rollout::question::{Plan, Question};
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::work::OutOfSteps;
-use crate::simulate::run::Player;
+use crate::prove::{Contenders, StrategyLimits, Trace, TraceGoal, hazards, trace};
+use crate::rollout::{Conventions, Forecast, Owned, PartialForecast, Plan, Question, Simulation, Unmodelled, Verdict};
+use crate::scheduler::OutOfSteps;
+use crate::simulate::Player;
 
 pub struct Deployment;
 

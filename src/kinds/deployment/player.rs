@@ -5,11 +5,9 @@ use std::cmp::Reverse;
 
 use super::gates::Gate;
 use super::scaling::{Sizes, sizes};
-use crate::rollout::forecast::Phase;
-use crate::rollout::question::Plan;
-use crate::rollout::revisions::Revisions;
-use crate::rollout::simulation::Simulation;
-use crate::simulate::run::{Player, Run, Stage};
+use crate::rollout::{Phase, Plan, Revisions, Simulation};
+use crate::simulate::run::Stage;
+use crate::simulate::{Player, Run};
 
 pub struct DeploymentPlayer<'s> {
     revisions: &'s Revisions,

@@ -2,14 +2,12 @@
 //! seldom get to before the work limit.
 
 use super::player::DeploymentPlayer;
-use crate::cluster::records::pod::PodState;
-use crate::rollout::forecast::{PartialForecast, Phase, Verdict};
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::work::{OutOfSteps, cost};
-use crate::simulate::cycle::{Cycle, Recourse};
-use crate::simulate::picking::{Picker, Picking};
-use crate::simulate::run::{Pace, Player, Run};
+use crate::cluster::PodState;
+use crate::rollout::{PartialForecast, Phase, Plan, Simulation, Verdict};
+use crate::scheduler::OutOfSteps;
+use crate::scheduler::work::cost;
+use crate::simulate::run::Pace;
+use crate::simulate::{Cycle, Picker, Picking, Player, Recourse, Run};
 
 /// A smaller rollout is quicker to search.
 const FEWEST_REPLICAS: u32 = 10;

@@ -3,8 +3,8 @@
 
 use smallvec::SmallVec;
 
-use crate::rollout::question::Plan;
-use crate::rollout::revisions::{RevisionPods, Revisions};
+use crate::rollout::revisions::RevisionPods;
+use crate::rollout::{Plan, Revisions};
 
 pub type Sizes = SmallVec<[u32; 4]>;
 

@@ -1,8 +1,9 @@
 //! The smallest change to a Deployment's rolling update that works.
 
-use crate::cluster::fields::strategy::{Amount, Strategy};
-use crate::prove::strategy_search::{StrategyLimits, least_that_works};
-use crate::rollout::question::Plan;
+use crate::cluster::{Amount, Strategy};
+use crate::prove::StrategyLimits;
+use crate::prove::strategy_search::least_that_works;
+use crate::rollout::Plan;
 
 pub fn smallest(plan: Plan, limits: StrategyLimits, works: &dyn Fn(Strategy) -> bool) -> Option<Strategy> {
     let Plan { replicas, strategy: from, .. } = plan;

@@ -1,12 +1,9 @@
 //! Jobs, and the Jobs of a CronJob. Pods finish and so make room for each other: a Job gets through if one pod starts.
 
 use super::controller::Controller;
-use crate::cluster::index::pods::Group;
-use crate::rollout::forecast::{PartialForecast, Unmodelled, Verdict};
-use crate::rollout::ownership::{Conventions, Owned};
-use crate::rollout::question::{Plan, Question};
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::work::OutOfSteps;
+use crate::cluster::Group;
+use crate::rollout::{Conventions, Owned, PartialForecast, Plan, Question, Simulation, Unmodelled, Verdict};
+use crate::scheduler::OutOfSteps;
 
 pub struct Job;
 

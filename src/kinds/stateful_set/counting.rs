@@ -3,14 +3,13 @@
 
 use super::new_volumes::most_served;
 use super::ordinals::{Ordinals, Place};
-use crate::cluster::index::topology::NodeSet;
-use crate::prove::contenders::Contenders;
-use crate::rollout::forecast::{PartialForecast, Verdict};
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
+use crate::cluster::NodeSet;
+use crate::prove::Contenders;
+use crate::rollout::{PartialForecast, Plan, Simulation, Verdict};
 use crate::scheduler::constraints::PodTypeSet;
-use crate::scheduler::supply::{MOST_POOLS, Pool, Supply};
-use crate::scheduler::work::{OutOfSteps, cost};
+use crate::scheduler::supply::{MOST_POOLS, Pool};
+use crate::scheduler::work::cost;
+use crate::scheduler::{OutOfSteps, Supply};
 
 pub fn settle(
     simulation: &Simulation,

@@ -4,13 +4,10 @@ use super::ordinals::Ordinals;
 use crate::prove::node_classes::NodeClasses;
 use crate::prove::placed::{ClassNode, Placed, Stage};
 use crate::prove::search::{Frame, Machine, Progress};
-use crate::rollout::forecast::Phase;
-use crate::rollout::question::Plan;
-use crate::rollout::revisions::OwnPod;
-use crate::rollout::simulation::Simulation;
+use crate::rollout::{OwnPod, Phase, Plan, Simulation};
 use crate::scheduler::constraints::{PodTypeId, PodTypeSet, Resident};
-use crate::scheduler::supply::Supply;
-use crate::scheduler::work::{OutOfSteps, cost};
+use crate::scheduler::work::cost;
+use crate::scheduler::{OutOfSteps, Supply};
 
 /// What the work limit is charged for a state, and for each of its slots.
 const STATE_COST: usize = 16;

@@ -13,23 +13,16 @@ use machine::StatefulSetMachine;
 use ordinals::Ordinals;
 
 use super::controller::{Controller, InvalidStrategy};
-use crate::cluster::fields::strategy::{Strategy, StrategyType};
-use crate::cluster::index::pods::Group;
-use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::pod::PodState;
-use crate::cluster::records::pod_shape::PodShape;
-use crate::cluster::records::workload::Workload;
-use crate::prove::hazards;
+use crate::cluster::{Group, NodeSet, PodShape, PodState, Strategy, StrategyType, Workload};
 use crate::prove::search::explore;
-use crate::prove::trace::{self, Trace, TraceGoal};
-use crate::rollout::forecast::{Forecast, Note, PartialForecast, Phase, Unmodelled, Verdict};
-use crate::rollout::ownership::{Conventions, Owned, PER_POD_LABELS};
-use crate::rollout::question::{Plan, Question};
-use crate::rollout::revisions::OwnPod;
-use crate::rollout::simulation::Simulation;
-use crate::rollout::unmodelled;
-use crate::scheduler::work::OutOfSteps;
-use crate::simulate::run::Player;
+use crate::prove::{Trace, TraceGoal, hazards, trace};
+use crate::rollout::ownership::PER_POD_LABELS;
+use crate::rollout::{
+    Conventions, Forecast, Note, OwnPod, Owned, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled,
+    Verdict, unmodelled,
+};
+use crate::scheduler::OutOfSteps;
+use crate::simulate::Player;
 
 pub struct StatefulSet;
 

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::cluster::index::topology::NodeSet;
-use crate::rollout::forecast::{Forecast, Note, Phase, Verdict};
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
+use crate::cluster::NodeSet;
+use crate::rollout::{Forecast, Note, Phase, Plan, Simulation, Verdict};
 use crate::scheduler::pod_admission::claim_quota;
-use crate::scheduler::refusal::Rule;
-use crate::scheduler::supply::{Pool, Supply};
+use crate::scheduler::supply::Pool;
+use crate::scheduler::{Rule, Supply};
 
 /// Several claim templates compete for the same PersistentVolumes in a way that is not modelled.
 pub struct Entangled;

@@ -3,16 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::new_volumes::joint_supply;
-use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::pod::PodState;
-use crate::rollout::question::Plan;
-use crate::rollout::revisions::OwnPod;
-use crate::rollout::simulation::Simulation;
+use crate::cluster::{NodeSet, PodState};
+use crate::rollout::{OwnPod, Plan, Simulation};
 use crate::scheduler::constraints::PodTypeId;
-use crate::scheduler::refusal::Rule;
-use crate::scheduler::supply::Supply;
 use crate::scheduler::usable::mounting_nodes;
-use crate::scheduler::work::{OutOfSteps, cost};
+use crate::scheduler::work::cost;
+use crate::scheduler::{OutOfSteps, Rule, Supply};
 
 pub struct Ordinals {
     pub first: u32,

@@ -3,13 +3,11 @@
 use std::rc::Rc;
 
 use super::ordinals::Ordinals;
-use crate::cluster::fields::meta::ZONE_KEY;
-use crate::rollout::forecast::Phase;
-use crate::rollout::question::{Plan, Question};
-use crate::rollout::revisions::Revisions;
-use crate::rollout::simulation::Simulation;
-use crate::simulate::run::{Player, Run, RunPod, Stage};
+use crate::cluster::ZONE_KEY;
+use crate::rollout::{Phase, Plan, Question, Revisions, Simulation};
+use crate::simulate::run::Stage;
 use crate::simulate::volumes::{Claims, Volumes};
+use crate::simulate::{Player, Run, RunPod};
 
 pub struct StatefulSetPlayer<'s> {
     revisions: &'s Revisions,

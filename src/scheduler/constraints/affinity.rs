@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::own_pods::{Matched, Resident};
-use crate::cluster::index::topology::{NodeSet, Topology};
+use crate::cluster::{NodeSet, Topology};
 
 /// One required term.
 pub struct Anchors<'a> {

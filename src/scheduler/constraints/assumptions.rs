@@ -1,7 +1,7 @@
 //! Which obstacles a forecast is to ignore.
 
-use crate::cluster::index::nodes::Staying;
-use crate::scheduler::refusal::Rule;
+use crate::cluster::Staying;
+use crate::scheduler::Rule;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Assumptions {

@@ -6,8 +6,7 @@ use smallvec::SmallVec;
 
 use super::context::FilterContext;
 use super::own_pods::{OwnPods, PodTypeId, PodTypeSet, Resident};
-use crate::cluster::index::nodes::{Nodes, Resource, Staying};
-use crate::cluster::index::topology::{NodeId, NodeSet};
+use crate::cluster::{NodeId, NodeSet, Nodes, Resource, Staying};
 
 /// How many pods of the largest size it takes until less than `need` is left.
 pub fn slots_in(left: i64, need: i64, largest: i64) -> u64 {

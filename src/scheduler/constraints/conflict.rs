@@ -1,8 +1,7 @@
 //! Pods of the workload that keep each other out of a node, a domain or the whole cluster.
 
 use super::own_pods::{PodTypeSet, Resident};
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::{NodeId, NodeSet, Topology};
+use crate::cluster::{NodeId, NodeSet, Nodes, Topology};
 use crate::scheduler::refusal::Contested;
 
 #[derive(Clone, Copy)]

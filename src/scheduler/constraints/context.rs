@@ -4,14 +4,11 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use super::assumptions::Assumptions;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Labels;
-use crate::cluster::fields::pod_spec::PodTerm;
-use crate::cluster::index::nodes::{Nodes, Staying};
-use crate::cluster::index::pods::{Group, GroupId};
+use crate::cluster::index::pods::GroupId;
 use crate::cluster::records::claim::ClaimTemplate;
-use crate::cluster::records::pod_shape::PodShape;
-use crate::scheduler::work::{WorkLimit, cost};
+use crate::cluster::{Cluster, Group, Labels, Nodes, PodShape, PodTerm, Staying};
+use crate::scheduler::WorkLimit;
+use crate::scheduler::work::cost;
 
 #[derive(Clone)]
 pub struct FilterContext<'a> {

@@ -1,9 +1,7 @@
 //! The nodes that refuse a pod wherever the workload's other pods stand.
 
-use crate::cluster::fields::labels::Text;
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::{NodeSet, Topology};
-use crate::scheduler::refusal::Refusal;
+use crate::cluster::{NodeSet, Nodes, Text, Topology};
+use crate::scheduler::Refusal;
 
 pub type Refusals = Vec<(Refusal, NodeSet)>;
 

@@ -23,7 +23,7 @@ pub use exclusions::{Exclusions, Refusals};
 pub use own_pods::{Matched, OwnPods, PodType, PodTypeId, PodTypeSet, Resident};
 pub use skew::{DomainCounts, Skew, SpreadDomains};
 
-use crate::cluster::index::topology::Topology;
+use crate::cluster::Topology;
 
 /// Match on it without a catch-all, so that a new kind cannot be forgotten.
 pub enum Constraint<'a> {

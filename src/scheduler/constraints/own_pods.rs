@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::cluster::index::topology::NodeId;
-use crate::cluster::records::pod_shape::PodShape;
-use crate::scheduler::pod_admission::AdmittedPod;
+use crate::cluster::{NodeId, PodShape};
+use crate::scheduler::AdmittedPod;
 
 pub type PodTypeId = u8;
 

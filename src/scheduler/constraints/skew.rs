@@ -3,8 +3,7 @@
 use std::rc::Rc;
 
 use super::own_pods::{Matched, Resident};
-use crate::cluster::fields::pod_spec::SpreadConstraint;
-use crate::cluster::index::topology::{DomainId, NodeId, NodeSet, Topology};
+use crate::cluster::{DomainId, NodeId, NodeSet, SpreadConstraint, Topology};
 
 /// Pods by domain. It allocates nothing while it is empty.
 #[derive(Clone, Debug, Default)]

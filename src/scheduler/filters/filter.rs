@@ -1,9 +1,8 @@
 //! What each filter implements.
 
-use crate::cluster::index::topology::NodeSet;
-use crate::cluster::records::pod_shape::PodShape;
-use crate::scheduler::constraints::{Constraint, Constraints, Exclusions, FilterContext, Matched, OwnPods};
-use crate::scheduler::pod_admission::AdmittedPod;
+use crate::cluster::{NodeSet, PodShape};
+use crate::scheduler::constraints::{Constraints, Exclusions, FilterContext, Matched, OwnPods};
+use crate::scheduler::{AdmittedPod, Constraint};
 
 pub trait Filter {
     /// Rules out the nodes that refuse the pod wherever the workload's other pods stand.

@@ -4,18 +4,11 @@
 use std::rc::Rc;
 
 use super::filter::{Filter, Incoming};
-use crate::cluster::Cluster;
-use crate::cluster::fields::pod_spec::PodTerm;
-use crate::cluster::index::nodes::Staying;
-use crate::cluster::index::pods::Group;
-use crate::cluster::index::topology::{NodeSet, Topology, ids};
-use crate::cluster::records::pod_shape::PodShape;
-use crate::scheduler::constraints::{
-    Affinity, Anchors, Conflict, Constraint, Exclusions, FilterContext, PodTypeSet, Scope,
-};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::refusal::{Contested, Refusal, Rule};
+use crate::cluster::{Cluster, Group, NodeSet, PodShape, PodTerm, Staying, Topology, ids};
+use crate::scheduler::constraints::{Affinity, Anchors, Exclusions, FilterContext, PodTypeSet, Scope};
+use crate::scheduler::refusal::Contested;
 use crate::scheduler::work::cost;
+use crate::scheduler::{AdmittedPod, Conflict, Constraint, Refusal, Rule};
 
 pub struct InterPodAffinity;
 

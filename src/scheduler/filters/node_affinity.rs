@@ -1,13 +1,10 @@
 //! NodeAffinity: `pkg/scheduler/framework/plugins/nodeaffinity`. `nodeSelector` and required node affinity must both hold.
 
 use super::filter::Filter;
-use crate::cluster::fields::labels::{Operator, Requirement};
-use crate::cluster::fields::pod_spec::{NodeSelector, NodeTerm};
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::NodeSet;
+use crate::cluster::fields::labels::Operator;
+use crate::cluster::{NodeSelector, NodeSet, NodeTerm, Nodes, Requirement};
 use crate::scheduler::constraints::{Exclusions, FilterContext};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::refusal::Refusal;
+use crate::scheduler::{AdmittedPod, Refusal};
 
 pub struct NodeAffinity;
 

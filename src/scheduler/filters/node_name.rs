@@ -2,8 +2,7 @@
 
 use super::filter::Filter;
 use crate::scheduler::constraints::{Exclusions, FilterContext};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::refusal::Refusal;
+use crate::scheduler::{AdmittedPod, Refusal};
 
 pub struct NodeName;
 

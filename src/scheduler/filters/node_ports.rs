@@ -1,9 +1,9 @@
 //! NodePorts: `pkg/scheduler/framework/plugins/nodeports`. Two pods on a node cannot share a host port.
 
 use super::filter::{Filter, Incoming};
-use crate::scheduler::constraints::{Conflict, Constraint, Exclusions, FilterContext, PodTypeSet, Scope};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::refusal::{Contested, Refusal, Rule};
+use crate::scheduler::constraints::{Exclusions, FilterContext, PodTypeSet, Scope};
+use crate::scheduler::refusal::Contested;
+use crate::scheduler::{AdmittedPod, Conflict, Constraint, Refusal, Rule};
 
 pub struct NodePorts;
 

@@ -2,9 +2,9 @@
 //! for each request that is not zero. Limits and real usage play no part.
 
 use super::filter::{Filter, Incoming};
-use crate::cluster::index::nodes::Resource;
-use crate::scheduler::constraints::{Capacity, Constraint, FilterContext};
-use crate::scheduler::refusal::Rule;
+use crate::cluster::Resource;
+use crate::scheduler::constraints::{Capacity, FilterContext};
+use crate::scheduler::{Constraint, Rule};
 
 pub struct NodeResourcesFit;
 

@@ -2,12 +2,10 @@
 
 use super::filter::Filter;
 use super::taint_toleration::tolerates;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::pod_spec::{Effect, Taint};
-use crate::cluster::index::nodes::Node;
+use crate::cluster::fields::pod_spec::Effect;
+use crate::cluster::{Node, Taint, Text};
 use crate::scheduler::constraints::{Exclusions, FilterContext};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::refusal::Refusal;
+use crate::scheduler::{AdmittedPod, Refusal};
 
 pub struct NodeUnschedulable;
 

@@ -8,16 +8,10 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::filter::{Filter, Incoming};
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::quantity::LARGEST;
-use crate::cluster::index::nodes::{Nodes, Staying};
-use crate::cluster::index::pods::{Group, GroupId};
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
-use crate::cluster::records::claim::Claim;
-use crate::scheduler::constraints::{Capacity, Constraint, Exclusions, FilterContext, Stock};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::refusal::{Refusal, Rule};
+use crate::cluster::index::pods::GroupId;
+use crate::cluster::{Claim, Cluster, Group, LARGEST, NodeId, NodeSet, Nodes, Staying, Text, ids};
+use crate::scheduler::constraints::{Capacity, Exclusions, FilterContext, Stock};
+use crate::scheduler::{AdmittedPod, Constraint, Refusal, Rule};
 
 pub struct NodeVolumeLimits;
 

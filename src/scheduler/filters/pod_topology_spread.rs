@@ -4,11 +4,9 @@ use std::rc::Rc;
 
 use super::filter::{Filter, Incoming};
 use super::{node_affinity, taint_toleration};
-use crate::cluster::fields::pod_spec::{Inclusion, SpreadConstraint};
-use crate::cluster::index::topology::{NodeSet, Topology};
-use crate::scheduler::constraints::{Constraint, DomainCounts, Exclusions, FilterContext, Skew, SpreadDomains};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::refusal::Rule;
+use crate::cluster::{Inclusion, NodeSet, SpreadConstraint, Topology};
+use crate::scheduler::constraints::{DomainCounts, Exclusions, FilterContext};
+use crate::scheduler::{AdmittedPod, Constraint, Rule, Skew, SpreadDomains};
 
 pub struct PodTopologySpread;
 

@@ -1,13 +1,10 @@
 //! TaintToleration: `pkg/scheduler/framework/plugins/tainttoleration`. Each NoSchedule or NoExecute taint needs a toleration.
 
 use super::filter::Filter;
-use crate::cluster::Cluster;
-use crate::cluster::fields::pod_spec::{Effect, Taint};
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::NodeSet;
+use crate::cluster::fields::pod_spec::Effect;
+use crate::cluster::{Cluster, NodeSet, Nodes, Taint};
 use crate::scheduler::constraints::{Exclusions, FilterContext};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::refusal::Refusal;
+use crate::scheduler::{AdmittedPod, Refusal};
 
 /// Taints that conditions, start-up agents and autoscalers put on a node for a while.
 const PASSING_PREFIXES: [&str; 11] = [

@@ -3,11 +3,9 @@
 
 use super::filter::Filter;
 use super::node_affinity::matching_any;
-use crate::cluster::index::topology::NodeSet;
+use crate::cluster::NodeSet;
 use crate::scheduler::constraints::{Exclusions, FilterContext};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::refusal::{Refusal, Rule};
-use crate::scheduler::supply::Supply;
+use crate::scheduler::{AdmittedPod, Refusal, Rule, Supply};
 
 pub struct VolumeBinding;
 

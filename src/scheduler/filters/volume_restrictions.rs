@@ -2,12 +2,10 @@
 //! closes every node. ReadWriteOnce is not the scheduler's concern.
 
 use super::filter::{Filter, Incoming};
-use crate::cluster::fields::labels::Text;
-use crate::cluster::index::pods::Group;
-use crate::cluster::records::claim::Access;
-use crate::scheduler::constraints::{Conflict, Constraint, Exclusions, FilterContext, Scope};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::refusal::{Contested, Refusal, Rule};
+use crate::cluster::{Access, Group, Text};
+use crate::scheduler::constraints::{Exclusions, FilterContext, Scope};
+use crate::scheduler::refusal::Contested;
+use crate::scheduler::{AdmittedPod, Conflict, Constraint, Refusal, Rule};
 
 pub struct VolumeRestrictions;
 

@@ -2,13 +2,11 @@
 
 use super::filter::Filter;
 use super::node_affinity::meeting;
-use crate::cluster::fields::labels::{Labels, Operator, Requirement, Text};
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::NodeSet;
+use crate::cluster::fields::labels::Operator;
 use crate::cluster::records::storage::LOCATION_KEYS;
+use crate::cluster::{Labels, NodeSet, Nodes, Requirement, Text};
 use crate::scheduler::constraints::{Exclusions, FilterContext};
-use crate::scheduler::pod_admission::AdmittedPod;
-use crate::scheduler::refusal::Refusal;
+use crate::scheduler::{AdmittedPod, Refusal};
 
 pub struct VolumeZone;
 

@@ -1,8 +1,6 @@
 //! What a ResourceQuota charges a claim: `pkg/quota/v1/evaluator/core/persistent_volume_claims.go`.
 
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::claim::Claim;
+use crate::cluster::{Claim, Cluster, Text};
 
 /// One line of a quota that some claims would exceed.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,11 +1,7 @@
 //! What other admission plugins will do to a workload's pods, as far as a dry run or its running pods show it.
 
 use super::limit_ranger;
-use crate::cluster::Cluster;
-use crate::cluster::fields::additions::{Additions, DryRun};
-use crate::cluster::fields::resources::{Requirements, Role};
-use crate::cluster::index::pods::Group;
-use crate::cluster::records::workload::Workload;
+use crate::cluster::{Additions, Cluster, DryRun, Group, Requirements, Role, Workload};
 
 pub fn dry_run<'c>(cluster: &'c Cluster, workload: &Workload) -> Option<&'c DryRun> {
     if cluster.dry_runs.is_empty() {

@@ -1,11 +1,9 @@
 //! LimitRanger: `plugin/pkg/admission/limitranger`.
 
 use super::rejection::{BrokenBound, Rejection};
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::fields::pod_spec::PodSpec;
-use crate::cluster::fields::resources::{Requirements, Role, peak};
+use crate::cluster::fields::resources::peak;
 use crate::cluster::records::limits::Limit;
+use crate::cluster::{Cluster, PodSpec, Requirements, Role, Text};
 
 fn limits<'a>(cluster: &'a Cluster, namespace: &str) -> impl Iterator<Item = (&'a Text, &'a Limit)> + use<'a> {
     cluster.limit_ranges.within(namespace).flat_map(|(name, range)| range.limits.iter().map(move |limit| (name, limit)))

@@ -11,12 +11,11 @@ use std::sync::Arc;
 
 pub use rejection::{BrokenBound, Rejection};
 
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::{Labels, Text};
-use crate::cluster::fields::pod_spec::{Effect, PodSpec, Toleration};
-use crate::cluster::fields::resources::{Requirements, Resources, Role, peak};
+use crate::cluster::fields::pod_spec::Effect;
+use crate::cluster::fields::resources::{Resources, peak};
 use crate::cluster::records::limits::{PriorityClass, RuntimeClass};
-use crate::cluster::records::pod_shape::{PodShape, container_resources, sways};
+use crate::cluster::records::pod_shape::{container_resources, sways};
+use crate::cluster::{Cluster, Labels, PodShape, PodSpec, Requirements, Role, Text, Toleration};
 
 /// A pod as the scheduler will see it.
 #[derive(Clone)]

@@ -1,6 +1,6 @@
 //! Why the API server would refuse every pod of a template.
 
-use crate::cluster::fields::labels::Text;
+use crate::cluster::Text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Rejection {

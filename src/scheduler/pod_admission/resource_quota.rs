@@ -1,12 +1,9 @@
 //! What a ResourceQuota charges a pod: `pkg/quota/v1/evaluator/core/pods.go`.
 
 use super::rejection::Rejection;
-use crate::cluster::Cluster;
-use crate::cluster::fields::labels::{Operator, Requirement, Text};
-use crate::cluster::fields::pod_spec::PodSpec;
-use crate::cluster::fields::resources::{Requirements, Role};
+use crate::cluster::fields::labels::Operator;
 use crate::cluster::records::limits::Quota;
-use crate::cluster::records::pod_shape::PodShape;
+use crate::cluster::{Cluster, PodShape, PodSpec, Requirement, Requirements, Role, Text};
 
 pub fn charge(resource: &str, pod: &PodShape) -> i64 {
     match resource.split_once('.') {

@@ -2,7 +2,7 @@
 
 use super::score::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
 use super::usage::{Fill, MissingRequest, Usage};
-use crate::cluster::index::topology::NodeId;
+use crate::cluster::NodeId;
 
 struct BalancedAllocation<'s>(Usage<'s>);
 

@@ -5,8 +5,7 @@ use std::cell::OnceCell;
 
 use super::score::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
 use crate::cluster::fields::image::ImageId;
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::NodeId;
+use crate::cluster::{NodeId, Nodes};
 
 const LEAST: i64 = 23 << 20;
 const MOST_PER_CONTAINER: i64 = 1000 << 20;

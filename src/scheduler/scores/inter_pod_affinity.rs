@@ -2,9 +2,7 @@
 //! so do those of running pods that match it. Terminating pods count too.
 
 use super::score::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
-use crate::cluster::fields::pod_spec::PodTerm;
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::{NodeId, Topology};
+use crate::cluster::{NodeId, Nodes, PodTerm, Topology};
 use crate::scheduler::filters::inter_pod_affinity::matches;
 use crate::scheduler::work::cost;
 

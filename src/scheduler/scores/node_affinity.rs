@@ -1,7 +1,7 @@
 //! NodeAffinity: `pkg/scheduler/framework/plugins/nodeaffinity`. Only the ratio of the preferred terms' weights matters.
 
 use super::score::{OwnPlacement, Score, ScoreContext, add_weight, looked_up, shares_of_largest};
-use crate::cluster::index::topology::NodeId;
+use crate::cluster::NodeId;
 use crate::scheduler::filters::node_affinity::matching;
 
 struct NodeAffinity {

@@ -4,9 +4,7 @@
 use fixedbitset::FixedBitSet;
 
 use super::score::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
-use crate::cluster::fields::meta::{HOST_KEY, ZONE_KEY};
-use crate::cluster::fields::pod_spec::{SpreadConstraint, Unsatisfiable};
-use crate::cluster::index::topology::{NodeId, NodeSet, Topology};
+use crate::cluster::{HOST_KEY, NodeId, NodeSet, SpreadConstraint, Topology, Unsatisfiable, ZONE_KEY};
 use crate::scheduler::constraints::{DomainCounts, PodTypeSet, Resident};
 use crate::scheduler::filters::node_affinity::selected;
 use crate::scheduler::filters::pod_topology_spread::eligible;

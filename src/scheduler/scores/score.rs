@@ -1,10 +1,8 @@
 //! What each score plugin implements, and what the plugins share.
 
-use crate::cluster::fields::labels::Selector;
-use crate::cluster::index::topology::{NodeId, NodeSet};
-use crate::scheduler::PlacementModel;
+use crate::cluster::{NodeId, NodeSet, Selector};
 use crate::scheduler::constraints::{PodTypeId, Resident};
-use crate::scheduler::pod_admission::AdmittedPod;
+use crate::scheduler::{AdmittedPod, PlacementModel};
 
 pub const MAX_SCORE: i64 = 100;
 

@@ -1,7 +1,7 @@
 //! TaintToleration: `pkg/scheduler/framework/plugins/tainttoleration`. Fewer untolerated `PreferNoSchedule` taints win.
 
 use super::score::{MAX_SCORE, OwnPlacement, Score, ScoreContext, add_weight, looked_up, shares_of_largest};
-use crate::cluster::index::topology::NodeId;
+use crate::cluster::NodeId;
 use crate::scheduler::filters::taint_toleration::tolerates;
 
 struct TaintToleration {

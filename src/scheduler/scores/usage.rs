@@ -1,8 +1,7 @@
 //! How full a node would be with the pod on it, in CPU and memory.
 
 use super::score::{OwnPlacement, ScoreContext};
-use crate::cluster::index::nodes::Nodes;
-use crate::cluster::index::topology::{NodeId, NodeSet};
+use crate::cluster::{NodeId, NodeSet, Nodes};
 use crate::scheduler::constraints::{OwnPods, PodTypeId};
 
 const SCORED: [&str; 2] = ["cpu", "memory"];

@@ -8,9 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use tokio::sync::watch;
 
 use super::trouble::Trouble;
-use crate::cluster::fields::labels::Text;
-use crate::cluster::records::workload::WorkloadId;
-use crate::findings::finding::Finding;
+use crate::cluster::{Text, WorkloadId};
+use crate::findings::Finding;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subject {

@@ -11,8 +11,8 @@ use kube::api::{ObjectMeta, PostParams};
 use super::board::Subject;
 use super::calls::{STATE_NAME, in_time};
 use super::trouble::{REPORTED, Trouble};
-use crate::cluster::records::workload::{WorkloadId, WorkloadKind};
-use crate::findings::finding::Code;
+use crate::cluster::{WorkloadId, WorkloadKind};
+use crate::findings::Code;
 
 /// A ConfigMap holds 1 MiB, and the owed Events need the rest. The next leader tells again what did not fit.
 const LONGEST_TOLD: usize = 900 << 10;

@@ -13,7 +13,7 @@ use super::board::{Board, Standing, Subject};
 use super::options::AuditOptions;
 use super::settling::Settling;
 use super::trouble::{Fixes, Health, Trouble, health};
-use crate::assessment::severity::Severity;
+use crate::assessment::Severity;
 use crate::findings::wording::watching;
 use crate::live::cache::Cache;
 use crate::settings::Settings;

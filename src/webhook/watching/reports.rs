@@ -15,8 +15,8 @@ use super::board::{Notice, Notices, Standing, Subject};
 use super::calls::{Complaint, WRITE_PAUSE, in_time, reference_to, status_of, stem};
 use super::election::Election;
 use super::passes::Auditor;
-use crate::assessment::severity::Severity;
-use crate::findings::finding::Code;
+use crate::assessment::Severity;
+use crate::findings::Code;
 use crate::findings::wording::watching;
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

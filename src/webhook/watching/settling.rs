@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::board::{Notice, Notices, Standing, Subject};
 use super::trouble::{Health, Trouble};
-use crate::assessment::severity::Severity;
-use crate::cluster::records::workload::WorkloadKind;
+use crate::assessment::Severity;
+use crate::cluster::WorkloadKind;
 
 // These are multiples of the settling time.
 const JOB_WAIT: u32 = 15;

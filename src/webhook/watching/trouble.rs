@@ -2,17 +2,12 @@
 
 use crate::admission::modes;
 use crate::admission::waivers::is_waived;
-use crate::assessment::Assessor;
-use crate::assessment::severity::Severity;
-use crate::cluster::Cluster;
-use crate::cluster::records::pod::PodState;
-use crate::cluster::records::record::Kind;
-use crate::cluster::records::workload::{Workload, WorkloadId, WorkloadKind};
+use crate::assessment::{Assessor, Severity};
+use crate::cluster::{Cluster, Kind, PodState, Workload, WorkloadId, WorkloadKind};
 use crate::commands::audit::assess_stored;
-use crate::findings::finding::{Code, Finding};
 use crate::findings::stuck::Stuck;
 use crate::findings::wording::notes;
-use crate::findings::{Judgement, scaling};
+use crate::findings::{Code, Finding, Judgement, scaling};
 use crate::settings::{Mode, Settings};
 
 /// The severities that the server reports.

@@ -1,6 +1,6 @@
 //! What admission is taken to add to a pod.
 
-use crate::cluster::fields::additions::Additions;
+use crate::cluster::Additions;
 use crate::findings::wording::lists::some_of;
 
 const MOST_NAMED: usize = 4;

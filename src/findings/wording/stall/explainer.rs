@@ -3,19 +3,18 @@
 use super::storage;
 use crate::assessment::{Causes, Diagnosis, Stall};
 use crate::cluster::fields::quantity::display;
-use crate::cluster::index::topology::{NodeId, NodeSet, ids};
-use crate::cluster::records::workload::Workload;
-use crate::findings::finding::counted;
+use crate::cluster::{NodeId, NodeSet, Workload, ids};
+use crate::findings::counted;
 use crate::findings::wording::lists::some_of;
 use crate::findings::wording::refusals::{describe, domain_noun};
 use crate::kinds::controller_of;
+use crate::prove::Contenders;
 use crate::prove::bounds::most_pods;
-use crate::prove::contenders::Contenders;
-use crate::rollout::forecast::Phase;
-use crate::rollout::simulation::Simulation;
 use crate::rollout::storage::supplies;
-use crate::scheduler::constraints::{Conflict, Exclusions, Refusals};
-use crate::scheduler::refusal::{Contested, Refusal, Rule};
+use crate::rollout::{Phase, Simulation};
+use crate::scheduler::constraints::Exclusions;
+use crate::scheduler::refusal::Contested;
+use crate::scheduler::{Conflict, Refusal, Refusals, Rule};
 use crate::settings::Settings;
 
 const MOST_REFUSALS: usize = 5;

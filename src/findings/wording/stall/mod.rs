@@ -10,14 +10,11 @@ use explainer::{Explainer, Reason};
 
 use super::notes;
 use crate::assessment::{Assessor, Diagnosis, Doubt, Stall};
-use crate::cluster::fields::additions::Additions;
-use crate::cluster::fields::strategy::Amount;
-use crate::findings::finding::{Code, Finding, counted};
+use crate::cluster::{Additions, Amount};
+use crate::findings::{Code, Finding, counted};
 use crate::kinds::controller::SurgeWait;
-use crate::rollout::forecast::{Note, Phase, Verdict};
-use crate::rollout::question::Plan;
-use crate::rollout::simulation::Simulation;
-use crate::scheduler::refusal::Rule;
+use crate::rollout::{Note, Phase, Plan, Simulation, Verdict};
+use crate::scheduler::Rule;
 
 /// It comes without its fixes.
 pub fn finding(assessor: &Assessor, diagnosis: &Diagnosis) -> Finding {

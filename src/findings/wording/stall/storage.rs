@@ -1,11 +1,12 @@
 //! Why a claim gets no volume, or not one that its pods can use.
 
 use crate::cluster::fields::quantity::display;
-use crate::findings::finding::counted;
-use crate::rollout::simulation::Simulation;
+use crate::findings::counted;
+use crate::rollout::Simulation;
 use crate::rollout::storage::{Wanted, may_have_unseen_volumes};
+use crate::scheduler::Supply;
 use crate::scheduler::pod_admission::claim_quota::ClaimShortage;
-use crate::scheduler::supply::{Source, Supply};
+use crate::scheduler::supply::Source;
 
 pub fn shortage(simulation: &Simulation, wanted: &Wanted, supply: &Supply) -> String {
     let claim = match wanted {
