@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::constraints::{Assumptions, Constraints, Exclusions, FilterContext, OwnPods, PodTypeId};
-use super::filters::FILTERS;
 use super::filters::filter::Incoming;
+use super::filters::{CONSTRAINING, EXCLUDING};
 use super::quota::{self, QuotaLimit};
 use super::refusal::Rule;
 use crate::cluster::{NodeSet, Nodes};
@@ -48,13 +48,13 @@ impl<'a> PlacementModel<'a> {
             };
             let incoming = Incoming { pod: self.own.admitted(pod), own: &self.own, open: &exclusions.open, like };
             let mut list = Vec::with_capacity(4);
-            FILTERS.iter().for_each(|filter| filter.constrain(&self.context, &incoming, &mut list));
+            CONSTRAINING.iter().for_each(|constrain| constrain(&self.context, &incoming, &mut list));
             Constraints::new(exclusions, list)
         })
     }
 
     pub fn exclude(&self, pod: PodTypeId, mut exclusions: Exclusions) -> Exclusions {
-        FILTERS.iter().for_each(|filter| filter.exclude(&self.context, self.own.admitted(pod), &mut exclusions));
+        EXCLUDING.iter().for_each(|exclude| exclude(&self.context, self.own.admitted(pod), &mut exclusions));
         exclusions
     }
 

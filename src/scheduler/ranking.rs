@@ -56,9 +56,9 @@ pub struct Margin {
 }
 
 struct Profile<'s> {
-    plugins: Vec<(Plugin, i64, Box<dyn Score + 's>)>,
+    plugins: Vec<(Plugin, i64, Score<'s>)>,
     /// Each by itself.
-    preferences: OnceCell<Vec<(Preference, Box<dyn Score + 's>)>>,
+    preferences: OnceCell<Vec<(Preference, Score<'s>)>>,
 }
 
 pub struct Scorer<'s, 'a> {
@@ -114,7 +114,7 @@ impl<'s, 'a> Scorer<'s, 'a> {
     pub fn rank(&self, pod: PodTypeId, own: &OwnPlacement, nodes: Vec<NodeId>) -> Ranking {
         let mut ranking = Ranking { totals: vec![0; nodes.len()], by_plugin: Vec::new(), nodes };
         for (plugin, weight, compiled) in &self.profile(pod).plugins {
-            let Some(mut scores) = compiled.score(own, &ranking.nodes) else { continue };
+            let Some(mut scores) = compiled(own, &ranking.nodes) else { continue };
             for (score, total) in scores.iter_mut().zip(&mut ranking.totals) {
                 *score *= weight;
                 *total += *score;
@@ -124,7 +124,7 @@ impl<'s, 'a> Scorer<'s, 'a> {
         ranking
     }
 
-    fn preferences(&self, pod: PodTypeId) -> &[(Preference, Box<dyn Score + 's>)] {
+    fn preferences(&self, pod: PodTypeId) -> &[(Preference, Score<'s>)] {
         self.profile(pod).preferences.get_or_init(|| {
             let scoring = self.scoring(pod);
             let spread = scoring.pod().spec.soft_spread().next().and_then(|_| pod_topology_spread::compile(scoring));
@@ -153,7 +153,7 @@ impl<'s, 'a> Scorer<'s, 'a> {
                 continue;
             }
             let feasible: Vec<_> = ids(feasible).collect();
-            let Some(liking) = rule.score(own, &feasible) else { continue };
+            let Some(liking) = rule(own, &feasible) else { continue };
             let liking_of = |node: NodeId| feasible.binary_search(&node).map_or(0, |index| liking[index]);
             let picked_liking = liking_of(ranking.nodes[picked]);
             let Some(first_better) = liking.iter().position(|&liking| liking > picked_liking) else { continue };

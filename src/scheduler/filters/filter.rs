@@ -1,16 +1,14 @@
-//! What each filter implements.
+//! A filter is one of these two functions, or both.
 
 use crate::cluster::{NodeSet, PodShape};
 use crate::scheduler::constraints::{Constraints, Exclusions, FilterContext, Matched, OwnPods};
 use crate::scheduler::{AdmittedPod, Constraint};
 
-pub trait Filter {
-    /// Rules out the nodes that refuse the pod wherever the workload's other pods stand.
-    fn exclude(&self, _: &FilterContext, _: &AdmittedPod, _: &mut Exclusions) {}
+/// Rules out the nodes that refuse the pod wherever the workload's other pods stand.
+pub type Exclude = fn(&FilterContext, &AdmittedPod, &mut Exclusions);
 
-    /// Adds how the workload's other pods bear on it.
-    fn constrain<'a>(&self, _: &FilterContext<'a>, _: &Incoming<'_, 'a>, _: &mut Vec<Constraint<'a>>) {}
-}
+/// Adds how the workload's other pods bear on it.
+pub type Constrain = for<'a> fn(&FilterContext<'a>, &Incoming<'_, 'a>, &mut Vec<Constraint<'a>>);
 
 /// The pod to be placed, among the workload's others.
 pub struct Incoming<'s, 'a> {

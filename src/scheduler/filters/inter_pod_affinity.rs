@@ -3,38 +3,34 @@
 
 use std::rc::Rc;
 
-use super::filter::{Filter, Incoming};
+use super::filter::Incoming;
 use crate::cluster::{Cluster, Group, NodeSet, PodShape, PodTerm, Staying, Topology, ids};
 use crate::scheduler::constraints::{Affinity, Anchors, Exclusions, FilterContext, PodTypeSet, Scope};
 use crate::scheduler::refusal::Contested;
 use crate::scheduler::work::cost;
 use crate::scheduler::{AdmittedPod, Conflict, Constraint, Refusal, Rule};
 
-pub struct InterPodAffinity;
-
-impl Filter for InterPodAffinity {
-    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        if !pod.is_scheduled() {
-            return;
-        }
-        if context.assumptions.heed(Rule::Affinity) {
-            for term in context.affordable(pod.spec.required_affinity()) {
-                exclusions.require_label(context.nodes, &term.topology_key);
-            }
-        }
-        for term in context.affordable(&pod.shape.repels) {
-            exclusions.refuse(Refusal::Avoided(term.topology_key.clone()), &avoided(context, &pod.shape, term));
-        }
-        exclusions.refuse(Refusal::Repelled, &repelled(context, &pod.shape));
+pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    if !pod.is_scheduled() {
+        return;
     }
+    if context.assumptions.heed(Rule::Affinity) {
+        for term in context.affordable(pod.spec.required_affinity()) {
+            exclusions.require_label(context.nodes, &term.topology_key);
+        }
+    }
+    for term in context.affordable(&pod.shape.repels) {
+        exclusions.refuse(Refusal::Avoided(term.topology_key.clone()), &avoided(context, &pod.shape, term));
+    }
+    exclusions.refuse(Refusal::Repelled, &repelled(context, &pod.shape));
+}
 
-    fn constrain<'a>(&self, context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
-        if incoming.pod.is_scheduled() && context.assumptions.heed(Rule::AntiAffinity) {
-            list.extend(conflicts(context, incoming).into_iter().map(Constraint::Conflict));
-        }
-        if incoming.pod.is_scheduled() && context.assumptions.heed(Rule::Affinity) {
-            list.extend(affinity(context, incoming).map(Constraint::Affinity));
-        }
+pub fn constrain<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
+    if incoming.pod.is_scheduled() && context.assumptions.heed(Rule::AntiAffinity) {
+        list.extend(conflicts(context, incoming).into_iter().map(Constraint::Conflict));
+    }
+    if incoming.pod.is_scheduled() && context.assumptions.heed(Rule::Affinity) {
+        list.extend(affinity(context, incoming).map(Constraint::Affinity));
     }
 }
 

@@ -14,20 +14,29 @@ mod volume_binding;
 pub mod volume_restrictions;
 pub mod volume_zone;
 
-use filter::Filter;
+use filter::{Constrain, Exclude};
 
 /// A node is blamed on the first that excludes it, so what the author chose comes before what is in the way.
-pub const FILTERS: [&dyn Filter; 12] = [
-    &node_affinity::NodeAffinity,
-    &node_name::NodeName,
-    &node_unschedulable::NodeUnschedulable,
-    &taint_toleration::TaintToleration,
-    &volume_binding::VolumeBinding,
-    &volume_zone::VolumeZone,
-    &volume_restrictions::VolumeRestrictions,
-    &node_volume_limits::NodeVolumeLimits,
-    &node_ports::NodePorts,
-    &pod_topology_spread::PodTopologySpread,
-    &inter_pod_affinity::InterPodAffinity,
-    &node_resources_fit::NodeResourcesFit,
+pub const EXCLUDING: [Exclude; 11] = [
+    node_affinity::exclude,
+    node_name::exclude,
+    node_unschedulable::exclude,
+    taint_toleration::exclude,
+    volume_binding::exclude,
+    volume_zone::exclude,
+    volume_restrictions::exclude,
+    node_volume_limits::exclude,
+    node_ports::exclude,
+    pod_topology_spread::exclude,
+    inter_pod_affinity::exclude,
+];
+
+/// Among constraints of one kind, a node is likewise blamed on the first.
+pub const CONSTRAINING: [Constrain; 6] = [
+    volume_restrictions::constrain,
+    node_volume_limits::constrain,
+    node_ports::constrain,
+    pod_topology_spread::constrain,
+    inter_pod_affinity::constrain,
+    node_resources_fit::constrain,
 ];

@@ -1,18 +1,13 @@
 //! NodeAffinity: `pkg/scheduler/framework/plugins/nodeaffinity`. `nodeSelector` and required node affinity must both hold.
 
-use super::filter::Filter;
 use crate::cluster::fields::labels::Operator;
 use crate::cluster::{NodeSelector, NodeSet, NodeTerm, Nodes, Requirement};
 use crate::scheduler::constraints::{Exclusions, FilterContext};
 use crate::scheduler::{AdmittedPod, Refusal};
 
-pub struct NodeAffinity;
-
-impl Filter for NodeAffinity {
-    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        if !pod.node_selector.is_empty() || pod.spec.required_nodes().is_some() {
-            exclusions.keep_only(&selected(context.nodes, pod), Refusal::NotSelected);
-        }
+pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    if !pod.node_selector.is_empty() || pod.spec.required_nodes().is_some() {
+        exclusions.keep_only(&selected(context.nodes, pod), Refusal::NotSelected);
     }
 }
 

@@ -1,16 +1,11 @@
 //! NodeName: `pkg/scheduler/framework/plugins/nodename`.
 
-use super::filter::Filter;
 use crate::scheduler::constraints::{Exclusions, FilterContext};
 use crate::scheduler::{AdmittedPod, Refusal};
 
-pub struct NodeName;
-
-impl Filter for NodeName {
-    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        if !pod.is_scheduled() {
-            exclusions.keep_only(&context.nodes.only(&pod.spec.node_name), Refusal::NotSelected);
-        }
+pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    if !pod.is_scheduled() {
+        exclusions.keep_only(&context.nodes.only(&pod.spec.node_name), Refusal::NotSelected);
     }
 }
 

@@ -1,38 +1,34 @@
 //! NodePorts: `pkg/scheduler/framework/plugins/nodeports`. Two pods on a node cannot share a host port.
 
-use super::filter::{Filter, Incoming};
+use super::filter::Incoming;
 use crate::scheduler::constraints::{Exclusions, FilterContext, PodTypeSet, Scope};
 use crate::scheduler::refusal::Contested;
 use crate::scheduler::{AdmittedPod, Conflict, Constraint, Refusal, Rule};
 
-pub struct NodePorts;
+pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    for port in context.affordable(&pod.shape.ports) {
+        let users = context.others(context.cluster.pods.on_host_port(port.port));
+        let clashing = users.filter(|group| group.shape.ports.iter().any(|held| held.clashes(port)));
+        let mut taken = context.nodes.none();
+        clashing.for_each(|group| taken.extend(group.active_nodes().map(|node| node as usize)));
+        exclusions.refuse(Refusal::PortTaken(port.port), &taken);
+    }
+}
 
-impl Filter for NodePorts {
-    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        for port in context.affordable(&pod.shape.ports) {
-            let users = context.others(context.cluster.pods.on_host_port(port.port));
-            let clashing = users.filter(|group| group.shape.ports.iter().any(|held| held.clashes(port)));
-            let mut taken = context.nodes.none();
-            clashing.for_each(|group| taken.extend(group.active_nodes().map(|node| node as usize)));
-            exclusions.refuse(Refusal::PortTaken(port.port), &taken);
+pub fn constrain<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
+    if !context.assumptions.heed(Rule::HostPort) {
+        return;
+    }
+    // One port is enough to keep two pods apart, so each type is a rival over its first only.
+    let mut conflicts = Vec::new();
+    for (id, other) in (0..).zip(&incoming.own.types) {
+        if let Some(port) = incoming.pod.shape.clashing_port(&other.shape) {
+            let conflict =
+                Conflict { scope: Scope::Node, rivals: PodTypeSet::of(id), about: Contested::Port(port.port) };
+            conflict.merge_into(&mut conflicts);
         }
     }
-
-    fn constrain<'a>(&self, context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
-        if !context.assumptions.heed(Rule::HostPort) {
-            return;
-        }
-        // One port is enough to keep two pods apart, so each type is a rival over its first only.
-        let mut conflicts = Vec::new();
-        for (id, other) in (0..).zip(&incoming.own.types) {
-            if let Some(port) = incoming.pod.shape.clashing_port(&other.shape) {
-                let conflict =
-                    Conflict { scope: Scope::Node, rivals: PodTypeSet::of(id), about: Contested::Port(port.port) };
-                conflict.merge_into(&mut conflicts);
-            }
-        }
-        list.extend(conflicts.into_iter().map(Constraint::Conflict));
-    }
+    list.extend(conflicts.into_iter().map(Constraint::Conflict));
 }
 
 #[cfg(test)]

@@ -1,26 +1,21 @@
 //! NodeResourcesFit: `pkg/scheduler/framework/plugins/noderesources/fit.go`. A node needs room for one more pod, and
 //! for each request that is not zero. Limits and real usage play no part.
 
-use super::filter::{Filter, Incoming};
+use super::filter::Incoming;
 use crate::cluster::Resource;
 use crate::scheduler::constraints::{Capacity, FilterContext};
 use crate::scheduler::{Constraint, Rule};
 
-pub struct NodeResourcesFit;
-
-impl Filter for NodeResourcesFit {
-    fn constrain<'a>(&self, context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
-        if !context.assumptions.heed(Rule::Resources) {
-            return;
-        }
-        let requests = incoming.pod.shape.requests.iter().filter(|(name, amount)| **amount > 0 && *name != "pods");
-        for (name, need) in [("pods", 1)].into_iter().chain(requests.map(|(name, &amount)| (name.as_str(), amount))) {
-            let resource = Resource::named(name);
-            if context.can_afford(incoming.own.types.len())
-                && !(context.assumptions.unlimited_room && resource.is_common())
-            {
-                list.push(Constraint::Capacity(Capacity::new(context, incoming.own, resource, need)));
-            }
+pub fn constrain<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
+    if !context.assumptions.heed(Rule::Resources) {
+        return;
+    }
+    let requests = incoming.pod.shape.requests.iter().filter(|(name, amount)| **amount > 0 && *name != "pods");
+    for (name, need) in [("pods", 1)].into_iter().chain(requests.map(|(name, &amount)| (name.as_str(), amount))) {
+        let resource = Resource::named(name);
+        if context.can_afford(incoming.own.types.len()) && !(context.assumptions.unlimited_room && resource.is_common())
+        {
+            list.push(Constraint::Capacity(Capacity::new(context, incoming.own, resource, need)));
         }
     }
 }

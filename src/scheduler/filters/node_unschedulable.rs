@@ -1,19 +1,14 @@
 //! NodeUnschedulable: `pkg/scheduler/framework/plugins/nodeunschedulable`. No filter reads the Ready condition.
 
-use super::filter::Filter;
 use super::taint_toleration::tolerates;
 use crate::cluster::fields::pod_spec::Effect;
 use crate::cluster::{Node, Taint, Text};
 use crate::scheduler::constraints::{Exclusions, FilterContext};
 use crate::scheduler::{AdmittedPod, Refusal};
 
-pub struct NodeUnschedulable;
-
-impl Filter for NodeUnschedulable {
-    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        if !context.assumptions.restored && !tolerates(pod, &cordon_taint()) {
-            exclusions.refuse(Refusal::Cordoned, context.nodes.cordoned());
-        }
+pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    if !context.assumptions.restored && !tolerates(pod, &cordon_taint()) {
+        exclusions.refuse(Refusal::Cordoned, context.nodes.cordoned());
     }
 }
 

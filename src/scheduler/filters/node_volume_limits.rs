@@ -7,35 +7,26 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::filter::{Filter, Incoming};
+use super::filter::Incoming;
 use crate::cluster::index::pods::GroupId;
 use crate::cluster::{Claim, Cluster, Group, LARGEST, NodeId, NodeSet, Nodes, Staying, Text, ids};
 use crate::scheduler::constraints::{Capacity, Exclusions, FilterContext, Stock};
 use crate::scheduler::{AdmittedPod, Constraint, Refusal, Rule};
 
-pub struct NodeVolumeLimits;
-
-impl Filter for NodeVolumeLimits {
-    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        for room in Attachments::for_each_driver(context, pod).filter(|room| room.per_pod == 0) {
-            exclusions.refuse(Refusal::Lacks(room.name()), &room.short_of(0, &exclusions.open.clone()));
-        }
+pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    for room in Attachments::for_each_driver(context, pod).filter(|room| room.per_pod == 0) {
+        exclusions.refuse(Refusal::Lacks(room.name()), &room.short_of(0, &exclusions.open.clone()));
     }
+}
 
-    fn constrain<'a>(&self, context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
-        for mut room in Attachments::for_each_driver(context, incoming.pod).filter(|room| room.per_pod > 0) {
-            let own = incoming.own;
-            for pod in own.residents.iter().filter(|pod| room.staying.includes(own.shape(pod.pod_type).priority)) {
-                *room.own.entry(pod.node).or_default() += room.per_pod;
-            }
-            list.push(Constraint::Capacity(Capacity::of_stock(
-                context,
-                own,
-                &room.name(),
-                room.per_pod,
-                Rc::new(room),
-            )));
+pub fn constrain<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
+    for mut room in Attachments::for_each_driver(context, incoming.pod).filter(|room| room.per_pod > 0) {
+        let own = incoming.own;
+        for pod in own.residents.iter().filter(|pod| room.staying.includes(own.shape(pod.pod_type).priority)) {
+            *room.own.entry(pod.node).or_default() += room.per_pod;
         }
+        let capacity = Capacity::of_stock(context, own, &room.name(), room.per_pod, Rc::new(room));
+        list.push(Constraint::Capacity(capacity));
     }
 }
 

@@ -2,34 +2,30 @@
 
 use std::rc::Rc;
 
-use super::filter::{Filter, Incoming};
+use super::filter::Incoming;
 use super::{node_affinity, taint_toleration};
 use crate::cluster::{Inclusion, NodeSet, SpreadConstraint, Topology};
 use crate::scheduler::constraints::{DomainCounts, Exclusions, FilterContext};
 use crate::scheduler::{AdmittedPod, Constraint, Rule, Skew, SpreadDomains};
 
-pub struct PodTopologySpread;
-
-impl Filter for PodTopologySpread {
-    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        if applies(context, pod) {
-            for written in context.affordable(pod.spec.hard_spread()) {
-                exclusions.require_label(context.nodes, &written.topology_key);
-            }
+pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    if applies(context, pod) {
+        for written in context.affordable(pod.spec.hard_spread()) {
+            exclusions.require_label(context.nodes, &written.topology_key);
         }
     }
+}
 
-    fn constrain<'a>(&self, context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
-        let all_domains = match incoming.like {
-            Some(like) => like.skews().map(|skew| skew.domains.clone()).collect(),
-            None => spread_domains(context, incoming.pod),
-        };
-        for domains in all_domains {
-            let selector = domains.written.selector_for(&incoming.pod.shape.labels);
-            let counted =
-                incoming.matching(|other| selector.as_ref().is_some_and(|selector| selector.matches(&other.labels)));
-            list.push(Constraint::Skew(Skew { domains, counted }));
-        }
+pub fn constrain<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
+    let all_domains = match incoming.like {
+        Some(like) => like.skews().map(|skew| skew.domains.clone()).collect(),
+        None => spread_domains(context, incoming.pod),
+    };
+    for domains in all_domains {
+        let selector = domains.written.selector_for(&incoming.pod.shape.labels);
+        let counted =
+            incoming.matching(|other| selector.as_ref().is_some_and(|selector| selector.matches(&other.labels)));
+        list.push(Constraint::Skew(Skew { domains, counted }));
     }
 }
 

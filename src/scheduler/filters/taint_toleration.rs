@@ -1,6 +1,5 @@
 //! TaintToleration: `pkg/scheduler/framework/plugins/tainttoleration`. Each NoSchedule or NoExecute taint needs a toleration.
 
-use super::filter::Filter;
 use crate::cluster::fields::pod_spec::Effect;
 use crate::cluster::{Cluster, NodeSet, Nodes, Taint};
 use crate::scheduler::constraints::{Exclusions, FilterContext};
@@ -21,13 +20,9 @@ const PASSING_PREFIXES: [&str; 11] = [
     "cloud.google.com/impending-node-termination",
 ];
 
-pub struct TaintToleration;
-
-impl Filter for TaintToleration {
-    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        for (taint, tainted) in in_the_way(context, pod) {
-            exclusions.refuse(Refusal::Tainted(taint.key.clone()), tainted);
-        }
+pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    for (taint, tainted) in in_the_way(context, pod) {
+        exclusions.refuse(Refusal::Tainted(taint.key.clone()), tainted);
     }
 }
 

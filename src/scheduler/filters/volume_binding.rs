@@ -1,44 +1,33 @@
 //! VolumeBinding: `pkg/scheduler/framework/plugins/volumebinding`. A bound volume's node affinity must hold, and an
 //! unbound claim must be able to get a volume there.
 
-use super::filter::Filter;
 use super::node_affinity::matching_any;
-use crate::cluster::NodeSet;
 use crate::scheduler::constraints::{Exclusions, FilterContext};
 use crate::scheduler::{AdmittedPod, Refusal, Rule, Supply};
 
-pub struct VolumeBinding;
-
-impl Filter for VolumeBinding {
-    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        for claim in context.affordable(&pod.shape.claims) {
-            if let Some(reach) = reach_of(context, claim) {
-                exclusions.keep_only(&reach, Refusal::OutOfVolumeReach(claim.clone()));
-            }
-        }
-        if !context.assumptions.heed(Rule::Storage) {
-            return;
-        }
-        for claim in context.affordable(&pod.shape.claims) {
-            if let Some(supply) = Supply::of_claim(context, claim) {
-                let chosen =
-                    context.assumptions.binding.and_then(|pool| usize::from(pool).checked_rem(supply.pools.len()));
-                let reach = chosen.map_or_else(|| supply.reach(), |pool| supply.pools[pool].nodes.clone());
-                exclusions.keep_only(&reach, Refusal::NoVolume(Some(claim.clone())));
-            }
-        }
-        for template in context.affordable(&pod.spec.volumes.ephemeral) {
-            if let Some(supply) = Supply::of_template(context, &template.claim) {
-                exclusions.keep_only(&supply.reach(), Refusal::NoVolume(None));
-            }
+pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    for claim in context.affordable(&pod.shape.claims) {
+        if let Some(volume) = context.cluster.bound_volume(context.namespace, claim)
+            && let Some(required) = &volume.required_nodes
+        {
+            exclusions.keep_only(&matching_any(context.nodes, required), Refusal::OutOfVolumeReach(claim.clone()));
         }
     }
-}
-
-/// `None` if every node passes.
-fn reach_of(context: &FilterContext, claim: &str) -> Option<NodeSet> {
-    let required = context.cluster.bound_volume(context.namespace, claim)?.required_nodes.as_ref()?;
-    Some(matching_any(context.nodes, required))
+    if !context.assumptions.heed(Rule::Storage) {
+        return;
+    }
+    for claim in context.affordable(&pod.shape.claims) {
+        if let Some(supply) = Supply::of_claim(context, claim) {
+            let chosen = context.assumptions.binding.and_then(|pool| usize::from(pool).checked_rem(supply.pools.len()));
+            let reach = chosen.map_or_else(|| supply.reach(), |pool| supply.pools[pool].nodes.clone());
+            exclusions.keep_only(&reach, Refusal::NoVolume(Some(claim.clone())));
+        }
+    }
+    for template in context.affordable(&pod.spec.volumes.ephemeral) {
+        if let Some(supply) = Supply::of_template(context, &template.claim) {
+            exclusions.keep_only(&supply.reach(), Refusal::NoVolume(None));
+        }
+    }
 }
 
 #[cfg(test)]

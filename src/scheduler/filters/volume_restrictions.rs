@@ -1,36 +1,32 @@
 //! VolumeRestrictions: `pkg/scheduler/framework/plugins/volumerestrictions`. A ReadWriteOncePod claim that is in use
 //! closes every node. ReadWriteOnce is not the scheduler's concern.
 
-use super::filter::{Filter, Incoming};
+use super::filter::Incoming;
 use crate::cluster::{Access, Group, Text};
 use crate::scheduler::constraints::{Exclusions, FilterContext, Scope};
 use crate::scheduler::refusal::Contested;
 use crate::scheduler::{AdmittedPod, Conflict, Constraint, Refusal, Rule};
 
-pub struct VolumeRestrictions;
-
-impl Filter for VolumeRestrictions {
-    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        for claim in for_one_pod(context, pod) {
-            if let Some(user) = other_users(context, claim).find(|user| user.active_nodes().next().is_some()) {
-                context.note_reach(&pod.shape, user);
-                exclusions.refuse(Refusal::ClaimInUse(claim.clone()), context.nodes.all());
-            }
+pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    for claim in for_one_pod(context, pod) {
+        if let Some(user) = other_users(context, claim).find(|user| user.active_nodes().next().is_some()) {
+            context.note_reach(&pod.shape, user);
+            exclusions.refuse(Refusal::ClaimInUse(claim.clone()), context.nodes.all());
         }
     }
+}
 
-    fn constrain<'a>(&self, context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
-        if !context.assumptions.heed(Rule::Volume) {
-            return;
-        }
-        for claim in for_one_pod(context, incoming.pod) {
-            let rivals = incoming.own.types_where(|other| other.claims.contains(claim));
-            list.push(Constraint::Conflict(Conflict {
-                scope: Scope::Cluster,
-                rivals,
-                about: Contested::Claim(claim.clone()),
-            }));
-        }
+pub fn constrain<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
+    if !context.assumptions.heed(Rule::Volume) {
+        return;
+    }
+    for claim in for_one_pod(context, incoming.pod) {
+        let rivals = incoming.own.types_where(|other| other.claims.contains(claim));
+        list.push(Constraint::Conflict(Conflict {
+            scope: Scope::Cluster,
+            rivals,
+            about: Contested::Claim(claim.clone()),
+        }));
     }
 }
 

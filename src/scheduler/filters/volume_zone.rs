@@ -1,6 +1,5 @@
 //! VolumeZone: `pkg/scheduler/framework/plugins/volumezone`. A bound volume's zone and region labels must be the node's.
 
-use super::filter::Filter;
 use super::node_affinity::meeting;
 use crate::cluster::fields::labels::Operator;
 use crate::cluster::records::storage::LOCATION_KEYS;
@@ -8,23 +7,17 @@ use crate::cluster::{Labels, NodeSet, Nodes, Requirement, Text};
 use crate::scheduler::constraints::{Exclusions, FilterContext};
 use crate::scheduler::{AdmittedPod, Refusal};
 
-pub struct VolumeZone;
-
-impl Filter for VolumeZone {
-    fn exclude(&self, context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
-        for claim in context.affordable(&pod.shape.claims) {
-            if let Some(reach) = reach_of(context, claim) {
-                exclusions.keep_only(&reach, Refusal::OutOfVolumeReach(claim.clone()));
-            }
+pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    for claim in context.affordable(&pod.shape.claims) {
+        if let Some(volume) = context.cluster.bound_volume(context.namespace, claim)
+            && let Some(reach) = located_at(context.nodes, &volume.location)
+        {
+            exclusions.keep_only(&reach, Refusal::OutOfVolumeReach(claim.clone()));
         }
     }
 }
 
 /// `None` if every node passes.
-fn reach_of(context: &FilterContext, claim: &str) -> Option<NodeSet> {
-    located_at(context.nodes, &context.cluster.bound_volume(context.namespace, claim)?.location)
-}
-
 pub fn located_at(nodes: &Nodes, location: &Labels) -> Option<NodeSet> {
     location.iter().map(|(key, places)| located(nodes, key, places)).reduce(|both, next| &both & &next)
 }

@@ -21,7 +21,7 @@ struct InterPodAffinity<'s> {
     types: usize,
 }
 
-pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>> {
+pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Score<'s>> {
     let mut plugin = of_own_terms(scoring, |_| true);
     let context = &scoring.model.context;
     let labels = &scoring.pod().shape.labels;
@@ -38,13 +38,13 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>>
             plugin.add_own(term, *weight, pod_type);
         }
     }
-    Some(Box::new(plugin))
+    Some(Box::new(move |own, nodes| plugin.score(own, nodes)))
 }
 
 /// What the plugin would say if it knew only the pod's own terms with such weights.
-pub fn compile_only<'s>(scoring: ScoreContext<'s, '_>, counts: fn(i32) -> bool) -> Option<Box<dyn Score + 's>> {
+pub fn compile_only<'s>(scoring: ScoreContext<'s, '_>, counts: fn(i32) -> bool) -> Option<Score<'s>> {
     let plugin = of_own_terms(scoring, counts);
-    if plugin.keys.is_empty() { None } else { Some(Box::new(plugin)) }
+    if plugin.keys.is_empty() { None } else { Some(Box::new(move |own, nodes| plugin.score(own, nodes))) }
 }
 
 fn of_own_terms<'s>(scoring: ScoreContext<'s, '_>, counts: fn(i32) -> bool) -> InterPodAffinity<'s> {
@@ -89,16 +89,7 @@ impl<'s> InterPodAffinity<'s> {
             *weights.by_type[pod_type].get_or_insert(0) += i64::from(weight);
         }
     }
-}
 
-fn add(topology: &Topology, by_domain: &mut Vec<i64>, node: NodeId, weight: i64) {
-    if let Some(domain) = topology.domain_of(node) {
-        by_domain.resize(topology.id_bound(), 0);
-        by_domain[domain as usize] += weight;
-    }
-}
-
-impl Score for InterPodAffinity<'_> {
     fn score(&self, own: &OwnPlacement, nodes: &[NodeId]) -> Option<Vec<i64>> {
         let mut sums = None;
         for Weights { topology, by_domain, by_type } in &self.keys {
@@ -118,5 +109,12 @@ impl Score for InterPodAffinity<'_> {
         let least = *sums.iter().min()?;
         let range = (sums.iter().max()? - least).max(1) as f64;
         Some(sums.into_iter().map(|sum| (MAX_SCORE as f64 * ((sum - least) as f64 / range)) as i64).collect())
+    }
+}
+
+fn add(topology: &Topology, by_domain: &mut Vec<i64>, node: NodeId, weight: i64) {
+    if let Some(domain) = topology.domain_of(node) {
+        by_domain.resize(topology.id_bound(), 0);
+        by_domain[domain as usize] += weight;
     }
 }

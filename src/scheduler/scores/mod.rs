@@ -24,7 +24,7 @@ pub enum Plugin {
 }
 
 /// `None` where the plugin skips such a pod.
-type Compile = for<'s, 'a> fn(ScoreContext<'s, 'a>) -> Option<Box<dyn Score + 's>>;
+type Compile = for<'s, 'a> fn(ScoreContext<'s, 'a>) -> Option<Score<'s>>;
 
 /// With the weights of `pkg/scheduler/apis/config/v1/default_plugins.go`.
 pub const PLUGINS: [(Plugin, i64, Compile); 7] = [

@@ -20,13 +20,7 @@ struct SoftSpread<'s> {
     counted: PodTypeSet,
 }
 
-struct PodTopologySpread<'s> {
-    constraints: Vec<SoftSpread<'s>>,
-    /// The rest score 0, for lack of a key. The system's defaults ask for none.
-    scored: NodeSet,
-}
-
-pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>> {
+pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Score<'s>> {
     let context = &scoring.model.context;
     let pod = scoring.pod();
     let is_defaulted = pod.spec.topology_spread_constraints.is_empty();
@@ -46,6 +40,7 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>>
     if written.is_empty() {
         return None;
     }
+    // The rest score 0, for lack of a key. The system's defaults ask for none.
     let mut scored = context.nodes.all().clone();
     if !is_defaulted {
         for spread in &written {
@@ -69,8 +64,8 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Box<dyn Score + 's>>
             .types_where(|shape| selector.as_ref().is_some_and(|selector| selector.matches(&shape.labels)));
         Some(SoftSpread { topology, max_skew: spread.max_skew, eligible, others, counted })
     });
-    let constraints = constraints.collect();
-    Some(Box::new(PodTopologySpread { constraints, scored }))
+    let constraints: Vec<_> = constraints.collect();
+    Some(Box::new(move |own, nodes| Some(score(&constraints, &scored, own, nodes))))
 }
 
 impl SoftSpread<'_> {
@@ -86,27 +81,25 @@ impl SoftSpread<'_> {
     }
 }
 
-impl Score for PodTopologySpread<'_> {
-    fn score(&self, own: &OwnPlacement, nodes: &[NodeId]) -> Option<Vec<i64>> {
-        let is_scored = |node: &NodeId| self.scored.contains(*node as usize);
-        let mut crowding = vec![0.0; nodes.len()];
-        for spread in &self.constraints {
-            let mut counts = spread.others.clone();
-            let counted = Resident::nodes_of(&own.staying, spread.counted);
-            counts.add_eligible(spread.topology, &spread.eligible, counted);
-            let weight = ((spread.domains_among(nodes.iter().copied().filter(is_scored)) + 2) as f64).ln();
-            for (sum, &node) in crowding.iter_mut().zip(nodes) {
-                if let Some(domain) = spread.topology.domain_of(node) {
-                    *sum += counts.get(domain) as f64 * weight + (f64::from(spread.max_skew) - 1.0);
-                }
+fn score(constraints: &[SoftSpread], scored: &NodeSet, own: &OwnPlacement, nodes: &[NodeId]) -> Vec<i64> {
+    let is_scored = |node: &NodeId| scored.contains(*node as usize);
+    let mut crowding = vec![0.0; nodes.len()];
+    for spread in constraints {
+        let mut counts = spread.others.clone();
+        let counted = Resident::nodes_of(&own.staying, spread.counted);
+        counts.add_eligible(spread.topology, &spread.eligible, counted);
+        let weight = ((spread.domains_among(nodes.iter().copied().filter(is_scored)) + 2) as f64).ln();
+        for (sum, &node) in crowding.iter_mut().zip(nodes) {
+            if let Some(domain) = spread.topology.domain_of(node) {
+                *sum += counts.get(domain) as f64 * weight + (f64::from(spread.max_skew) - 1.0);
             }
         }
-        // The sums are not negative, so this rounds them.
-        let raw: Vec<_> =
-            crowding.iter().zip(nodes).map(|(sum, node)| is_scored(node).then_some((sum + 0.5) as i64)).collect();
-        let least = raw.iter().flatten().copied().min().unwrap_or(0);
-        let most = raw.iter().flatten().copied().max().unwrap_or(0);
-        let normalized = |raw: i64| (MAX_SCORE * (most + least - raw)).checked_div(most).unwrap_or(MAX_SCORE);
-        Some(raw.into_iter().map(|raw| raw.map_or(0, normalized)).collect())
     }
+    // The sums are not negative, so this rounds them.
+    let raw: Vec<_> =
+        crowding.iter().zip(nodes).map(|(sum, node)| is_scored(node).then_some((sum + 0.5) as i64)).collect();
+    let least = raw.iter().flatten().copied().min().unwrap_or(0);
+    let most = raw.iter().flatten().copied().max().unwrap_or(0);
+    let normalized = |raw: i64| (MAX_SCORE * (most + least - raw)).checked_div(most).unwrap_or(MAX_SCORE);
+    raw.into_iter().map(|raw| raw.map_or(0, normalized)).collect()
 }

@@ -1,4 +1,4 @@
-//! What each score plugin implements, and what the plugins share.
+//! What each score plugin compiles to, and what the plugins share.
 
 use crate::cluster::{NodeId, NodeSet, Selector};
 use crate::scheduler::constraints::{PodTypeId, Resident};
@@ -6,10 +6,8 @@ use crate::scheduler::{AdmittedPod, PlacementModel};
 
 pub const MAX_SCORE: i64 = 100;
 
-pub trait Score {
-    /// From 0 to 100 for each of the nodes, among which it is normalized. `None` if the plugin skips this cycle.
-    fn score(&self, own: &OwnPlacement, nodes: &[NodeId]) -> Option<Vec<i64>>;
-}
+/// From 0 to 100 for each of the nodes, among which it is normalized. `None` if the plugin skips this cycle.
+pub type Score<'s> = Box<dyn Fn(&OwnPlacement, &[NodeId]) -> Option<Vec<i64>> + 's>;
 
 /// What every plugin is compiled against.
 #[derive(Clone, Copy)]
@@ -53,20 +51,16 @@ impl OwnPlacement {
     }
 }
 
-/// `DefaultNormalizeScore`: as a share of the largest.
-pub fn shares_of_largest(mut raw: Vec<i64>) -> Vec<i64> {
-    let largest = raw.iter().copied().max().unwrap_or(0).max(1);
-    raw.iter_mut().filter(|score| **score != 0).for_each(|score| *score = MAX_SCORE * *score / largest);
-    raw
-}
-
 /// Adds a weight to the entries of these nodes, in a table by node that stays empty while there is none.
 pub fn add_weight(by_node: &mut Vec<i64>, nodes: &NodeSet, weight: i64) {
     by_node.resize(by_node.len().max(nodes.len()), 0);
     nodes.ones().for_each(|node| by_node[node] += weight);
 }
 
-/// Each node's entry in such a table.
-pub fn looked_up(by_node: &[i64], nodes: &[NodeId]) -> Vec<i64> {
-    nodes.iter().map(|&node| by_node.get(node as usize).copied().unwrap_or(0)).collect()
+/// `DefaultNormalizeScore`: each node's entry in such a table, as a share of the largest among them.
+pub fn shares_of_largest(by_node: &[i64], nodes: &[NodeId]) -> Vec<i64> {
+    let mut raw: Vec<_> = nodes.iter().map(|&node| by_node.get(node as usize).copied().unwrap_or(0)).collect();
+    let largest = raw.iter().copied().max().unwrap_or(0).max(1);
+    raw.iter_mut().filter(|score| **score != 0).for_each(|score| *score = MAX_SCORE * *score / largest);
+    raw
 }
