@@ -108,6 +108,11 @@ pub fn add(path: &str, value: impl Into<Value>) -> PatchOperation {
     PatchOperation::Add(AddOperation { path: PointerBuf::parse(path).unwrap_or_default(), value: value.into() })
 }
 
+/// Adds an item behind those that are `kept`. Without any, the list may not exist yet.
+fn append<T>(list: &str, kept: &[T], item: Value) -> PatchOperation {
+    if kept.is_empty() { add(list, vec![item]) } else { add(&format!("{list}/-"), item) }
+}
+
 pub fn remove(path: &str) -> PatchOperation {
     PatchOperation::Remove(RemoveOperation { path: PointerBuf::parse(path).unwrap_or_default() })
 }
@@ -207,12 +212,7 @@ fn edit_pod(workload: &Workload, edit: &Edit, spec: &mut PodSpec, patch: &mut Ve
         }
         Edit::AddSpread { constraint, alone } => {
             let kept = if *alone { &[] } else { &*spec.topology_spread_constraints };
-            let path = "/spec/template/spec/topologySpreadConstraints";
-            patch.push(if kept.is_empty() {
-                add(path, json!([constraint]))
-            } else {
-                add(&format!("{path}/-"), constraint.clone())
-            });
+            patch.push(append("/spec/template/spec/topologySpreadConstraints", kept, constraint.clone()));
             spec.topology_spread_constraints =
                 [kept, &[serde_json::from_value(constraint.clone()).ok()?]].concat().into();
         }
@@ -236,11 +236,7 @@ fn edit_pod(workload: &Workload, edit: &Edit, spec: &mut PodSpec, patch: &mut Ve
         Edit::SoftenAntiAffinity => soften_anti_affinity(spec, patch)?,
         Edit::Tolerate(key) => {
             let toleration = json!({"key": key, "operator": "Exists"});
-            patch.push(if spec.tolerations.is_empty() {
-                add("/spec/template/spec/tolerations", vec![toleration])
-            } else {
-                add("/spec/template/spec/tolerations/-", toleration)
-            });
+            patch.push(append("/spec/template/spec/tolerations", &spec.tolerations, toleration));
             spec.tolerations = [&spec.tolerations[..], &[Toleration::of(key, Effect::Any)]].concat().into();
         }
         Edit::Unpin => unpin(spec, patch)?,

@@ -9,8 +9,8 @@ use serde::{Serialize, Serializer};
 macro_rules! codes {
     ($($variant:ident = $name:literal,)+) => {
         /// Stable names. Each has an entry in `docs/findings.md`.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum Code { $($variant,)+ }
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+        pub enum Code { $(#[serde(rename = $name)] $variant,)+ }
 
         impl Code {
             pub const ALL: &[Self] = &[$(Self::$variant,)+];
@@ -68,12 +68,6 @@ impl Code {
 
     pub fn is_a_stall(self) -> bool {
         self <= Self::StuckReported
-    }
-}
-
-impl Serialize for Code {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }
 
@@ -220,11 +214,7 @@ impl Finding {
             Harm::Downtime => format!("{} Fix: {} (downtime).", self.summary, fix.advice),
             Harm::Costly | Harm::FewerReplicas => format!("{} Fix: {fix}.", self.summary),
         });
-        let mut text = printable(with_fix.as_ref().filter(|text| text.len() <= room).unwrap_or(&self.summary));
-        if text.len() > room {
-            text.truncate(text.floor_char_boundary(room - 3));
-            text.push_str("...");
-        }
+        let text = printable_within(with_fix.as_ref().filter(|text| text.len() <= room).unwrap_or(&self.summary), room);
         format!("elbowroom: {text} [{}]", self.code.name())
     }
 
@@ -260,6 +250,12 @@ pub fn printable(text: &str) -> String {
         return text.to_owned();
     }
     text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// The same in at most `room` bytes.
+pub fn printable_within(text: &str, room: usize) -> String {
+    let text = printable(text);
+    if text.len() <= room { text } else { format!("{}...", &text[..text.floor_char_boundary(room - 3)]) }
 }
 
 /// "1 node", "3 nodes".

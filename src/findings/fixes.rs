@@ -86,7 +86,7 @@ fn as_the_nodes_are(assessor: &Assessor, Diagnosis { stall, causes, .. }: &Diagn
         if causes.contains(&Rule::AntiAffinity) {
             let advice = "make the anti-affinity preferred instead of required";
             let price = "replicas may then share a node";
-            fixes.extend(checked(assessor, &[Edit::SoftenAntiAffinity], advice.into(), Some(price.into())));
+            fixes.extend(checked(assessor, &[Edit::SoftenAntiAffinity], advice, Some(price)));
         }
         if causes.contains(&Rule::Resources) || causes.contains(&Rule::Quota) {
             fixes.extend(lower_requests(assessor));
@@ -105,13 +105,13 @@ fn as_the_nodes_are(assessor: &Assessor, Diagnosis { stall, causes, .. }: &Diagn
 }
 
 /// The fix, if the edited workload passes the engine.
-pub fn checked(assessor: &Assessor, edits: &[Edit], advice: String, effect: Option<String>) -> Option<Fix> {
+pub fn checked(assessor: &Assessor, edits: &[Edit], advice: &str, effect: Option<&str>) -> Option<Fix> {
     if edits.is_empty() {
         return None;
     }
     let (edited, _) = edit::apply(assessor.workload(), edits);
     let passes = assessor.forecast_for(&edited, assessor.previous()).all_complete();
-    passes.then(|| passed(assessor, edits, advice, effect))
+    passes.then(|| passed(assessor, edits, advice.into(), effect.map(String::from)))
 }
 
 /// For edits that the engine has already passed.
@@ -152,7 +152,7 @@ fn unpin(assessor: &Assessor) -> Option<Fix> {
     }
     let advice = "unpin it: take the host names out of its nodeSelector and nodeAffinity";
     let price = "it may then run on another node, away from whatever it needs on that host";
-    checked(assessor, &[Edit::Unpin], advice.into(), Some(price.into()))
+    checked(assessor, &[Edit::Unpin], advice, Some(price))
 }
 
 fn lower_requests(assessor: &Assessor) -> Option<Fix> {
@@ -162,7 +162,7 @@ fn lower_requests(assessor: &Assessor) -> Option<Fix> {
         return None;
     }
     let (edits, advice) = requests::largest_that_fit(assessor)?;
-    checked(assessor, &edits, advice, Some("a pod that needs more is then slowed or evicted".into()))
+    checked(assessor, &edits, &advice, Some("a pod that needs more is then slowed or evicted"))
 }
 
 /// Whether all goes well once the rule is out of the way.
@@ -199,12 +199,7 @@ fn drop_repelled_label(assessor: &Assessor) -> Option<Fix> {
     refusals.iter().find(|(why, _)| *why == Refusal::Repelled)?;
     let price = "no Service, NetworkPolicy or anti-affinity then selects them by it";
     workload.template.labels.iter().filter(|(key, _)| !key.ends_with("job-name")).take(16).find_map(|(key, _)| {
-        checked(
-            assessor,
-            &[Edit::DropLabel(key.clone())],
-            format!("take the label {key} off its pods"),
-            Some(price.into()),
-        )
+        checked(assessor, &[Edit::DropLabel(key.clone())], &format!("take the label {key} off its pods"), Some(price))
     })
 }
 
@@ -226,7 +221,7 @@ fn per_revision(assessor: &Assessor, plan: Plan) -> Option<Fix> {
         0 => "no downtime; ".into(),
         _ => String::new(),
     };
-    checked(assessor, &edits, advice, Some(format!("{serving}old and new pods may share a node")))
+    checked(assessor, &edits, &advice, Some(&format!("{serving}old and new pods may share a node")))
 }
 
 fn narrow_selector(assessor: &Assessor) -> Option<Fix> {
@@ -234,7 +229,7 @@ fn narrow_selector(assessor: &Assessor) -> Option<Fix> {
     let edits =
         own_term_edits(workload, |term| term.label_selector.as_ref() != Some(&workload.selector), Edit::OwnSelector);
     let advice = format!("narrow the anti-affinity's labelSelector to {}", workload.selector);
-    checked(assessor, &edits, advice, Some("it then no longer keeps away from other workloads' pods".into()))
+    checked(assessor, &edits, &advice, Some("it then no longer keeps away from other workloads' pods"))
 }
 
 fn hard_spread_edits(
@@ -273,7 +268,7 @@ fn adjust_spread(assessor: &Assessor) -> impl Iterator<Item = Fix> {
         ),
     ]
     .into_iter()
-    .filter_map(|(edits, advice, effect)| checked(assessor, &edits, advice, Some(effect.into())))
+    .filter_map(|(edits, advice, effect)| checked(assessor, &edits, &advice, Some(effect)))
 }
 
 fn soften_spread(assessor: &Assessor) -> Option<Fix> {
@@ -282,12 +277,7 @@ fn soften_spread(assessor: &Assessor) -> Option<Fix> {
         constraints.iter().filter(|other| other.topology_key == hard.topology_key).count() == 1
     };
     let edits = hard_spread_edits(assessor.workload(), has_no_soft_twin, Edit::SoftenSpread);
-    checked(
-        assessor,
-        &edits,
-        "set whenUnsatisfiable: ScheduleAnyway".into(),
-        Some("the spread may then be uneven".into()),
-    )
+    checked(assessor, &edits, "set whenUnsatisfiable: ScheduleAnyway", Some("the spread may then be uneven"))
 }
 
 /// Never fewer than serve now, and never for an autoscaler's target, where the load decides.
@@ -360,8 +350,8 @@ fn tolerate(assessor: &Assessor) -> Option<Fix> {
         checked(
             assessor,
             &[Edit::Tolerate(taint.key.clone())],
-            format!("tolerate the taint {}", taint.key),
-            Some(price.into()),
+            &format!("tolerate the taint {}", taint.key),
+            Some(price),
         )
     })
 }

@@ -3,11 +3,12 @@
 use super::edit::{self, Edit, Site};
 use super::finding::{Finding, Fix};
 use super::wording::landing as wording;
+use super::wording::strategy::{differences, serving};
 use super::{fixes, rules};
 use crate::assessment::landing::aims::{Aim, EvenOver, Miss, aims_of, counts_outgoing};
 use crate::assessment::landing::{Sample, Sampler};
 use crate::assessment::{Assessor, DownNodes};
-use crate::cluster::{PodTerm, Selector, Template, Text};
+use crate::cluster::{HOST_KEY, PodTerm, Selector, Template, Text};
 use crate::scheduler::{Preference, WorkLimit};
 use crate::simulate::run::Notes;
 
@@ -102,8 +103,10 @@ fn candidates(assessor: &Assessor, aim: &Aim) -> [Vec<Candidate>; 2] {
     let others: Vec<_> =
         counting_outgoing(assessor).into_iter().filter(|&site| Some(site) != already).map(Edit::PerRevision).collect();
     let revision_key = assessor.workload().api().revision_key;
-    let with_others =
-        |(edits, advice): &Candidate| ([&others[..], edits].concat(), wording::and_to_the_others(advice, revision_key));
+    let with_others = |(edits, advice): &Candidate| {
+        let advice = format!("{advice}; and give its other rules about its own pods matchLabelKeys: [{revision_key}]");
+        ([&others[..], edits].concat(), advice)
+    };
     own.map(|candidate| {
         let wider = if others.is_empty() { None } else { candidate.as_ref().map(with_others) };
         candidate.into_iter().chain(wider).collect()
@@ -135,22 +138,21 @@ fn to_even_out(assessor: &Assessor, aim: &Aim, even: &EvenOver) -> [Option<Candi
     let workload = assessor.workload();
     let revision_key = workload.api().revision_key;
     let per_revision = if even.counts_outgoing { site_of(aim).map(Edit::PerRevision) } else { None };
-    let soft = per_revision.clone().map(|edit| (vec![edit], wording::add_label_keys(revision_key)));
+    let soft = per_revision.clone().map(|edit| (vec![edit], format!("add matchLabelKeys: [{revision_key}]")));
     let hard = match aim.preference {
         _ if workload.template.spec.hard_spread().any(|spread| spread.topology_key == even.key) => None,
         Preference::Spread => {
             let edits = [Edit::HardenSpread(aim.index)].into_iter().chain(per_revision);
-            Some((edits.collect(), wording::harden(even.counts_outgoing.then_some(revision_key))))
+            let keys = if even.counts_outgoing { format!(", matchLabelKeys: [{revision_key}]") } else { String::new() };
+            Some((edits.collect(), format!("set whenUnsatisfiable: DoNotSchedule{keys} and nodeTaintsPolicy: Honor")))
         }
         _ => {
             let constraint = rules::hard_spread(workload, &even.key, 1);
-            Some((
-                vec![Edit::AddSpread { constraint, alone: assessor.has_injected_spread() }],
-                wording::add_hard_spread(&even.key),
-            ))
+            let edit = Edit::AddSpread { constraint, alone: assessor.has_injected_spread() };
+            Some((vec![edit], format!("add a DoNotSchedule spread constraint on {}", even.key)))
         }
     };
-    [soft, hard]
+    [soft, hard.map(|(edits, advice)| (edits, format!("{advice}, so that a pod waits for its place")))]
 }
 
 fn to_prevail(assessor: &Assessor, preference: Preference) -> [Option<Candidate>; 2] {
@@ -159,7 +161,10 @@ fn to_prevail(assessor: &Assessor, preference: Preference) -> [Option<Candidate>
     let has_no_spread = spec.topology_spread_constraints.is_empty() || assessor.has_injected_spread();
     let gentle = has_no_spread.then(|| {
         let constraint = rules::gentle_spread(workload);
-        let advice = wording::add_gentle_spread(&constraint["maxSkew"]);
+        let advice = format!(
+            "add a ScheduleAnyway spread constraint on {HOST_KEY} with maxSkew: {}, in place of the stronger default",
+            constraint["maxSkew"]
+        );
         (vec![Edit::AddSpread { constraint, alone: true }], advice)
     });
     fn heaviest(weights: impl Iterator<Item = i32>) -> Option<usize> {
@@ -174,11 +179,12 @@ fn to_prevail(assessor: &Assessor, preference: Preference) -> [Option<Candidate>
         }
         _ => None,
     };
-    [gentle, required.map(|edit| (vec![edit], wording::require_it()))]
+    let advice = "make its heaviest preference required, so that a pod waits when those nodes are full";
+    [gentle, required.map(|edit| (vec![edit], advice.into()))]
 }
 
 /// The fix with the strategy that it needs, if its rollouts complete, it meets the aim, and it spoils none that is `met` now.
-fn better(assessor: &Assessor, aim: &Aim, met: &[&Aim], edits: &[Edit], advice: String) -> Option<Fix> {
+fn better(assessor: &Assessor, aim: &Aim, met: &[&Aim], edits: &[Edit], mut advice: String) -> Option<Fix> {
     let workload = assessor.workload();
     let (needed, is_for_now) = assessor.about_edited(&edit::apply(workload, edits).0, |edited| {
         let needed = edited.strategy_to_complete();
@@ -186,8 +192,11 @@ fn better(assessor: &Assessor, aim: &Aim, met: &[&Aim], edits: &[Edit], advice: 
         (needed, DownNodes::of(edited).is_some() && differs())
     });
     let edits: Vec<_> = edits.iter().cloned().chain(needed.map(Edit::Strategy)).collect();
-    let advice = needed.map_or(advice.clone(), |strategy| wording::and_the_strategy(&advice, workload, strategy));
-    let fix = assessor.context.work.limited(WorkLimit::FIXES, || fixes::checked(assessor, &edits, advice, None))?;
+    if let Some(needed) = needed {
+        advice +=
+            &format!("; and set {}, with which {}", differences(workload.strategy, needed), serving(workload, needed));
+    }
+    let fix = assessor.context.work.limited(WorkLimit::FIXES, || fixes::checked(assessor, &edits, &advice, None))?;
     let effect_of = |sampler: &Sampler| {
         let samples: Vec<_> = sampler.samples().collect();
         let worst = aim.misses(sampler, &samples).into_iter().max_by_key(|miss| miss.missed);

@@ -119,8 +119,8 @@ impl Linter<'_, '_> {
         let mut finding = Finding::new(code, format!("{}: {what}.", self.assessor.workload()));
         if self.findings.len() < MOST_RULES && self.findings.iter().all(|told| told.message != finding.message) {
             if let Some((edit, advice)) = fix {
-                let price = (code == Code::SelectorTooBroad).then(|| "it then no longer counts their pods".into());
-                finding.fixes.extend(fixes::checked(self.assessor, &[edit], advice, price));
+                let price = (code == Code::SelectorTooBroad).then_some("it then no longer counts their pods");
+                finding.fixes.extend(fixes::checked(self.assessor, &[edit], &advice, price));
             }
             let has_selector = !self.assessor.workload().template.spec.node_selector.is_empty();
             let of_nodes = || {

@@ -38,19 +38,16 @@ pub fn own_term(workload: &Workload, key: &str) -> Value {
 /// It honours taints, so that a domain that takes no pod does not hold up the others.
 pub fn hard_spread(workload: &Workload, key: &str, max_skew: u32) -> Value {
     let mut spread = own_term(workload, key);
-    json_patch::merge(
-        &mut spread,
-        &json!({"maxSkew": max_skew, "whenUnsatisfiable": "DoNotSchedule", "nodeTaintsPolicy": "Honor"}),
-    );
+    spread["maxSkew"] = json!(max_skew);
+    spread["whenUnsatisfiable"] = json!("DoNotSchedule");
+    spread["nodeTaintsPolicy"] = json!("Honor");
     spread
 }
 
 /// Any constraint turns the scheduler's default spread off. This one is too gentle to outscore a preference.
 pub fn gentle_spread(workload: &Workload) -> Value {
     let mut spread = own_term(workload, HOST_KEY);
-    json_patch::merge(
-        &mut spread,
-        &json!({"maxSkew": GENTLE_SKEW.max(workload.replicas), "whenUnsatisfiable": "ScheduleAnyway"}),
-    );
+    spread["maxSkew"] = json!(GENTLE_SKEW.max(workload.replicas));
+    spread["whenUnsatisfiable"] = json!("ScheduleAnyway");
     spread
 }

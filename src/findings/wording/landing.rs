@@ -1,13 +1,11 @@
 //! Landings, and why they differ from what the rules ask.
 
 use std::cmp::Ordering;
-use std::fmt::Display;
 
-use super::strategy;
 use crate::assessment::Assessor;
 use crate::assessment::landing::Ending;
 use crate::assessment::landing::aims::{Aim, Miss};
-use crate::cluster::{HOST_KEY, Strategy, Workload, ZONE_KEY};
+use crate::cluster::{HOST_KEY, ZONE_KEY};
 use crate::findings::{Code, Finding, counted};
 use crate::rollout::Phase;
 use crate::scheduler::ranking::Margin;
@@ -91,21 +89,18 @@ pub fn missed(assessor: &Assessor, aim: &Aim, miss: &Miss) -> Finding {
     let when = format!("in {} of {} runs of {}", miss.missed, miss.runs, phase(miss.phase));
     let rule = rule(aim.preference);
     let mut finding = match &aim.even {
-        None => Finding::new(
-            Code::PreferenceOutscored,
-            format!("{workload}: pods land against its {rule} {when}, although the preferred nodes have room."),
-        ),
+        None => {
+            let message =
+                format!("{workload}: pods land against its {rule} {when}, although the preferred nodes have room.");
+            Finding::new(Code::PreferenceOutscored, message)
+        }
         Some(even) => {
             let code = if miss.phase == Phase::Apply { Code::LandsUneven } else { Code::DriftsAfterRollout };
             let landed = counts(&miss.counts);
             let allowed = counts(&miss.evenest);
             let per = domain(&even.key);
-            Finding::new(
-                code,
-                format!(
-                    "{workload} ends uneven {when}, most often with {landed} pods per {per}. The nodes allow {allowed}."
-                ),
-            )
+            let outcome = format!("most often with {landed} pods per {per}");
+            Finding::new(code, format!("{workload} ends uneven {when}, {outcome}. The nodes allow {allowed}."))
         }
     };
     if aim.even.as_ref().is_some_and(|even| even.counts_outgoing)
@@ -128,22 +123,19 @@ pub fn missed(assessor: &Assessor, aim: &Aim, miss: &Miss) -> Finding {
 
 pub fn wholly_missed(assessor: &Assessor, aim: &Aim, ending: &Ending) -> Finding {
     let workload = assessor.workload();
-    let see = "`elbowroom check --landing` says why.";
-    match &aim.even {
+    let (code, what) = match &aim.even {
         Some(even) => {
             let pods = ending.nodes.len();
             let one = domain(&even.key);
             let rule = rule(aim.preference);
-            Finding::new(
-                Code::LandsUneven,
-                format!("{workload}: all {pods} replicas will likely share one {one}, despite its {rule}. {see}"),
-            )
+            (Code::LandsUneven, format!("all {pods} replicas will likely share one {one}, despite its {rule}"))
         }
-        None => Finding::new(
+        None => (
             Code::PreferenceOutscored,
-            format!("{workload}: no replica is likely to land on its preferred nodes, although they have room. {see}"),
+            "no replica is likely to land on its preferred nodes, although they have room".into(),
         ),
-    }
+    };
+    Finding::new(code, format!("{workload}: {what}. `elbowroom check --landing` says why."))
 }
 
 /// Of a fix, where `miss` is what is left.
@@ -153,39 +145,4 @@ pub fn effect(aim: &Aim, miss: Option<&Miss>) -> String {
         Some(miss) => format!("{result} in {} of {} runs", miss.runs - miss.missed, miss.runs),
         None => format!("{result} in every run, after the next rollout too"),
     }
-}
-
-pub fn add_label_keys(key: &str) -> String {
-    format!("add matchLabelKeys: [{key}]")
-}
-
-pub fn and_to_the_others(advice: &str, key: &str) -> String {
-    format!("{advice}; and give its other rules about its own pods matchLabelKeys: [{key}]")
-}
-
-pub fn and_the_strategy(advice: &str, workload: &Workload, changed: Strategy) -> String {
-    format!(
-        "{advice}; and set {}, with which {}",
-        strategy::differences(workload.strategy, changed),
-        strategy::serving(workload, changed)
-    )
-}
-
-pub fn harden(revision_key: Option<&str>) -> String {
-    let keys = revision_key.map(|key| format!(", matchLabelKeys: [{key}]")).unwrap_or_default();
-    format!("set whenUnsatisfiable: DoNotSchedule{keys} and nodeTaintsPolicy: Honor, so that a pod waits for its place")
-}
-
-pub fn add_hard_spread(key: &str) -> String {
-    format!("add a DoNotSchedule spread constraint on {key}, so that a pod waits for its place")
-}
-
-pub fn add_gentle_spread(max_skew: &impl Display) -> String {
-    format!(
-        "add a ScheduleAnyway spread constraint on {HOST_KEY} with maxSkew: {max_skew}, in place of the stronger default"
-    )
-}
-
-pub fn require_it() -> String {
-    "make its heaviest preference required, so that a pod waits when those nodes are full".into()
 }

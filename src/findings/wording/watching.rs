@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::findings::finding::printable;
+use crate::findings::finding::{printable, printable_within};
 use crate::findings::{Code, Finding};
 
 pub fn internal_error(workload: &impl Display) -> Finding {
@@ -18,11 +18,7 @@ pub fn recovered(workload: &impl Display, from: &[Code]) -> String {
 pub fn with_fixes(finding: &Finding, longest: usize) -> String {
     let code = format!(" [{}]", finding.code.name());
     let room = longest - code.len();
-    let mut text = printable(&finding.message);
-    if text.len() > room {
-        text.truncate(text.floor_char_boundary(room - 3));
-        text.push_str("...");
-    }
+    let mut text = printable_within(&finding.message, room);
     for (index, fix) in finding.fixes.iter().enumerate() {
         let sentence = printable(&format!(" {}: {fix}.", if index == 0 { "Fix" } else { "Or" }));
         if text.len() + sentence.len() > room {
