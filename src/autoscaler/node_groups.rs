@@ -24,12 +24,15 @@ pub fn is_pinned_to_groups(pod: &AdmittedPod) -> bool {
     by_affinity || pod.node_selector.iter().any(|(key, _)| names_a_group(key))
 }
 
+/// The topology keys of the pod's hard rules.
+pub fn spanned_keys<'a>(pod: &'a AdmittedPod) -> impl Iterator<Item = &'a Text> {
+    let terms = pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity());
+    terms.map(|term| &term.topology_key).chain(pod.spec.hard_spread().map(|spread| &spread.topology_key))
+}
+
 /// Templates for new nodes: in each topology domain, an empty copy of the largest of `members` that the pod could use.
 pub fn copies(cluster: &Cluster, nodes: &Nodes, pod: &AdmittedPod, members: &NodeSet) -> Vec<Node> {
-    let terms =
-        pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity()).map(|rule| &rule.topology_key);
-    let keys: Vec<_> =
-        terms.chain(pod.spec.hard_spread().map(|spread| &spread.topology_key)).filter(|key| *key != HOST_KEY).collect();
+    let keys: Vec<_> = spanned_keys(pod).filter(|key| *key != HOST_KEY).collect();
     let lasting = |node: &Node| {
         node.taints.iter().filter(|taint| !taint_toleration::is_passing(cluster, taint)).cloned().collect::<Box<[_]>>()
     };

@@ -1,7 +1,7 @@
 //! Karpenter and GKE's auto-provisioning, which make a node to suit the pod.
 
 use super::group_names::{GKE_POOL_KEY, GROUP_KEYS};
-use super::node_groups::is_selected;
+use super::node_groups::{is_selected, spanned_keys};
 use crate::cluster::fields::labels::Operator;
 use crate::cluster::{HOST_KEY, Labels, NodeGroup, NodePool, Nodes, Requirement, Text, ZONE_KEY, ids};
 use crate::scheduler::AdmittedPod;
@@ -64,15 +64,9 @@ pub fn auto_provisioned_pool(pod: &AdmittedPod) -> NodePool {
         *key != GKE_POOL_KEY && (is_gke_s_own || pod.tolerations.iter().any(|toleration| toleration.key == **key))
     };
     let offer = |key: &Text| Requirement { key: key.clone(), operator: Operator::NotIn, values: Box::default() };
-    NodePool {
-        labels: Labels::default(),
-        requirements: asked.chain(pod.node_selector.iter().map(|(key, _)| key)).filter(is_offered).map(offer).collect(),
-        taints: Box::default(),
-        startup_taints: Vec::new(),
-        headroom: Default::default(),
-        can_grow: true,
-        is_ready: true,
-    }
+    let keys = asked.chain(pod.node_selector.iter().map(|(key, _)| key));
+    let requirements = keys.filter(is_offered).map(offer).collect();
+    NodePool { requirements, can_grow: true, is_ready: true, ..NodePool::default() }
 }
 
 /// What the pod asks of a node's labels. Any one of the lists will do.
@@ -82,12 +76,6 @@ pub fn choices(pod: &AdmittedPod) -> Vec<Vec<Requirement>> {
         required.node_selector_terms.iter().map(|term| &*term.match_expressions).collect()
     });
     terms.into_iter().take(16).map(|term| selector().chain(term.iter().cloned()).collect()).collect()
-}
-
-/// The topology keys of the pod's hard rules.
-fn spanned_keys<'a>(pod: &'a AdmittedPod) -> impl Iterator<Item = &'a Text> {
-    let terms = pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity());
-    terms.map(|term| &term.topology_key).chain(pod.spec.hard_spread().map(|spread| &spread.topology_key))
 }
 
 fn names_a_zone(key: &str) -> bool {

@@ -222,11 +222,9 @@ impl Cluster {
                 let owner = record.owner.clone();
                 history.0.entry(namespace.clone()).or_default().put(record);
                 let groups = self.pods.of_workload(namespace, &owner).filter(|group| !group.made_from.is_as_written);
-                groups
-                    .map(|group| group.id)
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .for_each(|group| self.share_template(group));
+                for group in groups.map(|group| group.id).collect::<Vec<_>>() {
+                    self.share_template(group);
+                }
             }
             Record::Workload(mut record) => {
                 let shared =

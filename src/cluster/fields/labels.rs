@@ -56,19 +56,13 @@ pub fn shared_key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D:
 }
 
 /// A small map. Maps with the same keys, such as the labels of one chart's pods, share them.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct SortedMap<V> {
     keys: SharedList<Text>,
     values: Box<[V]>,
 }
 
 pub type Labels = SortedMap<Text>;
-
-impl<V> Default for SortedMap<V> {
-    fn default() -> Self {
-        Self { keys: SharedList::default(), values: Box::default() }
-    }
-}
 
 impl<V: fmt::Debug> fmt::Debug for SortedMap<V> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

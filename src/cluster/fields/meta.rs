@@ -56,6 +56,13 @@ impl<'a> Meta<'a> {
     }
 }
 
+/// The metadata of a template.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Labelled {
+    pub labels: Labels,
+}
+
 /// The entries of an object's `managedFields`. They are half its text and seldom needed, so [`Meta`] passes over them.
 pub fn managed_fields<Entry: DeserializeOwned>(object: &str) -> Vec<Entry> {
     #[derive(Deserialize)]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 pub const LARGEST: i64 = 1 << 52;
 
 /// An amount in thousandths, rounded up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Quantity(i64);
 
 impl Quantity {

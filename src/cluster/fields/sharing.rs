@@ -47,15 +47,9 @@ pub fn shared<T: Shareable>(value: T) -> Arc<T> {
     })
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Vec<T>", bound = "T: Shareable + Deserialize<'de>")]
 pub struct SharedList<T>(Option<Arc<Box<[T]>>>);
-
-impl<T> Default for SharedList<T> {
-    fn default() -> Self {
-        Self(None)
-    }
-}
 
 impl<T: Shareable> From<Vec<T>> for SharedList<T> {
     fn from(items: Vec<T>) -> Self {

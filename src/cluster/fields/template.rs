@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::image::ImageId;
 use super::labels::Labels;
-use super::meta::REPLICA_SET_KEYS;
+use super::meta::{Labelled, REPLICA_SET_KEYS};
 use super::pod_spec::PodSpec;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,11 +20,6 @@ pub struct Template {
 
 impl Template {
     pub fn decode(json: &str) -> serde_json::Result<Self> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Labelled {
-            labels: Labels,
-        }
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Written {

@@ -15,6 +15,7 @@ pub use super::label_index::GroupId;
 use super::label_index::{COMMON_FROM, LabelIndex};
 use super::nodes::Nodes;
 use super::pod_name::{PodName, PodNames};
+use super::table::tally;
 use super::topology::{NodeId, NodeSet};
 use crate::cluster::fields::labels::{Fingerprint, hash_of_pair};
 use crate::cluster::fields::template::MadeFrom;
@@ -326,10 +327,10 @@ impl Pods {
             }
         }
         if member.state == PodState::Unbound {
-            count_down(&mut self.unbound, place.group);
+            tally(&mut self.unbound, place.group, -1);
         }
         if member.state == PodState::Terminating {
-            count_down(&mut self.terminating, member.node);
+            tally(&mut self.terminating, member.node, -1);
         }
         if let Some(node) = member.node() {
             nodes.release(node);
@@ -406,7 +407,7 @@ impl Pods {
                 self.by_host_port.remove(&port.port);
             }
         }
-        count_down(&mut self.groups_by_priority, shape.priority);
+        tally(&mut self.groups_by_priority, shape.priority, -1);
         let Some(pods) = self.by_namespace.get_mut(&namespace) else { return };
         pods.repellers.remove(&id);
         pods.summaries.swap_remove(position as usize);
@@ -430,12 +431,6 @@ impl Pods {
 /// A table reads both ends of a hash.
 fn widened(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
-}
-
-/// A count that reaches zero loses its entry.
-fn count_down<K: Ord>(counts: &mut BTreeMap<K, u32>, key: K) {
-    let left = counts.remove(&key).filter(|&count| count > 1);
-    counts.extend(left.map(|count| (key, count - 1)));
 }
 
 #[cfg(test)]

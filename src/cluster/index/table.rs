@@ -116,3 +116,9 @@ impl<T> Keyed for Lookup<T> {
         self.0.remove(name);
     }
 }
+
+/// Changes a count. One that reaches zero loses its entry.
+pub fn tally<K: Ord>(counts: &mut BTreeMap<K, u32>, key: K, by: i32) {
+    let count = counts.remove(&key).unwrap_or(0).saturating_add_signed(by);
+    counts.extend((count > 0).then_some((key, count)));
+}

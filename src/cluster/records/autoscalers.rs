@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::cluster::fields::meta::{Condition, Object, condition};
+use crate::cluster::fields::meta::{Condition, Labelled, Object, condition};
 use crate::cluster::fields::pod_spec::Effect;
 use crate::cluster::fields::resources::Resources;
 use crate::cluster::{Labels, Requirement, Taint, Text};
@@ -11,7 +11,7 @@ pub const NODE_POOL_KEY: &str = "karpenter.sh/nodepool";
 pub const STATUS_CONFIG_MAP: &str = "cluster-autoscaler-status";
 
 /// A Karpenter NodePool.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct NodePool {
     pub labels: Labels,
     pub requirements: Vec<Requirement>,
@@ -39,11 +39,6 @@ impl NodePool {
         struct NodeTemplate {
             metadata: Labelled,
             spec: NodeSpec,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Labelled {
-            labels: Labels,
         }
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
@@ -96,17 +91,6 @@ pub enum Hindrance {
     ClusterUnhealthy,
 }
 
-impl Hindrance {
-    fn of(cluster_health: Option<&str>, health: Option<&str>, scale_up: Option<&str>) -> Option<Self> {
-        match (cluster_health, health, scale_up) {
-            (Some("Unhealthy"), ..) => Some(Self::ClusterUnhealthy),
-            (.., Some("Backoff")) => Some(Self::BackOff),
-            (_, Some("Unhealthy"), _) | (.., Some("Unhealthy")) => Some(Self::Unhealthy),
-            _ => None,
-        }
-    }
-}
-
 /// The status ConfigMap. `None` where it lists no group in YAML, as while the autoscaler starts. Any node may then grow.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AutoscalerStatus(pub Option<Vec<NodeGroup>>);
@@ -138,11 +122,13 @@ fn node_groups(status: &str) -> Option<Vec<NodeGroup>> {
         let health = &group["health"];
         let size = health["nodeCounts"]["registered"]["total"].as_u64().or(health["cloudProviderTarget"].as_u64())?;
         let headroom = health["maxSize"].as_u64()?.saturating_sub(size).try_into().ok()?;
-        let hindrance = Hindrance::of(
-            status["clusterWide"]["health"]["status"].as_str(),
-            health["status"].as_str(),
-            group["scaleUp"]["status"].as_str(),
-        );
+        let cluster_health = status["clusterWide"]["health"]["status"].as_str();
+        let hindrance = match (cluster_health, health["status"].as_str(), group["scaleUp"]["status"].as_str()) {
+            (Some("Unhealthy"), ..) => Some(Hindrance::ClusterUnhealthy),
+            (.., Some("Backoff")) => Some(Hindrance::BackOff),
+            (_, Some("Unhealthy"), _) | (.., Some("Unhealthy")) => Some(Hindrance::Unhealthy),
+            _ => None,
+        };
         Some(NodeGroup { name: group["name"].as_str()?.into(), size: size.try_into().ok()?, headroom, hindrance })
     };
     status["nodeGroups"].as_array()?.iter().map(group).collect()

@@ -5,7 +5,7 @@ use crate::cluster::fields::resources::{Resources, peak, peak_of_one};
 use crate::cluster::fields::sharing::{SharedList, SharedText};
 use crate::cluster::{Labels, PodSpec, PodTerm, Requirements, Role, Text};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct HostPort {
     pub port: u16,
     pub protocol: Protocol,
@@ -45,12 +45,7 @@ pub struct PodShape {
 impl PodShape {
     /// The shape of a pod whose containers have these resources, in the order of [`PodSpec::all_containers`].
     pub fn new(labels: Labels, spec: &PodSpec, containers: &[(Role, Requirements)]) -> Self {
-        let mut requests = peak(containers.iter().map(|(role, stated)| (*role, &stated.requests)));
-        let mut limits = peak(containers.iter().map(|(role, stated)| (*role, &stated.limits)));
-        if let Some(pod_level) = &spec.resources {
-            requests = pod_level.requests.or(&requests);
-            limits = pod_level.limits.or(&limits);
-        }
+        let Requirements { requests, limits } = whole_pod(spec, containers);
         let best_effort = ["cpu", "memory"].iter().all(|name| requests.amount(name) == 0 && limits.amount(name) == 0);
         let overhead_on_limits = spec.overhead.entries().filter(|(name, _)| limits.amount(name) != 0).collect();
         Self {
@@ -74,6 +69,14 @@ impl PodShape {
     pub fn clashing_port(&self, other: &Self) -> Option<&HostPort> {
         self.ports.iter().find(|port| other.ports.iter().any(|taken| port.clashes(taken)))
     }
+}
+
+/// What the containers need at their peak, unless the pod states its own amounts.
+pub fn whole_pod(spec: &PodSpec, containers: &[(Role, Requirements)]) -> Requirements {
+    let requests = peak(containers.iter().map(|(role, stated)| (*role, &stated.requests)));
+    let limits = peak(containers.iter().map(|(role, stated)| (*role, &stated.limits)));
+    let Some(pod_level) = &spec.resources else { return Requirements { requests, limits } };
+    Requirements { requests: pod_level.requests.or(&requests), limits: pod_level.limits.or(&limits) }
 }
 
 /// InterPodAffinity gives a running pod's required affinity a weight of 1.

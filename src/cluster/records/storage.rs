@@ -11,7 +11,7 @@ use crate::cluster::fields::meta::{Meta, Object};
 use crate::cluster::fields::presence::Present;
 use crate::cluster::fields::resources::Resources;
 use crate::cluster::fields::sharing::shared;
-use crate::cluster::index::table::{Keyed, Lookup};
+use crate::cluster::index::table::{Keyed, Lookup, tally};
 use crate::cluster::{Labels, NodeSelector, NodeTerm, Requirement, Text, ZONE_KEY};
 
 /// Zone and region labels, each with its retired spelling.
@@ -263,11 +263,6 @@ pub struct StorageNodes {
     /// How many nodes have each driver with each limit, and with each topology key.
     by_limit: BTreeMap<(Text, u32), u32>,
     by_key: BTreeMap<(Text, Text), u32>,
-}
-
-fn tally<K: Ord + Clone>(counts: &mut BTreeMap<K, u32>, key: K, by: i32) {
-    let count = counts.remove(&key).unwrap_or(0).saturating_add_signed(by);
-    counts.extend((count > 0).then_some((key, count)));
 }
 
 impl StorageNodes {

@@ -1,8 +1,8 @@
 //! LimitRanger: `plugin/pkg/admission/limitranger`.
 
 use super::rejection::{BrokenBound, Rejection};
-use crate::cluster::fields::resources::peak;
 use crate::cluster::records::limits::Limit;
+use crate::cluster::records::pod_shape::whole_pod;
 use crate::cluster::{Cluster, PodSpec, Requirements, Role, Text};
 
 fn limits<'a>(cluster: &'a Cluster, namespace: &str) -> impl Iterator<Item = (&'a Text, &'a Limit)> + use<'a> {
@@ -37,14 +37,6 @@ pub fn check(
         }
     }
     Ok(())
-}
-
-fn whole_pod(spec: &PodSpec, containers: &[(Role, Requirements)]) -> Requirements {
-    let pod_level = spec.resources.as_deref().cloned().unwrap_or_default();
-    Requirements {
-        requests: pod_level.requests.or(&peak(containers.iter().map(|(role, container)| (*role, &container.requests)))),
-        limits: pod_level.limits.or(&peak(containers.iter().map(|(role, container)| (*role, &container.limits)))),
-    }
 }
 
 fn broken_bound(bounds: &Limit, Requirements { requests, limits }: &Requirements) -> Option<(Text, BrokenBound)> {
