@@ -123,6 +123,10 @@ impl RunPod {
         Self { revision, pod_type, ordinal: None, node: Some(node), origin, stage, due: None }
     }
 
+    fn resident(&self) -> Option<Resident> {
+        Some(Resident { node: self.node?, pod_type: self.pod_type })
+    }
+
     pub fn is_active(&self) -> bool {
         self.stage <= Stage::Ready
     }
@@ -151,6 +155,8 @@ pub struct Run<'r, 's, 'a> {
     cycle: &'r Cycle<'s, 'a>,
     volumes: Volumes<'r>,
     pub pods: Vec<RunPod>,
+    /// Those of them that are on nodes.
+    own: OwnPlacement,
     pub picker: Picker,
     pub pace: &'static Pace,
     pub notes: Notes,
@@ -162,21 +168,24 @@ pub struct Run<'r, 's, 'a> {
     now: u64,
     /// The type of pod that found no node, with nothing changed since.
     refused: Option<PodTypeId>,
+    has_refused_some: bool,
 }
 
 impl<'r, 's, 'a> Run<'r, 's, 'a> {
     pub fn new(simulation: &Simulation, cycle: &'r Cycle<'s, 'a>, player: &'r dyn Player, picker: Picker) -> Self {
         let pods = RunPod::stored(simulation);
-        let mut volumes = player.volumes();
+        let (mut volumes, mut own) = (player.volumes(), OwnPlacement::default());
         for pod in &pods {
-            if let Some(node) = pod.node {
-                volumes.bind(pod.ordinal, node);
+            if let Some(resident) = pod.resident() {
+                volumes.bind(pod.ordinal, resident.node);
+                own.add(resident);
             }
         }
         Self {
             cycle,
             volumes,
             pods,
+            own,
             picker,
             pace: &Pace::USUAL,
             notes: Notes::None,
@@ -185,6 +194,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
             stops_at: &|_| false,
             now: 0,
             refused: None,
+            has_refused_some: false,
         }
     }
 
@@ -214,27 +224,35 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         self.pods[index].due = self.after(&self.pace.to_delete);
     }
 
-    /// Lets everything happen that is due at the next instant. `false` if nothing will.
+    /// Lets time pass until some pod turns ready or is gone, which is all that a controller acts on. `false` if none will.
     pub fn step(&mut self) -> bool {
-        let Some(instant) = self.pods.iter().filter_map(|pod| pod.due).min() else { return false };
-        self.now = self.now.max(instant);
-        while let Some(index) = self.pods.iter().position(|pod| pod.due == Some(instant)) {
-            self.pods[index].due = None;
-            match self.pods[index].stage {
-                Stage::Unscheduled => {
-                    if self.schedule(index) && (self.stops_at)(&self.pods) {
-                        return false;
+        let mut is_news = false;
+        while !is_news {
+            let Some(instant) = self.pods.iter().filter_map(|pod| pod.due).min() else { return false };
+            self.now = self.now.max(instant);
+            let mut index = 0;
+            while let Some(offset) = self.pods[index..].iter().position(|pod| pod.due == Some(instant)) {
+                index += offset;
+                self.pods[index].due = None;
+                match (self.pods[index].stage, self.pods[index].resident()) {
+                    (Stage::Unscheduled, _) => {
+                        if self.schedule(index) && (self.stops_at)(&self.pods) {
+                            return false;
+                        }
                     }
-                }
-                Stage::Starting | Stage::Ready => self.pods[index].stage = Stage::Ready,
-                Stage::ChosenForDeletion if self.pods[index].node.is_some() => {
-                    self.pods[index].stage = Stage::Terminating;
-                    self.pods[index].due = self.after(&self.pace.to_stop);
-                    self.retry_unscheduled();
-                }
-                Stage::ChosenForDeletion | Stage::Terminating => {
-                    self.pods.swap_remove(index);
-                    self.retry_unscheduled();
+                    (Stage::Starting | Stage::Ready, _) => (self.pods[index].stage, is_news) = (Stage::Ready, true),
+                    (Stage::ChosenForDeletion, Some(resident)) => {
+                        self.own.terminate(resident);
+                        self.pods[index].stage = Stage::Terminating;
+                        self.pods[index].due = self.after(&self.pace.to_stop);
+                        self.retry_unscheduled();
+                    }
+                    (Stage::ChosenForDeletion | Stage::Terminating, resident) => {
+                        resident.into_iter().for_each(|resident| self.own.remove(resident));
+                        self.pods.remove(index);
+                        self.retry_unscheduled();
+                        is_news = true;
+                    }
                 }
             }
         }
@@ -243,18 +261,12 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
 
     fn retry_unscheduled(&mut self) {
         self.refused = None;
+        if !std::mem::take(&mut self.has_refused_some) {
+            return;
+        }
         for pod in self.pods.iter_mut().filter(|pod| pod.stage == Stage::Unscheduled && pod.due.is_none()) {
             pod.due = Some(self.now + self.picker.random.u64(self.pace.to_retry.clone()));
         }
-    }
-
-    fn own_placement(&self) -> OwnPlacement {
-        let (mut staying, mut terminating) = (Vec::with_capacity(self.pods.len()), Vec::new());
-        for pod in &self.pods {
-            let residents = if pod.stage == Stage::Terminating { &mut terminating } else { &mut staying };
-            residents.extend(pod.node.map(|node| Resident { node, pod_type: pod.pod_type }));
-        }
-        OwnPlacement::new(staying, &terminating)
     }
 
     /// Says whether the pod got a node.
@@ -263,16 +275,17 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         if self.refused == Some(pod_type) {
             return false;
         }
-        let (own, pin) = (self.own_placement(), self.volumes.pin(ordinal));
+        let pin = self.volumes.pin(ordinal);
         self.cycles += 1;
-        let queued = QueuedPod { pod_type, own: &own, pin: pin.as_deref() };
+        let queued = QueuedPod { pod_type, own: &self.own, pin: pin.as_deref() };
         let (node, origin) = match self.cycle.schedule(queued, &mut self.picker) {
             Outcome::Bound(pick) => {
-                self.note(pod_type, &own, &pick);
+                self.note(pod_type, &pick);
                 (pick.node, Origin::Scheduled)
             }
             Outcome::Preempts(node) => (node, Origin::Preempted),
             Outcome::NeedsNewNode(_) | Outcome::Pending => {
+                self.has_refused_some = true;
                 if pin.is_none() {
                     self.refused = Some(pod_type);
                 }
@@ -280,15 +293,16 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
             }
         };
         self.volumes.bind(ordinal, node);
+        self.own.add(Resident { node, pod_type });
         let due = self.after(&self.pace.to_start);
         self.pods[index] = RunPod { node: Some(node), origin, stage: Stage::Starting, due, ..self.pods[index] };
         self.retry_unscheduled();
         true
     }
 
-    fn note(&mut self, pod: PodTypeId, own: &OwnPlacement, Pick { feasible, scored, .. }: &Pick) {
+    fn note(&mut self, pod: PodTypeId, Pick { feasible, scored, .. }: &Pick) {
         let Some((ranking, picked)) = scored else { return };
-        let scorer = &self.cycle.scorer;
+        let (scorer, own) = (&self.cycle.scorer, &self.own);
         self.picks.count += 1;
         if self.notes == Notes::MissedPreferencesAndFirstScores {
             self.picks.first.get_or_insert_with(|| scorer.rank(pod, own, ids(feasible).collect()));

@@ -282,7 +282,7 @@ impl<'c, 'r> World<'c, 'r> {
         let work = WorkLimit::new(WorkLimit::FULL);
         let (model, selectors) = (pod.model(cluster, existing(), &work), [pod.owner_selector(cluster)]);
         let cycle = Cycle::new(&model, &selectors, recourse);
-        let alone = QueuedPod { pod_type: LONE, own: &OwnPlacement::new(Vec::new(), &[]), pin: None };
+        let alone = QueuedPod { pod_type: LONE, own: &OwnPlacement::default(), pin: None };
         let outcome = cycle.schedule(alone, &mut self.picker);
         if cycle.is_incomplete() {
             return Err(Unmodelled::OutOfSteps);

@@ -3,9 +3,11 @@
 
 use std::cmp::Reverse;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::gates::Gate;
 use super::scaling::{Sizes, sizes};
-use crate::rollout::{Phase, Plan, Revisions, Simulation};
+use crate::rollout::{Phase, Plan, Question, Revisions, Simulation};
 use crate::simulate::run::Stage;
 use crate::simulate::{Player, Run};
 
@@ -13,6 +15,8 @@ pub struct DeploymentPlayer<'s> {
     revisions: &'s Revisions,
     /// By type of pod.
     deletion_costs: Vec<i32>,
+    /// Every node's id is below it.
+    node_bound: usize,
     plan: Plan,
     gates: Vec<Gate>,
     is_a_deployment: bool,
@@ -34,17 +38,13 @@ impl<'s> DeploymentPlayer<'s> {
         if wanted > 2 * u64::from(plan.replicas) + revisions.pods.len() as u64 {
             return None;
         }
-        Some(Self {
-            revisions,
-            deletion_costs,
-            plan,
-            gates,
-            is_a_deployment: simulation.question.workload.argo.is_none(),
-        })
+        let Question { nodes, workload, .. } = simulation.question;
+        let (node_bound, is_a_deployment) = (nodes.all().len(), workload.argo.is_none());
+        Some(Self { revisions, deletion_costs, node_bound, plan, gates, is_a_deployment })
     }
 
-    fn count(&self, run: &Run) -> Vec<Counts> {
-        let mut counts = vec![Counts::default(); self.revisions.all.len()];
+    fn count(&self, run: &Run) -> SmallVec<[Counts; 4]> {
+        let mut counts: SmallVec<_> = smallvec![Counts::default(); self.revisions.all.len()];
         for pod in run.pods.iter().filter(|pod| pod.is_active()) {
             counts[pod.revision].active += 1;
             counts[pod.revision].ready += u32::from(pod.stage == Stage::Ready);
@@ -91,23 +91,18 @@ impl<'s> DeploymentPlayer<'s> {
     /// Unscheduled and unready pods go first, then the cheapest, then those on the node with most pods of the Deployment.
     /// Pods of about one age then go by their UID, which is chance.
     fn delete(&self, run: &mut Run, set: usize, count: u32) {
-        let mut hosts: Vec<_> = run.pods.iter().filter(|pod| pod.is_active()).map(|pod| pod.node).collect();
-        hosts.sort_unstable();
-        let crowding = |node| hosts.partition_point(|host| *host <= node) - hosts.partition_point(|host| *host < node);
-        let candidates = run.pods.iter().enumerate().filter(|(_, pod)| pod.revision == set && pod.is_active());
-        let mut ranked: Vec<_> = candidates
-            .map(|(index, pod)| {
-                (
-                    pod.stage,
-                    self.deletion_costs[pod.pod_type as usize],
-                    Reverse(crowding(pod.node)),
-                    run.picker.random.u32(..),
-                    index,
-                )
-            })
-            .collect();
-        ranked.sort_unstable();
-        ranked.into_iter().take(count as usize).for_each(|(.., index)| run.delete(index));
+        let mut crowding = vec![0_u32; self.node_bound];
+        for node in run.pods.iter().filter(|pod| pod.is_active()).filter_map(|pod| pod.node) {
+            crowding[node as usize] += 1;
+        }
+        let mut ranked = Vec::with_capacity(run.pods.len());
+        for (index, pod) in run.pods.iter().enumerate().filter(|(_, pod)| pod.revision == set && pod.is_active()) {
+            let crowding = pod.node.map_or(0, |node| crowding[node as usize]);
+            let cost = self.deletion_costs[pod.pod_type as usize];
+            ranked.push((pod.stage, cost, Reverse(crowding), run.picker.random.u32(..), index));
+        }
+        ranked.select_nth_unstable(count as usize - 1);
+        ranked[..count as usize].iter().for_each(|&(.., index)| run.delete(index));
     }
 
     fn resize_sets(&self, run: &mut Run, sizes: &Sizes, counts: &[Counts]) {

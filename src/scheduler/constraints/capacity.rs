@@ -116,9 +116,15 @@ impl<'a> Capacity<'a> {
                 short.remove(resident.node as usize);
             }
         }
+        let largest = self.demands.iter().copied().max().unwrap_or(0);
         for together in pods.chunk_by(|a, b| a.node == b.node) {
             let node = together[0].node;
-            if among.contains(node as usize) && !self.fits(own, node, together.iter().map(|pod| pod.pod_type)) {
+            // Most nodes have so much room that it need not be worked out.
+            let is_ample = largest.saturating_mul(together.len() as i64 + 1) <= self.reported_free(node);
+            if !is_ample
+                && among.contains(node as usize)
+                && !self.fits(own, node, together.iter().map(|pod| pod.pod_type))
+            {
                 short.insert(node as usize);
             }
         }

@@ -25,6 +25,7 @@ impl<'s, 'a> ScoreContext<'s, 'a> {
 }
 
 /// Where the workload's own pods stand at one moment.
+#[derive(Clone, Default)]
 pub struct OwnPlacement {
     /// Sorted, with the terminating ones.
     pub present: Vec<Resident>,
@@ -34,12 +35,21 @@ pub struct OwnPlacement {
 }
 
 impl OwnPlacement {
-    pub fn new(staying: Vec<Resident>, terminating: &[Resident]) -> Self {
-        let mut present = [&staying, terminating].concat();
-        present.sort_unstable();
-        let mut occupied = NodeSet::with_capacity(present.last().map_or(0, |last| last.node as usize + 1));
-        occupied.extend(present.iter().map(|pod| pod.node as usize));
-        Self { present, staying, occupied }
+    pub fn add(&mut self, pod: Resident) {
+        for pods in [&mut self.present, &mut self.staying] {
+            pods.insert(pods.partition_point(|other| *other < pod), pod);
+        }
+        self.occupied.grow_and_insert(pod.node as usize);
+    }
+
+    pub fn terminate(&mut self, pod: Resident) {
+        self.staying.remove(self.staying.partition_point(|other| *other < pod));
+    }
+
+    /// It must be terminating.
+    pub fn remove(&mut self, pod: Resident) {
+        self.present.remove(self.present.partition_point(|other| *other < pod));
+        self.occupied.set(pod.node as usize, self.on(pod.node).next().is_some());
     }
 
     pub fn on(&self, node: NodeId) -> impl Iterator<Item = PodTypeId> {
