@@ -42,7 +42,7 @@ fn label_selector(selector: &Selector) -> String {
     selector.requirements().iter().map(|demand| term(demand)).collect::<Vec<_>>().join(",")
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Unreadable {
     /// The cluster has no such kind.
     Absent,
@@ -143,10 +143,9 @@ pub async fn list_in(
 ) -> kube::Result<Version> {
     let mut page = ListParams {
         field_selector: field_selector(scope),
-        label_selector: if let Which::SelectedBy(_, selector) = &scope.which {
-            Some(label_selector(selector))
-        } else {
-            None
+        label_selector: match &scope.which {
+            Which::SelectedBy(_, selector) => Some(label_selector(selector)),
+            _ => None,
         },
         // Before Kubernetes 1.34 only a first page comes from the API server's cache, and the others from etcd.
         limit: (detail == Detail::Whole).then_some(PAGE_SIZE),
@@ -178,30 +177,27 @@ pub enum Change {
     Bookmark,
 }
 
-/// A watch that the API server has accepted.
-pub struct Events<Body> {
-    kind: Kind,
-    body: Body,
-}
-
 /// kube's own watcher takes a broken connection for a proper end, and does not tell how far it has come.
-pub async fn watch(client: &Client, kind: Kind, from: &Version) -> kube::Result<Events<impl AsyncBufRead + use<>>> {
+pub async fn watch(client: &Client, kind: Kind, from: &Version) -> kube::Result<impl AsyncBufRead + use<>> {
     let scope = Scope::all(kind);
     let options = WatchParams { field_selector: field_selector(&scope), ..Default::default() };
     let request = collection(&scope).watch(&options, &from.0).map_err(Error::BuildRequest)?;
-    Ok(Events { kind, body: client.request_stream(request).await? })
+    client.request_stream(request).await
 }
 
-impl<Body: AsyncBufRead> Events<Body> {
-    /// Hands each change to `visit`, until the API server ends the watch. `heard` is called for any bytes.
-    pub async fn each(self, heard: impl Fn(), mut visit: impl FnMut(Change, Version)) -> kube::Result<()> {
-        let mut lines = Lines::default();
-        each_chunk(self.body, |chunk| {
-            heard();
-            lines.feed(chunk, |line| decode_event(self.kind, line).map(|(change, version)| visit(change, version)))
-        })
-        .await
-    }
+/// Hands each change to `visit`, until the API server ends the watch. `heard` is called for any bytes.
+pub async fn each_change(
+    kind: Kind,
+    watch: impl AsyncBufRead,
+    heard: impl Fn(),
+    mut visit: impl FnMut(Change, Version),
+) -> kube::Result<()> {
+    let mut lines = Lines::default();
+    each_chunk(watch, |chunk| {
+        heard();
+        lines.feed(chunk, |line| decode_event(kind, line).map(|(change, version)| visit(change, version)))
+    })
+    .await
 }
 
 fn decode_event(kind: Kind, line: &[u8]) -> kube::Result<(Change, Version)> {

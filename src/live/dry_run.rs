@@ -63,11 +63,8 @@ fn pod(kind: WorkloadKind, workload: &RawObject, spec: &Value) -> Value {
     let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]});
     let claims = if kind.api().has_ordinals { spec["volumeClaimTemplates"].as_array() } else { None };
     let claims: Vec<_> = claims.into_iter().flatten().filter_map(|claim| claim["metadata"]["name"].as_str()).collect();
-    let own = template["spec"]["volumes"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|it| !claims.iter().any(|name| it["name"] == *name));
+    let volumes = template["spec"]["volumes"].as_array().into_iter().flatten();
+    let own = volumes.filter(|it| !claims.iter().any(|name| it["name"] == *name));
     let claimed = claims
         .iter()
         .map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": format!("{name}-{prefix}0")}}));

@@ -75,17 +75,15 @@ pub async fn keep_in_step(
         follower.follow().await;
     };
     let (reader, timed_out) = (Reader::new(&client, &cache, &followers), Notify::new());
-    let answer = async |Question { scopes, moment, deadline, answer }| match timeout_at(
-        deadline.into(),
-        reader.confirm(&scopes, moment),
-    )
-    .await
-    {
-        Ok(Ok(())) => _ = answer.send(()),
-        Ok(Err(error)) => tracing::warn!(error = format!("{error:#}"), "could not confirm a verdict"),
-        Err(_) => {
-            tracing::warn!(error = "the API server did not answer in time", "could not confirm a verdict");
-            timed_out.notify_waiters();
+    let answer = async |Question { scopes, moment, deadline, answer }| {
+        let confirmed = timeout_at(deadline.into(), reader.confirm(&scopes, moment)).await;
+        match confirmed {
+            Ok(Ok(())) => _ = answer.send(()),
+            Ok(Err(error)) => tracing::warn!(error = format!("{error:#}"), "could not confirm a verdict"),
+            Err(_) => {
+                tracing::warn!(error = "the API server did not answer in time", "could not confirm a verdict");
+                timed_out.notify_waiters();
+            }
         }
     };
     let questions = futures::stream::poll_fn(|context| questions.poll_recv(context));

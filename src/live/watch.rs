@@ -165,7 +165,7 @@ impl<'a> Follower<'a> {
                 version = reached;
             };
             tokio::select! {
-                ended = events.each(|| self.last_heard.set(Instant::now()), apply) => ended?,
+                ended = api::each_change(self.kind, events, || self.last_heard.set(Instant::now()), apply) => ended?,
                 () = self.woken.notified() => {}
                 () = self.silence_of(Duration::from_secs(fastrand::u64(WATCH_SILENCE_SECONDS))) => {}
             }

@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
@@ -55,10 +55,9 @@ impl Metrics {
             self.findings.get_or_create(&[("code", code.name())]).inc();
         }
         if let Some((apply, next_rollout)) = outcome.verdicts {
-            for (phase, verdict) in
-                [("apply", apply)].into_iter().chain(next_rollout.map(|verdict| ("next-rollout", verdict)))
-            {
-                self.verdicts.get_or_create(&[("phase", phase), ("verdict", verdict.name())]).inc();
+            self.verdicts.get_or_create(&[("phase", "apply"), ("verdict", apply.name())]).inc();
+            if let Some(verdict) = next_rollout {
+                self.verdicts.get_or_create(&[("phase", "next-rollout"), ("verdict", verdict.name())]).inc();
             }
         }
         self.panics.inc_by(outcome.panicked.into());
@@ -70,25 +69,17 @@ impl Metrics {
 
     pub fn render(&self, cache: &Cache, certificate_expiry: Option<i64>, audit: Option<&Board>) -> String {
         let objects = Family::<Labels<1>, Gauge>::default();
+        let missing_rights = Family::<[(&str, String); 1], Gauge>::default();
         for kind in Kind::watched() {
             let count = cache.read_briefly(|cluster| cluster.count(kind));
             objects.get_or_create(&[("kind", kind.endpoint().kind)]).set(count as i64);
-        }
-        let missing_rights = Family::<[(&str, String); 1], Gauge>::default();
-        for kind in Kind::watched() {
             let is_missing = cache.read_briefly(|cluster| cluster.gaps.forbidden().contains(&kind));
             missing_rights.get_or_create(&[("resource", kind.endpoint().resource())]).set(is_missing.into());
         }
-        let gauge = |value: i64| {
-            let gauge: Gauge = Gauge::default();
-            gauge.set(value);
-            gauge
-        };
-        let counter = |value: u64| {
-            let counter: Counter = Counter::default();
-            counter.inc_by(value);
-            counter
-        };
+        let fresh = ConstGauge::new(i64::from(cache.is_fresh()));
+        let age = ConstGauge::new(cache.stale_for().as_secs() as i64);
+        let undecodable = ConstCounter::new(cache.undecodable.load(Relaxed));
+        let oversized = ConstCounter::new(cache.oversized.load(Relaxed));
 
         let mut registry = Registry::with_prefix("elbowroom");
         registry.register("requests", "Admission requests, by route and action", self.requests.clone());
@@ -98,32 +89,12 @@ impl Metrics {
         registry.register("panics", "Requests that were allowed after an internal error", self.panics.clone());
         registry.register("cache_objects", "Objects in the cache, by kind", objects);
         registry.register("missing_rights", "1 for each resource that the server may not list", missing_rights);
-        registry.register(
-            "cache_fresh",
-            "1 while the cache is in step with the cluster",
-            gauge(cache.is_fresh().into()),
-        );
-        registry.register(
-            "cache_age_seconds",
-            "Time since the cache was last in step",
-            gauge(cache.stale_for().as_secs() as i64),
-        );
-        registry.register(
-            "undecodable_objects",
-            "Watched objects that were skipped",
-            counter(cache.undecodable.load(Relaxed)),
-        );
-        registry.register(
-            "oversized_objects",
-            "Watched objects that were cut down",
-            counter(cache.oversized.load(Relaxed)),
-        );
-        if let Some(expiry) = certificate_expiry {
-            registry.register(
-                "certificate_expiry_timestamp_seconds",
-                "When the serving certificate expires",
-                gauge(expiry),
-            );
+        registry.register("cache_fresh", "1 while the cache is in step with the cluster", fresh);
+        registry.register("cache_age_seconds", "Time since the cache was last in step", age);
+        registry.register("undecodable_objects", "Watched objects that were skipped", undecodable);
+        registry.register("oversized_objects", "Watched objects that were cut down", oversized);
+        if let Some(expiry) = certificate_expiry.map(ConstGauge::new) {
+            registry.register("certificate_expiry_timestamp_seconds", "When the serving certificate expires", expiry);
         }
         if let Some(board) = audit {
             gauges::register(board, &mut registry);

@@ -25,7 +25,7 @@ use crate::rollout::Verdict;
 /// The API server passes on 4,096 characters of warnings from all webhooks together.
 const MOST_WARNINGS: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Route {
     Mutate,
     Validate,
@@ -38,7 +38,7 @@ impl Route {
 }
 
 /// What was decided, for logs, metrics and Events.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Outcome {
     pub action: Action,
     pub codes: Vec<Code>,
@@ -50,7 +50,6 @@ pub struct Outcome {
 }
 
 /// A workload that is about to be stored with a new repair.
-#[derive(Debug)]
 pub struct Repaired {
     pub id: WorkloadId,
     pub namespace: Text,
@@ -176,9 +175,8 @@ fn tell(response: &mut Response, findings: &[Finding], denial: Option<&Finding>)
     response.warnings = findings().filter(|finding| !finding.quiet).take(MOST_WARNINGS).map(Finding::warning).collect();
     let codes: Vec<_> = denial.into_iter().chain(findings()).map(|finding| finding.code).collect();
     if !codes.is_empty() {
-        response
-            .audit_annotations
-            .insert("findings", codes.iter().map(|code| code.name()).collect::<Vec<_>>().join(",").into());
+        let names: Vec<_> = codes.iter().map(|code| code.name()).collect();
+        response.audit_annotations.insert("findings", names.join(",").into());
     }
     let action = match denial {
         Some(denial) => {

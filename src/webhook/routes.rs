@@ -139,7 +139,7 @@ fn internal(error: impl ToString) -> Refusal {
 async fn respond(route: Route, state: &Data<State>, body: Body) -> Result<Vec<u8>, Refusal> {
     let started = Instant::now();
     let case = Case { route, state: state.clone(), body: body.into(), arrived: started, trusts_cache: true };
-    let Attempt { json, mut outcome, uid, subject, .. } = case.decide().await?;
+    let Attempt { json, outcome, uid, subject, .. } = case.decide().await?;
     state.metrics.count(route, &outcome, started.elapsed());
     let route = route.name();
     let action = outcome.action.name();
@@ -149,7 +149,7 @@ async fn respond(route: Route, state: &Data<State>, body: Body) -> Result<Vec<u8
         Action::Allow => tracing::debug!(uid, route, subject, action, findings = findings(), "reviewed"),
         _ => tracing::info!(uid, route, subject, action, findings = findings(), "reviewed"),
     }
-    if let Some(repaired) = outcome.repaired.take() {
+    if let Some(repaired) = outcome.repaired {
         // With the queue full, or no cluster to tell, the Event is dropped.
         _ = state.repairs.try_send(repaired);
     }

@@ -104,15 +104,13 @@ async fn run(options: ServeOptions) -> Result<()> {
         let watches = live::keep_in_step(client.clone(), cache.clone(), &autoscaler_namespaces, questions);
         futures::join!(watches, events::publish(client, repaired));
     };
+    let has_gauges = options.audit.tells(Output::Metrics);
     let state = Data::new(State {
         cache: cache.clone(),
         confirmer: client.is_some().then_some(confirmer),
         settings,
         metrics: Metrics::default(),
-        audit: options
-            .audit
-            .is_on()
-            .then(|| Board { has_gauges: options.audit.tells(Output::Metrics), ..Board::default() }),
+        audit: options.audit.is_on().then(|| Board { has_gauges, ..Board::default() }),
         certificate: certificate.clone(),
         repairs,
         hard_requests: Semaphore::new(1).into(),

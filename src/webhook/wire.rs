@@ -77,13 +77,13 @@ impl<'a> Request<'a> {
         let refusal = |why: &dyn std::fmt::Display| format!("the body is not an {API_VERSION} {KIND}: {why}");
         let text = std::str::from_utf8(body).map_err(|error| refusal(&error))?;
         let review: Review = serde_json::from_str(text).map_err(|error| refusal(&error))?;
-        match review {
-            _ if (review.api_version.as_str(), review.kind.as_str()) != (API_VERSION, KIND) => {
-                Err(refusal(&"its apiVersion or kind differs"))
-            }
-            _ if review.request.uid.is_empty() => Err(refusal(&"request.uid is empty")),
-            Review { request, .. } => Ok(Self { is_oversized: extent.values > MOST_VALUES, ..request }),
+        if review.api_version != API_VERSION || review.kind != KIND {
+            return Err(refusal(&"its apiVersion or kind differs"));
         }
+        if review.request.uid.is_empty() {
+            return Err(refusal(&"request.uid is empty"));
+        }
+        Ok(Self { is_oversized: extent.values > MOST_VALUES, ..review.request })
     }
 }
 
@@ -122,7 +122,7 @@ impl Extent {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Response<'a> {
     uid: &'a str,
@@ -147,16 +147,7 @@ struct Status {
 
 impl<'a> Response<'a> {
     pub fn allowing(request: &'a Request) -> Self {
-        let (warnings, audit_annotations) = Default::default();
-        Self {
-            uid: &request.uid,
-            allowed: true,
-            status: None,
-            patch: None,
-            patch_type: None,
-            warnings,
-            audit_annotations,
-        }
+        Self { uid: &request.uid, allowed: true, ..Self::default() }
     }
 
     /// With code 400 and no reason, kubectl prints the message as it is.

@@ -52,13 +52,8 @@ pub async fn keeper(
         return Ok(files::keep(options.tls_cert, options.tls_key, serving.clone())?.boxed_local());
     };
     let (namespace, name) = secret.split_once('/').context("--tls-secret takes NAMESPACE/NAME")?;
-    let keeper = secret::Keeper::new(
-        connect().await?,
-        namespace,
-        name,
-        options.webhook_config,
-        options.tls_lifetime_seconds.into(),
-    );
+    let lifetime = options.tls_lifetime_seconds.into();
+    let keeper = secret::Keeper::new(connect().await?, namespace, name, options.webhook_config, lifetime);
     Ok(keeper.keep(serving.clone()).boxed_local())
 }
 

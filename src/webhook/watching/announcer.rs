@@ -8,10 +8,11 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use tokio::time::sleep;
 
-use super::board::{Notices, Standing, Subject, in_trouble, notice_of};
+use super::board::{Notices, Standing, Subject, in_trouble};
 use super::calls::{Complaint, WRITE_PAUSE, in_time, is_refusal, reference_to, status_of, stem};
 use super::election::Election;
 use super::ledger::Ledger;
+use super::options::Output;
 use super::passes::Auditor;
 use crate::findings::wording::watching;
 
@@ -24,7 +25,6 @@ pub struct Announcer<'a> {
     pub auditor: &'a Auditor<'a>,
     pub client: &'a Client,
     pub election: &'a Election,
-    pub sends_events: bool,
     pub complaint: Complaint,
 }
 
@@ -32,10 +32,9 @@ impl Announcer<'_> {
     /// Returns only if the ledger is another's by now, or may not be written.
     pub async fn keep_announcing(&self, mut ledger: Ledger) -> anyhow::Error {
         let mut notices = self.auditor.board.notices.subscribe();
-        let mut is_saved = true;
         loop {
             notices.mark_unchanged();
-            match self.catch_up(&mut ledger, &mut is_saved).await {
+            match self.catch_up(&mut ledger).await {
                 Ok(true) => _ = notices.changed().await,
                 Ok(false) => sleep(self.auditor.options.settle() / 4).await,
                 Err(error) if is_refusal(&error) || status_of(&error) == Some(409) => return error,
@@ -48,13 +47,13 @@ impl Announcer<'_> {
     }
 
     /// Whether it left nothing untold.
-    async fn catch_up(&self, ledger: &mut Ledger, is_saved: &mut bool) -> Result<bool> {
+    async fn catch_up(&self, ledger: &mut Ledger) -> Result<bool> {
         let notices = self.auditor.board.notices();
         // A workload that is gone or opted out has not recovered, and gets no Event.
         let told_before = ledger.told.len();
         ledger.told.retain(|subject, _| notices.contains_key(subject));
-        *is_saved &= ledger.told.len() == told_before;
-        self.pay(ledger, is_saved).await?;
+        ledger.is_saved &= ledger.told.len() == told_before;
+        self.pay(ledger).await?;
 
         let changed =
             in_trouble(&notices).filter(|(subject, notice)| ledger.told.get(subject) != Some(&notice.trouble));
@@ -68,31 +67,30 @@ impl Announcer<'_> {
             for subject in true_ones {
                 let event = self.event_about(&subject, &notices, ledger).await?;
                 ledger.owed.extend(event);
-                match notice_of(&notices, &subject) {
-                    Some(notice) => ledger.told.insert(subject, notice.trouble.clone()),
-                    None => ledger.told.remove(&subject),
+                match notices.get(&subject) {
+                    Some(Standing::Troubled(notice)) => ledger.told.insert(subject, notice.trouble.clone()),
+                    _ => ledger.told.remove(&subject),
                 };
-                *is_saved = false;
+                ledger.is_saved = false;
             }
-            self.pay(ledger, is_saved).await?;
+            self.pay(ledger).await?;
         }
-        if !*is_saved {
-            self.pay(ledger, is_saved).await?;
+        if !ledger.is_saved {
+            self.pay(ledger).await?;
         }
         Ok(has_told_all)
     }
 
     /// Writes down what is owed, and then sends it.
-    async fn pay(&self, ledger: &mut Ledger, is_saved: &mut bool) -> Result<()> {
+    async fn pay(&self, ledger: &mut Ledger) -> Result<()> {
         self.election.until_held().await;
-        if !*is_saved {
+        if !ledger.is_saved {
             ledger.save().await?;
-            *is_saved = true;
         }
         while let Some(event) = ledger.owed.last() {
             self.send(event).await?;
             ledger.owed.pop();
-            *is_saved = false;
+            ledger.is_saved = false;
         }
         Ok(())
     }
@@ -112,7 +110,7 @@ impl Announcer<'_> {
             _ => return Ok(None),
         };
         tracing::info!(%subject, reason, "a verdict changed");
-        if !self.sends_events {
+        if !self.auditor.options.tells(Output::Events) {
             return Ok(None);
         }
         Ok(reference_to(self.client, subject).await?.map(|workload| Event {

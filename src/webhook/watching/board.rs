@@ -11,7 +11,7 @@ use super::trouble::Trouble;
 use crate::cluster::{Text, WorkloadId};
 use crate::findings::Finding;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subject {
     pub namespace: Text,
     pub id: WorkloadId,
@@ -61,13 +61,6 @@ pub struct Board {
 impl Board {
     pub fn notices(&self) -> Arc<Notices> {
         self.notices.borrow().clone()
-    }
-}
-
-pub fn notice_of<'a>(notices: &'a Notices, subject: &Subject) -> Option<&'a Notice> {
-    match notices.get(subject)? {
-        Standing::Troubled(notice) => Some(notice),
-        Standing::Unready | Standing::Recovered => None,
     }
 }
 

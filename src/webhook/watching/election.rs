@@ -102,13 +102,13 @@ impl Election {
         }
         let holder = spec.holder_identity.as_deref().unwrap_or_default();
         let is_ours = holder == self.identity;
+        let is_a_takeover = !is_ours && !holder.is_empty();
         let lasts = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).unsigned_abs().into());
-        if !is_ours && !holder.is_empty() && sighting.1.elapsed() < lasts {
+        if is_a_takeover && sighting.1.elapsed() < lasts {
             self.held_until.set(began);
             return Ok(Role::Follower);
         }
         let now = MicroTime(Timestamp::now());
-        let is_a_takeover = !is_ours && !holder.is_empty();
         let acquired = match spec.acquire_time {
             Some(acquired) if is_ours => acquired,
             _ => now.clone(),

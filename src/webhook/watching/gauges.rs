@@ -1,6 +1,5 @@
 //! The audit's metrics. Only a workload in trouble has a series of its own.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use prometheus_client::metrics::counter::ConstCounter;
@@ -25,22 +24,17 @@ pub fn register(board: &Board, registry: &mut Registry) {
             troubles.get_or_create(&labels.map(|(key, value)| (key, value.replace(['"', '\\', '\n'], "_")))).set(1);
         }
     }
-    let count = |counted: &AtomicU64| counted.load(Relaxed);
+    let active = ConstGauge::new(i64::from(board.is_judging.load(Relaxed)));
+    let current = ConstGauge::new(board.current_at.load(Relaxed));
+    let passes = ConstCounter::new(board.passes.load(Relaxed));
+    let busy = ConstCounter::new(board.busy_microseconds.load(Relaxed) as f64 / 1e6);
     registry.register("workload_trouble", "1 for each finding of a workload in trouble", troubles);
-    registry.register(
-        "audit_active",
-        "1 on the replica that audits",
-        ConstGauge::new(i64::from(board.is_judging.load(Relaxed))),
-    );
+    registry.register("audit_active", "1 on the replica that audits", active);
     registry.register(
         "audit_current_timestamp_seconds",
         "When the audit's verdicts were last known to be current",
-        ConstGauge::new(board.current_at.load(Relaxed)),
+        current,
     );
-    registry.register("audit_passes", "Whole passes over the workloads", ConstCounter::new(count(&board.passes)));
-    registry.register(
-        "audit_busy_seconds",
-        "Time spent judging stored workloads",
-        ConstCounter::new(count(&board.busy_microseconds) as f64 / 1e6),
-    );
+    registry.register("audit_passes", "Whole passes over the workloads", passes);
+    registry.register("audit_busy_seconds", "Time spent judging stored workloads", busy);
 }

@@ -26,6 +26,8 @@ pub struct Ledger {
     pub told: BTreeMap<Subject, Trouble>,
     /// Written down before they are sent. Their names are fixed, so sending one again changes nothing.
     pub owed: Vec<Event>,
+    /// Whether the ConfigMap has `told` and `owed` as they are here.
+    pub is_saved: bool,
 }
 
 impl Ledger {
@@ -39,7 +41,7 @@ impl Ledger {
             }
         };
         let (told, owed) = parse(&data.unwrap_or_default());
-        Ok(Self { config_maps, metadata, writer, told, owed })
+        Ok(Self { config_maps, metadata, writer, told, owed, is_saved: false })
     }
 
     pub async fn save(&mut self) -> Result<()> {
@@ -57,6 +59,7 @@ impl Ledger {
         let config_map = ConfigMap { metadata: self.metadata.clone(), data: Some(data.into()), ..Default::default() };
         self.metadata =
             in_time(self.config_maps.replace(STATE_NAME, &PostParams::default(), &config_map)).await?.metadata;
+        self.is_saved = true;
         Ok(())
     }
 }

@@ -71,8 +71,7 @@ fn on_the_board(auditor: &Auditor) -> BTreeMap<Subject, Trouble> {
 async fn lead(auditor: &Auditor<'_>, client: &Client, namespace: &str, election: &Election) {
     tracing::info!(identity = election.identity, "this replica reports");
     let Auditor { board, options, .. } = auditor;
-    let sends_events = options.tells(Output::Events);
-    let announcer = Announcer { auditor, client, election, sends_events, complaint: Complaint::default() };
+    let announcer = Announcer { auditor, client, election, complaint: Complaint::default() };
     let reports = Reports::in_both_apis(client, election);
     let complaint = Complaint::default();
     // It proves the right to write, and stops a former leader from doing so.

@@ -72,12 +72,7 @@ impl<'a> Reports<'a> {
     }
 
     async fn list(&self) -> Option<Stored> {
-        // RBAC answers 403 even for an API that does not exist, so discovery is asked first.
-        let listed = async {
-            in_time(self.client.list_api_group_resources(&self.kind.api_version)).await?;
-            self.list_pages().await
-        };
-        match listed.await {
+        match self.list_pages().await {
             Ok(stored) => {
                 self.listing.withdraw();
                 return Some(stored);
@@ -89,6 +84,8 @@ impl<'a> Reports<'a> {
     }
 
     async fn list_pages(&self) -> Result<Stored> {
+        // RBAC answers 403 even for an API that does not exist, so discovery is asked first.
+        in_time(self.client.list_api_group_resources(&self.kind.api_version)).await?;
         let reports = Api::<DynamicObject>::all_with(self.client.clone(), &self.kind);
         let mut page = ListParams::default().labels(&format!("{MANAGED_BY}=elbowroom")).limit(200);
         let mut stored = Stored::new();

@@ -20,7 +20,7 @@ pub const REPORTED: [Severity; 5] = [
 ];
 
 /// A trouble without its words, whose numbers move with every node and pod.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Trouble {
     pub severity: Severity,
     pub codes: Vec<Code>,
@@ -96,10 +96,8 @@ fn findings(assessor: &Assessor, fixes: Fixes) -> Vec<(Severity, Finding)> {
     }
     let not_judged = judgement.finding.filter(|finding| finding.code == Code::NotJudged);
     for finding in not_judged.into_iter().chain(scaling::findings(assessor.context, workload)) {
-        found.push((
-            if finding.code == Code::NotJudged { Severity::NotJudged } else { Severity::ScalesPastRoom },
-            finding,
-        ));
+        let severity = if finding.code == Code::NotJudged { Severity::NotJudged } else { Severity::ScalesPastRoom };
+        found.push((severity, finding));
     }
     found
 }
