@@ -59,10 +59,10 @@ pub fn run(options: AuditOptions, out: &mut dyn Write) -> Result<bool> {
             output::text::audited(&entries, &budgets, out)?;
             output::rehearsals::write(&rehearsed, out)?;
         }
-        Format::Json => output::pretty(
-            &serde_json::json!(Printed { workloads: &entries, budgets: &budgets, rehearsed: &rehearsed }),
-            out,
-        )?,
+        Format::Json => {
+            let printed = Printed { workloads: &entries, budgets: &budgets, rehearsed: &rehearsed };
+            writeln!(out, "{:#}", serde_json::json!(printed))?;
+        }
     }
     Ok(rehearsed.fails() || entries.iter().any(|entry| entry.report.stalls()))
 }

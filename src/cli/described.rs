@@ -67,15 +67,9 @@ impl Description {
                 ("kubernetes.io/os", "linux".into()),
                 ("kubernetes.io/arch", "amd64".into()),
             ];
-            let labels = self
-                .node_label
-                .iter()
-                .cloned()
-                .chain(usual.into_iter().chain(zone).map(|(key, value)| (key.into(), value)));
-            cluster.nodes.put(
-                &name,
-                Node { labels: labels.collect(), allocatable: room.iter().cloned().collect(), ..Node::default() },
-            );
+            let usual = usual.into_iter().chain(zone).map(|(key, value)| (key.into(), value));
+            let labels = self.node_label.iter().cloned().chain(usual).collect();
+            cluster.nodes.put(&name, Node { labels, allocatable: room.iter().cloned().collect(), ..Node::default() });
         }
         Ok(cluster)
     }

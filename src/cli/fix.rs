@@ -50,7 +50,7 @@ fn tell_yours_to_decide(document: &Document, mended: &Mended, Offer { finding, f
 
 fn tell_outcome(after: &Document, mended @ Mended { applied, harmful, report, .. }: &Mended) {
     for Offer { finding, fix, .. } in applied {
-        tell("fixed", &format!("{}: {report}: {fix} [{}]", after.file, finding.code.name()));
+        tell("fixed", &format!("{}: {report}: {fix} [{}]", after.source.name, finding.code.name()));
     }
     if let Some(template) = &after.template
         && !applied.is_empty()

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::described::Description;
 use super::origin::Origin;
-use super::{dry_run, tell};
+use super::tell;
 use crate::admission::Invalid;
-use crate::cluster::{Cluster, Kind, Record, Text, WorkloadKind};
+use crate::cluster::{Cluster, Kind, Record, Text, WorkloadId, WorkloadKind};
 use crate::commands::check::{Input, Rejected, Written};
 use crate::files::kustomize::Kustomizations;
 use crate::files::manifests::{self, Document};
@@ -19,6 +19,7 @@ use crate::files::redact;
 use crate::findings::wording::lists::some_of;
 use crate::flags::CommandFlags;
 use crate::live::api::Listing;
+use crate::live::dry_run::{Answer, try_pod};
 use crate::settings::Settings;
 
 #[derive(clap::Args)]
@@ -108,22 +109,15 @@ impl InputOptions {
         let uncertain: Vec<_> = workloads.iter().filter(is_uncertain).map(|input| input.object.to_string()).collect();
         if !uncertain.is_empty() {
             let names = some_of(uncertain.into_iter(), 3);
-            tell(
-                "note",
-                &format!(
-                    "the snapshot cannot tell whether the template of {names} is unchanged, so a rollout is judged"
-                ),
+            let note = format!(
+                "the snapshot cannot tell whether the template of {names} is unchanged, so a rollout is judged"
             );
+            tell("note", &note);
         }
-        let mut inputs = Inputs { documents, kustomizations, workloads, cluster, settings };
         if self.server_dry_run {
-            dry_run::run(
-                &self.origin,
-                &mut inputs.cluster,
-                &inputs.workloads.iter().map(|it| (it.kind, &it.object)).collect::<Vec<_>>(),
-            )?;
+            dry_run(&self.origin, &mut cluster, &workloads)?;
         }
-        Ok(inputs)
+        Ok(Inputs { documents, kustomizations, workloads, cluster, settings })
     }
 }
 
@@ -147,6 +141,22 @@ impl Inputs {
             anyhow!("{}: {} is invalid: {why}", self.document(input).place(at), input.object)
         })
     }
+}
+
+/// Tells the cluster what the API server makes of each workload's pod.
+fn dry_run(origin: &Origin, cluster: &mut Cluster, workloads: &[InputWorkload]) -> Result<()> {
+    let (connection, runtime) = origin.connect()?;
+    for InputWorkload { kind, object, .. } in workloads {
+        let answer = runtime.block_on(try_pod(&connection.client, *kind, object));
+        match answer.with_context(|| format!("cannot try a pod of {object}"))? {
+            Answer::Telling(result) => {
+                let id = WorkloadId { kind: *kind, name: object.name.clone() };
+                cluster.dry_runs.insert((object.namespace.clone(), id), result);
+            }
+            Answer::Premature(why) => tell("note", &format!("{object} is judged without a dry run: {why}")),
+        }
+    }
+    Ok(())
 }
 
 fn key(object: &RawObject) -> (Kind, Text, Text) {

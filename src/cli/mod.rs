@@ -4,7 +4,6 @@ mod audit;
 mod certs;
 mod check;
 mod described;
-mod dry_run;
 mod fix;
 mod inputs;
 mod origin;

@@ -46,7 +46,7 @@ impl Origin {
         connection::config(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }
 
-    fn connect(&self) -> Result<&(Connection, Runtime)> {
+    pub fn connect(&self) -> Result<&(Connection, Runtime)> {
         if let Some(live) = self.live.get() {
             return Ok(live);
         }
@@ -59,17 +59,6 @@ impl Origin {
         Ok(self.live.get_or_init(|| Box::new((connection, runtime))))
     }
 
-    pub fn is_a_snapshot(&self) -> bool {
-        self.snapshot.is_some()
-    }
-
-    /// For work that only an API server can do.
-    pub fn with_client<T>(&self, work: impl AsyncFnOnce(kube::Client) -> Result<T>) -> Result<T> {
-        ensure!(!self.is_a_snapshot(), "this needs a live cluster, so it does not work with --snapshot");
-        let (connection, runtime) = self.connect()?;
-        runtime.block_on(work(connection.client.clone()))
-    }
-
     /// The namespace of a manifest that names none.
     pub fn default_namespace(&self) -> Result<String> {
         if self.snapshot.is_some() {
@@ -80,11 +69,7 @@ impl Origin {
     }
 
     /// Hands each object to `visit`, and shows progress on a terminal.
-    pub fn read(&self, visit: impl FnMut(Listing) -> Result<()>) -> Result<Coverage> {
-        self.read_with(&Progress::default(), visit)
-    }
-
-    fn read_with(&self, progress: &Progress, mut visit: impl FnMut(Listing) -> Result<()>) -> Result<Coverage> {
+    pub fn read(&self, progress: &Progress, mut visit: impl FnMut(Listing) -> Result<()>) -> Result<Coverage> {
         let mut has_nodes = false;
         let mut has_pods = false;
         let mut counting = |listing: Listing| {
@@ -131,11 +116,11 @@ impl Origin {
             .await;
             visited?;
             let Err(error) = listed else {
-                coverage.note_listed(kind);
+                coverage.listed.insert(kind);
                 continue;
             };
             match api::why_unreadable(client, kind, &error).await {
-                Some(Unreadable::Absent) if kind.is_optional() => coverage.note_listed(kind),
+                Some(Unreadable::Absent) if kind.is_optional() => _ = coverage.listed.insert(kind),
                 Some(_) if !matches!(kind, Kind::Node | Kind::Pod) => coverage.forbidden.push(kind),
                 _ => return Err(connection.failure(&format!("list {plural}"), &error)),
             }
@@ -146,7 +131,7 @@ impl Origin {
     pub fn load(&self, settings: &Settings, mut also: impl FnMut(&Listing)) -> Result<Cluster> {
         let mut cluster = Cluster::default();
         let progress = Progress::default();
-        let coverage = self.read_with(&progress, |listing| {
+        let coverage = self.read(&progress, |listing| {
             also(&listing);
             let object = match listing {
                 Listing::Object(object) => object,

@@ -1,6 +1,6 @@
 //! The flags of `audit` that take nodes away.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::selector::selector;
 use crate::cluster::{Cluster, NodeId, Nodes, Selector, Text, ZONE_KEY, ids};
@@ -75,19 +75,14 @@ impl RehearsalOptions {
     fn drained(&self, nodes: &Nodes) -> Result<Vec<Text>> {
         let mut drained = nodes.none();
         for name in &self.without_node {
-            match nodes.id_of(name) {
-                Some(id) => drained.insert(id as usize),
-                None => bail!(
-                    "there is no node {name}{}",
-                    hint(closest(name, nodes.iter().map(|(id, _)| nodes.name(id).as_str())))
-                ),
-            }
+            let nearest = || closest(name, nodes.iter().map(|(id, _)| nodes.name(id).as_str()));
+            let id = nodes.id_of(name).with_context(|| format!("there is no node {name}{}", hint(nearest())))?;
+            drained.insert(id as usize);
         }
         for name in &self.without_zone {
-            match nodes.topology(ZONE_KEY).and_then(|zones| zones.with_value(name)) {
-                Some(zone) => zone.add_to(&mut drained),
-                None => bail!("no node is in zone {name}{}", hint(nearest_value(nodes, ZONE_KEY, name))),
-            }
+            let zone = nodes.topology(ZONE_KEY).and_then(|zones| zones.with_value(name));
+            let nearest = || nearest_value(nodes, ZONE_KEY, name);
+            zone.with_context(|| format!("no node is in zone {name}{}", hint(nearest())))?.add_to(&mut drained);
         }
         Ok(names(nodes, ids(&drained)))
     }
@@ -102,10 +97,8 @@ impl RehearsalOptions {
             }
         });
         ensure!(!chosen.is_empty(), "--replace-nodes: no node matches {selector}{}", hint(nearest));
-        Ok((
-            chosen,
-            Method { surge: self.surge.into(), max_unavailable: self.max_unavailable.into(), ..Method::default() },
-        ))
+        let (surge, max_unavailable) = (self.surge.into(), self.max_unavailable.into());
+        Ok((chosen, Method { surge, max_unavailable, ..Method::default() }))
     }
 }
 

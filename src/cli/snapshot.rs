@@ -5,6 +5,7 @@ use std::io::Write;
 use anyhow::{Context, Result};
 
 use super::origin::Origin;
+use super::progress::Progress;
 use crate::cluster::{Kind, STATUS_CONFIG_MAP, WorkloadKind};
 use crate::files::object::RawObject;
 use crate::files::redact::redact;
@@ -19,7 +20,7 @@ pub fn run(origin: &Origin, out: &mut dyn Write) -> Result<()> {
     };
     // A kind's lines are held until the next kind begins, since its list may restart.
     let (mut held, mut held_kind) = (Vec::new(), None);
-    let coverage = origin.read(|listing| {
+    let coverage = origin.read(&Progress::default(), |listing| {
         let (Listing::Object(RawObject { kind, .. }) | Listing::Restart(kind)) = listing;
         if held_kind.replace(kind) != Some(kind) {
             print(&mut held)?;

@@ -40,10 +40,7 @@ impl Located {
     pub fn into_items(mut self) -> Vec<Self> {
         let mut lines = self.lines.children.remove("items").unwrap_or_default().children;
         let Value::Array(items) = self.value["items"].take() else { return Vec::new() };
-        let locate = |(index, value): (usize, Value)| Self {
-            value,
-            lines: lines.remove(&index.to_string()).unwrap_or_default(),
-        };
-        items.into_iter().enumerate().map(locate).collect()
+        let mut lines_of = |index: usize| lines.remove(&index.to_string()).unwrap_or_default();
+        items.into_iter().enumerate().map(|(index, value)| Self { value, lines: lines_of(index) }).collect()
     }
 }

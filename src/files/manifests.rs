@@ -48,7 +48,6 @@ impl Source {
 }
 
 pub struct Document {
-    pub file: Arc<str>,
     pub source: Arc<Source>,
     /// The path in Helm's `# Source:` comment.
     pub template: Option<Arc<str>>,
@@ -147,7 +146,7 @@ pub fn parse(source: Source, alias_allowance: &mut AliasAllowance, notes: &mut V
             let Located { mut value, lines } = located;
             yaml::drop_nulls(&mut value);
             let template = templates.at(lines.of(""));
-            let document = Document { file: file.clone(), source: source.clone(), template, within, value, lines };
+            let document = Document { source: source.clone(), template, within, value, lines };
             for Mistake { at, what, is_fatal } in proofread(&document.value) {
                 ensure!(!is_fatal, fail(document.lines.of(&at), &what));
                 notes.push(format!("{}: {what}", document.place(&at)));

@@ -1,5 +1,7 @@
 //! An API object on its way from a file or a list into a cluster.
 
+use foldhash::HashSet;
+
 use super::yaml::drop_nulls;
 use crate::cluster::fields::meta::describe;
 use crate::cluster::{Cluster, Kind, Text, undecoded};
@@ -7,17 +9,11 @@ use crate::cluster::{Cluster, Kind, Text, undecoded};
 /// Which kinds a source is known to have in full, and which it may not list.
 #[derive(Default)]
 pub struct Coverage {
-    pub listed: Vec<Kind>,
+    pub listed: HashSet<Kind>,
     pub forbidden: Vec<Kind>,
 }
 
 impl Coverage {
-    pub fn note_listed(&mut self, kind: Kind) {
-        if !self.listed.contains(&kind) {
-            self.listed.push(kind);
-        }
-    }
-
     pub fn store_in(&self, cluster: &mut Cluster) {
         self.listed.iter().for_each(|&kind| cluster.gaps.set_listed(kind));
         self.forbidden.iter().for_each(|&kind| cluster.gaps.set_forbidden(kind, true));

@@ -115,31 +115,29 @@ fn check_fields(value: &Value, at: &str, fields: &Fields, listed: Listed, mistak
     }
     for (name, value) in value.as_object().into_iter().flatten() {
         let at = entry(at, name);
-        match (fields.0.iter().find(|(known, _)| known == name), closest(name, fields.names())) {
-            (Some((_, Some(inner))), _) => check_fields(value, &at, inner, Listed::All, mistakes),
-            (Some(_), _) => {}
-            (None, nearest) => mistakes.extend(match (misplaced(name), nearest) {
-                (Some(what), _) => Some(fatal(&at, what)),
-                (None, Some(nearest)) => {
-                    Some(fatal(&at, format!("unknown field `{name}`; the nearest valid name is `{nearest}`")))
-                }
-                (None, None) if listed == Listed::All => Some(unknown(&at, name, fields)),
-                (None, None) => None,
-            }),
+        match fields.0.iter().find(|(known, _)| known == name) {
+            Some((_, Some(inner))) => check_fields(value, &at, inner, Listed::All, mistakes),
+            Some(_) => {}
+            None => mistakes.extend(unknown(&at, name, fields, listed)),
         }
     }
 }
 
 /// A name that shortens a real one is a mistake. Any other may come from a newer Kubernetes.
-fn unknown(at: &str, name: &str, fields: &Fields) -> Mistake {
-    match fields.names().find(|known| known.to_lowercase().contains(&name.to_lowercase())) {
-        Some(nearest) => fatal(at, format!("unknown field `{name}`; the nearest valid name is `{nearest}`")),
-        None => Mistake {
-            at: at.into(),
-            what: format!("`{name}` is a field that this release does not know"),
-            is_fatal: false,
-        },
+fn unknown(at: &str, name: &str, fields: &Fields, listed: Listed) -> Option<Mistake> {
+    if let Some(what) = misplaced(name) {
+        return Some(fatal(at, what));
     }
+    let misspelt = closest(name, fields.names());
+    if misspelt.is_none() && listed == Listed::Some {
+        return None;
+    }
+    let shortened = || fields.names().find(|known| known.to_lowercase().contains(&name.to_lowercase()));
+    if let Some(nearest) = misspelt.or_else(shortened) {
+        return Some(fatal(at, format!("unknown field `{name}`; the nearest valid name is `{nearest}`")));
+    }
+    let what = format!("`{name}` is a field that this release does not know");
+    Some(Mistake { at: at.into(), what, is_fatal: false })
 }
 
 fn check_types(document: &Value, at: &str, decode: fn(&Value) -> Result<(), TypeError>) -> Option<Mistake> {

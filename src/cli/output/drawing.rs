@@ -29,15 +29,12 @@ pub fn draw(assessor: &Assessor) -> String {
     if forecast.apply == Verdict::Unknown {
         return String::new();
     }
+    let has_trouble = forecast.trouble().is_some();
     let through = forecast.trouble().map_or(Phase::NextRollout, |(phase, _)| phase);
     if let Some(targets) = assessor.controller().target_nodes(simulation) {
-        return if forecast.trouble().is_some() {
-            refusing_targets(simulation, &targets, through)
-        } else {
-            String::new()
-        };
+        return if has_trouble { refusing_targets(simulation, &targets, through) } else { String::new() };
     }
-    let goal = TraceGoal { through, seeks_a_stall: forecast.trouble().is_some() };
+    let goal = TraceGoal { through, seeks_a_stall: has_trouble };
     let Some(trace) = assessor.controller().trace(simulation, assessor.plan(), goal) else {
         return "The rollout is too large to draw.\n".into();
     };
@@ -113,14 +110,8 @@ fn rows(simulation: &Simulation, trace: &Trace) -> Vec<Vec<String>> {
     ];
     for (index, frame) in trace.frames.iter().enumerate() {
         let on = |column: &Column| {
-            marks(
-                frame
-                    .pods
-                    .iter()
-                    .filter(|pod| column.nodes.contains(pod.node as usize))
-                    .map(|pod| pod.pod_type)
-                    .collect(),
-            )
+            let pods = frame.pods.iter().filter(|pod| column.nodes.contains(pod.node as usize));
+            marks(pods.map(|pod| pod.pod_type).collect())
         };
         let end = if index + 1 < trace.frames.len() {
             ""
@@ -130,11 +121,8 @@ fn rows(simulation: &Simulation, trace: &Trace) -> Vec<Vec<String>> {
             "  <- done"
         };
         if index < 2 || index + MOST_ROWS - 2 >= trace.frames.len() {
-            rows.push(row(
-                (index + 1).to_string(),
-                &on,
-                marks(frame.waiting.iter().map(|(pod, _)| *pod).collect()) + end,
-            ));
+            let waiting = marks(frame.waiting.iter().map(|(pod, _)| *pod).collect());
+            rows.push(row((index + 1).to_string(), &on, waiting + end));
         } else if index == 2 {
             rows.push(vec!["...".into()]);
         }

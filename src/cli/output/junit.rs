@@ -23,10 +23,10 @@ pub fn write(results: &[Checked], out: &mut dyn Write) -> std::io::Result<()> {
     )?;
     for Checked { document, report, fails, .. } in results {
         let name = escaped(&report.to_string());
-        let class = escaped(document.template.as_ref().unwrap_or(&document.file));
+        let class = escaped(document.template.as_ref().unwrap_or(&document.source.name));
         let place = match document.piped_template() {
             Some(template) => format!(r#"file="{}""#, escaped(template)),
-            None => format!(r#"file="{}" line="{}""#, escaped(&document.file), document.lines.of("")),
+            None => format!(r#"file="{}" line="{}""#, escaped(&document.source.name), document.lines.of("")),
         };
         writeln!(out, r#"    <testcase name="{name}" classname="{class}" {place}>"#)?;
         let lines = report.findings.iter().flat_map(|finding| {

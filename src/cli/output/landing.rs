@@ -47,15 +47,9 @@ pub fn draw(landing: Option<&Landing>) -> String {
         text.push_str("\nPoints for the first new pod:\n");
         text += &table(&score_rows(landing));
     }
+    let wrapping = textwrap::Options::new(TEXT_WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation);
     for why in &landing.why {
-        _ = writeln!(
-            text,
-            "{}",
-            textwrap::fill(
-                why,
-                textwrap::Options::new(TEXT_WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation)
-            )
-        );
+        _ = writeln!(text, "{}", textwrap::fill(why, &wrapping));
     }
     text
 }

@@ -27,18 +27,14 @@ pub struct Checked<'a> {
     pub drawing: String,
 }
 
-pub fn pretty(value: &Value, out: &mut dyn Write) -> Result<()> {
-    Ok(writeln!(out, "{value:#}")?)
-}
-
 pub fn json(results: &[Checked], out: &mut dyn Write) -> Result<()> {
     let entry = |result: &Checked| {
         let mut entry = json!(result.report);
-        (entry["file"], entry["line"]) = (json!(result.document.file), result.document.lines.of("").into());
+        (entry["file"], entry["line"]) = (json!(result.document.source.name), result.document.lines.of("").into());
         entry["template"] = json!(result.document.template);
         entry
     };
-    pretty(&json!({"workloads": results.iter().map(entry).collect::<Vec<_>>()}), out)
+    Ok(writeln!(out, "{:#}", json!({"workloads": results.iter().map(entry).collect::<Vec<_>>()}))?)
 }
 
 /// Without our annotations, so that once committed the changes are the author's own.

@@ -47,11 +47,9 @@ fn drained(drain: &Drain, out: &mut dyn Write) -> Result<()> {
     let nodes =
         if drain.nodes.len() > MOST_NAMED { counted(drain.nodes.len(), "node") } else { drain.nodes.join(", ") };
     writeln!(out, "\n{}", painted(BOLD, &format!("Without {nodes}")))?;
-    drain
-        .blocking_budgets
-        .iter()
-        .chain(&drain.budgets_at_risk)
-        .try_for_each(|budget| finding("", &budget.finding, out))?;
+    for budget in drain.blocking_budgets.iter().chain(&drain.budgets_at_risk) {
+        finding("", &budget.finding, out)?;
+    }
     drain.not_judged.iter().try_for_each(|found| finding("", found, out))?;
     listed("Pods with nowhere to go", &drain.stranded_pods, out)?;
     listed("Pods that may have nowhere to go, by the order in which they come", &drain.pods_at_risk, out)?;
@@ -73,20 +71,13 @@ fn summary(drain: &Drain) -> String {
         |budgets: &[BlockingBudget]| budgets.iter().map(|it| format!("{}/{}", it.namespace, it.name)).collect();
     let workloads =
         |reports: &[Report]| reports.iter().map(|it| format!("{}/{}", it.namespace, it.name)).collect::<Vec<_>>();
-    let lost =
-        |are_several| drain.wholly_lost.iter().filter(|lost| (lost.replicas > 1) == are_several).map(path).collect();
+    let (several, single): (Vec<_>, Vec<_>) = drain.wholly_lost.iter().partition(|lost| lost.replicas > 1);
+    let stranded = drain.stranded_by_owner.iter().map(|(owner, &pods)| format!("{} of {owner}", counted(pods, "pod")));
     let deadlocked = workloads(&drain.workloads).into_iter().filter(|name| !drain.stranded_by_owner.contains_key(name));
     let parts: [(&str, Vec<String>); 8] = [
-        (
-            "strands",
-            drain
-                .stranded_by_owner
-                .iter()
-                .map(|(owner, &pods)| format!("{} of {owner}", counted(pods, "pod")))
-                .collect(),
-        ),
+        ("strands", stranded.collect()),
         ("is blocked by budget", budgets(&drain.blocking_budgets)),
-        ("takes every replica of", lost(true)),
+        ("takes every replica of", several.into_iter().map(path).collect()),
         ("blocks the next rollout of", deadlocked.collect()),
         (
             "may strand",
@@ -103,7 +94,7 @@ fn summary(drain: &Drain) -> String {
                 workloads(&drain.unjudged_workloads)
             },
         ),
-        ("takes the only replica of", lost(false)),
+        ("takes the only replica of", single.into_iter().map(path).collect()),
     ];
     let said = parts.into_iter().filter(|(_, names)| !names.is_empty());
     let said: Vec<_> = said.map(|(verb, names)| format!("{verb} {}", some_of(names.into_iter(), MOST_NAMED))).collect();

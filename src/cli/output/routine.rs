@@ -12,15 +12,8 @@ pub struct SharedNote {
 }
 
 impl SharedNote {
-    pub fn spread_injected<'a>(reports: impl Iterator<Item = &'a Report>) -> Self {
-        Self::among(reports, Code::SpreadInjected, "would get topology spread from the webhook")
-    }
-
-    pub fn no_spare_node<'a>(reports: impl Iterator<Item = &'a Report>) -> Self {
-        Self::among(reports, Code::NoSpareNode, "roll, but may keep a replica Pending if a node is lost")
-    }
-
-    fn among<'a>(reports: impl Iterator<Item = &'a Report>, code: Code, what: &str) -> Self {
+    /// `what` says what the workloads with this note do.
+    pub fn among<'a>(reports: impl Iterator<Item = &'a Report>, code: Code, what: &str) -> Self {
         let noted: Vec<_> = reports.filter(|report| report.finding(code).is_some()).collect();
         let summary = (noted.len() > 1).then(|| {
             let names: Vec<_> = noted.iter().take(MOST_NAMES).map(ToString::to_string).collect();

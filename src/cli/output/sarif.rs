@@ -1,12 +1,11 @@
 //! SARIF 2.1.0, for code scanning.
 
 use std::collections::BTreeSet;
-use std::io::Write;
+use std::io::{Result, Write};
 
-use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Checked, pretty};
+use super::Checked;
 use crate::files::manifests::Document;
 use crate::findings::Finding;
 
@@ -32,7 +31,8 @@ pub fn write(results: &[Checked], out: &mut dyn Write) -> Result<()> {
     let rules: Vec<_> = codes.iter().map(|code| json!({"id": code})).collect();
     let tool = json!({"driver": {"name": "elbowroom", "version": env!("CARGO_PKG_VERSION"), "rules": rules}});
     let run = json!({"tool": tool, "results": findings().map(entry).collect::<Vec<_>>()});
-    pretty(&json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}), out)
+    let log = json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]});
+    writeln!(out, "{log:#}")
 }
 
 /// Where to show a finding, and its template if that is another place.
@@ -47,7 +47,7 @@ fn locations(document: &Document, pointer: &str) -> (Value, Option<Value>) {
     };
     match document.piped_template() {
         Some(template) => (in_template(template), None),
-        None => (at(&document.file, line), document.template.as_deref().map(in_template)),
+        None => (at(&document.source.name, line), document.template.as_deref().map(in_template)),
     }
 }
 

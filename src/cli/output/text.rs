@@ -31,11 +31,8 @@ pub(super) fn painted(style: Style, text: &str) -> String {
 pub(super) fn wrapped(text: &str, first_indent: &str, out: &mut dyn Write) -> Result<()> {
     let options = textwrap::Options::new(WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
     let indent = " ".repeat(first_indent.len());
-    writeln!(
-        out,
-        "{}",
-        textwrap::fill(&printable(text), options.initial_indent(first_indent).subsequent_indent(&indent))
-    )
+    let options = options.initial_indent(first_indent).subsequent_indent(&indent);
+    writeln!(out, "{}", textwrap::fill(&printable(text), options))
 }
 
 pub(super) fn finding(heading: &str, finding: &Finding, out: &mut dyn Write) -> Result<()> {
@@ -85,7 +82,8 @@ fn headline(report: &Report, fails: bool) -> String {
 }
 
 pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
-    let routine = SharedNote::spread_injected(results.iter().map(|result| &result.report));
+    let reports = results.iter().map(|result| &result.report);
+    let routine = SharedNote::among(reports, Code::SpreadInjected, "would get topology spread from the webhook");
     for Checked { document, report, fails, drawing } in results {
         writeln!(out, "{}", headline(report, *fails))?;
         for found in routine.others(report) {
@@ -106,12 +104,8 @@ pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
     if results.iter().any(|result| result.fails && result.report.is_unjudged()) {
         writeln!(out, "What was not judged fails the check. To accept that, add --waive not-judged=NAME.\n")?;
     }
-    writeln!(
-        out,
-        "{} checked, {} failed.",
-        counted(results.len(), "workload"),
-        results.iter().filter(|result| result.fails).count()
-    )
+    let failed = results.iter().filter(|result| result.fails).count();
+    writeln!(out, "{} checked, {failed} failed.", counted(results.len(), "workload"))
 }
 
 pub fn placed(workload: &str, placement: &Placement, out: &mut dyn Write) -> Result<()> {
@@ -144,7 +138,9 @@ pub fn audited(entries: &[Audited], budgets: &[BlockingBudget], out: &mut dyn Wr
             Severity::Healthy => continue,
         };
         writeln!(out, "{}", painted(colour, &format!("{title} ({})", section.len())))?;
-        let routine = SharedNote::no_spare_node(section.iter().map(|entry| &entry.report));
+        let reports = section.iter().map(|entry| &entry.report);
+        let routine =
+            SharedNote::among(reports, Code::NoSpareNode, "roll, but may keep a replica Pending if a node is lost");
         routine.summary.iter().try_for_each(|summary| writeln!(out, "  {}", printable(summary)))?;
         for entry in section {
             let patch = entry.kubectl_patch_fix.as_ref().zip(entry.kubectl_patch.as_ref());

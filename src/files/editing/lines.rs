@@ -15,10 +15,6 @@ pub fn end_above(text: &str, offset: usize) -> usize {
     above.strip_suffix('\r').unwrap_or(above).len()
 }
 
-pub fn column(text: &str, offset: usize) -> usize {
-    offset - start(text, offset)
-}
-
 pub fn is_first_on_line(text: &str, offset: usize) -> bool {
     text[..offset].trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|before| matches!(before, '\r' | '\n'))
 }

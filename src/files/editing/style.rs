@@ -130,7 +130,8 @@ fn first_step(text: &str, node: &Node, is_sought: fn(&Shape) -> bool) -> Option<
         let first = inner.entries.first()?.span.start;
         let is_sample = entry.key.is_some() && is_sought(&value.shape) && inner.is_flow == outer.is_flow;
         if is_sample && lines::is_first_on_line(text, first) {
-            return lines::margin(text, first).get(lines::column(text, entry.span.start)..).map(String::from);
+            let key_column = entry.span.start - lines::start(text, entry.span.start);
+            return lines::margin(text, first).get(key_column..).map(String::from);
         }
         first_step(text, value, is_sought)
     })

@@ -90,7 +90,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Resu
                     _ => {}
                 }
             } else if let Some(kind) = Kind::of(&api_version, &kind) {
-                coverage.note_listed(kind);
+                coverage.listed.insert(kind);
                 visit(RawObject::new(kind, &namespace, "default", name, json))?;
             }
         }
