@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use crate::cluster::fields::meta::managed_fields;
 use crate::cluster::{Amount, INJECTED_KEY, Manifest};
 
-const SPREAD: &str = "/spec/template/spec/topologySpreadConstraints";
+pub const SPREAD_PATH: &str = "/spec/template/spec/topologySpreadConstraints";
 const OWNED_SPREAD: &str = "/f:spec/f:template/f:spec/f:topologySpreadConstraints";
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Authorship {
     }
 
     pub fn declares_the_same_spread(&self, other: &Self) -> bool {
-        self.last_applied.pointer(SPREAD) == other.last_applied.pointer(SPREAD)
+        self.last_applied.pointer(SPREAD_PATH) == other.last_applied.pointer(SPREAD_PATH)
             && self.owned_spread().eq(other.owned_spread())
     }
 
@@ -78,7 +78,7 @@ impl Authorship {
             (!fields.is_empty()).then_some(Value::Object(fields))
         };
         let managed: Vec<_> = merged.iter().filter_map(owned).collect();
-        let applied = self.last_applied.pointer(SPREAD).and_then(Value::as_array);
+        let applied = self.last_applied.pointer(SPREAD_PATH).and_then(Value::as_array);
         if managed.is_empty() { applied.cloned().unwrap_or_default() } else { managed }
     }
 }

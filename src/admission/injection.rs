@@ -43,7 +43,7 @@ impl SpreadList {
     }
 }
 
-fn annotation<'a>(manifest: &'a Manifest) -> Option<&'a str> {
+pub fn annotation<'a>(manifest: &'a Manifest) -> Option<&'a str> {
     manifest.meta.annotations.as_ref()?.injected.as_deref()
 }
 

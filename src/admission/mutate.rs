@@ -3,9 +3,11 @@
 use json_patch::{Patch, PatchOperation};
 use serde_json::{Map, Value};
 
+use super::authorship::SPREAD_PATH;
 use super::injection::{self, SpreadList};
 use super::modes;
 use super::repair::{self, Repair};
+use super::repair_record::Field;
 use super::submission::{Change, Submission};
 use crate::assessment::{Assessor, AssessorCache, Context};
 use crate::cluster::fields::meta::REPAIRED_KEY;
@@ -15,8 +17,6 @@ use crate::findings::edit::{add, entry, remove, set_strategy};
 use crate::kinds::controller_of;
 use crate::rollout::Plan;
 use crate::settings::Mode;
-
-const SPREAD_PATH: &str = "/spec/template/spec/topologySpreadConstraints";
 
 #[derive(Default)]
 pub struct Mutation {
@@ -64,12 +64,8 @@ pub fn mutate(context: Context, submission: &Submission) -> Mutation {
     let repair = repair::decide(submission, mode, (context.fresh && change != Change::NoRollout).then(|| &*assessor));
     let constraints = inherited.unwrap_or_else(|| {
         let spread = modes::spread(context, &workload);
-        injection::new_constraints(
-            &assessor,
-            manifest.selector_json,
-            spread,
-            Plan { strategy: repair.strategy, ..Plan::of(&workload) },
-        )
+        let plan = Plan { strategy: repair.strategy, ..Plan::of(&workload) };
+        injection::new_constraints(&assessor, manifest.selector_json, spread, plan)
     });
     assemble(manifest, repair, constraints)
 }
@@ -77,17 +73,13 @@ pub fn mutate(context: Context, submission: &Submission) -> Mutation {
 /// Targeted operations on the raw JSON, so that fields we do not know survive.
 fn assemble(manifest: &Manifest, repair: Repair, constraints: SpreadList) -> Mutation {
     let mut operations = strategy_operations(manifest, repair.strategy);
-    let repaired = repair.annotation;
-    let mut mutation = Mutation {
-        repaired: if operations.is_empty() { None } else { repaired.clone() },
-        changes_repair: repair.is_new,
-        ..Mutation::default()
-    };
+    let repaired = if operations.is_empty() { None } else { repair.annotation.clone() };
+    let mut injects = false;
     if let Some(list) = constraints.list.filter(|list| !manifest.workload.digest.has_spread(list)) {
-        mutation.injects = constraints.annotation.is_some();
+        injects = constraints.annotation.is_some();
         operations.push(if list.is_empty() { remove(SPREAD_PATH) } else { add(SPREAD_PATH, list) });
     }
-    let wanted = [(REPAIRED_KEY, repaired), (INJECTED_KEY, constraints.annotation)];
+    let wanted = [(REPAIRED_KEY, repair.annotation), (INJECTED_KEY, constraints.annotation)];
     match &manifest.meta.annotations {
         Some(held) => {
             for ((key, wanted), held) in wanted.into_iter().zip([&held.repaired, &held.injected]) {
@@ -103,11 +95,8 @@ fn assemble(manifest: &Manifest, repair: Repair, constraints: SpreadList) -> Mut
             operations.extend((!all.is_empty()).then(|| add("/metadata/annotations", all)));
         }
     }
-    Mutation {
-        patch: Patch(operations),
-        notices: repair.notice.into_iter().chain(constraints.notice).collect(),
-        ..mutation
-    }
+    let notices = repair.notice.into_iter().chain(constraints.notice).collect();
+    Mutation { patch: Patch(operations), notices, repaired, changes_repair: repair.is_new, injects }
 }
 
 fn strategy_operations(manifest: &Manifest, wanted: Strategy) -> Vec<PatchOperation> {
@@ -119,12 +108,7 @@ fn strategy_operations(manifest: &Manifest, wanted: Strategy) -> Vec<PatchOperat
     if manifest.strategy.as_ref().is_none_or(|written| written.rolling_update.is_none()) {
         return vec![set_strategy(kind, wanted)];
     }
-    let fields = [
-        ("maxSurge", submitted.max_surge, wanted.max_surge),
-        ("maxUnavailable", submitted.max_unavailable, wanted.max_unavailable),
-    ];
-    let changed = fields.into_iter().filter(|(_, from, to)| from != to);
-    changed
-        .map(|(field, _, to)| add(&format!("/spec/{}/rollingUpdate/{field}", kind.api().strategy_field), to))
-        .collect()
+    let path = |field: Field| format!("/spec/{}/rollingUpdate/{}", kind.api().strategy_field, field.name());
+    let changed = Field::BOTH.into_iter().filter(|field| field.of(submitted) != field.of(wanted));
+    changed.map(|field| add(&path(field), field.of(wanted))).collect()
 }

@@ -90,12 +90,8 @@ impl Repairer<'_, '_> {
     /// The notice is given only if the strategy changes.
     fn store(&self, strategy: Strategy, notice: impl FnOnce() -> Finding) -> Repair {
         let annotation = Record::between(self.authors, strategy).annotation();
-        Repair {
-            strategy,
-            annotation,
-            notice: (strategy != self.submitted).then(notice),
-            is_new: strategy != self.standing(),
-        }
+        let notice = (strategy != self.submitted).then(notice);
+        Repair { strategy, annotation, notice, is_new: strategy != self.standing() }
     }
 
     fn undo(&self, why: Undoing) -> Repair {

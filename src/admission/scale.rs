@@ -15,11 +15,8 @@ fn watched<'a>(context: Context<'a>, namespace: &str, id: &WorkloadId) -> Option
 /// A Scale has no template, so the workload comes from the cache.
 pub fn validate_scale(context: Context, namespace: &str, id: &WorkloadId, from: u32, to: u32) -> Ruling {
     let Some(stored) = watched(context, namespace, id) else { return Ruling::default() };
-    without_rollout(
-        context,
-        &Workload { replicas: to, ..stored.clone() },
-        &Workload { replicas: from, ..stored.clone() },
-    )
+    let scaled_to = |replicas| Workload { replicas, ..stored.clone() };
+    without_rollout(context, &scaled_to(to), &scaled_to(from))
 }
 
 pub fn validate_autoscaler(

@@ -27,7 +27,7 @@ impl<'a> Submission<'a> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Change {
     Create,
     Rollout,

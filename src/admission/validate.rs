@@ -91,7 +91,7 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
         finding.into_iter().chain(missed).chain(lint::findings(&assessor, lint::Level::Warning)).collect();
     if diagnosis.is_none() {
         findings.extend(scaling::findings(context, workload));
-        let has_injected_spread = submission.new.meta.annotation(|ours| ours.injected.as_ref().map(drop)).is_some();
+        let has_injected_spread = injection::annotation(&submission.new).is_some();
         findings.extend(landing::warnings(&assessor, has_injected_spread));
     }
     let lacks_a_right = diagnosis.is_some_and(|diagnosis| matches!(diagnosis.doubt, Some(Doubt::Forbidden(_))));

@@ -8,7 +8,6 @@ use crate::kinds::controller::InvalidStrategy;
 use crate::kinds::controller_of;
 
 /// Why the API server would reject a workload.
-#[derive(Debug, PartialEq)]
 pub struct Invalid {
     /// A JSON pointer.
     pub at: &'static str,
