@@ -160,7 +160,12 @@ pub async fn list_in(
             Detail::Whole | Detail::WholeInOnePage => collection(scope).list(&page),
             Detail::Metadata => collection(scope).list_metadata(&page),
         };
-        let body = client.request_stream(request.map_err(Error::BuildRequest)?).await?;
+        let mut request = request.map_err(Error::BuildRequest)?;
+        // A long list leaves its connection with a read buffer of 400 kB, which a watch that reused it would keep.
+        if page.continue_token.is_some() {
+            request.headers_mut().insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+        }
+        let body = client.request_stream(request).await?;
         let mut items = Items::default();
         each_chunk(body, |chunk| items.feed(chunk, &mut visit_item)).await?;
         let list = Identity::of(&String::from_utf8_lossy(&items.envelope))?;
