@@ -4,8 +4,7 @@ use parking_lot::RwLock;
 use serde_json::{Value, json};
 
 use crate::assessment::{Assessor, Context};
-use crate::cluster::fields::quantity::Quantity;
-use crate::cluster::{Cluster, Kind};
+use crate::cluster::{Cluster, Kind, Quantity};
 use crate::commands::check::{Input, Rejected, Written};
 use crate::commands::landing::{Landing, LandingRequest};
 use crate::commands::report::Report;

@@ -3,9 +3,8 @@
 
 use crate::assessment::Context;
 use crate::autoscaler::Elastic;
-use crate::cluster::records::workload_kind::History;
 use crate::cluster::scope::Scope;
-use crate::cluster::{Cluster, Kind, STATUS_CONFIG_MAP, Workload};
+use crate::cluster::{Cluster, History, Kind, STATUS_CONFIG_MAP, Workload};
 
 /// More volumes than this are read in one list of all.
 const MOST_VOLUMES_BY_NAME: usize = 8;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::assessment::Context;
-use crate::cluster::fields::meta::{MODE_KEY, SPREAD_KEY};
-use crate::cluster::{Cluster, Text, Workload};
+use crate::cluster::fields::meta::SPREAD_KEY;
+use crate::cluster::{Cluster, MODE_KEY, Text, Workload};
 use crate::findings::Finding;
 use crate::findings::wording::notices;
 use crate::settings::{Choice, Mode, SpreadMode};

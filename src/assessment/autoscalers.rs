@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::cluster::records::limits::{PodAutoscaler, ScaleTarget};
-use crate::cluster::records::scaled_object::{Pause, ScaledObject};
-use crate::cluster::{Cluster, Workload};
+use crate::cluster::records::limits::ScaleTarget;
+use crate::cluster::records::scaled_object::Pause;
+use crate::cluster::{Cluster, PodAutoscaler, ScaledObject, Workload};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Autoscaler<'a> {

@@ -3,8 +3,7 @@
 
 use super::assessor::Assessor;
 use super::context::Context;
-use crate::cluster::records::evidence::Distress;
-use crate::cluster::{Cluster, Group, NodeId, PodState, Quote, Text, ids};
+use crate::cluster::{Cluster, Distress, Group, NodeId, PodState, Quote, Text, ids};
 use crate::rollout::refusals::last_refusal;
 use crate::rollout::{Forecast, Simulation, Verdict};
 use crate::scheduler::{LONE, LonePod};

@@ -5,9 +5,9 @@ use std::cell::OnceCell;
 use super::rivals::Crowding;
 use crate::cluster::Staying;
 use crate::kinds::controller_of;
-use crate::rollout::storage::{self, Wanted};
 use crate::rollout::{
-    Forecast, Note, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled, Verdict, unmodelled,
+    Forecast, Note, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled, Verdict, Wanted, storage,
+    unmodelled,
 };
 use crate::scheduler::Rule;
 use crate::scheduler::constraints::Assumptions;

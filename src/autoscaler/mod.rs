@@ -14,8 +14,10 @@ use node_pools::{auto_provisioned_pool, is_auto_provisioned, label_sets, label_s
 use node_sizes::Size;
 use places::NewNodeCounts;
 
-use crate::cluster::records::autoscalers::{AutoscalerStatus, Hindrance, NODE_POOL_KEY};
-use crate::cluster::{Cluster, LARGEST, Labels, Node, NodeGroup, NodePool, NodeSelector, NodeSet, Nodes, Text};
+use crate::cluster::records::autoscalers::AutoscalerStatus;
+use crate::cluster::{
+    Cluster, Hindrance, LARGEST, Labels, NODE_POOL_KEY, Node, NodeGroup, NodePool, NodeSelector, NodeSet, Nodes, Text,
+};
 use crate::scheduler::usable::usable_nodes;
 use crate::scheduler::work::cost;
 use crate::scheduler::{AdmittedPod, WorkLimit};

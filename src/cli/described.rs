@@ -3,8 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::cluster::fields::quantity::Quantity;
-use crate::cluster::{Cluster, HOST_KEY, Kind, LARGEST, Node, Record, Template, Text, ZONE_KEY};
+use crate::cluster::{Cluster, HOST_KEY, Kind, LARGEST, Node, Quantity, Record, Template, Text, ZONE_KEY};
 
 #[derive(clap::Args)]
 pub struct Description {

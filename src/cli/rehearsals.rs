@@ -9,7 +9,7 @@ use crate::commands::rehearse::drain::Drains;
 use crate::commands::rehearse::{Rehearsed, upgrade};
 use crate::findings::nearest::{closest, hint, node_label_key};
 use crate::settings::Settings;
-use crate::simulate::drain::Method;
+use crate::simulate::Method;
 
 #[derive(clap::Args)]
 pub struct RehearsalOptions {

@@ -15,40 +15,49 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 pub use fields::additions::{Additions, DryRun};
+pub use fields::argo::ArgoStrategy;
+pub use fields::digest::Digest;
+pub use fields::hook::Hook;
 pub use fields::labels::{Labels, Requirement, Selector, Text};
-pub use fields::meta::{HOST_KEY, INJECTED_KEY, Quote, ZONE_KEY};
+pub use fields::meta::{
+    HOST_KEY, INJECTED_KEY, LAST_APPLIED_KEY, MODE_KEY, Quote, REPAIRED_KEY, RESTARTED_KEY, ZONE_KEY,
+};
 pub use fields::pod_spec::{
     Inclusion, NodeSelector, NodeTerm, PodSpec, PodTerm, SpreadConstraint, Taint, Toleration, Unsatisfiable,
 };
-pub use fields::quantity::LARGEST;
+pub use fields::quantity::{LARGEST, Quantity};
 pub use fields::resources::{Requirements, Role};
 pub use fields::strategy::{Amount, Strategy, StrategyType};
 pub use fields::template::Template;
 use gaps::Gaps;
 pub use index::nodes::{Node, Nodes, Resource, Staying};
-pub use index::pods::Group;
-use index::pods::{GroupId, Pods};
+use index::pods::Pods;
+pub use index::pods::{Group, GroupId};
 pub use index::revisions::Revision;
 use index::revisions::{OwnedRevision, RevisionIndex};
 use index::table::{Keyed, NO_NAMESPACE, Table};
 pub use index::topology::{DomainId, NodeId, NodeSet, Topology, ids};
 use oversize::Remains;
 use records::autoscalers::AutoscalerStatus;
-pub use records::autoscalers::{NodeGroup, NodePool, STATUS_CONFIG_MAP};
+pub use records::autoscalers::{Hindrance, NODE_POOL_KEY, NodeGroup, NodePool, STATUS_CONFIG_MAP};
 pub use records::claim::{Access, Claim};
 use records::device_class::DeviceClass;
 pub use records::disruption::DisruptionBudget;
 use records::evidence::CreateFailure;
-use records::limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
+pub use records::evidence::Distress;
+pub use records::limits::PodAutoscaler;
+use records::limits::{LimitRange, PriorityClass, Quota, RuntimeClass};
 pub use records::manifest::Manifest;
 pub use records::pod::{Owner, Pod, PodState};
 pub use records::pod_shape::PodShape;
 pub use records::record::{Kind, Record};
 use records::record::{NAME_KEY, Namespace};
-use records::scaled_object::ScaledObject;
-use records::storage::{StorageClass, StorageDriver, StorageNodes, Volume, Volumes};
+pub use records::scaled_object::ScaledObject;
+pub use records::storage::Volume;
+use records::storage::{StorageClass, StorageDriver, StorageNodes, Volumes};
 pub use records::workload::{Workload, WorkloadId, WorkloadKind};
-use records::workload_kind::History;
+pub use records::workload_kind::History;
+pub use scope::Which;
 pub use staging::Staging;
 
 #[derive(Default)]

@@ -1,7 +1,6 @@
 //! Changes to a cluster that are tried out, and then taken back.
 
-use super::records::storage::Volume;
-use super::{Claim, Cluster, Kind, Node, Pod, PodState, Record, Text};
+use super::{Claim, Cluster, Kind, Node, Pod, PodState, Record, Text, Volume};
 
 /// Dropping it undoes every change.
 pub struct Staging<'c> {

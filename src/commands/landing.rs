@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::assessment::Assessor;
-use crate::assessment::landing::{EXPLAINED_RUNS, Ending, RUNS, Sample, Sampler};
+use crate::assessment::landing::{EXPLAINED_RUNS, RUNS};
+use crate::assessment::{Assessor, Ending, Sample, Sampler};
 use crate::cluster::{NodeId, NodeSet, Text, ZONE_KEY, ids};
 use crate::findings::wording::landing as wording;
 use crate::rollout::Phase;

@@ -4,10 +4,9 @@ use json_patch::jsonptr::Token;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use crate::cluster::fields::argo::ArgoStrategy;
 use crate::cluster::fields::strategy::WrittenStrategy;
 use crate::cluster::records::workload_kind::{TypeError, decodes_as};
-use crate::cluster::{PodSpec, Selector, WorkloadKind};
+use crate::cluster::{ArgoStrategy, PodSpec, Selector, WorkloadKind};
 use crate::findings::edit::entry;
 use crate::findings::nearest::closest;
 

@@ -3,10 +3,9 @@
 use serde_json::{Map, Value};
 
 use super::object::RawObject;
-use crate::cluster::fields::digest::{DIGEST_FIELD, Digest, VERSION_1_DIGEST_FIELD};
+use crate::cluster::fields::digest::{DIGEST_FIELD, VERSION_1_DIGEST_FIELD};
 use crate::cluster::fields::image::ImageId;
-use crate::cluster::fields::meta::{LAST_APPLIED_KEY, RESTARTED_KEY};
-use crate::cluster::{INJECTED_KEY, Kind, WorkloadKind};
+use crate::cluster::{Digest, INJECTED_KEY, Kind, LAST_APPLIED_KEY, RESTARTED_KEY, WorkloadKind};
 
 const IMAGE_FIELD: &str = "elbowroomImage";
 

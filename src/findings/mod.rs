@@ -16,5 +16,6 @@ pub mod stuck;
 pub mod way_out;
 pub mod wording;
 
-pub use finding::{Action, Code, Finding, counted};
+pub use finding::{Action, Code, Finding, Fix, counted};
 pub use judgement::Judgement;
+pub use stuck::Stuck;

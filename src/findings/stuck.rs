@@ -3,8 +3,7 @@
 use super::finding::{Code, Finding};
 use super::judgement::Judgement;
 use super::wording::running;
-use crate::assessment::evidence::Evidence;
-use crate::assessment::{Assessor, Severity, Stall};
+use crate::assessment::{Assessor, Evidence, Severity, Stall};
 
 pub struct Stuck {
     /// That of the judgement's finding, if it is about a stall.

@@ -4,8 +4,7 @@ use json_patch::{Patch, PatchOperation};
 
 use super::finding::Fix;
 use crate::cluster::fields::manager::{Manager, Tool};
-use crate::cluster::fields::meta::MODE_KEY;
-use crate::cluster::{Text, Workload, WorkloadKind};
+use crate::cluster::{MODE_KEY, Text, Workload, WorkloadKind};
 
 /// "Helm release shop manages it", and where its source is.
 fn describe(manager: &Manager) -> (String, &'static str) {

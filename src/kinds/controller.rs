@@ -1,7 +1,7 @@
 //! All that differs between the kinds of workload.
 
 use crate::cluster::{Cluster, NodeSet, Strategy, Workload};
-use crate::prove::{StrategyLimits, Trace, TraceGoal};
+use crate::prove::{StrategyLimits, Trace, TraceGoal, Works};
 use crate::rollout::{Conventions, Forecast, PartialForecast, Plan, Question, Simulation, Unmodelled, Verdict};
 use crate::scheduler::OutOfSteps;
 use crate::simulate::Player;
@@ -45,7 +45,7 @@ pub trait Controller {
     }
 
     /// The rolling strategy nearest to the plan's that works.
-    fn smallest_strategy(&self, _: Plan, _: StrategyLimits, _works: &dyn Fn(Strategy) -> bool) -> Option<Strategy> {
+    fn smallest_strategy(&self, _: Plan, _: StrategyLimits, _works: Works) -> Option<Strategy> {
         None
     }
 

@@ -13,8 +13,8 @@ use super::framing::{Items, Lines, each_chunk};
 use crate::cluster::fields::labels::Operator;
 use crate::cluster::records::evidence::CreateFailure;
 use crate::cluster::records::record::Endpoint;
-use crate::cluster::scope::{Scope, Which};
-use crate::cluster::{Kind, Requirement, STATUS_CONFIG_MAP, Selector, Text};
+use crate::cluster::scope::Scope;
+use crate::cluster::{Kind, Requirement, STATUS_CONFIG_MAP, Selector, Text, Which};
 use crate::files::object::RawObject;
 
 const PAGE_SIZE: u32 = 500;

@@ -16,7 +16,8 @@ use tokio::sync::Mutex;
 use super::api::{self, Detail};
 use super::cache::{Cache, Key, Listed};
 use super::watch::Follower;
-use crate::cluster::scope::{Scope, Which};
+use crate::cluster::Which;
+use crate::cluster::scope::Scope;
 
 /// More objects than this are fetched in one list.
 const MOST_BY_NAME: usize = 8;

@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 use super::contenders::Contenders;
 use super::levels::{CountedSkew, Level};
 use crate::cluster::{DomainId, NodeId, NodeSet, Staying, Topology, ids};
-use crate::scheduler::constraints::{Affinity, Capacity, DomainCounts, PodTypeSet, Resident, Scope, slots_in};
+use crate::scheduler::constraints::{PodTypeSet, Resident, Scope, slots_in};
 use crate::scheduler::work::cost;
-use crate::scheduler::{Conflict, OutOfSteps, PlacementModel, Skew};
+use crate::scheduler::{Affinity, Capacity, Conflict, DomainCounts, OutOfSteps, PlacementModel, Skew};
 
 /// A capacity, with what the contenders take of it.
 struct Demand<'s> {

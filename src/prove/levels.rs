@@ -2,8 +2,8 @@
 
 use super::contenders::Contenders;
 use crate::cluster::{DomainId, Topology};
-use crate::scheduler::constraints::{DomainCounts, Matched, PodTypeSet, Resident};
-use crate::scheduler::{PlacementModel, Skew, SpreadDomains};
+use crate::scheduler::constraints::{Matched, PodTypeSet, Resident};
+use crate::scheduler::{DomainCounts, PlacementModel, Skew, SpreadDomains};
 
 /// A skew, with the workload's residents that it counts.
 pub struct CountedSkew<'s> {

@@ -19,5 +19,7 @@ pub mod testing;
 pub mod trace;
 
 pub use contenders::Contenders;
-pub use strategy_search::StrategyLimits;
+pub use node_classes::NodeClasses;
+pub use placed::Placed;
+pub use strategy_search::{StrategyLimits, Works};
 pub use trace::{Trace, TraceGoal};

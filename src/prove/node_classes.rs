@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 use super::node_signature::NodeSignature;
 use super::placed::{ClassNode, Placed, Stage};
 use crate::cluster::{DomainId, NodeId, NodeSet, Topology, ids};
-use crate::scheduler::constraints::{Affinity, PodTypeId, PodTypeSet, Scope};
-use crate::scheduler::{Conflict, Constraint, OutOfSteps, PlacementModel, Skew, SpreadDomains};
+use crate::scheduler::constraints::{PodTypeId, PodTypeSet, Scope};
+use crate::scheduler::{Affinity, Conflict, Constraint, OutOfSteps, PlacementModel, Skew, SpreadDomains};
 
 pub struct NodeClasses<'s, 'a> {
     model: &'s PlacementModel<'a>,

@@ -1,9 +1,9 @@
 //! Everything by which the constraints can tell two nodes apart, and nothing else.
 
 use crate::cluster::{NodeId, NodeSet, Topology};
-use crate::scheduler::constraints::{Capacity, PodTypeSet};
+use crate::scheduler::constraints::PodTypeSet;
 use crate::scheduler::work::cost;
-use crate::scheduler::{Constraint, PlacementModel, SpreadDomains};
+use crate::scheduler::{Capacity, Constraint, PlacementModel, SpreadDomains};
 
 /// Room counts in the units that pods take it in, and only up to what they could ever use.
 struct Room<'s, 'a> {

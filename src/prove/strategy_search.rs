@@ -1,5 +1,10 @@
 //! What the searches for a smallest change share.
 
+use crate::cluster::Strategy;
+
+/// Whether the rollout is good enough under a strategy.
+pub type Works<'w> = &'w dyn Fn(Strategy) -> bool;
+
 /// How far an update strategy may be changed.
 #[derive(Clone, Copy)]
 pub struct StrategyLimits {

@@ -9,8 +9,8 @@ use super::contenders::Contenders;
 use super::node_classes::NodeClasses;
 use super::placed::{Placed, Stage};
 use crate::cluster::{Cluster, Kind, Labels, NodeSet, PodSpec, Text, ids};
-use crate::scheduler::constraints::{Assumptions, FilterContext, OwnPods, PodType, PodTypeSet, Resident};
-use crate::scheduler::{AdmittedPod, PlacementModel, WorkLimit};
+use crate::scheduler::constraints::{Assumptions, FilterContext, OwnPods, PodTypeSet, Resident};
+use crate::scheduler::{AdmittedPod, PlacementModel, PodType, WorkLimit};
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const NAMESPACE: &str = "shop";

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::cluster::Text;
+use crate::scheduler::ClaimShortage;
 use crate::scheduler::pod_admission::Rejection;
-use crate::scheduler::pod_admission::claim_quota::ClaimShortage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]

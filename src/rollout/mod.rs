@@ -10,7 +10,8 @@ pub mod storage;
 pub mod unmodelled;
 
 pub use forecast::{Forecast, Note, PartialForecast, Phase, Unmodelled, Verdict};
-pub use ownership::{Conventions, Owned};
+pub use ownership::{Conventions, Owned, PER_POD_LABELS};
 pub use question::{Plan, Question};
 pub use revisions::{OwnPod, Revisions};
 pub use simulation::Simulation;
+pub use storage::Wanted;

@@ -1,7 +1,6 @@
 //! What the cluster says of pods that it would not create.
 
-use crate::cluster::records::evidence::Distress;
-use crate::cluster::{Cluster, Quote, Workload};
+use crate::cluster::{Cluster, Distress, Quote, Workload};
 
 /// Whether the replacement of an evicted pod would be refused too.
 pub fn cannot_create_pods(cluster: &Cluster, workload: &Workload) -> bool {

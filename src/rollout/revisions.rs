@@ -4,12 +4,11 @@ use super::forecast::{Note, Unmodelled};
 use super::ownership::{Conventions, Owned};
 use super::question::Question;
 use crate::cluster::records::pod::ordinal_in;
-use crate::cluster::records::workload_kind::History;
-use crate::cluster::{DryRun, Group, Labels, NodeId, PodSpec, PodState, PodTerm, Quote, Revision, Text};
-use crate::scheduler::constraints::{Assumptions, FilterContext, OwnPods, PodType, PodTypeId, PodTypeSet, Resident};
+use crate::cluster::{DryRun, Group, History, Labels, NodeId, PodSpec, PodState, PodTerm, Quote, Revision, Text};
+use crate::scheduler::constraints::{Assumptions, FilterContext, OwnPods, PodTypeId, PodTypeSet, Resident};
 use crate::scheduler::lone_pod::add_departing;
 use crate::scheduler::pod_admission::{Rejection, learned};
-use crate::scheduler::{AdmittedPod, PlacementModel, Rule};
+use crate::scheduler::{AdmittedPod, PlacementModel, PodType, Rule};
 
 // No real label has these values, so they stand for hashes that the controller has yet to compute.
 pub const NEW_HASH: Text = Text::new_static("<new>");

@@ -2,8 +2,8 @@
 
 use super::simulation::Simulation;
 use crate::cluster::{Kind, Text};
-use crate::scheduler::Supply;
-use crate::scheduler::supply::{MOST_POOLS, Source};
+use crate::scheduler::supply::Source;
+use crate::scheduler::{MOST_POOLS, Supply};
 
 pub enum Wanted {
     /// A claim that its pods share, or that one ordinal has already.

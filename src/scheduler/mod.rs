@@ -17,13 +17,14 @@ pub mod supply;
 pub mod usable;
 pub mod work;
 
-pub use constraints::{Conflict, Constraint, Refusals, Skew, SpreadDomains};
+pub use constraints::{Affinity, Capacity, Conflict, Constraint, DomainCounts, PodType, Refusals, Skew, SpreadDomains};
 pub use lone_pod::{LONE, LonePod};
 pub use model::PlacementModel;
 pub use pod_admission::AdmittedPod;
-pub use ranking::{MissedPreference, Preference, Ranking};
-pub use refusal::{Refusal, Rule};
+pub use pod_admission::claim_quota::ClaimShortage;
+pub use ranking::{MissedPreference, Preference, Ranking, Scorer};
+pub use refusal::{Contested, Refusal, Rule};
 pub use scores::Plugin;
 pub use scores::score::OwnPlacement;
-pub use supply::Supply;
+pub use supply::{MOST_POOLS, Supply};
 pub use work::{OutOfSteps, WorkLimit};

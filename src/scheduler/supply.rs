@@ -5,8 +5,8 @@ use super::constraints::FilterContext;
 use super::filters::node_affinity::matching_any;
 use super::usable::mounting_nodes;
 use super::work::cost;
-use crate::cluster::records::storage::{StorageClass, Volume};
-use crate::cluster::{Claim, Kind, NodeSet, Text};
+use crate::cluster::records::storage::StorageClass;
+use crate::cluster::{Claim, Kind, NodeSet, Text, Volume};
 
 /// A provisioner's domains are told apart up to this many, which covers zones and leaves out nodes.
 pub const MOST_POOLS: usize = 16;

@@ -2,8 +2,7 @@
 
 use super::filters::{node_affinity, taint_toleration, volume_zone};
 use super::pod_admission::AdmittedPod;
-use crate::cluster::records::storage::Volume;
-use crate::cluster::{NodeSet, Nodes};
+use crate::cluster::{NodeSet, Nodes, Volume};
 
 /// By its selector, its affinity and its `nodeName`.
 pub fn selected_nodes(nodes: &Nodes, pod: &AdmittedPod) -> NodeSet {

@@ -8,8 +8,7 @@ use super::picking::{Pick, Picker};
 use crate::autoscaler::{Growth, Need};
 use crate::cluster::{Node, NodeId, NodeSet, Selector, Staying, ids};
 use crate::scheduler::constraints::PodTypeId;
-use crate::scheduler::ranking::Scorer;
-use crate::scheduler::{OwnPlacement, PlacementModel};
+use crate::scheduler::{OwnPlacement, PlacementModel, Scorer};
 use crate::settings::Settings;
 
 /// What may be done for a pod that no node takes.

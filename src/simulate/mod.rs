@@ -10,9 +10,9 @@ pub mod volumes;
 pub mod world;
 
 pub use cycle::{Cycle, Recourse};
-pub use drain::Hold;
+pub use drain::{Hold, Method};
 pub use eviction::{Block, BudgetStatus};
 pub use named_pod::NamedPod;
 pub use picking::{Picker, Picking};
 pub use run::{Player, Run, RunPod};
-pub use world::World;
+pub use world::{PodsByNode, World};

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use crate::cluster::{NodeId, NodeSet, Resource, Staying, ids};
 use crate::scheduler::constraints::PodTypeId;
-use crate::scheduler::ranking::{SMALLEST_SAMPLE, Scorer, sample_size};
-use crate::scheduler::{OwnPlacement, Ranking};
+use crate::scheduler::ranking::{SMALLEST_SAMPLE, sample_size};
+use crate::scheduler::{OwnPlacement, Ranking, Scorer};
 
 /// The last three are what the filters allow, however unlikely the scores make it.
 #[derive(Clone, Copy, PartialEq)]

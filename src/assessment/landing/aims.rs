@@ -2,7 +2,8 @@
 
 use std::cell::OnceCell;
 
-use super::{EXPLAINED_RUNS, Ending, Sample, Sampler};
+use super::EXPLAINED_RUNS;
+use crate::assessment::{Ending, Sample, Sampler};
 use crate::cluster::{DomainId, NodeId, PodTerm, Text, Topology, Unsatisfiable, Workload};
 use crate::kinds::controller_of;
 use crate::rollout::{Phase, Plan, Simulation};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Ending, Sampler};
+use crate::assessment::{Ending, Sampler};
 use crate::cluster::{DomainId, HOST_KEY, NodeId, PodState, Text, Topology, Workload, ZONE_KEY};
 use crate::rollout::Simulation;
 use crate::scheduler::usable::usable_nodes;

@@ -14,8 +14,7 @@ use std::io::Write;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::cluster::INJECTED_KEY;
-use crate::cluster::fields::meta::REPAIRED_KEY;
+use crate::cluster::{INJECTED_KEY, REPAIRED_KEY};
 use crate::commands::report::Report;
 use crate::files::editing::{self, Change};
 use crate::files::manifests::Document;

@@ -8,10 +8,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::cluster::fields::digest::Digest;
 use crate::cluster::fields::meta::Meta;
-use crate::cluster::records::workload_kind::History;
-use crate::cluster::{Template, Text, WorkloadId, WorkloadKind};
+use crate::cluster::{Digest, History, Template, Text, WorkloadId, WorkloadKind};
 
 /// Most revisions are history without pods, so the record is small and the rest is boxed.
 #[derive(Clone, Debug)]

@@ -4,9 +4,8 @@ use serde::Deserialize;
 
 use super::workload::{WorkloadId, WorkloadKind};
 use crate::cluster::fields::labels::{Operator, SortedMap};
-use crate::cluster::fields::quantity::Quantity;
 use crate::cluster::fields::resources::Resources;
-use crate::cluster::{Labels, Requirement, Text, Toleration};
+use crate::cluster::{Labels, Quantity, Requirement, Text, Toleration};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

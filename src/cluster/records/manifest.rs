@@ -10,15 +10,13 @@ use serde_json::value::RawValue;
 use super::claim::ClaimTemplate;
 use super::evidence::WorkloadStatus;
 use super::workload::{Stateful, Workload, WorkloadId, WorkloadKind};
-use crate::cluster::fields::argo::{ArgoRollout, ArgoStrategy, WorkloadReference};
-use crate::cluster::fields::digest::Digest;
-use crate::cluster::fields::hook::Hook;
+use crate::cluster::fields::argo::{ArgoRollout, WorkloadReference};
 use crate::cluster::fields::manager::Manager;
 use crate::cluster::fields::meta::{Meta, Object};
 use crate::cluster::fields::presence::Present;
 use crate::cluster::fields::sharing::shared;
 use crate::cluster::fields::strategy::WrittenStrategy;
-use crate::cluster::{Selector, Template, Text};
+use crate::cluster::{ArgoStrategy, Digest, Hook, Selector, Template, Text};
 
 /// The fields of every kind's spec.
 #[derive(Default, Deserialize)]

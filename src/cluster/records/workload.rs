@@ -9,11 +9,9 @@ use super::claim::ClaimTemplate;
 use super::evidence::Distress;
 use super::workload_kind::{History, KindApi};
 use crate::cluster::fields::argo::ArgoRollout;
-use crate::cluster::fields::digest::Digest;
-use crate::cluster::fields::hook::Hook;
 use crate::cluster::fields::labels::hash_of_pair;
 use crate::cluster::fields::manager::Manager;
-use crate::cluster::{Labels, Selector, Strategy, Template, Text};
+use crate::cluster::{Digest, Hook, Labels, Selector, Strategy, Template, Text};
 
 /// A workload within its namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

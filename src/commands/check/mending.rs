@@ -5,8 +5,7 @@ use serde_json::Value;
 use super::{Input, Rejected};
 use crate::cluster::{Manifest, Strategy, WorkloadKind};
 use crate::commands::report::Report;
-use crate::findings::Finding;
-use crate::findings::finding::Fix;
+use crate::findings::{Finding, Fix};
 
 /// For one workload.
 const MOST_TRIED: usize = 64;

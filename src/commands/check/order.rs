@@ -1,7 +1,6 @@
 //! The order in which the workloads of one input get their pods.
 
-use crate::cluster::fields::hook::Hook;
-use crate::cluster::{PodTerm, Workload};
+use crate::cluster::{Hook, PodTerm, Workload};
 
 /// Indexes: the hooks that come first, then the workloads as they are written, then the other Jobs. One that must sit
 /// beside another waits for that one.

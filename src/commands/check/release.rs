@@ -1,7 +1,7 @@
 //! The workloads of one input, which compete for room and quota, and repel and attract each other.
 //!
-//! Each is judged over all its own placements, as at admission. Its neighbours' are sampled: the whole input is played in several
-//! worlds, and a verdict that differs between them is `may-stall`.
+//! Each is judged over all its own placements, as at admission. Its neighbours' are sampled: the whole input is played
+//! in several worlds, and a verdict that differs between them is `may-stall`.
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -9,15 +9,13 @@ use super::arrival::Arrival;
 use super::candidate::{Candidate, Neighbours};
 use super::order;
 use crate::assessment::Assessor;
-use crate::cluster::fields::hook::Hook;
-use crate::cluster::{Cluster, Staging, Workload};
+use crate::cluster::{Cluster, Hook, Staging, Workload};
 use crate::commands::report::Report;
 use crate::findings::wording::release as wording;
 use crate::findings::{Action, Finding, Judgement};
 use crate::rollout::{Forecast, Phase, Verdict};
 use crate::settings::Settings;
-use crate::simulate::world::PodsByNode;
-use crate::simulate::{Picker, Picking, World};
+use crate::simulate::{Picker, Picking, PodsByNode, World};
 
 const MOST_WORLDS: usize = 16;
 const FEWEST_WORLDS: usize = 3;
@@ -250,10 +248,8 @@ impl Release<'_> {
             named.extend(neighbours);
         }
         if !named.is_empty() {
-            wording::name_neighbours(
-                finding,
-                named.iter().map(|(other, _)| self.candidates[*other].workload.to_string()),
-            );
+            let names = named.iter().map(|(other, _)| self.candidates[*other].workload.to_string());
+            wording::name_neighbours(finding, names);
         }
     }
 }

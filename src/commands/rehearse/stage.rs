@@ -4,8 +4,7 @@ use crate::cluster::{Cluster, Kind, Text};
 use crate::findings::Finding;
 use crate::findings::wording::notes;
 use crate::settings::Settings;
-use crate::simulate::world::PodsByNode;
-use crate::simulate::{Picker, Picking, World};
+use crate::simulate::{Picker, Picking, PodsByNode, World};
 
 pub struct Stage<'s> {
     pub cluster: &'s mut Cluster,

@@ -8,14 +8,12 @@ use super::stage::{Stage, runs};
 use crate::assessment::Pile;
 use crate::cluster::{Cluster, Text, Workload};
 use crate::commands::audit::assess_stored;
-use crate::findings::Finding;
-use crate::findings::finding::Fix;
 use crate::findings::wording::upgrade::{self as wording, Unplaced};
+use crate::findings::{Finding, Fix};
 use crate::rollout::Verdict;
 use crate::settings::Settings;
-use crate::simulate::drain::{self, Method};
 use crate::simulate::world::Waiting;
-use crate::simulate::{Hold, Picking, World};
+use crate::simulate::{Hold, Method, Picking, World, drain};
 
 /// A larger surge, or more nodes or budgets, than this are not tried.
 const MOST_TRIED: u32 = 6;

@@ -1,14 +1,13 @@
 //! What autoscalers of pods ask for, and why those of nodes may not help.
 
 use super::notes;
-use crate::assessment::AutoscalerName;
 use crate::assessment::autoscalers::Autoscaler;
-use crate::assessment::replica_range::{ReplicaRange, Trouble};
+use crate::assessment::replica_range::Trouble;
+use crate::assessment::{AutoscalerName, ReplicaRange};
 use crate::autoscaler::{Obstacle, PoolMismatch};
-use crate::cluster::Workload;
 use crate::cluster::fields::quantity::display;
-use crate::cluster::records::autoscalers::Hindrance;
 use crate::cluster::records::scaled_object::PAUSED_REPLICAS_KEY;
+use crate::cluster::{Hindrance, Workload};
 use crate::findings::{Code, Finding, counted};
 use crate::rollout::{Forecast, Note, Unmodelled};
 use crate::settings::Settings;

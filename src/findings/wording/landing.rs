@@ -2,9 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::assessment::Assessor;
-use crate::assessment::landing::Ending;
-use crate::assessment::landing::aims::{Aim, Miss};
+use crate::assessment::{Aim, Assessor, Ending, Miss};
 use crate::cluster::{HOST_KEY, ZONE_KEY};
 use crate::findings::{Code, Finding, counted};
 use crate::rollout::Phase;

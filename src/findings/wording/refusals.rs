@@ -1,8 +1,7 @@
 //! Why nodes refuse a pod.
 
 use crate::cluster::Topology;
-use crate::scheduler::Refusal;
-use crate::scheduler::refusal::Contested;
+use crate::scheduler::{Contested, Refusal};
 
 /// What follows the subject, for this many nodes.
 pub fn describe(refusal: &Refusal, count: usize) -> String {

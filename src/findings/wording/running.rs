@@ -1,11 +1,9 @@
 //! What `audit` finds of the pods that run.
 
 use super::landing;
-use crate::assessment::Pile;
-use crate::assessment::evidence::Evidence;
+use crate::assessment::{Evidence, Pile};
 use crate::cluster::{HOST_KEY, Quote, Text, Workload};
-use crate::findings::finding::Fix;
-use crate::findings::{Code, Finding, counted};
+use crate::findings::{Code, Finding, Fix, counted};
 use crate::rollout::Verdict;
 use crate::simulate::{Block, BudgetStatus};
 

@@ -1,6 +1,7 @@
 //! How many new and stable pods each step of an Argo Rollout runs together: `utils/replicaset/canary.go`.
 
-use crate::cluster::fields::argo::{ArgoStrategy, Canary, CanaryScale};
+use crate::cluster::ArgoStrategy;
+use crate::cluster::fields::argo::{Canary, CanaryScale};
 use crate::kinds::deployment::gates::Gate;
 use crate::rollout::Plan;
 

@@ -9,10 +9,10 @@ use node_by_node::NodeByNode;
 
 use super::controller::{Controller, InvalidStrategy, SurgeWait};
 use crate::cluster::{Amount, NodeSet, PodShape, Strategy, StrategyType, Workload};
-use crate::prove::StrategyLimits;
-use crate::rollout::ownership::PER_POD_LABELS;
+use crate::prove::{StrategyLimits, Works};
 use crate::rollout::{
-    Conventions, Note, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled, Verdict, unmodelled,
+    Conventions, Note, PER_POD_LABELS, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled, Verdict,
+    unmodelled,
 };
 use crate::scheduler::OutOfSteps;
 
@@ -56,12 +56,7 @@ impl Controller for DaemonSet {
     }
 
     /// In place, one node at a time.
-    fn smallest_strategy(
-        &self,
-        plan: Plan,
-        limits: StrategyLimits,
-        works: &dyn Fn(Strategy) -> bool,
-    ) -> Option<Strategy> {
+    fn smallest_strategy(&self, plan: Plan, limits: StrategyLimits, works: Works) -> Option<Strategy> {
         let in_place = Strategy { max_surge: Amount::Count(0), max_unavailable: Amount::Count(1), ..plan.strategy };
         (!plan.strategy.max_surge.is_zero() && limits.least_surge == Some(0) && works(in_place)).then_some(in_place)
     }

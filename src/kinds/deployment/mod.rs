@@ -15,7 +15,7 @@ use machine::DeploymentMachine;
 use super::controller::{Controller, InvalidStrategy, SurgeWait};
 use crate::cluster::{Owner, PodState, Strategy, StrategyType, Workload};
 use crate::prove::search::{explore, pods_at_rest};
-use crate::prove::{Contenders, StrategyLimits, Trace, TraceGoal, hazards, trace};
+use crate::prove::{Contenders, StrategyLimits, Trace, TraceGoal, Works, hazards, trace};
 use crate::rollout::{Conventions, Forecast, Owned, PartialForecast, Plan, Question, Simulation, Unmodelled, Verdict};
 use crate::scheduler::OutOfSteps;
 use crate::simulate::Player;
@@ -65,12 +65,7 @@ impl Controller for Deployment {
         Some(Box::new(player::DeploymentPlayer::new(simulation, plan, Vec::new())?))
     }
 
-    fn smallest_strategy(
-        &self,
-        plan: Plan,
-        limits: StrategyLimits,
-        works: &dyn Fn(Strategy) -> bool,
-    ) -> Option<Strategy> {
+    fn smallest_strategy(&self, plan: Plan, limits: StrategyLimits, works: Works) -> Option<Strategy> {
         strategies::smallest(plan, limits, works)
     }
 

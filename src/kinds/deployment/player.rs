@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::gates::Gate;
 use super::scaling::{Sizes, sizes};
@@ -44,7 +44,7 @@ impl<'s> DeploymentPlayer<'s> {
     }
 
     fn count(&self, run: &Run) -> SmallVec<[Counts; 4]> {
-        let mut counts: SmallVec<_> = smallvec![Counts::default(); self.revisions.all.len()];
+        let mut counts = SmallVec::<[_; 4]>::from_elem(Counts::default(), self.revisions.all.len());
         for pod in run.pods.iter().filter(|pod| pod.is_active()) {
             counts[pod.revision].active += 1;
             counts[pod.revision].ready += u32::from(pod.stage == Stage::Ready);

@@ -2,10 +2,10 @@
 
 use crate::cluster::{Amount, Strategy};
 use crate::prove::StrategyLimits;
-use crate::prove::strategy_search::least_that_works;
+use crate::prove::strategy_search::{Works, least_that_works};
 use crate::rollout::Plan;
 
-pub fn smallest(plan: Plan, limits: StrategyLimits, works: &dyn Fn(Strategy) -> bool) -> Option<Strategy> {
+pub fn smallest(plan: Plan, limits: StrategyLimits, works: Works) -> Option<Strategy> {
     let Plan { replicas, strategy: from, .. } = plan;
     let most = if limits.gentle { replicas.div_ceil(4).min(replicas.checked_sub(1)?) } else { replicas };
     let lower_surges = (limits.least_surge.unwrap_or(u32::MAX)..from.surge(replicas).min(2)).rev().map(Amount::Count);

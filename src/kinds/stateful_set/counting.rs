@@ -7,9 +7,9 @@ use crate::cluster::NodeSet;
 use crate::prove::Contenders;
 use crate::rollout::{PartialForecast, Plan, Simulation, Verdict};
 use crate::scheduler::constraints::PodTypeSet;
-use crate::scheduler::supply::{MOST_POOLS, Pool};
+use crate::scheduler::supply::Pool;
 use crate::scheduler::work::cost;
-use crate::scheduler::{OutOfSteps, Supply};
+use crate::scheduler::{MOST_POOLS, OutOfSteps, Supply};
 
 pub fn settle(
     simulation: &Simulation,

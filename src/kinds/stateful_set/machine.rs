@@ -1,9 +1,9 @@
 //! The StatefulSet controller and the scheduler, one step at a time.
 
 use super::ordinals::Ordinals;
-use crate::prove::node_classes::NodeClasses;
-use crate::prove::placed::{ClassNode, Placed, Stage};
+use crate::prove::placed::{ClassNode, Stage};
 use crate::prove::search::{Frame, Machine, Progress};
+use crate::prove::{NodeClasses, Placed};
 use crate::rollout::{OwnPod, Phase, Plan, Simulation};
 use crate::scheduler::constraints::{PodTypeId, PodTypeSet, Resident};
 use crate::scheduler::work::cost;

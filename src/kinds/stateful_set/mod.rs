@@ -16,10 +16,9 @@ use super::controller::{Controller, InvalidStrategy};
 use crate::cluster::{Group, NodeSet, PodShape, PodState, Strategy, StrategyType, Workload};
 use crate::prove::search::explore;
 use crate::prove::{Trace, TraceGoal, hazards, trace};
-use crate::rollout::ownership::PER_POD_LABELS;
 use crate::rollout::{
-    Conventions, Forecast, Note, OwnPod, Owned, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled,
-    Verdict, unmodelled,
+    Conventions, Forecast, Note, OwnPod, Owned, PER_POD_LABELS, PartialForecast, Phase, Plan, Question, Simulation,
+    Unmodelled, Verdict, unmodelled,
 };
 use crate::scheduler::OutOfSteps;
 use crate::simulate::Player;

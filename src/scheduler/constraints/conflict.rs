@@ -2,7 +2,7 @@
 
 use super::own_pods::{PodTypeSet, Resident};
 use crate::cluster::{NodeId, NodeSet, Nodes, Topology};
-use crate::scheduler::refusal::Contested;
+use crate::scheduler::Contested;
 
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use super::assumptions::Assumptions;
-use crate::cluster::index::pods::GroupId;
 use crate::cluster::records::claim::ClaimTemplate;
-use crate::cluster::{Cluster, Group, Labels, Nodes, PodShape, PodTerm, Staying};
+use crate::cluster::{Cluster, Group, GroupId, Labels, Nodes, PodShape, PodTerm, Staying};
 use crate::scheduler::WorkLimit;
 use crate::scheduler::work::cost;
 

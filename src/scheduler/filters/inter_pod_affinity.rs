@@ -5,10 +5,9 @@ use std::rc::Rc;
 
 use super::filter::Incoming;
 use crate::cluster::{Cluster, Group, NodeSet, PodShape, PodTerm, Staying, Topology, ids};
-use crate::scheduler::constraints::{Affinity, Anchors, Exclusions, FilterContext, PodTypeSet, Scope};
-use crate::scheduler::refusal::Contested;
+use crate::scheduler::constraints::{Anchors, Exclusions, FilterContext, PodTypeSet, Scope};
 use crate::scheduler::work::cost;
-use crate::scheduler::{AdmittedPod, Conflict, Constraint, Refusal, Rule};
+use crate::scheduler::{AdmittedPod, Affinity, Conflict, Constraint, Contested, Refusal, Rule};
 
 pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
     if !pod.is_scheduled() {

@@ -2,8 +2,7 @@
 
 use super::filter::Incoming;
 use crate::scheduler::constraints::{Exclusions, FilterContext, PodTypeSet, Scope};
-use crate::scheduler::refusal::Contested;
-use crate::scheduler::{AdmittedPod, Conflict, Constraint, Refusal, Rule};
+use crate::scheduler::{AdmittedPod, Conflict, Constraint, Contested, Refusal, Rule};
 
 pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
     for port in context.affordable(&pod.shape.ports) {

@@ -3,8 +3,8 @@
 
 use super::filter::Incoming;
 use crate::cluster::Resource;
-use crate::scheduler::constraints::{Capacity, FilterContext};
-use crate::scheduler::{Constraint, Rule};
+use crate::scheduler::constraints::FilterContext;
+use crate::scheduler::{Capacity, Constraint, Rule};
 
 pub fn constrain<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
     if !context.assumptions.heed(Rule::Resources) {

@@ -8,10 +8,9 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::filter::Incoming;
-use crate::cluster::index::pods::GroupId;
-use crate::cluster::{Claim, Cluster, Group, LARGEST, NodeId, NodeSet, Nodes, Staying, Text, ids};
-use crate::scheduler::constraints::{Capacity, Exclusions, FilterContext, Stock};
-use crate::scheduler::{AdmittedPod, Constraint, Refusal, Rule};
+use crate::cluster::{Claim, Cluster, Group, GroupId, LARGEST, NodeId, NodeSet, Nodes, Staying, Text, ids};
+use crate::scheduler::constraints::{Exclusions, FilterContext, Stock};
+use crate::scheduler::{AdmittedPod, Capacity, Constraint, Refusal, Rule};
 
 pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
     for room in Attachments::for_each_driver(context, pod).filter(|room| room.per_pod == 0) {

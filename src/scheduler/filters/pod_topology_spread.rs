@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::filter::Incoming;
 use super::{node_affinity, taint_toleration};
 use crate::cluster::{Inclusion, NodeSet, SpreadConstraint, Topology};
-use crate::scheduler::constraints::{DomainCounts, Exclusions, FilterContext};
-use crate::scheduler::{AdmittedPod, Constraint, Rule, Skew, SpreadDomains};
+use crate::scheduler::constraints::{Exclusions, FilterContext};
+use crate::scheduler::{AdmittedPod, Constraint, DomainCounts, Rule, Skew, SpreadDomains};
 
 pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
     if applies(context, pod) {

@@ -4,8 +4,7 @@
 use super::filter::Incoming;
 use crate::cluster::{Access, Group, Text};
 use crate::scheduler::constraints::{Exclusions, FilterContext, Scope};
-use crate::scheduler::refusal::Contested;
-use crate::scheduler::{AdmittedPod, Conflict, Constraint, Refusal, Rule};
+use crate::scheduler::{AdmittedPod, Conflict, Constraint, Contested, Refusal, Rule};
 
 pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
     for claim in for_one_pod(context, pod) {

@@ -5,7 +5,8 @@ use fixedbitset::FixedBitSet;
 
 use super::score::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
 use crate::cluster::{HOST_KEY, NodeId, NodeSet, SpreadConstraint, Topology, Unsatisfiable, ZONE_KEY};
-use crate::scheduler::constraints::{DomainCounts, PodTypeSet, Resident};
+use crate::scheduler::DomainCounts;
+use crate::scheduler::constraints::{PodTypeSet, Resident};
 use crate::scheduler::filters::node_affinity::selected;
 use crate::scheduler::filters::pod_topology_spread::eligible;
 

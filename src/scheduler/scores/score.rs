@@ -49,7 +49,8 @@ impl OwnPlacement {
     /// It must be terminating.
     pub fn remove(&mut self, pod: Resident) {
         self.present.remove(self.present.partition_point(|other| *other < pod));
-        self.occupied.set(pod.node as usize, self.on(pod.node).next().is_some());
+        let has_others = self.on(pod.node).next().is_some();
+        self.occupied.set(pod.node as usize, has_others);
     }
 
     pub fn on(&self, node: NodeId) -> impl Iterator<Item = PodTypeId> {

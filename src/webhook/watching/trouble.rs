@@ -5,9 +5,8 @@ use crate::admission::waivers::is_waived;
 use crate::assessment::{Assessor, Severity};
 use crate::cluster::{Cluster, Kind, PodState, Workload, WorkloadId, WorkloadKind};
 use crate::commands::audit::assess_stored;
-use crate::findings::stuck::Stuck;
 use crate::findings::wording::notes;
-use crate::findings::{Code, Finding, Judgement, scaling};
+use crate::findings::{Code, Finding, Judgement, Stuck, scaling};
 use crate::settings::{Mode, Settings};
 
 /// The severities that the server reports.

@@ -13,8 +13,7 @@ use crate::prove::bounds::most_pods;
 use crate::rollout::storage::supplies;
 use crate::rollout::{Phase, Simulation};
 use crate::scheduler::constraints::Exclusions;
-use crate::scheduler::refusal::Contested;
-use crate::scheduler::{Conflict, Refusal, Refusals, Rule};
+use crate::scheduler::{Conflict, Contested, Refusal, Refusals, Rule};
 use crate::settings::Settings;
 
 const MOST_REFUSALS: usize = 5;

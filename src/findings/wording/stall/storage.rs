@@ -2,11 +2,10 @@
 
 use crate::cluster::fields::quantity::display;
 use crate::findings::counted;
-use crate::rollout::Simulation;
-use crate::rollout::storage::{Wanted, may_have_unseen_volumes};
-use crate::scheduler::Supply;
-use crate::scheduler::pod_admission::claim_quota::ClaimShortage;
+use crate::rollout::storage::may_have_unseen_volumes;
+use crate::rollout::{Simulation, Wanted};
 use crate::scheduler::supply::Source;
+use crate::scheduler::{ClaimShortage, Supply};
 
 pub fn shortage(simulation: &Simulation, wanted: &Wanted, supply: &Supply) -> String {
     let claim = match wanted {
