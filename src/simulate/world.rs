@@ -67,7 +67,8 @@ pub struct World<'c, 'r> {
     settings: &'r Settings,
     pub picker: Picker,
     pods_by_node: &'r PodsByNode,
-    arrivals: HashMap<Text, Names>,
+    /// The pods that each node has been given.
+    pub arrivals: HashMap<Text, Names>,
     pub waiting: Vec<Waiting>,
     /// Back-off can put a pod behind one that came after it. The first run takes the largest first, which fits most.
     pub has_a_racing_queue: bool,
@@ -137,15 +138,6 @@ impl<'c, 'r> World<'c, 'r> {
     pub fn is_in_place(&self, pod: &NamedPod) -> bool {
         let node = self.cluster.pods.named(&pod.namespace, &pod.name).and_then(|(_, member)| member.active_node());
         node.is_some_and(|node| *self.cluster.nodes.name(node) == pod.pod.node)
-    }
-
-    /// The nodes that have been given a pod.
-    pub fn destinations(&self) -> impl Iterator<Item = &Text> {
-        self.arrivals.keys()
-    }
-
-    pub fn has_got_a_pod(&self, node: &str) -> bool {
-        self.arrivals.contains_key(node)
     }
 
     pub fn cordon(&mut self, name: &Text) {

@@ -105,3 +105,12 @@ fn an_update_lands_where_its_old_pods_draw_it() {
         reports(&[&nodes(2, 2), &running(&web, "h1", &[0, 1])], &[web.clone().image("example.test/app:2"), api]);
     on_update.is("may-stall completes allow");
 }
+
+#[test]
+fn an_argo_rollout_takes_room_from_a_later_document() {
+    let blue_green = json!({"blueGreen": {"activeService": "web"}});
+    let install = argo_rollout(deployment("web", 2).cpu("3"), blue_green);
+    let [web, worker] = reports(&[&nodes(2, 0)], &[install, in_place("worker", 1, "2")]);
+    web.is("completes stalls warn");
+    worker.is("stalls - warn").finds("no-node-fits", &["Rollout shop/web"]);
+}

@@ -157,9 +157,8 @@ impl<'d> Drains<'d> {
         let mut stranded_by_owner = BTreeMap::new();
         stranded.iter().for_each(|pod| *stranded_by_owner.entry(pod.owner_path()).or_default() += 1);
         let mut touched = cluster.nodes.none();
-        touched.extend(
-            nodes.iter().chain(world.destinations()).filter_map(|name| Some(cluster.nodes.id_of(name)? as usize)),
-        );
+        let changed = nodes.iter().chain(world.arrivals.keys());
+        touched.extend(changed.filter_map(|name| Some(cluster.nodes.id_of(name)? as usize)));
         let exposed = self.exposures.after(cluster, &evicted, &stranded, &touched);
         let stored = exposed.into_iter().filter_map(|it| cluster.workload(&it.namespace, &it.id));
         let stalling = stored.filter_map(|workload| {

@@ -190,7 +190,7 @@ fn piles_in<'w>(world: &'w World, settings: &'w Settings) -> impl Iterator<Item 
             world.cluster.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| group.active_nodes());
         workload.api().has_scale()
             && workload.replicas > 1
-            && hosts.any(|node| world.has_got_a_pod(world.cluster.nodes.name(node)))
+            && hosts.any(|node| world.arrivals.contains_key(world.cluster.nodes.name(node)))
     };
     world.cluster.workloads().filter(has_moved).filter_map(|workload| {
         let pile = assess_stored(&world.cluster, settings, workload, |assessor| {

@@ -108,9 +108,7 @@ impl Controller for Rollout {
     }
 
     fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
-        let mut gates = gates(simulation.question.workload, plan);
-        gates.iter_mut().for_each(|gate| gate.new = gate.new.min(plan.replicas));
-        Some(Box::new(DeploymentPlayer::new(simulation, plan, gates)?))
+        Some(Box::new(DeploymentPlayer::new(simulation, plan, gates(simulation.question.workload, plan))?))
     }
 
     fn peak(&self, workload: &Workload, plan: Plan) -> u32 {

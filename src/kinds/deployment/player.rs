@@ -57,7 +57,8 @@ impl<'s> DeploymentPlayer<'s> {
         let Plan { replicas, strategy, .. } = self.plan;
         let total: u32 = sizes.iter().sum();
         let room = replicas.saturating_add(strategy.surge(replicas)).saturating_sub(total);
-        let gate = Gate::ahead(&self.gates, counts[target].ready).unwrap_or(Gate { new: replicas, old: 0 });
+        let ahead = if counts[target].ready < replicas { Gate::ahead(&self.gates, counts[target].ready) } else { None };
+        let gate = ahead.unwrap_or(Gate { new: replicas, old: 0 });
         let grown = sizes[target].saturating_add(room).min(gate.new.max(sizes[target])).min(replicas);
         if grown != sizes[target] {
             sizes[target] = grown;
