@@ -3,8 +3,6 @@
 
 use std::cmp::Reverse;
 
-use smallvec::SmallVec;
-
 use super::gates::Gate;
 use super::scaling::{Sizes, sizes};
 use crate::rollout::{Phase, Plan, Question, Revisions, Simulation};
@@ -43,11 +41,12 @@ impl<'s> DeploymentPlayer<'s> {
         Some(Self { revisions, deletion_costs, node_bound, plan, gates, is_a_deployment })
     }
 
-    fn count(&self, run: &Run) -> SmallVec<[Counts; 4]> {
-        let mut counts = SmallVec::<[_; 4]>::from_elem(Counts::default(), self.revisions.all.len());
-        for pod in run.pods.iter().filter(|pod| pod.is_active()) {
-            counts[pod.revision].active += 1;
-            counts[pod.revision].ready += u32::from(pod.stage == Stage::Ready);
+    fn count(&self, run: &Run) -> Vec<Counts> {
+        let mut counts = vec![Counts::default(); self.revisions.all.len()];
+        for pod in &run.pods {
+            let count = &mut counts[pod.revision];
+            count.active += u32::from(pod.is_active());
+            count.ready += u32::from(pod.stage == Stage::Ready);
         }
         counts
     }
@@ -106,13 +105,16 @@ impl<'s> DeploymentPlayer<'s> {
         ranked[..count as usize].iter().for_each(|&(.., index)| run.delete(index));
     }
 
-    fn resize_sets(&self, run: &mut Run, sizes: &Sizes, counts: &[Counts]) {
+    fn resize_sets(&self, run: &mut Run, sizes: &Sizes, counts: &mut [Counts]) {
         for (set, (&size, count)) in sizes.iter().zip(counts).enumerate() {
             if count.active > size {
                 self.delete(run, set, count.active - size);
+                // Pods that are not ready went first.
+                *count = Counts { active: size, ready: count.ready.min(size) };
             }
-            if let Some(pod_type) = self.revisions.all[set].makes {
-                (count.active..size).all(|_| run.create(set, pod_type, None));
+            let Some(pod_type) = self.revisions.all[set].makes else { continue };
+            while count.active < size && run.create(set, pod_type, None) {
+                count.active += 1;
             }
         }
     }
@@ -131,17 +133,19 @@ impl Player for DeploymentPlayer<'_> {
                 (self.revisions.old().len() + 1, self.count(run).iter().map(|count| count.active).collect())
             }
         };
+        let mut counts = self.count(run);
         loop {
-            let counts = self.count(run);
             let before = sizes.clone();
             match self.plan.strategy.is_rolling() {
                 true => self.roll(&mut sizes, &counts, target),
                 false => self.recreate(&mut sizes, run, target),
             }
-            self.resize_sets(run, &sizes, &counts);
+            self.resize_sets(run, &sizes, &mut counts);
             if sizes != before {
                 run.wait_for_a_sync();
-            } else if !run.step() {
+            } else if run.step() {
+                counts = self.count(run);
+            } else {
                 return counts[target].ready == self.plan.replicas && run.pods.len() == self.plan.replicas as usize;
             }
         }

@@ -16,7 +16,9 @@ pub struct DomainCounts {
 impl DomainCounts {
     pub fn add(&mut self, topology: &Topology, node: NodeId) {
         let Some(domain) = topology.domain_of(node) else { return };
-        self.by_domain.resize(topology.id_bound(), 0);
+        if self.by_domain.len() <= domain as usize {
+            self.by_domain.resize(topology.id_bound(), 0);
+        }
         let count = &mut self.by_domain[domain as usize];
         self.occupied += usize::from(*count == 0);
         *count += 1;
