@@ -118,7 +118,8 @@ impl<'d> Drains<'d> {
         let runs = if first.was_tight { runs(pods, node_count * 4) } else { 1 };
         let mut endings = vec![first];
         endings.extend((1..runs).map(|run| Ending::of(&mut self.stage.world(picking, run), &nodes)));
-        let best = (0..endings.len()).min_by_key(|&run| endings[run].badness()).unwrap_or(0);
+        let badness = |it: &Ending| (it.stranded.len(), it.holds.iter().filter(|hold| hold.is_certain()).count());
+        let best = (0..endings.len()).min_by_key(|&run| badness(&endings[run])).unwrap_or(0);
         if best > 0 {
             drain = self.describe(&nodes, picking, best as u64).0;
         }
@@ -204,10 +205,6 @@ impl Ending {
     fn of(world: &mut World, nodes: &[Text]) -> Self {
         let holds = drain::play(world, nodes, None);
         Self { stranded: world.stranded().map(|it| it.pod.path()).collect(), holds, was_tight: world.was_tight }
-    }
-
-    fn badness(&self) -> (usize, usize) {
-        (self.stranded.len(), self.holds.iter().filter(|hold| hold.is_certain()).count())
     }
 }
 
