@@ -1,6 +1,7 @@
 //! The containers that hold the records, so that a question seldom visits every node or pod.
 
 mod column;
+pub mod group;
 mod label_index;
 pub mod nodes;
 mod pod_name;

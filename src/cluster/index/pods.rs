@@ -12,54 +12,15 @@ use smallvec::SmallVec;
 
 pub use super::label_index::GroupId;
 
+use super::group::{Group, Member, NO_NODE};
 use super::label_index::{COMMON_FROM, LabelIndex};
 use super::nodes::Nodes;
-use super::pod_name::{PodName, PodNames};
+use super::pod_name::PodNames;
 use super::table::tally;
 use super::topology::{NodeId, NodeSet};
 use crate::cluster::fields::labels::{Fingerprint, hash_of_pair};
 use crate::cluster::fields::template::MadeFrom;
 use crate::cluster::{Labels, Owner, Pod, PodShape, PodState, PodTerm, Selector, Text, WorkloadId, WorkloadKind};
-
-/// An `Option` would make each member a quarter larger.
-const NO_NODE: NodeId = NodeId::MAX;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Member {
-    group: GroupId,
-    name: PodName,
-    node: NodeId,
-    pub state: PodState,
-    pub has_started: bool,
-}
-
-impl Member {
-    pub fn node(&self) -> Option<NodeId> {
-        (self.node != NO_NODE).then_some(self.node)
-    }
-
-    /// The node on which the pod counts against others.
-    pub fn active_node(&self) -> Option<NodeId> {
-        if self.state == PodState::Terminating { None } else { self.node() }
-    }
-}
-
-pub struct Group {
-    pub id: GroupId,
-    pub namespace: Text,
-    pub owner: Owner,
-    pub shape: Arc<PodShape>,
-    pub made_from: MadeFrom,
-    pub members: SmallVec<[Member; 1]>,
-    /// Its place in the namespace's `summaries`.
-    position: u32,
-}
-
-impl Group {
-    pub fn active_nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.members.iter().filter_map(Member::active_node)
-    }
-}
 
 /// A group, and an index into its `members`.
 #[derive(Clone, Copy, PartialEq)]
