@@ -52,7 +52,10 @@ pub fn mutate(context: Context, submission: &Submission) -> Mutation {
     let manifest = &submission.new;
     let previous = submission.previous();
     let mode = modes::mode(context, &manifest.workload);
-    if mode == Mode::Off || !manifest.workload.api().may_be_patched_or_denied || manifest.meta.deletion_timestamp.0 {
+    if mode == Mode::Off
+        || !manifest.workload.api().may_be_patched_or_denied
+        || manifest.meta.deletion_timestamp.is_some()
+    {
         return Mutation::default();
     }
 

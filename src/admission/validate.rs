@@ -6,7 +6,7 @@ use super::{injection, modes, repair, waivers};
 use crate::assessment::{Assessor, AssessorCache, Context, Diagnosis, Doubt};
 use crate::cluster::{Manifest, Workload};
 use crate::findings::wording::notices;
-use crate::findings::{Code, Finding, Judgement, landing, lint, scaling, way_out};
+use crate::findings::{Code, Finding, Judgement, landing, lint, neighbours, scaling, way_out};
 use crate::rollout::{Forecast, Phase, Plan, Simulation, Verdict};
 use crate::scheduler::Rule;
 use crate::settings::Mode;
@@ -28,17 +28,25 @@ impl Ruling {
     }
 }
 
-pub fn validate(context: Context, submission: &Submission) -> Ruling {
+/// Whether a ruling tells what the change does to other workloads.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Others {
+    Told,
+    /// `check` tells that itself, among the other workloads of its input.
+    LeftOut,
+}
+
+pub fn validate(context: Context, submission: &Submission, others: Others) -> Ruling {
     let workload = &submission.new.workload;
     let mode = modes::mode(context, workload);
-    if mode == Mode::Off || submission.new.meta.deletion_timestamp.0 {
+    if mode == Mode::Off || submission.new.meta.deletion_timestamp.is_some() {
         return Ruling::default();
     }
     let change = Change::of(context.cluster, workload, submission.previous());
     let mut ruling = match submission.previous() {
-        Some(previous) if change == Change::NoRollout => without_rollout(context, workload, previous),
+        Some(previous) if change == Change::NoRollout => without_rollout(context, workload, previous, others),
         _ if !context.fresh => Ruling::on_a_stale_cache(context, workload),
-        _ => with_rollout(context, submission, mode, change),
+        _ => with_rollout(context, submission, mode, change, others),
     };
     ruling.findings.extend(modes::misspellings(context, workload));
     ruling.findings.extend(injection::announcement(submission));
@@ -47,8 +55,8 @@ pub fn validate(context: Context, submission: &Submission) -> Ruling {
     ruling
 }
 
-/// For a change that starts no rollout. It is never denied, and is warned only of a stall that it causes.
-pub fn without_rollout(context: Context, workload: &Workload, previous: &Workload) -> Ruling {
+/// For a change that starts no rollout. It is never denied, and is warned only of what it causes.
+pub fn without_rollout(context: Context, workload: &Workload, previous: &Workload, others: Others) -> Ruling {
     if (Plan::of(workload), workload.digest) == (Plan::of(previous), previous.digest) {
         return Ruling::default();
     }
@@ -66,12 +74,16 @@ pub fn without_rollout(context: Context, workload: &Workload, previous: &Workloa
     let is_always_told = |finding: &Finding| finding.quiet || finding.code == Code::NotJudged;
     let is_new =
         judgement.finding.as_ref().is_some_and(|it| is_always_told(it) || outcome(&judgement) != outcome_before());
-    let forecast = Some(judgement.forecast.clone());
+    let forecast = judgement.forecast.clone();
     let finding = if is_new { judgement.with_fixes(&assessor).finding } else { None };
-    Ruling { forecast, findings: finding.into_iter().collect(), ..Ruling::default() }
+    let mut findings = Vec::from_iter(finding);
+    if others == Others::Told {
+        findings.extend(neighbours::warnings(&assessor, &forecast));
+    }
+    Ruling { forecast: Some(forecast), findings, ..Ruling::default() }
 }
 
-fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: Change) -> Ruling {
+fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: Change, others: Others) -> Ruling {
     let workload = &submission.new.workload;
     let growth = AssessorCache::default();
     let assessor = Assessor::new(context, workload, submission.previous(), &growth);
@@ -93,6 +105,11 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
         findings.extend(scaling::findings(context, workload));
         let has_injected_spread = injection::annotation(&submission.new).is_some();
         findings.extend(landing::warnings(&assessor, has_injected_spread));
+    }
+    if denial.is_none() && others == Others::Told {
+        // Last, since it may use up the work limit. Its findings still come before advice, which may be cut.
+        let before_advice = findings.iter().take_while(|it| it.code.is_a_stall()).count();
+        findings.splice(before_advice..before_advice, neighbours::warnings(&assessor, &forecast));
     }
     let lacks_a_right = diagnosis.is_some_and(|diagnosis| matches!(diagnosis.doubt, Some(Doubt::Forbidden(_))));
     Ruling { forecast: Some(forecast), findings, denial, needs_confirming: deserves_denial || lacks_a_right }

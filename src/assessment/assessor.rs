@@ -8,7 +8,7 @@ use super::context::Context;
 use super::landing::{Sampler, with_sampler};
 use super::simulator::Simulator;
 use crate::autoscaler::{Growth, Need};
-use crate::cluster::{Additions, PodState, Strategy, Workload};
+use crate::cluster::{Additions, Nodes, PodState, Strategy, Workload};
 use crate::kinds::controller::Controller;
 use crate::kinds::controller_of;
 use crate::prove::StrategyLimits;
@@ -46,8 +46,19 @@ impl<'a> Assessor<'a> {
         previous: Option<&'a Workload>,
         cache: &'a AssessorCache,
     ) -> Self {
+        Self::on(context, &context.cluster.nodes, workload, previous, cache)
+    }
+
+    /// On a copy of the nodes, where other workloads' pods may have moved.
+    pub fn on(
+        context: Context<'a>,
+        nodes: &'a Nodes,
+        workload: &'a Workload,
+        previous: Option<&'a Workload>,
+        cache: &'a AssessorCache,
+    ) -> Self {
         let Context { cluster, work, .. } = context;
-        let question = Question { cluster, nodes: &cluster.nodes, workload, previous, work };
+        let question = Question { cluster, nodes, workload, previous, work };
         Self::asking(context, question, Assumptions::default(), cache)
     }
 
@@ -115,14 +126,29 @@ impl<'a> Assessor<'a> {
 
     /// For another version of the workload.
     pub fn forecast_for(&self, workload: &Workload, previous: Option<&Workload>) -> Forecast {
+        self.about_another(workload, previous, |other| other.forecast(Plan::of(workload)))
+    }
+
+    /// Asks about another version of the workload, within the same work limit.
+    pub fn about_another<T>(
+        &self,
+        workload: &Workload,
+        previous: Option<&Workload>,
+        ask: impl FnOnce(&Assessor) -> T,
+    ) -> T {
         let question = Question { workload, previous, ..self.written };
-        Assessor::asking(self.context, question, self.today.assumptions, &AssessorCache::default())
-            .forecast(Plan::of(workload))
+        ask(&Assessor::asking(self.context, question, self.today.assumptions, &AssessorCache::default()))
     }
 
     /// Asks about the cluster once every node is Ready, uncordoned and rid of its passing taints.
     pub fn with_nodes_restored<T>(&self, ask: impl FnOnce(&Assessor) -> T) -> T {
         ask(&Assessor::asking(self.context, self.written, self.today.assumptions.restored(), &AssessorCache::default()))
+    }
+
+    /// Asks about pods whose PriorityClass has `preemptionPolicy: Never`.
+    pub fn never_preempting<T>(&self, ask: impl FnOnce(&Assessor) -> T) -> T {
+        let assumptions = self.today.assumptions.never_preempting();
+        ask(&Assessor::asking(self.context, self.written, assumptions, &AssessorCache::default()))
     }
 
     pub fn with_growth(&self, plan: Plan, today: Forecast) -> Forecast {
@@ -148,7 +174,7 @@ impl<'a> Assessor<'a> {
             let most_pods =
                 (self.controller().peak(workload, self.plan()) as usize).max(workload.replicas as usize + 1);
             let (namespace, has_own_volumes) = (&*workload.namespace, !workload.claim_templates().is_empty());
-            let need = Need { cluster, nodes, namespace, pod, most_pods, has_own_volumes, work };
+            let need = Need { cluster, nodes, namespace, pod, most_pods, has_own_volumes, lost_zones: &[], work };
             Growth::new(need, *elastic, autoscaler_namespaces)
         })
     }

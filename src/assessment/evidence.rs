@@ -80,8 +80,7 @@ pub fn awaits_new_nodes(assessor: &Assessor) -> bool {
 
 /// The pods for which the scheduler has found no node, each with what it says.
 fn refused_in<'a>(cluster: &'a Cluster, group: &'a Group) -> impl Iterator<Item = (Text, &'a Quote)> {
-    let unbound = group.members.iter().filter(|pod| pod.state == PodState::Unbound);
-    let names = unbound.map(|pod| cluster.pods.name_of(pod));
+    let names = cluster.pods.names_in(group, |pod| pod.state == PodState::Unbound);
     names.filter_map(|name| cluster.unschedulable.get(&group.namespace, &name).map(|why| (name, why)))
 }
 

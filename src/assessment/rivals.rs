@@ -122,8 +122,7 @@ fn rivals<'s>(simulation: &'s Simulation) -> Vec<Rival<'s>> {
         is_in_the_queue && group.shape.priority >= simulation.pod().shape.priority && !context.owns(group)
     };
     let rival = |(group, count): (&'s Group, u32)| {
-        let unbound = group.members.iter().filter(|pod| pod.state == PodState::Unbound);
-        let name = unbound.map(|pod| cluster.pods.name_of(pod)).min()?;
+        let name = cluster.pods.names_in(group, |pod| pod.state == PodState::Unbound).min()?;
         let standing = match cluster.unschedulable.get(&group.namespace, &name) {
             None => Standing::NotYetTried,
             Some(Quote(why)) if **why == *IMAGINED => Standing::Imagined,

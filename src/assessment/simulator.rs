@@ -139,7 +139,7 @@ impl<'a> Simulator<'a> {
         let pod = simulation.pod();
         let own = &simulation.model.own;
         let priority = pod.shape.priority;
-        if !pod.may_preempt(self.question.cluster) {
+        if !simulation.model.may_preempt(simulation.revisions.new) {
             return without;
         }
         if own.residents.iter().any(|resident| own.shape(resident.pod_type).priority < priority) {

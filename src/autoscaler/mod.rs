@@ -17,6 +17,7 @@ use places::NewNodeCounts;
 use crate::cluster::records::autoscalers::AutoscalerStatus;
 use crate::cluster::{
     Cluster, Hindrance, LARGEST, Labels, NODE_POOL_KEY, Node, NodeGroup, NodePool, NodeSelector, NodeSet, Nodes, Text,
+    ZONE_KEY,
 };
 use crate::scheduler::usable::usable_nodes;
 use crate::scheduler::work::cost;
@@ -80,6 +81,8 @@ pub struct Need<'a> {
     pub most_pods: usize,
     /// Its pods get claims from templates.
     pub has_own_volumes: bool,
+    /// No node comes in these.
+    pub lost_zones: &'a [Text],
     pub work: &'a WorkLimit,
 }
 
@@ -235,7 +238,9 @@ impl Growth {
 
     /// Adds up to `headroom` nodes, from each template in turn. No topology domain gets more nodes than there are pods.
     fn add(&mut self, need: Need, templates: &[Node], headroom: usize) {
-        let mut open: Vec<_> = templates.iter().map(|template| self.places.of(&template.labels)).enumerate().collect();
+        let is_lost = |node: &Node| node.labels.get(ZONE_KEY).is_some_and(|zone| need.lost_zones.contains(zone));
+        let possible = templates.iter().enumerate().filter(|(_, template)| !is_lost(template));
+        let mut open: Vec<_> = possible.map(|(index, template)| (index, self.places.of(&template.labels))).collect();
         let mut left = headroom.min(MOST_NEW_NODES);
         let mut copies = Vec::new();
         while !open.is_empty() {

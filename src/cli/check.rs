@@ -28,9 +28,9 @@ enum FailOn {
     Never,
     /// The webhook would deny it
     Deny,
-    /// It stalls as written, or was not judged
+    /// It stalls as written, preempts a pod for good, or was not judged
     Stall,
-    /// It stalls, may stall, or was not judged
+    /// The same, or it may stall
     MayStall,
     /// It stalls, is not judged in full, or draws any warning
     Warning,
@@ -41,7 +41,7 @@ impl FailOn {
         match self {
             Self::Never => false,
             Self::Deny => report.action == Action::Deny,
-            Self::Stall => report.stalls() || report.is_unjudged(),
+            Self::Stall => report.stalls() || report.strands_others() || report.is_unjudged(),
             Self::MayStall => Self::Stall.fails(report) || report.has(Verdict::MayStall),
             Self::Warning => {
                 Self::Stall.fails(report) || report.action != Action::Allow || report.finding(Code::NotJudged).is_some()

@@ -42,7 +42,7 @@ pub fn run(origin: &Origin, out: &mut dyn Write) -> Result<()> {
 fn is_read(object: &RawObject) -> bool {
     match object.kind {
         Kind::AutoscalerStatus => object.name == STATUS_CONFIG_MAP,
-        Kind::CreateFailure | Kind::Workload(WorkloadKind::Job) => {
+        Kind::Pod | Kind::CreateFailure | Kind::Workload(WorkloadKind::Job) => {
             !matches!(object.kind.decode(&object.json), Ok(None))
         }
         _ => true,

@@ -20,7 +20,7 @@ pub use fields::digest::Digest;
 pub use fields::hook::Hook;
 pub use fields::labels::{Labels, Requirement, Selector, Text};
 pub use fields::meta::{
-    HOST_KEY, INJECTED_KEY, LAST_APPLIED_KEY, MODE_KEY, Quote, REPAIRED_KEY, RESTARTED_KEY, ZONE_KEY,
+    HOST_KEY, INJECTED_KEY, LAST_APPLIED_KEY, MODE_KEY, Quote, REPAIRED_KEY, RESTARTED_KEY, Time, ZONE_KEY,
 };
 pub use fields::pod_spec::{
     Inclusion, NodeSelector, NodeTerm, PodSpec, PodTerm, SpreadConstraint, Taint, Toleration, Unsatisfiable,
@@ -30,12 +30,13 @@ pub use fields::resources::{Requirements, Role};
 pub use fields::strategy::{Amount, Strategy, StrategyType};
 pub use fields::template::Template;
 use gaps::Gaps;
-pub use index::group::Group;
+pub use index::group::{Group, Member, Place};
 pub use index::nodes::{Node, Nodes, Resource, Staying};
 pub use index::pods::GroupId;
 use index::pods::Pods;
 pub use index::revisions::Revision;
 use index::revisions::{OwnedRevision, RevisionIndex};
+use index::room_needs::RoomNeeds;
 use index::table::{Keyed, NO_NAMESPACE, Table};
 pub use index::topology::{DomainId, NodeId, NodeSet, Topology, ids};
 use oversize::Remains;
@@ -49,7 +50,7 @@ pub use records::evidence::Distress;
 pub use records::limits::PodAutoscaler;
 use records::limits::{LimitRange, PriorityClass, Quota, RuntimeClass};
 pub use records::manifest::Manifest;
-pub use records::pod::{Owner, Pod, PodState};
+pub use records::pod::{Lingering, Owner, Pod, PodState};
 pub use records::pod_shape::PodShape;
 pub use records::record::{Kind, Record};
 use records::record::{NAME_KEY, Namespace};
@@ -84,6 +85,10 @@ pub struct Cluster {
     pub create_failures: Table<CreateFailure>,
     /// By pod.
     pub unschedulable: Table<Quote>,
+    pub lingering: Table<Lingering>,
+    pub room_needs: RoomNeeds,
+    /// The newest heartbeat of a node. It stands for the present, in a snapshot as in a live cluster.
+    pub present: Time,
     pub gaps: Gaps,
     /// By namespace and workload. Only `check` asks for these.
     pub dry_runs: HashMap<(Text, WorkloadId), DryRun>,
@@ -174,9 +179,57 @@ impl Cluster {
         let spec = group.made_from.spec();
         // A DaemonSet's waiting pod must keep the name of its node.
         let names_its_node = group.owner.is_a(WorkloadKind::DaemonSet) && spec.required_nodes().is_some();
-        if !names_its_node && Additions::between(&template.spec, spec, &group.shape.labels).is_empty() {
+        let has_same_volumes = spec.volumes.has_empty_dir == template.spec.volumes.has_empty_dir;
+        if !names_its_node
+            && has_same_volumes
+            && Additions::between(&template.spec, spec, &group.shape.labels).is_empty()
+        {
             let template = template.clone();
             self.pods.made_from_mut(id).share(&template);
+        }
+    }
+
+    fn note_room_need(&mut self, namespace: &str, id: &WorkloadId) {
+        if let Some(workload) = self.workloads[id.kind as usize].get(namespace, &id.name) {
+            self.room_needs.put(workload, self.pods.of_workload(namespace, id));
+        }
+    }
+
+    /// The pods that are on a node, and not terminating. `nodes` may be a copy on which some have moved.
+    pub fn pods_on<'c>(
+        &'c self,
+        nodes: &'c Nodes,
+        node: NodeId,
+    ) -> impl Iterator<Item = (Place, &'c Group, &'c Member)> {
+        self.pods.on(node).chain(nodes.moved().arrivals_on(node)).filter_map(move |place| {
+            let group = nodes.moved().current(self.pods.group(place.group));
+            let member = &group.members[place.position as usize];
+            (member.active_node() == Some(node)).then_some((place, group, member))
+        })
+    }
+
+    /// The record that would put it back.
+    pub fn pod(&self, namespace: &str, name: &str) -> Option<Pod> {
+        let (group, member) = self.pods.named(namespace, name)?;
+        Some(Pod {
+            unschedulable: self.unschedulable.get(namespace, name).cloned(),
+            lingering: self.lingering.get(namespace, name).cloned(),
+            ..self.pods.record_of(&self.nodes, group, member)
+        })
+    }
+
+    fn put_pod(&mut self, namespace: &Text, name: &Text, mut pod: Pod) {
+        self.unschedulable.set(namespace, name, pod.unschedulable.take());
+        self.lingering.set(namespace, name, pod.lingering.take());
+        if pod.has_finished {
+            return self.pods.remove(&mut self.nodes, namespace, name);
+        }
+        let id = self.pods.put(&mut self.nodes, namespace, name, pod);
+        if self.pods.group(id).members.len() == 1 {
+            self.share_template(id);
+            if let Some(owner) = self.pods.group(id).owner.workload.clone() {
+                self.note_room_need(namespace, &owner);
+            }
         }
     }
 
@@ -208,17 +261,11 @@ impl Cluster {
         self.gaps.close(kind, namespace, name);
         match record {
             Record::Namespace(record) => self.namespaces.put(namespace, name, record),
-            Record::Node(node) => _ = self.nodes.put(name, node),
-            Record::Pod(mut pod) => {
-                match pod.unschedulable.take() {
-                    Some(why) => self.unschedulable.put(namespace, name, why),
-                    None => self.unschedulable.remove(namespace, name),
-                }
-                let group = self.pods.put(&mut self.nodes, namespace, name, pod);
-                if self.pods.group(group).members.len() == 1 {
-                    self.share_template(group);
-                }
+            Record::Node(node, heartbeat) => {
+                self.nodes.put(name, node);
+                self.present = self.present.max(heartbeat.unwrap_or(0));
             }
+            Record::Pod(pod) => self.put_pod(namespace, name, pod),
             Record::CreateFailure(event) => self.create_failures.put(namespace, name, event),
             Record::Revision(mut record) => {
                 if let (Some(active), Some(owner)) =
@@ -241,7 +288,9 @@ impl Cluster {
                     self.history(namespace, record.id.kind).and_then(|held| held.shared(&record.id, &record.template));
                 record.template = shared.unwrap_or(record.template);
                 record.namespace = namespace.clone();
-                self.workloads[record.id.kind as usize].put(namespace, name, record);
+                let id = record.id.clone();
+                self.workloads[id.kind as usize].put(namespace, name, record);
+                self.note_room_need(namespace, &id);
             }
             Record::LimitRange(record) => self.limit_ranges.put(namespace, name, record),
             Record::Quota(record) => self.quotas.put(namespace, name, record),
@@ -266,11 +315,15 @@ impl Cluster {
 
     pub fn remove(&mut self, kind: Kind, namespace: &str, name: &str) {
         self.gaps.close(kind, namespace, name);
+        if let Kind::Workload(kind) = kind {
+            self.room_needs.remove(namespace, &WorkloadId { kind, name: name.into() });
+        }
         match self.table_mut(kind) {
             Some(table) => table.remove(namespace, name),
             None if kind == Kind::Node => self.nodes.remove(name),
             None => {
                 self.unschedulable.remove(namespace, name);
+                self.lingering.remove(namespace, name);
                 self.pods.remove(&mut self.nodes, namespace, name);
             }
         }

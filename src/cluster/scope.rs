@@ -41,8 +41,9 @@ impl Scope {
         let Self { kind, namespace, which } = self;
         match which {
             Which::SelectedBy(_, selector) if *kind == Kind::Pod => {
-                let pods = cluster.pods.matching(namespace, selector).flat_map(|group| &group.members);
-                Box::new(pods.map(move |pod| (namespace, cluster.pods.name_of(pod))))
+                let pods =
+                    cluster.pods.matching(namespace, selector).flat_map(|group| cluster.pods.names_in(group, |_| true));
+                Box::new(pods.map(move |name| (namespace, name)))
             }
             Which::SelectedBy(id, selector) => {
                 let orphans = cluster.orphaned_revisions(namespace, id.kind, selector);

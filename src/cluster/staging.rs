@@ -21,18 +21,13 @@ impl<'c> Staging<'c> {
 
     /// `None` removes it.
     pub fn set_pod(&mut self, namespace: &Text, name: &Text, pod: Option<Pod>) {
-        let Cluster { pods, nodes, unschedulable, .. } = &*self.cluster;
-        let before = pods.named(namespace, name).map(|(group, member)| Pod {
-            unschedulable: unschedulable.get(namespace, name).cloned(),
-            ..pods.record_of(nodes, group, member)
-        });
+        let before = self.pod(namespace, name);
         self.set(Kind::Pod, namespace, name, before.map(Record::Pod), pod.map(Record::Pod));
     }
 
     /// It no longer counts, but still shows what admission did to it.
     pub fn terminate_pod(&mut self, namespace: &Text, name: &Text) {
-        let pod =
-            self.pods.named(namespace, name).map(|(group, member)| self.pods.record_of(&self.nodes, group, member));
+        let pod = self.pod(namespace, name);
         self.set_pod(namespace, name, pod.map(|pod| Pod { state: PodState::Terminating, ..pod }));
     }
 
@@ -43,7 +38,8 @@ impl<'c> Staging<'c> {
 
     pub fn set_node(&mut self, name: &Text, node: Option<Node>) {
         let before = self.nodes.named(name).cloned();
-        self.set(Kind::Node, &Text::default(), name, before.map(Record::Node), node.map(Record::Node));
+        let record = |node| Record::Node(node, None);
+        self.set(Kind::Node, &Text::default(), name, before.map(record), node.map(record));
     }
 
     /// Takes it off offer.

@@ -88,10 +88,15 @@ impl Report {
         self.findings.iter().find(|finding| finding.code == code)
     }
 
-    /// Whether it is nearer to a stall than it was `before` some edit.
+    /// Whether it is nearer to a stall than it was `before` some edit, or newly preempts others.
     pub fn is_worse_than(&self, before: &Self) -> bool {
         let badness = |report: &Self| (report.stalls(), report.is_unjudged() || report.has(Verdict::MayStall));
-        !before.stalls() && badness(self) > badness(before)
+        let is_new = |code| self.finding(code).is_some_and(Finding::is_a_concern) && before.finding(code).is_none();
+        (!before.stalls() && badness(self) > badness(before)) || is_new(Code::PreemptsOthers)
+    }
+
+    pub fn strands_others(&self) -> bool {
+        self.findings.iter().any(|finding| finding.strands_others)
     }
 
     pub fn stalls(&self) -> bool {

@@ -24,10 +24,11 @@ const CONTAINER: &str = "name resources ports restartPolicy";
 const POD: &str = "resources overhead nodeName nodeSelector affinity tolerations topologySpreadConstraints hostNetwork \
     priority priorityClassName runtimeClassName schedulerName schedulingGates resourceClaims>- activeDeadlineSeconds \
     volumes>persistentVolumeClaim>claimName volumes>gcePersistentDisk>- volumes>awsElasticBlockStore>- \
-    volumes>azureDisk>- volumes>iscsi>- volumes>rbd>- volumes>hostPath>- schedulingGroup>- workloadRef>-";
+    volumes>azureDisk>- volumes>iscsi>- volumes>rbd>- volumes>hostPath>- volumes>emptyDir>- \
+    schedulingGroup>- workloadRef>-";
 const CLAIM: &str = "metadata>name metadata>annotations>volume.beta.kubernetes.io/storage-class spec>accessModes \
     spec>volumeName spec>storageClassName spec>resources>requests spec>selector spec>volumeMode";
-const JOB: &str = "suspend parallelism managedBy scheduling>-";
+const JOB: &str = "suspend parallelism completions managedBy scheduling>-";
 /// Its steps and its traffic routing may hold arguments and addresses.
 const ARGO_STRATEGY: &str = "blueGreen>antiAffinity canary>antiAffinity canary>maxSurge canary>maxUnavailable \
     canary>dynamicStableScale canary>minPodsPerReplicaSet canary>trafficRouting>maxTrafficWeight canary>steps>setWeight \
@@ -43,13 +44,13 @@ fn fields(kind: Kind) -> &'static str {
         Kind::Namespace => "",
         Kind::Node => {
             "spec>taints spec>unschedulable status>allocatable status>capacity status>conditions>type status>conditions>status \
-             metadata>annotations>cluster.x-k8s.io/owner-name"
+             status>conditions>lastHeartbeatTime metadata>annotations>cluster.x-k8s.io/owner-name"
         }
         Kind::Pod => {
             "status>phase status>nominatedNodeName status>conditions>type status>conditions>status status>conditions>reason \
              status>containerStatuses>name status>containerStatuses>resources status>containerStatuses>allocatedResources \
              status>initContainerStatuses>name status>initContainerStatuses>resources \
-             status>initContainerStatuses>allocatedResources"
+             status>initContainerStatuses>allocatedResources status>startTime metadata>finalizers"
         }
         Kind::ReplicaSet | Kind::ControllerRevision => "metadata>creationTimestamp spec>replicas revision data>spec>-",
         Kind::Workload(_) => {

@@ -4,7 +4,7 @@ use super::finding::Finding;
 use super::wording::running;
 use crate::assessment::autoscalers::autoscalers_of;
 use crate::cluster::{Cluster, DisruptionBudget, Group, PodState, Text, Workload};
-use crate::simulate::eviction::never_allows;
+use crate::simulate::eviction::{budgets_over, never_allows};
 use crate::simulate::{Block, BudgetStatus};
 
 fn lasting_pods<'c>(groups: impl Iterator<Item = &'c Group>) -> u32 {
@@ -17,10 +17,7 @@ pub fn over_workload(cluster: &Cluster, workload: &Workload) -> Vec<Finding> {
         return Vec::new();
     }
     let namespace = &workload.namespace;
-    let selects = |(_, budget): &(&Text, &DisruptionBudget)| {
-        budget.selector.as_ref().is_some_and(|it| it.matches(&workload.template.labels))
-    };
-    let mut budgets: Vec<_> = cluster.disruption_budgets.within(namespace).filter(selects).collect();
+    let mut budgets: Vec<_> = budgets_over(cluster, namespace, &workload.template.labels).collect();
     // Of two that share its pods, the author's own is the one to change.
     budgets.sort_by_key(|(_, budget)| budget.operator.is_some());
     let block = |budget: &DisruptionBudget| {

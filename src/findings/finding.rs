@@ -36,6 +36,8 @@ codes! {
     DeadNodes = "dead-nodes",
     StuckReported = "stuck-reported",
     HpaExceedsRoom = "hpa-exceeds-room",
+    PreemptsOthers = "preempts-others",
+    CrowdsOutOthers = "crowds-out-others",
     UnknownTopologyKey = "unknown-topology-key",
     UnknownNodeLabel = "unknown-node-label",
     LabelCaseMismatch = "label-case-mismatch",
@@ -49,6 +51,8 @@ codes! {
     ReplicasPiledUp = "replicas-piled-up",
     DrainBlocked = "drain-blocked",
     PodStranded = "pod-stranded",
+    PodDestroyed = "pod-destroyed",
+    PodReturns = "pod-returns",
     BudgetNeverAllows = "budget-never-allows",
     NeedsNewNodes = "needs-new-nodes",
     NotJudged = "not-judged",
@@ -164,6 +168,8 @@ pub struct Finding {
     pub at: Cow<'static, str>,
     /// Shown by `check` and `audit` only.
     pub quiet: bool,
+    /// Another workload surely loses a pod for good, which fails `check` as a stall does.
+    pub strands_others: bool,
 }
 
 /// The API server cuts longer warnings once there are many.
@@ -179,6 +185,7 @@ impl Finding {
             way_out: None,
             at: Cow::default(),
             quiet: false,
+            strands_others: false,
         }
     }
 

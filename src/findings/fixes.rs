@@ -95,7 +95,8 @@ fn as_the_nodes_are(assessor: &Assessor, Diagnosis { stall, causes, .. }: &Diagn
     if causes.contains(&Rule::Spread) || causes.is_empty() {
         fixes.extend(soften_spread(assessor));
     }
-    fixes.extend(fewer_replicas(assessor, stall.plan));
+    let rolls_with = |replicas| assessor.forecast(Plan { replicas, ..stall.plan }).all_complete();
+    fixes.extend(fewer_replicas(assessor, stall.plan, &rolls_with));
     fixes.extend(more_nodes(assessor, stall.plan, causes));
     if fixes.is_empty() {
         fixes.extend(tolerate(assessor));
@@ -106,16 +107,16 @@ fn as_the_nodes_are(assessor: &Assessor, Diagnosis { stall, causes, .. }: &Diagn
 
 /// The fix, if the edited workload passes the engine.
 pub fn checked(assessor: &Assessor, edits: &[Edit], advice: &str, effect: Option<&str>) -> Option<Fix> {
-    if edits.is_empty() {
-        return None;
-    }
-    let (edited, _) = edit::apply(assessor.workload(), edits);
-    let passes = assessor.forecast_for(&edited, assessor.previous()).all_complete();
+    let passes = !edits.is_empty() && rolls_with(assessor, edits);
     passes.then(|| passed(assessor, edits, advice.into(), effect.map(String::from)))
 }
 
+fn rolls_with(assessor: &Assessor, edits: &[Edit]) -> bool {
+    assessor.forecast_for(&edit::apply(assessor.workload(), edits).0, assessor.previous()).all_complete()
+}
+
 /// For edits that the engine has already passed.
-fn passed(assessor: &Assessor, edits: &[Edit], advice: String, effect: Option<String>) -> Fix {
+pub fn passed(assessor: &Assessor, edits: &[Edit], advice: String, effect: Option<String>) -> Fix {
     let harm = edits.iter().map(|edit| harm::of_edit(assessor, edit)).max().unwrap_or_default();
     Fix { advice, effect, harm, patch: Some(edit::apply(assessor.workload(), edits).1), ..Fix::default() }
 }
@@ -156,13 +157,8 @@ fn unpin(assessor: &Assessor) -> Option<Fix> {
 }
 
 fn lower_requests(assessor: &Assessor) -> Option<Fix> {
-    // An autoscaler measures load against the request, and answers a lower one with more replicas.
-    let runs_as_it_is = assessor.today.simulation().is_some_and(|it| it.has_running_pods() && !it.has_old_pods());
-    if runs_as_it_is && is_autoscaled(assessor.context.cluster, assessor.workload()) {
-        return None;
-    }
-    let (edits, advice) = requests::largest_that_fit(assessor)?;
-    checked(assessor, &edits, &advice, Some("a pod that needs more is then slowed or evicted"))
+    let (edits, advice) = requests::largest_that(assessor, &|edits| rolls_with(assessor, edits))?;
+    Some(passed(assessor, &edits, advice, Some(requests::PRICE.into())))
 }
 
 /// Whether all goes well once the rule is out of the way.
@@ -281,14 +277,14 @@ fn soften_spread(assessor: &Assessor) -> Option<Fix> {
 }
 
 /// Never fewer than serve now, and never for an autoscaler's target, where the load decides.
-fn fewer_replicas(assessor: &Assessor, plan: Plan) -> Option<Fix> {
+pub fn fewer_replicas(assessor: &Assessor, plan: Plan, will_do: &dyn Fn(u32) -> bool) -> Option<Fix> {
     let workload = assessor.workload();
     if !workload.api().has_scale() || is_autoscaled(assessor.context.cluster, workload) {
         return None;
     }
     let replicas = least_that_works(1, plan.replicas.saturating_sub(assessor.serving().max(1)), |dropped| {
         let replicas = plan.replicas - dropped;
-        assessor.forecast(Plan { replicas, ..plan }).all_complete().then_some(replicas)
+        will_do(replicas).then_some(replicas)
     })?;
     let quorum = workload.api().has_ordinals.then(|| strategy::quorum(plan.replicas, replicas));
     Some(passed(assessor, &[Edit::Replicas(replicas)], format!("run {}", counted(replicas, "replica")), quorum))

@@ -2,12 +2,14 @@
 
 use super::finding::Finding;
 use super::fixes;
+use super::wording::neighbours::{Reader, room_taken};
 use super::wording::{autoscalers, notes, stall};
 use crate::assessment::growth::WayOut;
+use crate::assessment::neighbours::holders::holder;
 use crate::assessment::{Assessor, Diagnosis, Stall};
 use crate::autoscaler::Obstacle;
 use crate::rollout::{Forecast, Simulation, Verdict};
-use crate::scheduler::WorkLimit;
+use crate::scheduler::{Rule, WorkLimit};
 
 const MOST_REPLICAS_SEARCHED: u32 = 12;
 
@@ -52,6 +54,12 @@ impl Judgement {
             finding.summary.extend([" ", &sentence]);
         }
         growth.misfits.iter().take(3).for_each(|misfit| finding.add_sentence(&autoscalers::misfit(settings, misfit)));
+        let lacks_room = diagnosis.causes.all().any(|rule| rule == Rule::Resources);
+        if let Some(holder) = lacks_room.then(|| holder(assessor)).flatten() {
+            let sentence = room_taken(Reader { settings, workload: assessor.workload() }, &holder);
+            finding.add_to_warning_if_it_fits(&sentence);
+            finding.add_sentence(&sentence);
+        }
         let forecast = reported(today, diagnosis.stall.forecast.clone());
         Self { forecast, diagnosis: Some(diagnosis), finding: Some(finding) }
     }

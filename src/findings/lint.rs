@@ -179,7 +179,7 @@ impl Linter<'_, '_> {
             ),
         };
         let on_itself = context.matches_own(&term, labels);
-        let others = context.others(inter_pod_affinity::matches(context.cluster, context.namespace, &term));
+        let others = inter_pod_affinity::other_matches(context, &term);
         let name = rule.name();
         let selector = || term.label_selector.as_ref().map_or("(none)".into(), ToString::to_string);
         if !on_itself {
@@ -235,7 +235,7 @@ impl Linter<'_, '_> {
         match &group.owner.workload {
             Some(id) => (id.kind.name(), id.name.clone()),
             None if !group.owner.name.is_empty() => ("the pods of", group.owner.name.clone()),
-            None => ("Pod", group.members.iter().map(|member| pods.name_of(member)).min().unwrap_or_default()),
+            None => ("Pod", pods.names_in(group, |_| true).min().unwrap_or_default()),
         }
     }
 

@@ -9,6 +9,7 @@ mod judgement;
 pub mod landing;
 pub mod lint;
 pub mod nearest;
+pub mod neighbours;
 mod requests;
 pub mod rules;
 pub mod scaling;

@@ -1,12 +1,14 @@
-//! The largest requests with which a workload would roll.
+//! The largest requests with which a workload would roll, or would leave others their room.
 
-use super::edit::{self, Edit};
+use super::edit::Edit;
 use crate::assessment::Assessor;
+use crate::assessment::autoscalers::is_autoscaled;
 use crate::cluster::Text;
 use crate::cluster::fields::quantity::display;
 use crate::prove::strategy_search::least_that_works;
 use crate::rollout::Simulation;
 
+pub const PRICE: &str = "a pod that needs more is then slowed or evicted";
 /// A template with more resources than this has only the first ones tried.
 const MOST_RESOURCES: usize = 6;
 
@@ -66,14 +68,16 @@ fn largest_of_each(assessor: &Assessor) -> Vec<Request> {
     requests
 }
 
-/// The edits and the advice, if lower requests cure the stall.
-pub fn largest_that_fit(assessor: &Assessor) -> Option<(Vec<Edit>, String)> {
-    let rolls = |requests: &[Request]| {
-        let (edited, _) = edit::apply(assessor.workload(), &edits(requests));
-        assessor.forecast_for(&edited, assessor.previous()).all_complete()
-    };
-    let mut requests = largest_of_each(assessor);
+/// The edits and the advice, if some lower requests will do.
+pub fn largest_that(assessor: &Assessor, will_do: &dyn Fn(&[Edit]) -> bool) -> Option<(Vec<Edit>, String)> {
     let simulation = assessor.today.simulation()?;
+    // An autoscaler measures load against the request, and answers a lower one with more replicas.
+    let runs_as_it_is = simulation.has_running_pods() && !simulation.has_old_pods();
+    if runs_as_it_is && is_autoscaled(assessor.context.cluster, assessor.workload()) {
+        return None;
+    }
+    let rolls = |requests: &[Request]| will_do(&edits(requests));
+    let mut requests = largest_of_each(assessor);
     for request in &mut requests {
         request.amount = request.least(simulation);
     }
@@ -91,6 +95,7 @@ pub fn largest_that_fit(assessor: &Assessor) -> Option<(Vec<Edit>, String)> {
         });
         requests = best?;
     }
+    lowered(&requests).next()?;
     let told: Vec<_> = lowered(&requests)
         .map(|Request { container, resource, amount, .. }| {
             format!("the {resource} request of container {container} to {}", display(resource, *amount))

@@ -3,7 +3,10 @@
 use super::finding::{Finding, Fix, Harm};
 use super::judgement::Judgement;
 use super::wording::autoscalers as wording;
-use crate::assessment::autoscalers::{Autoscaler, autoscalers_of};
+use super::wording::neighbours::{Reader, maxima_not_judged, maxima_together};
+use crate::assessment::autoscalers::{Autoscaler, autoscalers_of, is_autoscaled};
+use crate::assessment::neighbours::Neighbour;
+use crate::assessment::neighbours::maxima::{AtMost, shortfall};
 use crate::assessment::replica_range::troubled_ranges;
 use crate::assessment::{Assessor, AssessorCache, AutoscalerName, Context, ReplicaRange};
 use crate::cluster::Workload;
@@ -38,6 +41,20 @@ pub fn over_its_range(
     let why = if why.diagnosis.is_some() { why.finding } else { None };
     let fixes = context.work.limited(WorkLimit::FIXES, || narrower_ranges(&assessor, autoscaler, &ranges));
     Some(Finding { fixes, ..wording::exceeds_room(workload, name, autoscaler, &ranges, worst, why) })
+}
+
+/// One finding for all the autoscalers whose maxima do not fit together, with the place among `readers` of the first
+/// that it concerns. `changed` take the place of what the cluster has.
+pub fn together(context: Context, changed: Vec<AtMost>, readers: &[&Workload]) -> Option<(usize, Finding)> {
+    let first = |is_concerned: &dyn Fn(&Workload) -> bool| readers.iter().position(|workload| is_concerned(workload));
+    match shortfall(context, changed) {
+        Ok(shortfall) => {
+            let shortfall = shortfall?;
+            let index = first(&|workload| shortfall.workloads.contains_key(&Neighbour::of(workload)))?;
+            Some((index, maxima_together(Reader { settings: context.settings, workload: readers[index] }, &shortfall)))
+        }
+        Err(_) => Some((first(&|workload| is_autoscaled(context.cluster, workload))?, maxima_not_judged())),
+    }
 }
 
 /// Each leaves out every troubled count. A maximum below what serves now would stop those pods.

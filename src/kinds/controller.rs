@@ -39,10 +39,8 @@ pub trait Controller {
         None
     }
 
-    /// What plays its rollouts. `None` if its pods have no choice of node.
-    fn player<'s>(&self, _: &'s Simulation, _: Plan) -> Option<Box<dyn Player + 's>> {
-        None
-    }
+    /// What plays its rollouts. `None` if they are too large to play.
+    fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>>;
 
     /// The rolling strategy nearest to the plan's that works.
     fn smallest_strategy(&self, _: Plan, _: StrategyLimits, _works: Works) -> Option<Strategy> {

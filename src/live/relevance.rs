@@ -10,7 +10,7 @@ use crate::files::object::RawObject;
 pub fn is_known(cluster: &Cluster, RawObject { namespace, name, .. }: &RawObject, record: &Record) -> bool {
     match record {
         // Images only sway scores.
-        Record::Node(node) => {
+        Record::Node(node, _) => {
             cluster.nodes.named(name).is_some_and(|held| *held == Node { images: held.images.clone(), ..node.clone() })
         }
         Record::Pod(pod) => cluster.pods.named(namespace, name).is_some_and(|(group, member)| {
@@ -32,6 +32,8 @@ pub fn is_known(cluster: &Cluster, RawObject { namespace, name, .. }: &RawObject
         Record::ScaledObject(new) => prints_alike(cluster.scaled_objects.get(namespace, name), new),
         Record::NodePool(new) => prints_alike(cluster.node_pools.get(namespace, name), new),
         Record::AutoscalerStatus(new) => cluster.autoscaler_statuses.get(namespace, name) == Some(new),
+        // A budget holds up no rollout.
+        Record::DisruptionBudget(_) => true,
         // Nothing rewrites the other kinds while the cluster is at rest.
         _ => false,
     }

@@ -12,14 +12,14 @@ use crate::scheduler::filters::volume_restrictions;
 
 /// Whether pods on two nodes can mount a claim at once. The attach/detach controller decides, by the volume's modes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Attachment {
+pub enum Attachment {
     Anywhere,
     /// ReadWriteOnce, and not yet bound to a volume whose driver we could ask.
     PerhapsOneNode,
     OneNode,
 }
 
-fn attachment(cluster: &Cluster, namespace: &str, claim: &str) -> Attachment {
+pub fn attachment(cluster: &Cluster, namespace: &str, claim: &str) -> Attachment {
     let Some(volume) = cluster.bound_volume(namespace, claim) else {
         let once = cluster.claims.get(namespace, claim).is_some_and(|claim| claim.modes.access() == Access::OneNode);
         return if once { Attachment::PerhapsOneNode } else { Attachment::Anywhere };
@@ -46,7 +46,7 @@ pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, f
     let note = Note::SingleNodeVolume(claim.clone());
     let replicas = u64::from(plan.replicas);
     let mounts = |pod: &&OwnPod| pod.state == PodState::Ready && model.own.shape(pod.pod_type).claims.contains(claim);
-    let old_holders = revisions.pods.iter().filter(|pod| overlaps && revisions.is_old(pod)).filter(mounts);
+    let old_holders = revisions.pods.iter().filter(|pod| overlaps && revisions.is_old(pod.revision)).filter(mounts);
     let old_holders: NodeSet = old_holders.filter_map(|pod| Some(pod.node? as usize)).collect();
     let other_holders = volume_restrictions::other_users(&model.context, claim).flat_map(Group::active_nodes);
     let other_holders: NodeSet = other_holders.map(|node| node as usize).collect();
@@ -93,7 +93,7 @@ pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, f
 pub fn pods_on_dead_nodes(simulation: &Simulation, forecast: &mut Forecast) {
     let revisions = &simulation.revisions;
     for (phase, are_old) in [(Phase::Apply, true), (Phase::NextRollout, false)] {
-        let outgoing = revisions.pods.iter().filter(|pod| revisions.is_old(pod) == are_old);
+        let outgoing = revisions.pods.iter().filter(|pod| revisions.is_old(pod.revision) == are_old);
         let stranded = stranded(simulation, outgoing);
         if !stranded.is_empty() {
             forecast.worsen(phase, Verdict::MayStall, &dead_nodes_under(&stranded));

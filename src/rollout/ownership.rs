@@ -40,6 +40,9 @@ impl<'a> Owned<'a> {
         owned.revisions.extend(cluster.adoptable_revisions(workload));
         owned.revisions.sort_by_key(|revision| (revision.created, &revision.name));
         (conventions.adopt_pods)(question, &mut owned);
+        for group in owned.groups.iter_mut().chain(&mut owned.departing) {
+            *group = question.nodes.moved().current(group);
+        }
         owned
     }
 
@@ -50,6 +53,6 @@ impl<'a> Owned<'a> {
         will_do: impl Fn(&Text) -> bool,
     ) {
         let bare = cluster.pods.bare_matching(&workload.namespace, &workload.selector);
-        self.groups.extend(bare.filter(|group| group.members.iter().all(|pod| will_do(&cluster.pods.name_of(pod)))));
+        self.groups.extend(bare.filter(|group| cluster.pods.names_in(group, |_| true).all(|name| will_do(&name))));
     }
 }

@@ -7,7 +7,7 @@ use crate::scheduler::WorkLimit;
 #[derive(Clone, Copy)]
 pub struct Question<'a> {
     pub cluster: &'a Cluster,
-    /// The cluster's own, or a copy with nodes added or taken away.
+    /// The cluster's own, or a copy with other nodes, or on which pods have moved.
     pub nodes: &'a Nodes,
     pub workload: &'a Workload,
     /// The stored object, on an update.

@@ -4,7 +4,9 @@ use super::forecast::{Note, Unmodelled};
 use super::ownership::{Conventions, Owned};
 use super::question::Question;
 use crate::cluster::records::pod::ordinal_in;
-use crate::cluster::{DryRun, Group, History, Labels, NodeId, PodSpec, PodState, PodTerm, Quote, Revision, Text};
+use crate::cluster::{
+    DryRun, Group, History, Labels, NodeId, Place, PodSpec, PodState, PodTerm, Quote, Revision, Text,
+};
 use crate::scheduler::constraints::{Assumptions, FilterContext, OwnPods, PodTypeId, PodTypeSet, Resident};
 use crate::scheduler::lone_pod::add_departing;
 use crate::scheduler::pod_admission::{Rejection, learned};
@@ -29,6 +31,7 @@ pub struct RevisionPods {
 
 #[derive(Clone, Copy, Debug)]
 pub struct OwnPod {
+    pub place: Place,
     /// An index into [`Revisions::all`].
     pub revision: usize,
     pub pod_type: PodTypeId,
@@ -55,8 +58,8 @@ impl Revisions {
         &self.all[..self.all.len() - 2]
     }
 
-    pub fn is_old(&self, pod: &OwnPod) -> bool {
-        pod.revision < self.old().len()
+    pub fn is_old(&self, revision: usize) -> bool {
+        revision < self.old().len()
     }
 
     /// Those of the old revisions that have a pod on a node.
@@ -229,12 +232,13 @@ impl<'a> Builder<'a> {
             };
             self.pods.reserve(group.members.len());
             self.residents.reserve(group.members.len());
-            for member in
-                group.members.iter().filter(|pod| pending == PendingPods::Kept || pod.state != PodState::Unbound)
+            for (place, member) in
+                group.places().filter(|(_, pod)| pending == PendingPods::Kept || pod.state != PodState::Unbound)
             {
-                let name = has_ordinals.then(|| cluster.pods.name_of(member));
+                let name = has_ordinals.then(|| cluster.pods.name_of(group, member));
                 let ordinal = name.and_then(|name| ordinal_in(&name));
                 self.pods.push(OwnPod {
+                    place,
                     revision: self.all.len(),
                     pod_type,
                     node: member.node(),

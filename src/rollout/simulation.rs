@@ -71,8 +71,11 @@ impl<'a> Simulation<'a> {
 
     /// The ordinals of the Pending pods that have an earlier template.
     pub fn outdated_pending_ordinals(&self) -> Vec<u32> {
-        let outdated =
-            self.revisions.pods.iter().filter(|pod| self.revisions.is_old(pod) && pod.state == PodState::Unbound);
+        let outdated = self
+            .revisions
+            .pods
+            .iter()
+            .filter(|pod| self.revisions.is_old(pod.revision) && pod.state == PodState::Unbound);
         let mut ordinals: Vec<_> = outdated.filter_map(|pod| pod.ordinal).collect();
         ordinals.sort_unstable();
         ordinals

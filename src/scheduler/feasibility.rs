@@ -54,10 +54,22 @@ impl PlacementModel<'_> {
         staying: &[Resident],
         pin: Option<&NodeSet>,
     ) -> NodeSet {
+        self.feasible_under(|_| true, pod, present, staying, pin)
+    }
+
+    /// The same by some of the constraints.
+    pub fn feasible_under(
+        &self,
+        is_heeded: fn(&Constraint) -> bool,
+        pod: PodTypeId,
+        present: &[Resident],
+        staying: &[Resident],
+        pin: Option<&NodeSet>,
+    ) -> NodeSet {
         let constraints = self.constraints(pod);
         let mut open = constraints.exclusions.open.clone();
         pin.into_iter().for_each(|pin| open.intersect_with(pin));
-        for constraint in constraints.iter() {
+        for constraint in constraints.iter().filter(|constraint| is_heeded(constraint)) {
             let counted = match constraint {
                 Constraint::Conflict(_) | Constraint::Capacity(_) | Constraint::Affinity(_) => present,
                 Constraint::Skew(_) => staying,

@@ -28,6 +28,17 @@ impl<'a> LonePod<'a> {
         Self { namespace: &group.namespace, shape: group.shape.clone(), spec: group.made_from.spec() }
     }
 
+    pub fn admitted(&self, cluster: &Cluster) -> AdmittedPod<'a> {
+        let class = cluster.priority_classes.named(&self.shape.priority_class);
+        AdmittedPod {
+            shape: self.shape.clone(),
+            spec: self.spec,
+            node_selector: self.spec.node_selector.clone(),
+            tolerations: [&self.spec.tolerations[..], &default_tolerations()].concat(),
+            preempts: class.is_none_or(|class| class.preemption_policy != "Never"),
+        }
+    }
+
     /// As if the pods of `gone` were not there.
     pub fn model(
         &self,
@@ -47,15 +58,7 @@ impl<'a> LonePod<'a> {
         gone: &[&Group],
         work: &'a WorkLimit,
     ) -> PlacementModel<'a> {
-        let class = cluster.priority_classes.named(&self.shape.priority_class);
-        let admitted = AdmittedPod {
-            shape: self.shape.clone(),
-            spec: self.spec,
-            node_selector: self.spec.node_selector.clone(),
-            tolerations: [&self.spec.tolerations[..], &default_tolerations()].concat(),
-            preempts: class.is_none_or(|class| class.preemption_policy != "Never"),
-        };
-        let mut types = vec![PodType { shape: self.shape.clone(), admitted: Some(admitted), like: None }];
+        let mut types = vec![PodType { shape: self.shape.clone(), admitted: Some(self.admitted(cluster)), like: None }];
         let residents = add_departing(gone, &mut types).unwrap_or_default();
         let groups = gone.iter().map(|group| group.id).collect();
         let context = FilterContext::new(cluster, nodes, self.namespace, groups, assumptions, work);

@@ -53,6 +53,14 @@ impl<'a> PlacementModel<'a> {
         })
     }
 
+    /// Whether the pod's class lets it preempt, and some pod has a lower priority.
+    pub fn may_preempt(&self, pod: PodTypeId) -> bool {
+        let (context, pod) = (&self.context, self.own.admitted(pod));
+        let added = context.nodes.moved().added().map(|group| group.shape.priority);
+        let outranks_some = added.chain(context.cluster.pods.lowest_priority()).any(|it| it < pod.shape.priority);
+        pod.preempts && outranks_some && pod.is_scheduled() && !context.assumptions.never_preempts
+    }
+
     pub fn exclude(&self, pod: PodTypeId, mut exclusions: Exclusions) -> Exclusions {
         EXCLUDING.iter().for_each(|exclude| exclude(&self.context, self.own.admitted(pod), &mut exclusions));
         exclusions

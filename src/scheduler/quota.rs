@@ -36,7 +36,8 @@ impl QuotaLimit {
 pub fn limits(context: &FilterContext, own_pods: &OwnPods) -> Vec<QuotaLimit> {
     let mut limits = Vec::new();
     for (name, quota) in context.cluster.quotas.within(context.namespace) {
-        let groups = context.charged(context.cluster.pods.in_namespace(context.namespace));
+        let groups = context.cluster.pods.in_namespace(context.namespace);
+        let groups = context.as_moved(groups, |group| group.namespace == context.namespace);
         let (own, others): (Vec<_>, Vec<_>) =
             groups.filter(|group| covers(quota, &group.shape)).partition(|group| context.owns(group));
         for (resource, &hard) in quota.spec.hard.iter() {

@@ -64,7 +64,7 @@ struct Profile<'s> {
 pub struct Scorer<'s, 'a> {
     pub model: &'s PlacementModel<'a>,
     /// By type of pod.
-    owner_selectors: &'s [Selector],
+    pub owner_selectors: &'s [Selector],
     profiles: Vec<OnceCell<Profile<'s>>>,
 }
 

@@ -25,6 +25,18 @@ pub enum Refusal {
     Skewed(Text),
 }
 
+impl Refusal {
+    /// Whether it could end once some pods have left the node.
+    pub fn is_due_to_pods(&self) -> bool {
+        match self {
+            Self::ClaimInUse(_) | Self::PortTaken(_) | Self::Avoided(_) | Self::Repelled => true,
+            Self::Lacks(_) | Self::Contested(_) | Self::Skewed(_) => true,
+            Self::NotSelected | Self::Cordoned | Self::Tainted(_) | Self::LacksKey(_) | Self::NoCompanion => false,
+            Self::OutOfVolumeReach(_) | Self::OutOfOrdinalVolumeReach | Self::NoVolume(_) => false,
+        }
+    }
+}
+
 /// What the workload's own pods cannot share.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Contested {

@@ -19,6 +19,12 @@ impl WorkLimit {
     pub const ONE_SEARCH: u64 = 8_000_000;
     /// For all the fixes of one finding. One that is hard to check is not worth a slow answer.
     pub const FIXES: u64 = 3_000_000;
+    /// For all the runs that show what an apply does to other workloads.
+    pub const NEIGHBOURS: u64 = 8_000_000;
+    /// For the verdict on one of those.
+    pub const ONE_NEIGHBOUR: u64 = 500_000;
+    /// For what a command plays of several workloads. No API server waits for that.
+    pub const UNHURRIED: u64 = 200_000_000;
     /// What a request may take on an HTTP worker.
     pub const QUICK: u64 = 250_000;
 
@@ -68,6 +74,10 @@ pub mod cost {
     pub const GROUP_SCANNED: usize = 32;
     /// Matching an affinity term against one set of labels.
     pub const TERM_MATCH: usize = 8;
+    /// Finding what a budget allows.
+    pub const BUDGET_ASKED: usize = 100;
+    /// Setting up the question about another workload.
+    pub const WORKLOAD_ASKED: usize = 1000;
     /// Describing a node, besides one step for each thing that can set it apart.
     pub const NODE_SIGNATURE: usize = 8;
     /// Sorting a node into its domain.
@@ -78,6 +88,8 @@ pub mod cost {
     pub const ORDINAL_SEARCHED: usize = 64;
     /// Copying a node with its share of the indexes.
     pub const NODE_COPIED: usize = 20;
+    /// Putting a pod on such a copy, or taking it off.
+    pub const POD_MOVED: usize = 40;
     /// Asking whether a node is in an autoscaler's group.
     pub const NODE_GROUPED: usize = 8;
     /// Adding a node that an autoscaler may bring.
@@ -88,6 +100,11 @@ pub mod cost {
     /// Compiling one rule, which takes a few sets of nodes.
     pub fn rule(nodes: usize) -> usize {
         200 + nodes / 8
+    }
+
+    /// Copying the nodes, where the copy shares what it does not change.
+    pub fn nodes_shared(nodes: usize) -> usize {
+        100 + nodes / 4
     }
 
     /// One operation on a bit set of nodes.

@@ -2,13 +2,12 @@
 //!
 //! Every pod that is played goes through it. It mirrors `pkg/scheduler/schedule_one.go`.
 
-use std::cell::OnceCell;
-
 use super::picking::{Pick, Picker};
+use super::preemption::{Candidate, DryRuns, best_candidate};
+use super::queued_pod::QueuedPod;
 use crate::autoscaler::{Growth, Need};
-use crate::cluster::{Node, NodeId, NodeSet, Selector, Staying, ids};
-use crate::scheduler::constraints::PodTypeId;
-use crate::scheduler::{OwnPlacement, PlacementModel, Scorer};
+use crate::cluster::{HOST_KEY, Node, Selector, Text, ids};
+use crate::scheduler::{PlacementModel, Scorer};
 use crate::settings::Settings;
 
 /// What may be done for a pod that no node takes.
@@ -16,88 +15,68 @@ use crate::settings::Settings;
 pub enum Recourse<'s> {
     None,
     Preemption,
-    /// The autoscaler's status knows nothing of the nodes that the caller has `added` already.
-    PreemptionOrNewNode {
-        settings: &'s Settings,
-        added: usize,
-    },
+    PreemptionOrNewNode(Autoscaling<'s>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Autoscaling<'s> {
+    pub settings: &'s Settings,
+    /// The autoscaler's status knows nothing of the nodes that the caller has added already.
+    pub added: usize,
+    pub lost_zones: &'s [Text],
+}
+
+impl Autoscaling<'_> {
+    /// Counts a new node, and names it.
+    pub fn launch(&mut self, node: Node) -> (Text, Node) {
+        self.added += 1;
+        let name = Text::from(format!("<added {}>", self.added));
+        (name.clone(), Node { labels: node.labels.with(HOST_KEY, name), ..node })
+    }
 }
 
 pub enum Outcome {
     Bound(Pick),
-    /// It gets this node once pods of lower priority have gone.
-    Preempts(NodeId),
+    Preempts(Candidate),
     /// An autoscaler adds a node for it. `None` if what that node looks like cannot be told.
     NeedsNewNode(Option<Box<Node>>),
     Pending,
 }
 
-/// The pod to be placed, among the other pods of its workload.
-#[derive(Clone, Copy)]
-pub struct QueuedPod<'p> {
-    pub pod_type: PodTypeId,
-    pub own: &'p OwnPlacement,
-    /// The nodes that its own volumes allow.
-    pub pin: Option<&'p NodeSet>,
-}
-
-impl QueuedPod<'_> {
-    fn feasible_in(self, model: &PlacementModel) -> NodeSet {
-        model.feasible_nodes(self.pod_type, &self.own.present, &self.own.staying, self.pin)
-    }
-}
-
 /// It compiles the filters and scores once, for any number of pods of one workload.
 pub struct Cycle<'s, 'a> {
     pub scorer: Scorer<'s, 'a>,
-    recourse: Recourse<'s>,
-    /// By type of pod: the model without the pods that it may preempt.
-    without_victims: Vec<OnceCell<PlacementModel<'a>>>,
+    pub recourse: Recourse<'s>,
 }
 
 impl<'s, 'a> Cycle<'s, 'a> {
     pub fn new(model: &'s PlacementModel<'a>, owner_selectors: &'s [Selector], recourse: Recourse<'s>) -> Self {
-        let without_victims = owner_selectors.iter().map(|_| OnceCell::new()).collect();
-        Self { scorer: Scorer::new(model, owner_selectors), recourse, without_victims }
+        Self { scorer: Scorer::new(model, owner_selectors), recourse }
     }
 
-    /// Whether the work limit cut a model short, which makes every outcome void.
+    /// Whether the work limit cut the model short, which makes every outcome void.
     pub fn is_incomplete(&self) -> bool {
-        let mut models = self.without_victims.iter().filter_map(OnceCell::get).chain([self.scorer.model]);
-        models.any(|model| model.context.is_incomplete())
+        self.scorer.model.context.is_incomplete()
     }
 
-    pub fn schedule(&self, pod: QueuedPod, picker: &mut Picker) -> Outcome {
-        if let Some(pick) = picker.pick(&self.scorer, pod.pod_type, pod.own, pod.feasible_in(self.scorer.model)) {
+    pub fn schedule(&self, pod: QueuedPod, picker: &mut Picker, dry_runs: &mut DryRuns) -> Outcome {
+        let model = self.scorer.model;
+        if let Some(pick) = picker.pick(&self.scorer, pod.pod_type, pod.own, pod.feasible_in(model)) {
             return Outcome::Bound(pick);
         }
-        if let Recourse::None = self.recourse {
-            return Outcome::Pending;
-        }
-        if let Some(node) = self.preempt(pod, picker) {
-            return Outcome::Preempts(node);
+        if !matches!(self.recourse, Recourse::None)
+            && model.may_preempt(pod.pod_type)
+            && let Some(candidate) = best_candidate(model, pod, picker, dry_runs)
+        {
+            return Outcome::Preempts(candidate);
         }
         match self.recourse {
-            Recourse::PreemptionOrNewNode { settings, added } => self.ask_for_a_node(pod, settings, added),
+            Recourse::PreemptionOrNewNode(autoscaling) => self.ask_for_a_node(pod, autoscaling),
             Recourse::None | Recourse::Preemption => Outcome::Pending,
         }
     }
 
-    /// Any node will do that takes the pod without those of lower priority.
-    fn preempt(&self, pod: QueuedPod, picker: &mut Picker) -> Option<NodeId> {
-        let model = self.scorer.model;
-        let admitted = model.own.admitted(pod.pod_type);
-        if !admitted.may_preempt(model.context.cluster) {
-            return None;
-        }
-        let without_victims = self.without_victims[pod.pod_type as usize].get_or_init(|| {
-            let staying = Staying::FromPriority(admitted.shape.priority);
-            model.recompiled(model.context.nodes, model.context.assumptions.staying(staying))
-        });
-        picker.any_of(&pod.feasible_in(without_victims))
-    }
-
-    fn ask_for_a_node(&self, pod: QueuedPod, settings: &Settings, added: usize) -> Outcome {
+    fn ask_for_a_node(&self, pod: QueuedPod, Autoscaling { settings, added, lost_zones }: Autoscaling) -> Outcome {
         let model = self.scorer.model;
         let context = &model.context;
         let need = Need {
@@ -107,6 +86,7 @@ impl<'s, 'a> Cycle<'s, 'a> {
             pod: model.own.admitted(pod.pod_type),
             most_pods: added + 1,
             has_own_volumes: false,
+            lost_zones,
             work: context.work,
         };
         let growth = Growth::new(need, settings.elastic, &settings.autoscaler_namespaces);

@@ -1,12 +1,13 @@
 //! Drains nodes in a world: cordon, evict under the budgets, place. An upgrade also gives each node a successor, and
-//! then deletes it.
+//! then deletes it, or else gives it back.
 
 use std::collections::BTreeMap;
 
-use super::eviction::{Block, BudgetStatus};
+use super::eviction::{Block, BudgetStatus, refusals};
 use super::named_pod::NamedPod;
 use super::world::World;
-use crate::cluster::{HOST_KEY, Node, Text};
+use crate::cluster::{HOST_KEY, Node, PodState, Text};
+use crate::scheduler::filters::node_unschedulable::with_cordon;
 use crate::scheduler::filters::taint_toleration::is_passing;
 
 /// How a pool goes about an upgrade, and what is tried to get it through.
@@ -16,6 +17,8 @@ pub struct Method {
     pub surge: u32,
     /// So many more get it only afterwards.
     pub max_unavailable: u32,
+    /// Those are given back in place of a successor, with their names and their disks.
+    pub gives_back: bool,
     /// By namespace and name.
     pub lifted_budgets: Vec<(Text, Text)>,
     /// Nodes to add for good beforehand, each like the one named.
@@ -27,6 +30,8 @@ pub struct Method {
 enum Successor {
     Before,
     After,
+    /// The node is uncordoned.
+    Itself,
     /// The node stays, cordoned.
     Never,
 }
@@ -37,6 +42,7 @@ struct Step {
     /// How many nodes were begun before it.
     position: usize,
     successor: Successor,
+    uncordoned: Option<Node>,
     /// A drain evicts only the pods that it found at its start.
     pods: Vec<NamedPod>,
 }
@@ -62,11 +68,12 @@ impl Hold {
 pub fn play(world: &mut World, nodes: &[Text], upgrade: Option<&Method>) -> Vec<Hold> {
     let (at_once, mut lifted) = match upgrade {
         None => (vec![(Successor::Never, u32::MAX)], Vec::new()),
-        Some(Method { surge, max_unavailable, lifted_budgets, extra_nodes }) => {
+        Some(Method { surge, max_unavailable, gives_back, lifted_budgets, extra_nodes }) => {
             for (index, like) in extra_nodes.iter().enumerate() {
                 add_node_like(world, like, format!("<extra {}>", index + 1).into());
             }
-            (vec![(Successor::Before, *surge), (Successor::After, *max_unavailable)], lifted_budgets.clone())
+            let later = if *gives_back { Successor::Itself } else { Successor::After };
+            (vec![(Successor::Before, *surge), (later, *max_unavailable)], lifted_budgets.clone())
         }
     };
     let mut order = nodes.to_vec();
@@ -88,8 +95,9 @@ pub fn play(world: &mut World, nodes: &[Text], upgrade: Option<&Method>) -> Vec<
         }
         has_moved |= world.schedule();
         let drained: Vec<_> = steps.extract_if(.., |step| step.pods.is_empty()).collect();
-        drained.iter().for_each(|step| finish(world, step));
-        if has_moved || !drained.is_empty() {
+        has_moved |= !drained.is_empty();
+        drained.into_iter().for_each(|step| finish(world, step));
+        if has_moved {
             continue;
         }
         let (certain, liftable): (Vec<_>, Vec<_>) = holds_in(world, &steps, &lifted).partition(Hold::is_certain);
@@ -115,7 +123,7 @@ fn holds_in(world: &World, steps: &[Step], lifted: &[(Text, Text)]) -> impl Iter
     let mut by_budget = BTreeMap::new();
     for Step { position, pods, .. } in steps {
         for pod in pods {
-            for (budget, block) in world.refusals(pod, lifted) {
+            for (budget, block) in refusals(&world.cluster, &pod.namespace, &pod.name, lifted) {
                 by_budget.entry(budget.key()).or_insert(Hold { position: *position, pod: pod.clone(), budget, block });
             }
         }
@@ -131,12 +139,13 @@ fn begin(world: &mut World, node: Text, position: usize, successor: Successor) -
     if successor == Successor::Before {
         add_node_like(world, &node, successor_of(&node));
     }
-    world.cordon(&node);
+    let uncordoned = world.cluster.nodes.named(&node).cloned();
+    world.cluster.set_node(&node, uncordoned.as_ref().map(with_cordon));
     let mut pods = world.evictable_on(&node);
     if world.has_a_racing_queue {
         world.picker.random.shuffle(&mut pods);
     }
-    Step { node, position, successor, pods }
+    Step { node, position, successor, uncordoned, pods }
 }
 
 /// Says whether any pod has left.
@@ -147,7 +156,7 @@ fn evict_allowed(world: &mut World, step: &mut Step, lifted: &[(Text, Text)]) ->
         if !world.is_in_place(&pod) {
             continue;
         }
-        if world.refusals(&pod, lifted).is_empty() {
+        if refusals(&world.cluster, &pod.namespace, &pod.name, lifted).is_empty() {
             world.evict(pod);
         } else {
             step.pods.push(pod);
@@ -156,17 +165,16 @@ fn evict_allowed(world: &mut World, step: &mut Step, lifted: &[(Text, Text)]) ->
     step.pods.len() < before
 }
 
-fn finish(world: &mut World, Step { node, successor, .. }: &Step) {
-    if *successor == Successor::Never {
-        return;
+fn finish(world: &mut World, Step { node, successor, uncordoned, .. }: Step) {
+    match successor {
+        Successor::Never => {}
+        Successor::Itself => world.cluster.set_node(&node, uncordoned),
+        Successor::Before => world.delete_node(&node),
+        Successor::After => {
+            add_node_like(world, &node, successor_of(&node));
+            world.delete_node(&node);
+        }
     }
-    // A pod that tolerates the cordon may have come back.
-    world.evictable_on(node).into_iter().for_each(|pod| world.evict(pod));
-    if *successor == Successor::After {
-        add_node_like(world, node, successor_of(node));
-    }
-    world.pods_on(node).iter().for_each(|daemon| world.cluster.set_pod(&daemon.namespace, &daemon.name, None));
-    world.cluster.set_node(node, None);
 }
 
 /// With the same labels, lasting taints, size and daemons, and none of its images or local volumes.
@@ -184,7 +192,9 @@ fn add_node_like(world: &mut World, model: &Text, name: Text) {
         ..Node::default()
     };
     world.cluster.set_node(&name, Some(fresh));
-    for daemon in world.pods_on(model).into_iter().filter(NamedPod::belongs_to_its_node) {
+    for daemon in
+        world.pods_on(model).into_iter().filter(|it| it.belongs_to_its_node() && it.pod.state != PodState::Terminating)
+    {
         world.bind(NamedPod { name: format!("{} on {name}", daemon.name).into(), ..daemon }, name.clone());
     }
 }

@@ -4,8 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::named_pod::NamedPod;
-use crate::cluster::{Amount, Cluster, DisruptionBudget, Group, PodState, Quote, Text};
+use crate::cluster::{Amount, Cluster, DisruptionBudget, Group, Labels, Nodes, PodState, Quote, Text, WorkloadKind};
 
 /// Why a budget would refuse an eviction for ever.
 #[derive(Clone)]
@@ -47,8 +46,13 @@ pub struct BudgetStatus {
 
 impl BudgetStatus {
     pub fn of(cluster: &Cluster, namespace: &Text, name: &Text, budget: &DisruptionBudget) -> Self {
-        let groups: Vec<_> =
-            budget.selector.iter().flat_map(|selector| cluster.pods.matching(namespace, selector)).collect();
+        Self::on(cluster, &cluster.nodes, namespace, name, budget)
+    }
+
+    /// With the pods as they have moved on these nodes.
+    pub fn on(cluster: &Cluster, nodes: &Nodes, namespace: &Text, name: &Text, budget: &DisruptionBudget) -> Self {
+        let groups = budget.selector.iter().flat_map(|selector| cluster.pods.matching(namespace, selector));
+        let groups: Vec<_> = groups.map(|group| nodes.moved().current(group)).collect();
         let healthy = groups.iter().flat_map(|group| &group.members).filter(|pod| pod.state == PodState::Ready).count();
         let expected = expected_pods(cluster, namespace, &groups, budget);
         let desired_healthy = desired_healthy(budget, expected);
@@ -86,16 +90,55 @@ impl BudgetStatus {
         if self.fault.is_some() { 0 } else { self.healthy.saturating_sub(self.desired_healthy) }
     }
 
+    /// Whether it would have too few healthy pods without one of those that are ready.
+    pub fn has_none_to_spare(&self) -> bool {
+        self.healthy <= self.desired_healthy
+    }
+
     /// Why it refuses to evict this pod now, as if it were the pod's only budget.
-    pub fn refuses(&self, budget: &DisruptionBudget, pod: &NamedPod) -> Option<Block> {
-        let is_ready = pod.pod.state == PodState::Ready;
+    fn refuses(&self, budget: &DisruptionBudget, pod: &Text, state: PodState) -> Option<Block> {
+        let is_ready = state == PodState::Ready;
         let is_met = self.fault.is_none() && self.healthy >= self.desired_healthy && self.desired_healthy > 0;
         if self.disruptions_allowed() > 0 || (!is_ready && (budget.always_evicts_unready || is_met)) {
             return None;
         }
-        let otherwise = if is_ready { Block::AllowsNone } else { Block::HoldsUnready { pod: pod.name.clone() } };
+        let otherwise = if is_ready { Block::AllowsNone } else { Block::HoldsUnready { pod: pod.clone() } };
         Some(self.fault.clone().unwrap_or(otherwise))
     }
+}
+
+/// Those that select a pod with these labels.
+pub fn budgets_over<'c>(
+    cluster: &'c Cluster,
+    namespace: &str,
+    labels: &Labels,
+) -> impl Iterator<Item = (&'c Text, &'c DisruptionBudget)> {
+    let budgets = cluster.disruption_budgets.within(namespace);
+    budgets.filter(move |(_, budget)| budget.selector.as_ref().is_some_and(|selector| selector.matches(labels)))
+}
+
+/// The budgets that refuse a pod's eviction now, but for the `lifted` ones. None has a say before the pod has started.
+pub fn refusals(
+    cluster: &Cluster,
+    namespace: &Text,
+    pod: &Text,
+    lifted: &[(Text, Text)],
+) -> Vec<(BudgetStatus, Block)> {
+    let Some((group, member)) = cluster.pods.named(namespace, pod).filter(|(_, member)| member.has_started) else {
+        return Vec::new();
+    };
+    let is_lifted = |name: &Text| lifted.iter().any(|lifted| (&lifted.0, &lifted.1) == (namespace, name));
+    let budgets = budgets_over(cluster, namespace, &group.shape.labels);
+    let budgets: Vec<_> = budgets.filter(|(name, _)| !is_lifted(name)).collect();
+    let refusals = budgets.iter().filter_map(|&(name, budget)| {
+        let status = BudgetStatus::of(cluster, namespace, name, budget);
+        let block = match budgets.iter().find(|(other, _)| *other != name) {
+            Some(&(other, _)) => Block::SharesAPod { with: other.clone() },
+            None => status.refuses(budget, pod, member.state)?,
+        };
+        Some((status, block))
+    });
+    refusals.collect()
 }
 
 /// Operators delete a budget, or move its pod's role to another, once a node is cordoned. No object says which do.
@@ -136,8 +179,8 @@ fn expected_pods(cluster: &Cluster, namespace: &str, groups: &[&Group], budget: 
     let mut expected = 0_u32;
     let mut has_unread_controller = false;
     for group in groups.iter().filter(|group| !group.owner.name.is_empty()) {
-        let replicas = match group.owner.workload.as_ref().and_then(|id| cluster.workload(namespace, id)) {
-            Some(workload) => u32::from(known.insert(&workload.id)) * workload.replicas,
+        let replicas = match scale_of(cluster, namespace, group) {
+            Some((controller, replicas)) => u32::from(known.insert(controller)) * replicas,
             None => {
                 has_unread_controller = true;
                 group.members.len() as u32
@@ -146,4 +189,15 @@ fn expected_pods(cluster: &Cluster, namespace: &str, groups: &[&Group], budget: 
         expected = expected.saturating_add(replicas);
     }
     if has_unread_controller { expected.max(budget.expected_pods.unwrap_or(0)) } else { expected }
+}
+
+/// The kind and name of what the disruption controller asks for these pods' replicas, and its answer. It looks past a
+/// ReplicaSet only to a Deployment, so the sets of an Argo Rollout add up.
+fn scale_of<'c>(cluster: &'c Cluster, namespace: &str, group: &'c Group) -> Option<((WorkloadKind, &'c Text), u32)> {
+    let id = group.owner.workload.as_ref()?;
+    if id.kind == WorkloadKind::Rollout {
+        let set = cluster.revisions(namespace, id).iter().find(|set| set.name == group.owner.name)?;
+        return Some(((id.kind, &set.name), set.active.as_ref().map_or(0, |active| active.replicas)));
+    }
+    Some(((id.kind, &id.name), cluster.workload(namespace, id)?.replicas))
 }

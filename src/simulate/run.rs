@@ -3,44 +3,21 @@
 
 use std::ops::Range;
 
-use super::cycle::{Cycle, Outcome, QueuedPod};
+use super::cycle::{Autoscaling, Cycle, Outcome, Recourse};
+use super::named_pod::Surroundings;
+use super::pace::Pace;
 use super::picking::{Pick, Picker};
+use super::preemption::{Candidate, Victim};
+use super::queued_pod::QueuedPod;
+use super::run_pod::{RunPod, Stage, lay_over};
+use super::victims::{Clock, Victims};
 use super::volumes::Volumes;
-use crate::cluster::{NodeId, PodState, ids};
-use crate::rollout::{Phase, Simulation};
+use crate::cluster::{NodeId, NodeSet, Nodes, ids};
+use crate::rollout::{Phase, Question, Simulation};
 use crate::scheduler::constraints::{PodTypeId, Resident};
+use crate::scheduler::work::cost;
 use crate::scheduler::{MissedPreference, OwnPlacement, Ranking};
-
-/// How long things take. The unit is arbitrary, since only the order of events matters.
-pub struct Pace {
-    to_sync: u64,
-    to_schedule: Range<u64>,
-    /// The scheduler's back-off, after a pod found no node.
-    to_retry: Range<u64>,
-    to_start: Range<u64>,
-    to_delete: Range<u64>,
-    to_stop: Range<u64>,
-}
-
-impl Pace {
-    /// Controllers and the scheduler are quick, and a kubelet is slow.
-    pub const USUAL: Self = Self {
-        to_sync: 10,
-        to_schedule: 5..25,
-        to_retry: 100..400,
-        to_start: 100..400,
-        to_delete: 0..15,
-        to_stop: 50..400,
-    };
-    /// New pods turn ready together, so old ones go in batches.
-    pub const IN_BATCHES: Self =
-        Self { to_sync: 0, to_schedule: 1..2, to_retry: 1..2, to_start: 100..101, to_delete: 0..1, to_stop: 0..1 };
-    /// They turn ready far apart, so old ones go one by one.
-    pub const ONE_BY_ONE: Self = Self { to_start: 100..1_000_000, ..Self::IN_BATCHES };
-}
-
-/// An old pod that is unready now is not counted on while anything else can happen.
-const TO_RECOVER: u64 = 1 << 40;
+use crate::settings::Settings;
 
 /// A kind's controller.
 pub trait Player {
@@ -59,77 +36,6 @@ pub trait Player {
 
     /// Whether its runs tell where the pods will likely land, and not just where they could.
     fn forecasts_landings(&self) -> bool;
-}
-
-/// In the order in which a ReplicaSet gives them up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
-    Unscheduled,
-    Starting,
-    Ready,
-    /// Deleted, which the scheduler has yet to hear.
-    ChosenForDeletion,
-    Terminating,
-}
-
-/// How a pod came by its node.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
-    /// It was there before the run.
-    Stored,
-    Scheduled,
-    Preempted,
-}
-
-#[derive(Clone)]
-pub struct RunPod {
-    pub revision: usize,
-    pub pod_type: PodTypeId,
-    pub ordinal: Option<u32>,
-    pub node: Option<NodeId>,
-    pub origin: Origin,
-    pub stage: Stage,
-    /// When it moves on by itself.
-    due: Option<u64>,
-}
-
-impl RunPod {
-    /// The workload's pods as the cluster has them.
-    pub fn stored(simulation: &Simulation) -> Vec<Self> {
-        let can_be_made = |pod: PodTypeId| simulation.model.own.types[pod as usize].admitted.is_some();
-        let pods = simulation.revisions.pods.iter().filter_map(|pod| {
-            let makes = simulation.revisions.all[pod.revision].makes;
-            let (stage, pod_type, due) = match pod.state {
-                PodState::Unbound if can_be_made(pod.pod_type) => (Stage::Unscheduled, pod.pod_type, Some(0)),
-                PodState::Unbound => (Stage::Unscheduled, makes?, Some(0)),
-                PodState::Unready if simulation.revisions.is_old(pod) => {
-                    (Stage::Starting, pod.pod_type, Some(TO_RECOVER))
-                }
-                PodState::Unready => (Stage::Starting, pod.pod_type, Some(Pace::USUAL.to_start.start)),
-                PodState::Ready => (Stage::Ready, pod.pod_type, None),
-                PodState::Terminating => return None,
-            };
-            let origin = if pod.node.is_some() { Origin::Stored } else { Origin::Scheduled };
-            Some(Self { revision: pod.revision, pod_type, ordinal: pod.ordinal, node: pod.node, origin, stage, due })
-        });
-        let mut pods: Vec<_> = pods.collect();
-        // The order in which the cluster has them must not change what a seed draws.
-        pods.sort_by_key(|pod| (pod.revision, pod.node, pod.ordinal, pod.stage));
-        pods
-    }
-
-    pub fn ready_on(node: NodeId, revision: usize, pod_type: PodTypeId) -> Self {
-        let (origin, stage) = (Origin::Scheduled, Stage::Ready);
-        Self { revision, pod_type, ordinal: None, node: Some(node), origin, stage, due: None }
-    }
-
-    fn resident(&self) -> Option<Resident> {
-        Some(Resident { node: self.node?, pod_type: self.pod_type })
-    }
-
-    pub fn is_active(&self) -> bool {
-        self.stage <= Stage::Ready
-    }
 }
 
 /// What is noted of the picks in one phase.
@@ -152,11 +58,15 @@ pub enum Notes {
 
 #[derive(Clone)]
 pub struct Run<'r, 's, 'a> {
+    simulation: &'s Simulation<'a>,
     cycle: &'r Cycle<'s, 'a>,
     volumes: Volumes<'r>,
     pub pods: Vec<RunPod>,
     /// Those of them that are on nodes.
     own: OwnPlacement,
+    pub victims: Victims<'a>,
+    /// The fewest of its pods that were ready just after it had preempted one of them.
+    pub fewest_spared: Option<u32>,
     pub picker: Picker,
     pub pace: &'static Pace,
     pub notes: Notes,
@@ -172,20 +82,24 @@ pub struct Run<'r, 's, 'a> {
 }
 
 impl<'r, 's, 'a> Run<'r, 's, 'a> {
-    pub fn new(simulation: &Simulation, cycle: &'r Cycle<'s, 'a>, player: &'r dyn Player, picker: Picker) -> Self {
+    pub fn new(
+        simulation: &'s Simulation<'a>,
+        cycle: &'r Cycle<'s, 'a>,
+        player: &'r dyn Player,
+        picker: Picker,
+    ) -> Self {
         let pods = RunPod::stored(simulation);
-        let (mut volumes, mut own) = (player.volumes(), OwnPlacement::default());
-        for pod in &pods {
-            if let Some(resident) = pod.resident() {
-                volumes.bind(pod.ordinal, resident.node);
-                own.add(resident);
-            }
-        }
+        let mut volumes = player.volumes();
+        pods.iter().filter_map(|pod| Some((pod.ordinal, pod.node?))).for_each(|(it, node)| volumes.bind(it, node));
+        let Question { cluster, nodes, work, .. } = simulation.question;
         Self {
+            simulation,
             cycle,
             volumes,
+            own: OwnPlacement::of(pods.iter().filter_map(RunPod::resident)),
             pods,
-            own,
+            victims: Victims::none(Surroundings { cluster, nodes, work }),
+            fewest_spared: None,
             picker,
             pace: &Pace::USUAL,
             notes: Notes::None,
@@ -207,13 +121,19 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         self.now += self.pace.to_sync;
     }
 
+    /// Skips ahead to these pods, none of which is terminating.
+    pub fn skip_to(&mut self, pods: Vec<RunPod>) {
+        self.own = OwnPlacement::of(pods.iter().filter_map(RunPod::resident));
+        self.pods = pods;
+    }
+
     /// `false` if a quota refuses it.
-    pub fn create(&mut self, revision: usize, pod_type: PodTypeId, ordinal: Option<u32>) -> bool {
+    pub fn create(&mut self, pod: RunPod) -> bool {
         let existing = || self.pods.iter().map(|pod| (pod.pod_type, 1));
-        let is_admitted = self.cycle.scorer.model.quota.iter().all(|limit| limit.admits(pod_type, existing()));
+        let is_admitted = self.simulation.model.quota.iter().all(|limit| limit.admits(pod.pod_type, existing()));
         if is_admitted {
-            let (origin, stage, due) = (Origin::Scheduled, Stage::Unscheduled, self.after(&self.pace.to_schedule));
-            self.pods.push(RunPod { revision, pod_type, ordinal, node: None, origin, stage, due });
+            let due = self.after(&self.pace.to_schedule);
+            self.pods.push(RunPod { due, ..pod });
         }
         is_admitted
     }
@@ -229,6 +149,9 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         let mut is_news = false;
         while !is_news {
             let Some(instant) = self.pods.iter().filter_map(|pod| pod.due).min() else { return false };
+            if self.cycle.is_incomplete() {
+                return false;
+            }
             self.now = self.now.max(instant);
             let mut index = 0;
             while let Some(offset) = self.pods[index..].iter().position(|pod| pod.due == Some(instant)) {
@@ -240,6 +163,10 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                             return false;
                         }
                     }
+                    (Stage::Nominated, _) => {
+                        self.pods[index].stage = Stage::Starting;
+                        self.pods[index].due = self.after(&self.pace.to_start);
+                    }
                     (Stage::Starting | Stage::Ready, _) => (self.pods[index].stage, is_news) = (Stage::Ready, true),
                     (Stage::ChosenForDeletion, Some(resident)) => {
                         self.own.terminate(resident);
@@ -250,13 +177,42 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                     (Stage::ChosenForDeletion | Stage::Terminating, resident) => {
                         resident.into_iter().for_each(|resident| self.own.remove(resident));
                         self.pods.remove(index);
+                        self.retry_nominated();
                         self.retry_unscheduled();
+                        self.victims.note_a_chance(self.now);
                         is_news = true;
                     }
                 }
             }
         }
+        let mut clock = Clock { now: self.now, pace: self.pace, picker: &mut self.picker };
+        self.victims.catch_up(&mut clock, |nodes| lay_over(self.simulation, &self.pods, nodes));
         true
+    }
+
+    /// Lets its victims' successors come to rest. Returns the nodes as other workloads then meet them.
+    pub fn settle(&mut self, settings: &Settings) -> Nodes {
+        let mut clock = Clock { now: self.now, pace: self.pace, picker: &mut self.picker };
+        let autoscaling = Autoscaling { settings, added: 0, lost_zones: &[] };
+        self.victims.settle(&mut clock, autoscaling, |nodes| lay_over(self.simulation, &self.pods, nodes))
+    }
+
+    /// While its victims stop, a pod takes any other node that has come free.
+    fn retry_nominated(&mut self) {
+        for index in 0..self.pods.len() {
+            let RunPod { stage: Stage::Nominated, node: Some(nominee), ordinal: None, target: None, pod_type, .. } =
+                self.pods[index]
+            else {
+                continue;
+            };
+            self.own.take_off(Resident { node: nominee, pod_type });
+            let mut elsewhere = self.simulation.question.nodes.all().clone();
+            elsewhere.remove(nominee as usize);
+            match self.run_cycle(pod_type, Some(&elsewhere), Recourse::None) {
+                Outcome::Bound(pick) => self.bind(index, pick.node, Stage::Starting),
+                _ => self.own.add(Resident { node: nominee, pod_type }),
+            }
+        }
     }
 
     fn retry_unscheduled(&mut self) {
@@ -269,21 +225,39 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         }
     }
 
+    fn run_cycle(&mut self, pod_type: PodTypeId, pin: Option<&NodeSet>, recourse: Recourse) -> Outcome {
+        self.cycles += 1;
+        let pod = QueuedPod { pod_type, own: &self.own, pin };
+        let model = &self.simulation.model;
+        let (nodes, dry_runs) = self.victims.for_a_cycle();
+        if nodes.is_none() && std::mem::discriminant(&recourse) == std::mem::discriminant(&self.cycle.recourse) {
+            return self.cycle.schedule(pod, &mut self.picker, dry_runs);
+        }
+        // Other workloads' pods have moved, so the filters and scores are compiled again.
+        let moved = model.recompiled(nodes.unwrap_or(model.context.nodes), model.context.assumptions);
+        let cycle = Cycle::new(&moved, self.cycle.scorer.owner_selectors, recourse);
+        let outcome = cycle.schedule(pod, &mut self.picker, dry_runs);
+        let steps = cost::rule(moved.context.nodes.all().len()) + 4 * self.pods.len();
+        if model.context.can_afford(steps) { outcome } else { Outcome::Pending }
+    }
+
     /// Says whether the pod got a node.
     fn schedule(&mut self, index: usize) -> bool {
-        let RunPod { pod_type, ordinal, .. } = self.pods[index];
+        let RunPod { pod_type, ordinal, target, .. } = self.pods[index];
         if self.refused == Some(pod_type) {
             return false;
         }
-        let pin = self.volumes.pin(ordinal);
-        self.cycles += 1;
-        let queued = QueuedPod { pod_type, own: &self.own, pin: pin.as_deref() };
-        let (node, origin) = match self.cycle.schedule(queued, &mut self.picker) {
+        let pin =
+            target.map_or_else(|| self.volumes.pin(ordinal), |node| Some(NodeSet::from_iter([node as usize]).into()));
+        match self.run_cycle(pod_type, pin.as_deref(), self.cycle.recourse) {
             Outcome::Bound(pick) => {
                 self.note(pod_type, &pick);
-                (pick.node, Origin::Scheduled)
+                self.bind(index, pick.node, Stage::Starting);
             }
-            Outcome::Preempts(node) => (node, Origin::Preempted),
+            Outcome::Preempts(candidate) => {
+                self.preempt(&candidate);
+                self.bind(index, candidate.node, Stage::Nominated);
+            }
             Outcome::NeedsNewNode(_) | Outcome::Pending => {
                 self.has_refused_some = true;
                 if pin.is_none() {
@@ -291,13 +265,43 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                 }
                 return false;
             }
-        };
-        self.volumes.bind(ordinal, node);
-        self.own.add(Resident { node, pod_type });
-        let due = self.after(&self.pace.to_start);
-        self.pods[index] = RunPod { node: Some(node), origin, stage: Stage::Starting, due, ..self.pods[index] };
+        }
         self.retry_unscheduled();
         true
+    }
+
+    fn bind(&mut self, index: usize, node: NodeId, stage: Stage) {
+        let RunPod { pod_type, ordinal, .. } = self.pods[index];
+        self.volumes.bind(ordinal, node);
+        self.own.add(Resident { node, pod_type });
+        let due = self.after(if stage == Stage::Nominated { &self.pace.to_stop } else { &self.pace.to_start });
+        self.pods[index] = RunPod { node: Some(node), stage, due, ..self.pods[index] };
+    }
+
+    fn preempt(&mut self, Candidate { node, victims, .. }: &Candidate) {
+        for &victim in victims {
+            match victim {
+                Victim::Other(place) => {
+                    self.victims
+                        .preempt(place, &mut Clock { now: self.now, pace: self.pace, picker: &mut self.picker });
+                }
+                Victim::Own(pod_type) => self.preempt_own(Resident { node: *node, pod_type }),
+            }
+        }
+    }
+
+    /// One that is going already is as good a victim as any.
+    fn preempt_own(&mut self, victim: Resident) {
+        let alike = (0..self.pods.len()).filter(|&index| self.pods[index].resident() == Some(victim));
+        let Some(index) = alike.max_by_key(|&index| self.pods[index].stage) else { return };
+        let stage = self.pods[index].stage;
+        if stage <= Stage::Ready {
+            self.delete(index);
+        }
+        if stage == Stage::Ready {
+            let ready = self.pods.iter().filter(|pod| pod.stage == Stage::Ready).count() as u32;
+            self.fewest_spared = Some(self.fewest_spared.map_or(ready, |fewest| fewest.min(ready)));
+        }
     }
 
     fn note(&mut self, pod: PodTypeId, Pick { feasible, scored, .. }: &Pick) {

@@ -31,7 +31,8 @@ impl Claims {
 }
 
 impl Volumes<'_> {
-    fn position(&self, ordinal: Option<u32>) -> Option<usize> {
+    /// Among the ordinals that the StatefulSet should have.
+    pub fn position(&self, ordinal: Option<u32>) -> Option<usize> {
         Some(ordinal?.checked_sub(self.first_ordinal)? as usize).filter(|&position| position < self.claims.len())
     }
 

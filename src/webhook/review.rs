@@ -9,7 +9,7 @@ use super::wire::{Request, Response};
 use crate::admission::modes::is_opted_out;
 use crate::admission::mutate::mutate;
 use crate::admission::submission::Submission;
-use crate::admission::validate::{Ruling, validate};
+use crate::admission::validate::{Others, Ruling, validate};
 use crate::admission::{grounds, repair, scale};
 use crate::assessment::Context;
 use crate::assessment::autoscalers::Autoscaler;
@@ -129,7 +129,7 @@ fn answer_validate(context: Context, request: &Request, response: &mut Response)
                 uid: submission.new.meta.uid.clone(),
                 note,
             });
-            let ruling = validate(context, &submission);
+            let ruling = validate(context, &submission, Others::Told);
             if ruling.needs_confirming {
                 grounds = grounds::of(context, &submission.new.workload);
             }

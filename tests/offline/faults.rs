@@ -50,6 +50,7 @@ fn broken_expectations(folder: &str) -> Vec<String> {
             .clone()
             .any(|finding| matches(text(wanted), &format!("{} {}", finding["message"], finding["fixes"]))),
         "budget" => items(&printed["drain"]["blockingBudgets"]).any(|budget| budget["name"] == *wanted),
+        "mentions" => matches(text(wanted), &output.stdout),
         "never" => !matches(text(wanted), &output.stdout),
         "unchanged" => std::fs::read(&copy).unwrap() == std::fs::read(&manifest).unwrap(),
         unknown => panic!("{folder} expects {unknown}"),
@@ -79,4 +80,9 @@ fn what_people_really_deploy_is_judged() {
 #[test]
 fn no_advice_harms_and_nothing_passes_unjudged() {
     assert_all_hold("tests/cases/advice", 11);
+}
+
+#[test]
+fn what_is_done_to_neighbours_is_told() {
+    assert_all_hold("tests/cases/neighbours", 13);
 }

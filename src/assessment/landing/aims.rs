@@ -49,7 +49,7 @@ pub fn aims_of(simulation: &Simulation, heeds_spread: bool) -> Vec<Aim> {
     let counts_just_itself = |term: &PodTerm| {
         context.matches_own(term, &pod.shape.labels)
             && context.can_afford_a_scan(term)
-            && context.others(inter_pod_affinity::matches(context.cluster, context.namespace, term)).next().is_none()
+            && inter_pod_affinity::other_matches(context, term).next().is_none()
     };
 
     let draws = |preference| Aim { preference, index: 0, even: None };

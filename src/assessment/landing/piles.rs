@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::assessment::{Ending, Sampler};
 use crate::cluster::{DomainId, HOST_KEY, NodeId, PodState, Text, Topology, Workload, ZONE_KEY};
-use crate::rollout::Simulation;
+use crate::rollout::{Question, Simulation};
 use crate::scheduler::usable::usable_nodes;
-use crate::simulate::BudgetStatus;
+use crate::simulate::eviction::refusals;
 
 /// A remedy must work in all runs but one of this many.
 const ONE_RUN_IN: usize = 10;
@@ -94,16 +94,20 @@ impl<'a> Pile<'a> {
                 )
         });
         let Some((_, pods)) = working.next() else { return Remedy::None };
-        refusing_budget(sampler.simulation)
-            .map_or_else(|| Remedy::Evict(pods.iter().map(|(_, name)| name.clone()).collect()), Remedy::Refused)
+        let Question { cluster, workload, .. } = sampler.simulation.question;
+        let mut refusing = pods.iter().flat_map(|(_, name)| refusals(cluster, &workload.namespace, name, &[]));
+        match refusing.next() {
+            Some((budget, _)) => Remedy::Refused(budget.name),
+            None => Remedy::Evict(pods.iter().map(|(_, name)| name.clone()).collect()),
+        }
     }
 
     /// The pods of the pile: unready ones first, since a budget counts only the ready, and then from the fullest nodes.
     fn movable(&self, simulation: &Simulation) -> Vec<(NodeId, Text)> {
         let context = &simulation.model.context;
-        let members = context.own_groups().flat_map(|group| &group.members);
-        let placed = members.filter_map(|pod| {
-            Some((pod.active_node()?, context.cluster.pods.name_of(pod), pod.state == PodState::Ready))
+        let members = context.own_groups().flat_map(|group| group.members.iter().map(move |pod| (group, pod)));
+        let placed = members.filter_map(|(group, pod)| {
+            Some((pod.active_node()?, context.cluster.pods.name_of(group, pod), pod.state == PodState::Ready))
         });
         let mut pods: Vec<_> =
             placed.filter(|&(node, ..)| self.topology.domain_of(node) == Some(self.fullest)).collect();
@@ -115,20 +119,4 @@ impl<'a> Pile<'a> {
         ranked.sort_unstable();
         ranked.into_iter().map(|(.., node, name)| (node, name.clone())).collect()
     }
-}
-
-/// One that allows no disruption, or that shares the pods with another.
-fn refusing_budget(simulation: &Simulation) -> Option<Text> {
-    let context = &simulation.model.context;
-    let namespace = &simulation.question.workload.namespace;
-    let covering = context.cluster.disruption_budgets.within(namespace).filter(|(_, budget)| {
-        budget
-            .selector
-            .as_ref()
-            .is_some_and(|selector| context.own_groups().any(|group| selector.matches(&group.shape.labels)))
-    });
-    let mut refusing = covering.enumerate().filter(|(index, (name, budget))| {
-        *index > 0 || BudgetStatus::of(context.cluster, namespace, name, budget).disruptions_allowed() == 0
-    });
-    refusing.next().map(|(_, (name, _))| name.clone())
 }

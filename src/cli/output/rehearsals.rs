@@ -1,4 +1,4 @@
-//! Drains and upgrades, for a person.
+//! Drains, outages and upgrades, for a person.
 
 use std::collections::BTreeSet;
 use std::io::{Result, Write};
@@ -7,11 +7,14 @@ use super::text::{BOLD, GREEN, RED, YELLOW, finding, painted, wrapped};
 use crate::commands::audit::BlockingBudget;
 use crate::commands::rehearse::Rehearsed;
 use crate::commands::rehearse::drain::{Drain, Lost};
+use crate::commands::rehearse::outage::{Hit, Outage};
 use crate::commands::rehearse::upgrade::Upgrade;
 use crate::commands::report::Report;
 use crate::findings::counted;
+use crate::findings::finding::printable;
 use crate::findings::wording::lists::some_of;
 use crate::rollout::Verdict;
+use crate::simulate::obstacles::Obstacle;
 
 const MOST_PODS: usize = 50;
 const MOST_LINES: usize = 40;
@@ -46,11 +49,11 @@ fn path(lost: &Lost) -> String {
 fn drained(drain: &Drain, out: &mut dyn Write) -> Result<()> {
     let nodes =
         if drain.nodes.len() > MOST_NAMED { counted(drain.nodes.len(), "node") } else { drain.nodes.join(", ") };
-    writeln!(out, "\n{}", painted(BOLD, &format!("Without {nodes}")))?;
+    writeln!(out, "\n{}", painted(BOLD, &format!("Without {nodes}, in a drain")))?;
     for budget in drain.blocking_budgets.iter().chain(&drain.budgets_at_risk) {
         finding("", &budget.finding, out)?;
     }
-    drain.not_judged.iter().try_for_each(|found| finding("", found, out))?;
+    drain.findings.iter().chain(&drain.not_judged).try_for_each(|found| finding("", found, out))?;
     listed("Pods with nowhere to go", &drain.stranded_pods, out)?;
     listed("Pods that may have nowhere to go, by the order in which they come", &drain.pods_at_risk, out)?;
     for report in drain.workloads.iter().chain(&drain.unjudged_workloads) {
@@ -62,10 +65,58 @@ fn drained(drain: &Drain, out: &mut dyn Write) -> Result<()> {
         let whose = if drain.unjudged_pods.is_empty() { "Every pod finds" } else { "Every other pod finds" };
         writeln!(out, "  {whose} a node, no rollout is newly blocked, and no budget holds up the drain.")?;
     }
-    Ok(())
+    flags(&drain.kubectl_flags, out)?;
+    writeln!(out, "\n{}", painted(BOLD, &format!("Without {nodes}, in an outage")))?;
+    outage(&drain.outage, out)
 }
 
-/// It names workloads and not pods, so that like nodes read alike.
+fn flags(flags: &BTreeSet<&str>, out: &mut dyn Write) -> Result<()> {
+    if flags.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "  kubectl drain needs {}", Vec::from_iter(flags.iter().copied()).join(" "))
+}
+
+fn outage(Outage { held_pods, stranded_pods, workloads }: &Outage, out: &mut dyn Write) -> Result<()> {
+    listed("Pods that are held until their node is back or deleted", held_pods, out)?;
+    listed("Pods with nowhere to go", stranded_pods, out)?;
+    let mut worst_first: Vec<_> = workloads.iter().collect();
+    worst_first.sort_by_key(|hit| (!hit.goes_down(), !hit.ends_short(), hit.serving_at_once > 0));
+    for hit @ Hit { kind, namespace, name, replicas, serving_at_once, serving_in_the_end, .. } in
+        worst_first.iter().take(MOST_LINES)
+    {
+        let line = printable(&format!(
+            "{kind} {namespace}/{name}: {serving_at_once} of {replicas} serving at once, and {serving_in_the_end} in the end."
+        ));
+        writeln!(out, "  {}", if hit.goes_down() { painted(RED, &line) } else { line })?;
+    }
+    match workloads.len() {
+        0 if held_pods.is_empty() && stranded_pods.is_empty() => writeln!(out, "  No workload loses a replica."),
+        ..=MOST_LINES => Ok(()),
+        all => writeln!(out, "  And {} more, none of them worse (see -o json).", all - MOST_LINES),
+    }
+}
+
+fn outage_summary(Outage { held_pods, stranded_pods, workloads }: &Outage) -> String {
+    let short = |goes_down| {
+        let short = workloads.iter().filter(move |hit| hit.ends_short() && hit.goes_down() == goes_down);
+        short.map(|it| format!("{}/{} with {} of {}", it.namespace, it.name, it.serving_in_the_end, it.replicas))
+    };
+    let short: Vec<_> = short(true).chain(short(false)).collect();
+    let stranded = (short.is_empty() && !stranded_pods.is_empty()).then(|| counted(stranded_pods.len(), "pod"));
+    let parts =
+        [("leaves", short), ("holds", held_pods.iter().cloned().collect()), ("strands", Vec::from_iter(stranded))];
+    clauses(parts).unwrap_or_else(|| "lets every pod run again".into())
+}
+
+/// "strands a; blocks b and c". `None` if no verb has a name.
+fn clauses<const N: usize>(parts: [(&str, Vec<String>); N]) -> Option<String> {
+    let said = parts.into_iter().filter(|(_, names)| !names.is_empty());
+    let said: Vec<_> = said.map(|(verb, names)| format!("{verb} {}", some_of(names.into_iter(), MOST_NAMED))).collect();
+    (!said.is_empty()).then(|| said.join("; "))
+}
+
+/// It names workloads where it can, so that like nodes read alike.
 fn summary(drain: &Drain) -> String {
     let budgets =
         |budgets: &[BlockingBudget]| budgets.iter().map(|it| format!("{}/{}", it.namespace, it.name)).collect();
@@ -74,7 +125,11 @@ fn summary(drain: &Drain) -> String {
     let (several, single): (Vec<_>, Vec<_>) = drain.wholly_lost.iter().partition(|lost| lost.replicas > 1);
     let stranded = drain.stranded_by_owner.iter().map(|(owner, &pods)| format!("{} of {owner}", counted(pods, "pod")));
     let deadlocked = workloads(&drain.workloads).into_iter().filter(|name| !drain.stranded_by_owner.contains_key(name));
-    let parts: [(&str, Vec<String>); 8] = [
+    let meeting = |is_chosen: fn(&Obstacle) -> bool| {
+        drain.obstacles.iter().filter(|met| is_chosen(&met.obstacle)).map(|met| met.pod.clone()).collect()
+    };
+    let parts = [
+        ("waits for ever for", meeting(|it| it.verdict() == Verdict::Stalls)),
         ("strands", stranded.collect()),
         ("is blocked by budget", budgets(&drain.blocking_budgets)),
         ("takes every replica of", several.into_iter().map(path).collect()),
@@ -84,6 +139,9 @@ fn summary(drain: &Drain) -> String {
             Vec::from_iter((!drain.pods_at_risk.is_empty()).then(|| "pods, by the order in which they come".into())),
         ),
         ("may be blocked by budget", budgets(&drain.budgets_at_risk)),
+        ("may wait for the finalizer of", meeting(|it| matches!(it, Obstacle::Finalizer(_)))),
+        ("destroys ownerless", meeting(|it| *it == Obstacle::Ownerless)),
+        ("may not get rid of", meeting(|it| *it == Obstacle::ToleratesTheCordon)),
         (
             "cannot be judged for",
             if drain.not_judged.is_some() {
@@ -96,9 +154,8 @@ fn summary(drain: &Drain) -> String {
         ),
         ("takes the only replica of", single.into_iter().map(path).collect()),
     ];
-    let said = parts.into_iter().filter(|(_, names)| !names.is_empty());
-    let said: Vec<_> = said.map(|(verb, names)| format!("{verb} {}", some_of(names.into_iter(), MOST_NAMED))).collect();
-    if said.is_empty() { "every pod finds a node, and nothing hangs".into() } else { said.join("; ") }
+    let of_the_drain = clauses(parts).unwrap_or_else(|| "finds every pod a node, and nothing hangs".into());
+    format!("a drain {of_the_drain}. An outage {}", outage_summary(&drain.outage))
 }
 
 /// The drains are sorted, worst first.
@@ -116,7 +173,14 @@ fn each(drains: &[&Drain], out: &mut dyn Write) -> Result<()> {
         wrapped(&format!("{}: {summary}.", some_of(names.iter().cloned(), 2 * MOST_NAMED)), "  - ", out)?;
     }
     let rest: usize = lines.iter().skip(MOST_LINES).map(|(_, names)| names.len()).sum();
-    if rest > 0 { writeln!(out, "  And {rest} more, none of them worse (see -o json).") } else { Ok(()) }
+    if rest > 0 {
+        writeln!(out, "  And {rest} more, none of them worse (see -o json).")?;
+    }
+    let all: BTreeSet<_> = drains.iter().flat_map(|drain| drain.kubectl_flags.iter().copied()).collect();
+    if !all.is_empty() {
+        writeln!(out, "  For some or all, kubectl drain needs {}", Vec::from_iter(all).join(" "))?;
+    }
+    Ok(())
 }
 
 fn upgraded(upgrade: &Upgrade, out: &mut dyn Write) -> Result<()> {
@@ -125,9 +189,13 @@ fn upgraded(upgrade: &Upgrade, out: &mut dyn Write) -> Result<()> {
         Verdict::Stalls => RED,
         Verdict::MayStall | Verdict::Unknown => YELLOW,
     };
-    let title = painted(BOLD, &format!("Replacing {}", counted(upgrade.nodes.len(), "node")));
+    let verb = if upgrade.gives_back { "Rebooting" } else { "Replacing" };
+    let title = painted(BOLD, &format!("{verb} {}", counted(upgrade.nodes.len(), "node")));
     writeln!(out, "\n{title}: {} ({} played)", painted(colour, upgrade.verdict.name()), counted(upgrade.runs, "run"))?;
     upgrade.findings.iter().take(MOST_LINES).try_for_each(|found| finding("", found, out))?;
     let rest = upgrade.findings.len().saturating_sub(MOST_LINES);
-    if rest > 0 { writeln!(out, "  And {rest} more (see -o json).") } else { Ok(()) }
+    if rest > 0 {
+        writeln!(out, "  And {rest} more (see -o json).")?;
+    }
+    flags(&upgrade.kubectl_flags, out)
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -37,7 +38,9 @@ pub struct Meta<'a> {
     pub annotations: Option<Annotations<'a>>,
     pub owner_references: Vec<OwnerReference>,
     pub creation_timestamp: Option<Text>,
-    pub deletion_timestamp: Present,
+    /// For a pod, when its grace period ends.
+    pub deletion_timestamp: Option<Text>,
+    pub finalizers: Vec<Text>,
 }
 
 impl<'a> Meta<'a> {
@@ -148,6 +151,15 @@ pub struct Condition {
     pub status: Text,
     pub reason: Text,
     pub message: Quote,
+    #[serde(rename = "lastHeartbeatTime")]
+    pub heartbeat: Option<Text>,
+}
+
+/// Seconds since 1970.
+pub type Time = u32;
+
+pub fn time(written: Option<&Text>) -> Option<Time> {
+    written?.parse::<Timestamp>().ok()?.as_second().try_into().ok()
 }
 
 const LONGEST_QUOTE: usize = 500;

@@ -334,18 +334,19 @@ pub struct Taint {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Toleration {
     #[serde(deserialize_with = "shared_key")]
     pub key: Text,
     pub operator: Text,
     pub value: Text,
     pub effect: Effect,
+    pub toleration_seconds: Present,
 }
 
 impl Toleration {
     pub fn of(key: &str, effect: Effect) -> Self {
-        Self { key: key.into(), operator: "Exists".into(), value: Text::default(), effect }
+        Self { key: key.into(), operator: "Exists".into(), effect, ..Self::default() }
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
@@ -355,7 +356,7 @@ impl Toleration {
     }
 }
 
-/// The volumes that bear on placement.
+/// The volumes that bear on placement, or on a drain.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(from = "Vec<WrittenVolume>")]
 pub struct Volumes {
@@ -363,6 +364,7 @@ pub struct Volumes {
     /// A disk named in the pod itself, for which the scheduler has rules that the engine lacks.
     pub has_inline_disk: bool,
     pub has_host_path: bool,
+    pub has_empty_dir: bool,
     /// Generic ephemeral volumes.
     pub ephemeral: SharedList<ClaimTemplate>,
 }
@@ -374,6 +376,7 @@ struct WrittenVolume {
     #[serde(alias = "awsElasticBlockStore", alias = "azureDisk", alias = "iscsi", alias = "rbd")]
     gce_persistent_disk: Present,
     host_path: Present,
+    empty_dir: Present,
     ephemeral: Option<Ephemeral>,
 }
 
@@ -394,6 +397,7 @@ impl From<Vec<WrittenVolume>> for Volumes {
         Self {
             has_inline_disk: volumes.iter().any(|volume| volume.gce_persistent_disk.0),
             has_host_path: volumes.iter().any(|volume| volume.host_path.0),
+            has_empty_dir: volumes.iter().any(|volume| volume.empty_dir.0),
             ephemeral: volumes
                 .iter()
                 .flat_map(|volume| &volume.ephemeral)

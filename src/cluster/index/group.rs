@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::label_index::GroupId;
 use super::pod_name::PodName;
 use super::topology::NodeId;
+use crate::cluster::fields::meta::Time;
 use crate::cluster::fields::template::MadeFrom;
 use crate::cluster::{Owner, PodShape, PodState, Text};
 
@@ -15,11 +16,11 @@ pub(super) const NO_NODE: NodeId = NodeId::MAX;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
-    pub(super) group: GroupId,
     pub(super) name: PodName,
     pub(super) node: NodeId,
     pub state: PodState,
     pub has_started: bool,
+    pub start_time: Time,
 }
 
 impl Member {
@@ -33,6 +34,7 @@ impl Member {
     }
 }
 
+#[derive(Clone)]
 pub struct Group {
     pub id: GroupId,
     pub namespace: Text,
@@ -48,4 +50,15 @@ impl Group {
     pub fn active_nodes(&self) -> impl Iterator<Item = NodeId> {
         self.members.iter().filter_map(Member::active_node)
     }
+
+    pub fn places(&self) -> impl Iterator<Item = (Place, &Member)> {
+        (0..).zip(&self.members).map(|(position, member)| (Place { group: self.id, position }, member))
+    }
+}
+
+/// A group, and an index into its `members`. It holds until the cluster changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub group: GroupId,
+    pub position: u32,
 }

@@ -7,11 +7,13 @@ use foldhash::HashMap;
 pub use crate::cluster::records::node::Node;
 
 use super::column::Column;
+use super::group::Group;
+use super::moved::{Moved, Newcomers};
 use super::shared::{Chunked, Directory};
 use super::taint_index::TaintIndex;
 use super::topology::{NodeId, NodeSet, Topology, ids};
 use crate::cluster::fields::image::{ImageHolders, ImageId};
-use crate::cluster::{HOST_KEY, PodShape, Taint, Text, ZONE_KEY};
+use crate::cluster::{HOST_KEY, PodShape, PodState, Taint, Text, ZONE_KEY};
 
 const COMMON_RESOURCES: [&str; 3] = ["pods", "cpu", "memory"];
 
@@ -113,6 +115,8 @@ pub struct Nodes {
     present: NodeSet,
     cordoned: NodeSet,
     dead: NodeSet,
+    /// Empty but on a copy.
+    moved: Moved,
 }
 
 impl Nodes {
@@ -386,6 +390,28 @@ impl Nodes {
         }
     }
 
+    pub fn moved(&self) -> &Moved {
+        &self.moved
+    }
+
+    /// On a copy, changes the node or the state of a pod of one of the cluster's groups.
+    pub fn move_pod(&mut self, group: &Group, position: u32, node: Option<NodeId>, state: PodState) {
+        let host = |moved: &Moved| moved.current(group).members[position as usize].active_node();
+        let before = host(&self.moved);
+        self.moved.replace(group, position, node, state);
+        let after = host(&self.moved);
+        if before != after {
+            before.into_iter().for_each(|node| self.charge(node, &group.shape, -1));
+            after.into_iter().for_each(|node| self.charge(node, &group.shape, 1));
+        }
+    }
+
+    /// On a copy, adds pods that the cluster lacks.
+    pub fn add_pods(&mut self, pods: Newcomers) {
+        pods.nodes.iter().flatten().for_each(|&node| self.charge(node, &pods.shape, 1));
+        self.moved.add(pods);
+    }
+
     /// Books a pod on a node (`sign` 1) or off it (`sign` -1).
     pub fn charge(&mut self, id: NodeId, pod: &PodShape, sign: i64) {
         if !pod.claims.is_empty() {
@@ -429,7 +455,7 @@ mod tests {
         let spec = json!({"taints": vec![json!({"key": "spare", "effect": "PreferNoSchedule"}); extras]});
         let images = vec![json!({"names": ["web", "web:latest"], "sizeBytes": 1}); extras];
         let status = json!({"allocatable": {"cpu": "2"}, "images": images});
-        Node::decode(&json!({"metadata": {"labels": labels}, "spec": spec, "status": status}).to_string()).unwrap()
+        Node::decode(&json!({"metadata": {"labels": labels}, "spec": spec, "status": status}).to_string()).unwrap().0
     }
 
     #[test]

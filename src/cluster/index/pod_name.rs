@@ -5,7 +5,7 @@ use slab::Slab;
 use crate::cluster::Text;
 
 /// What follows the owner's name, filled up with zeros. Or else [`WHOLE`] and an index into [`PodNames`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct PodName([u8; 6]);
 
 /// No UTF-8 text has this byte.
@@ -43,7 +43,7 @@ impl PodNames {
         }
     }
 
-    fn parts<'n>(&'n self, name: &'n PodName, owner: &'n str) -> [&'n str; 2] {
+    pub fn parts<'n>(&'n self, name: &'n PodName, owner: &'n str) -> [&'n str; 2] {
         match name.index() {
             Some(index) => ["", &self.0[index]],
             None => [owner, str::from_utf8(&name.0).unwrap_or_default().trim_end_matches('\0')],

@@ -9,10 +9,11 @@ use foldhash::{HashMap, HashSet};
 use hashbrown::HashTable;
 use slab::Slab;
 use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use super::label_index::GroupId;
 
-use super::group::{Group, Member, NO_NODE};
+use super::group::{Group, Member, NO_NODE, Place};
 use super::label_index::{COMMON_FROM, LabelIndex};
 use super::nodes::Nodes;
 use super::pod_name::PodNames;
@@ -21,13 +22,6 @@ use super::topology::{NodeId, NodeSet};
 use crate::cluster::fields::labels::{Fingerprint, hash_of_pair};
 use crate::cluster::fields::template::MadeFrom;
 use crate::cluster::{Labels, Owner, Pod, PodShape, PodState, PodTerm, Selector, Text, WorkloadId, WorkloadKind};
-
-/// A group, and an index into its `members`.
-#[derive(Clone, Copy, PartialEq)]
-struct Place {
-    group: GroupId,
-    position: u32,
-}
 
 impl Place {
     fn in_groups(self, groups: &Slab<Group>) -> (&Group, &Member) {
@@ -71,11 +65,9 @@ pub struct Pods {
     groups_by_priority: BTreeMap<i32, u32>,
     /// How many pods of each group have no node.
     unbound: BTreeMap<GroupId, u32>,
-    /// How many pods are terminating on each node.
-    terminating: BTreeMap<NodeId, u32>,
     of_jobs: BTreeSet<GroupId>,
-    /// A group for each pod that has claims.
-    claim_users: HashMap<NodeId, SmallVec<[GroupId; 4]>>,
+    /// By node, with the terminating pods.
+    by_node: Vec<Vec<Place>>,
     hasher: RandomState,
 }
 
@@ -97,20 +89,33 @@ impl Pods {
         &self.groups[id as usize]
     }
 
-    pub fn name_of(&self, member: &Member) -> Text {
-        self.names.whole(member.name, &self.group(member.group).owner.name)
+    pub fn at(&self, place: Place) -> (&Group, &Member) {
+        place.in_groups(&self.groups)
+    }
+
+    pub fn name_of(&self, group: &Group, member: &Member) -> Text {
+        self.names.whole(member.name, &group.owner.name)
+    }
+
+    /// Those of a group's pods that are chosen.
+    pub fn names_in<'a>(&'a self, group: &'a Group, is_chosen: fn(&Member) -> bool) -> impl Iterator<Item = Text> {
+        group.members.iter().filter(move |member| is_chosen(member)).map(move |member| self.name_of(group, member))
+    }
+
+    /// A pod's place in a random order, which the order in which the pods came does not change.
+    pub fn lot_of(&self, group: &Group, member: &Member, seed: u64) -> u64 {
+        let parts = self.names.parts(&member.name, &group.owner.name);
+        parts.iter().fold(seed, |seed, part| xxh3_64_with_seed(part.as_bytes(), seed))
     }
 
     /// The record that would put this pod back.
     pub fn record_of(&self, nodes: &Nodes, group: &Group, member: &Member) -> Pod {
         Pod {
-            shape: PodShape::clone(&group.shape),
-            made_from: group.made_from.clone(),
-            owner: group.owner.clone(),
             node: member.node().map(|node| nodes.name(node).clone()).unwrap_or_default(),
             state: member.state,
             has_started: member.has_started,
-            unschedulable: None,
+            start_time: member.start_time,
+            ..Pod::unbound(PodShape::clone(&group.shape), group.made_from.clone(), group.owner.clone())
         }
     }
 
@@ -131,16 +136,17 @@ impl Pods {
         self.unbound.iter().map(|(&group, &count)| (self.group(group), count))
     }
 
+    /// With the terminating ones.
+    pub fn on(&self, node: NodeId) -> impl Iterator<Item = Place> {
+        self.by_node.get(node as usize).into_iter().flatten().copied()
+    }
+
     pub fn has_terminating_on(&self, node: NodeId) -> bool {
-        self.terminating.contains_key(&node)
+        self.on(node).any(|place| self.at(place).1.state == PodState::Terminating)
     }
 
     pub fn of_jobs(&self) -> impl Iterator<Item = &Group> {
         self.of_jobs.iter().map(|&group| self.group(group))
-    }
-
-    pub fn claim_users_on(&self, node: NodeId) -> impl Iterator<Item = &Group> {
-        self.claim_users.get(&node).into_iter().flatten().map(|&group| self.group(group))
     }
 
     pub fn made_from_mut(&mut self, id: GroupId) -> &mut MadeFrom {
@@ -200,7 +206,7 @@ impl Pods {
         let near = self.by_namespace.get(namespace).into_iter().flat_map(|pods| &pods.repellers);
         let carried = labels.fingerprint();
         let likely = near.chain(&self.far_repellers).filter(move |(_, repels)| carried.covers(**repels));
-        likely.map(|(&group, _)| &self.groups[group as usize]).filter(|group| group.active_nodes().next().is_some())
+        likely.map(|(&group, _)| self.group(group)).filter(|group| group.members.iter().any(|pod| pod.node().is_some()))
     }
 
     /// A superset of the groups whose terms sway the scores of a pod in this namespace.
@@ -224,7 +230,8 @@ impl Pods {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = (&Text, Text)> {
-        self.groups().flat_map(|group| group.members.iter().map(|member| (&group.namespace, self.name_of(member))))
+        self.groups()
+            .flat_map(|group| group.members.iter().map(|member| (&group.namespace, self.name_of(group, member))))
     }
 
     pub fn put(&mut self, nodes: &mut Nodes, namespace: &Text, name: &Text, pod: Pod) -> GroupId {
@@ -234,19 +241,22 @@ impl Pods {
         let place = Place { group: group_id, position: group.members.len() as u32 };
         let short_name = self.names.add(name, &group.owner.name);
         let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
-        let member = Member { group: group_id, name: short_name, node, state: pod.state, has_started: pod.has_started };
+        let Pod { state, has_started, start_time, .. } = pod;
+        let member = Member { name: short_name, node, state, has_started, start_time };
         if let Some(node) = member.active_node() {
             nodes.charge(node, &group.shape, 1);
             self.by_label.add_pod(&group.shape.labels, node);
-            if !group.shape.claims.is_empty() {
-                self.claim_users.entry(node).or_default().push(group_id);
-            }
         }
         if member.state == PodState::Unbound {
             *self.unbound.entry(group_id).or_default() += 1;
         }
-        if member.state == PodState::Terminating {
-            *self.terminating.entry(node).or_default() += 1;
+        if node != NO_NODE {
+            self.by_node.resize_with(self.by_node.len().max(node as usize + 1), Vec::new);
+            let places = &mut self.by_node[node as usize];
+            if places.len() == places.capacity() {
+                places.reserve_exact(2 + places.len() / 8);
+            }
+            places.push(place);
         }
         // Doubling would leave most of a small group's list empty.
         if group.members.len() == group.members.capacity() {
@@ -273,25 +283,26 @@ impl Pods {
         let member = group.members.swap_remove(place.position as usize);
         self.names.remove(member.name);
         self.count -= 1;
+        if let Some(places) = self.by_node.get_mut(member.node as usize) {
+            places.retain(|held| *held != place);
+        }
         if let Some(moved) = group.members.get(place.position as usize) {
             let hash = self.hasher.hash_one(self.names.whole(moved.name, &group.owner.name).as_str());
             let last = Place { position: group.members.len() as u32, ..place };
             if let Some(held) = pods.by_name.find_mut(hash, |held| *held == last) {
                 *held = place;
             }
+            let mut neighbours = self.by_node.get_mut(moved.node as usize).into_iter().flatten();
+            if let Some(held) = neighbours.find(|held| **held == last) {
+                *held = place;
+            }
         }
         if let Some(node) = member.active_node() {
             nodes.charge(node, &group.shape, -1);
             self.by_label.remove_pod(&group.shape.labels, node);
-            if let Some(users) = self.claim_users.get_mut(&node) {
-                users.iter().position(|&user| user == place.group).map(|index| users.swap_remove(index));
-            }
         }
         if member.state == PodState::Unbound {
             tally(&mut self.unbound, place.group, -1);
-        }
-        if member.state == PodState::Terminating {
-            tally(&mut self.terminating, member.node, -1);
         }
         if let Some(node) = member.node() {
             nodes.release(node);
@@ -411,7 +422,7 @@ mod tests {
     }
 
     #[test]
-    fn pods_are_found_by_name_and_by_label_as_a_label_turns_common_and_rare_again() {
+    fn pods_are_found_by_name_node_and_label_as_a_label_turns_common_and_rare_again() {
         let (mut pods, mut nodes, mut held) = (Pods::default(), Nodes::default(), BTreeMap::new());
         let selector = Selector::of_pairs(&pod(0).1.shape.labels);
         let (mut rng, mut was_common) = (fastrand::Rng::with_seed(1), Vec::new());
@@ -428,10 +439,14 @@ mod tests {
             }
             assert_eq!(pods.count(), held.len());
             for name in held.keys() {
-                assert_eq!(pods.name_of(pods.named("shop", name).unwrap().1), *name);
+                let (group, member) = pods.named("shop", name).unwrap();
+                assert_eq!(pods.name_of(group, member), *name);
             }
-            let members = pods.matching_anywhere(&selector).flat_map(|group| &group.members);
-            let mut found: Vec<_> = members.map(|member| pods.name_of(member)).collect();
+            let mut on_the_node: Vec<_> = pods.on(0).map(|it| pods.at(it)).map(|it| pods.name_of(it.0, it.1)).collect();
+            on_the_node.sort();
+            assert!(on_the_node.iter().eq(held.keys()));
+            let groups = pods.matching_anywhere(&selector);
+            let mut found: Vec<_> = groups.flat_map(|group| pods.names_in(group, |_| true)).collect();
             found.sort();
             assert!(found.iter().eq(held.iter().filter(|(_, matches)| **matches).map(|(name, _)| name)));
             was_common.push(pods.hosts_of(&selector).is_some());

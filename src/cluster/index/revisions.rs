@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::cluster::fields::meta::Meta;
+use crate::cluster::fields::meta::{Meta, Time, time};
 use crate::cluster::{Digest, History, Template, Text, WorkloadId, WorkloadKind};
 
 /// Most revisions are history without pods, so the record is small and the rest is boxed.
@@ -20,7 +19,7 @@ pub struct Revision {
     pub digest: Digest,
     /// The template's spread constraints as JSON, if they are the ones that we injected.
     pub injected: Option<Arc<str>>,
-    pub created: u32,
+    pub created: Time,
     pub number: u32,
     pub active: Option<Box<Active>>,
 }
@@ -96,13 +95,12 @@ impl OwnedRevision {
         let hash = (owner.kind.api().revision_hash)(&meta);
         let is_the_list =
             |record: &&str| serde_json::from_str::<Vec<_>>(record).is_ok_and(|list| digest.has_spread(&list));
-        let created = meta.creation_timestamp.as_ref().and_then(|time| time.parse::<Timestamp>().ok());
         let revision = Revision {
             name: meta.name.clone(),
             hash: hash.cloned().unwrap_or_default(),
             digest,
             injected: meta.annotation(|ours| ours.injected.as_deref().filter(is_the_list).map(Arc::from)),
-            created: created.map_or(0, |time| time.as_second() as u32),
+            created: time(meta.creation_timestamp.as_ref()).unwrap_or(0),
             number: meta.annotation(|ours| number(&ours.revision)).unwrap_or(revision),
             active,
         };

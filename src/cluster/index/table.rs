@@ -53,6 +53,14 @@ impl<T> Table<T> {
     pub fn put(&mut self, namespace: &Text, name: &Text, record: T) {
         self.0.entry(namespace.clone()).or_default().insert(name.clone(), Box::new(record));
     }
+
+    /// `None` removes it.
+    pub fn set(&mut self, namespace: &Text, name: &Text, record: Option<T>) {
+        match record {
+            Some(record) => self.put(namespace, name, record),
+            None => self.remove(namespace, name),
+        }
+    }
 }
 
 /// What is done to a table without knowing its kind.

@@ -63,7 +63,7 @@ impl NodePool {
             taints: taints.into_iter().filter(|taint| taint.effect != Effect::PreferNoSchedule).collect(),
             startup_taints,
             headroom: spec.limits.entries().map(left).collect(),
-            can_grow: spec.replicas.is_none() && !metadata.deletion_timestamp.0,
+            can_grow: spec.replicas.is_none() && metadata.deletion_timestamp.is_none(),
             is_ready: is_ready || status.conditions.is_empty(),
         })
     }

@@ -39,6 +39,7 @@ struct Spec<'a> {
     job_template: Option<Box<JobTemplate<'a>>>,
     suspend: bool,
     parallelism: Option<u32>,
+    completions: Option<u32>,
     managed_by: Option<Text>,
     scheduling: Present,
 }
@@ -138,6 +139,7 @@ impl<'a> Manifest<'a> {
             id: WorkloadId { kind, name: name.clone() },
             namespace: meta.namespace.clone(),
             replicas,
+            parallelism: spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(u32::MAX)),
             paused: spec.paused,
             selector,
             strategy: written.as_ref().map_or(defaults, |written: &WrittenStrategy| written.or(defaults)),

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::cluster::fields::image::PulledImages;
-use crate::cluster::fields::meta::{Condition, Object, condition};
+use crate::cluster::fields::meta::{Condition, Object, Time, condition, time};
 use crate::cluster::fields::pod_spec::Effect;
 use crate::cluster::fields::resources::Resources;
 use crate::cluster::{Labels, Taint, Text};
@@ -25,7 +25,8 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn decode(json: &str) -> serde_json::Result<Self> {
+    /// With its last heartbeat, which is kept apart since it changes nothing of the node.
+    pub fn decode(json: &str) -> serde_json::Result<(Self, Option<Time>)> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Spec {
@@ -44,7 +45,8 @@ impl Node {
         let Object::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
         let (soft_taints, taints): (Vec<_>, Vec<_>) =
             spec.taints.into_iter().partition(|taint| taint.effect == Effect::PreferNoSchedule);
-        Ok(Self {
+        let ready = condition(&status.conditions, "Ready");
+        let node = Self {
             machine_owner: metadata.annotation(|all| all.machine_owner.clone()),
             labels: metadata.labels,
             taints: taints.into(),
@@ -52,7 +54,8 @@ impl Node {
             images: status.images,
             allocatable: status.allocatable.unwrap_or(status.capacity),
             cordoned: spec.unschedulable,
-            dead: condition(&status.conditions, "Ready").is_some_and(|ready| ready.status != "True"),
-        })
+            dead: ready.is_some_and(|ready| ready.status != "True"),
+        };
+        Ok((node, ready.and_then(|ready| time(ready.heartbeat.as_ref()))))
     }
 }

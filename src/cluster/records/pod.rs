@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::pod_shape::{PodShape, container_resources};
 use super::workload::{WorkloadId, WorkloadKind};
 use super::workload_kind::History;
-use crate::cluster::fields::meta::{Condition, Meta, Object, condition};
+use crate::cluster::fields::meta::{Condition, Meta, Object, Time, condition, time};
 use crate::cluster::fields::resources::Resources;
 use crate::cluster::fields::template::MadeFrom;
 use crate::cluster::{PodSpec, Quote, Requirements, Text};
@@ -48,8 +48,18 @@ impl Owner {
         Self { name: controller.name.clone(), workload, lacks_scale }
     }
 
+    /// For a pod that is only played, and has no ReplicaSet.
+    pub fn directly(id: &WorkloadId) -> Self {
+        Self { name: id.name.clone(), workload: Some(id.clone()), lacks_scale: false }
+    }
+
     pub fn is_a(&self, kind: WorkloadKind) -> bool {
         self.workload.as_ref().is_some_and(|workload| workload.kind == kind)
+    }
+
+    /// A DaemonSet, or the node of a static pod.
+    pub fn is_tied_to_its_node(&self) -> bool {
+        self.workload.as_ref().map_or(self.lacks_scale, |id| !id.kind.api().has_replicas)
     }
 
     /// The workload that a ReplicaSet is named after.
@@ -68,14 +78,43 @@ pub struct Pod {
     pub state: PodState,
     /// Its phase is past Pending, so a disruption budget has a say in evicting it.
     pub has_started: bool,
+    /// When a kubelet took it up. Of two pods of one priority, the scheduler preempts the later one.
+    pub start_time: Time,
     /// What the scheduler says, if it has found no node for it.
     pub unschedulable: Option<Quote>,
+    pub lingering: Option<Lingering>,
+    /// Only one that lingers is kept, and only as such.
+    pub has_finished: bool,
+}
+
+/// The start time of a pod that has none yet.
+pub const NOT_STARTED: Time = Time::MAX;
+
+/// A pod that has been deleted and is still there, or that a finalizer would keep.
+#[derive(Clone, Debug)]
+pub struct Lingering {
+    pub node: Text,
+    /// The end of its grace period, once it is deleted.
+    pub deadline: Option<Time>,
+    pub finalizer: Option<Text>,
+}
+
+impl Lingering {
+    /// A drain waits neither for a pod without a node, nor for a daemon.
+    fn of(pod: &Meta, node: &Text, owner: &Owner) -> Option<Self> {
+        let deadline = time(pod.deletion_timestamp.as_ref());
+        // The Job controller takes its own off as soon as the pod has stopped.
+        let finalizer = pod.finalizers.iter().find(|name| *name != "batch.kubernetes.io/job-tracking");
+        let lingers = (deadline.is_some() || finalizer.is_some()) && !node.is_empty() && !owner.is_tied_to_its_node();
+        lingers.then(|| Self { node: node.clone(), deadline, finalizer: finalizer.cloned() })
+    }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: Text,
+    start_time: Option<Text>,
     nominated_node_name: Text,
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
@@ -91,10 +130,13 @@ struct ContainerStatus {
 }
 
 impl Pod {
-    /// `None` for a pod that has finished.
+    /// `None` for a pod that has finished, unless it lingers.
     pub fn decode(json: &str) -> serde_json::Result<Option<Self>> {
         let Object::<PodSpec, Status> { metadata, mut spec, status } = serde_json::from_str(json)?;
-        if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+        let owner = Owner::of(&metadata);
+        let lingering = Lingering::of(&metadata, &spec.node_name, &owner);
+        let has_finished = matches!(status.phase.as_str(), "Succeeded" | "Failed");
+        if has_finished && lingering.is_none() {
             return Ok(None);
         }
         // During an in-place resize the scheduler charges the larger size, unless the new one can never fit.
@@ -112,7 +154,7 @@ impl Pod {
                 asked.requests = if infeasible { held } else { held.max(&asked.requests) };
             }
         }
-        let state = if metadata.deletion_timestamp.0 {
+        let state = if metadata.deletion_timestamp.is_some() {
             PodState::Terminating
         } else if spec.node_name.is_empty() {
             PodState::Unbound
@@ -123,7 +165,6 @@ impl Pod {
         } else {
             PodState::Unready
         };
-        let owner = Owner::of(&metadata);
         let deletion_cost = metadata.annotation(|ours| ours.deletion_cost.as_ref()?.parse().ok()).unwrap_or(0);
         let shape = PodShape { deletion_cost, ..PodShape::new(metadata.labels, &spec, &containers) };
         // A pod that preempts others is marked too, until they have gone.
@@ -142,7 +183,35 @@ impl Pod {
             affinity.node_affinity.required = None;
         }
         let made_from = MadeFrom::pod(spec, &metadata.name);
-        Ok(Some(Self { shape, made_from, owner, node, state, has_started, unschedulable }))
+        let start_time = time(status.start_time.as_ref()).unwrap_or(NOT_STARTED);
+        Ok(Some(Self {
+            shape,
+            made_from,
+            owner,
+            node,
+            state,
+            has_started,
+            start_time,
+            unschedulable,
+            lingering,
+            has_finished,
+        }))
+    }
+
+    /// One that a controller has just made.
+    pub fn unbound(shape: PodShape, made_from: MadeFrom, owner: Owner) -> Self {
+        Self {
+            shape,
+            made_from,
+            owner,
+            node: Text::default(),
+            state: PodState::Unbound,
+            has_started: false,
+            start_time: NOT_STARTED,
+            unschedulable: None,
+            lingering: None,
+            has_finished: false,
+        }
     }
 }
 

@@ -66,6 +66,11 @@ impl PodShape {
         }
     }
 
+    /// Such a pod is there to be preempted, as those that keep room free for an autoscaler are.
+    pub fn is_a_placeholder(&self) -> bool {
+        self.priority < 0
+    }
+
     pub fn clashing_port(&self, other: &Self) -> Option<&HostPort> {
         self.ports.iter().find(|port| other.ports.iter().any(|taken| port.clashes(taken)))
     }

@@ -16,6 +16,7 @@ use super::storage::{StorageClass, StorageDriver, StorageNode, Volume};
 use super::workload::{Workload, WorkloadKind};
 use super::workload_kind::KindApi;
 use crate::cluster::fields::meta::Object;
+use crate::cluster::fields::meta::Time;
 use crate::cluster::fields::presence::Present;
 use crate::cluster::fields::sharing::for_keeps;
 use crate::cluster::index::revisions::OwnedRevision;
@@ -104,9 +105,9 @@ impl Kind {
         all
     };
 
-    /// What the webhook needs. Budgets hold up drains, never rollouts, and Events are only quoted.
+    /// What the webhook needs. Events are only quoted.
     pub fn watched() -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().filter(|kind| !matches!(kind, Self::DisruptionBudget | Self::CreateFailure))
+        Self::ALL.into_iter().filter(|kind| *kind != Self::CreateFailure)
     }
 
     /// A kind that many clusters lack, or that an earlier release's role may not read.
@@ -114,6 +115,7 @@ impl Kind {
         match self {
             Self::Workload(kind) => !kind.api().may_be_patched_or_denied,
             Self::DeviceClass
+            | Self::DisruptionBudget
             | Self::NodePool
             | Self::AutoscalerStatus
             | Self::ScaledObject
@@ -204,7 +206,7 @@ impl Kind {
                     default_tolerations: tolerations.unwrap_or_default(),
                 })
             }
-            Self::Node => Record::Node(Node::decode(json)?),
+            Self::Node => Node::decode(json).map(|(node, heartbeat)| Record::Node(node, heartbeat))?,
             Self::Pod => return Ok(Pod::decode(json)?.map(Record::Pod)),
             Self::ReplicaSet | Self::ControllerRevision => {
                 return Ok(OwnedRevision::decode(json)?.map(Record::Revision));
@@ -245,7 +247,8 @@ pub struct Namespace {
 #[derive(Clone, Debug)]
 pub enum Record {
     Namespace(Namespace),
-    Node(Node),
+    /// With its last heartbeat.
+    Node(Node, Option<Time>),
     Pod(Pod),
     Revision(OwnedRevision),
     Workload(Workload),

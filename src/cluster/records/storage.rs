@@ -83,7 +83,7 @@ impl Volume {
         let Object::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
         let locates = |key: &Text| LOCATION_KEYS.iter().any(|(current, retired)| key == current || key == retired);
         let is_to_be_had =
-            matches!(status.phase.as_str(), "" | "Pending" | "Available") && !metadata.deletion_timestamp.0;
+            matches!(status.phase.as_str(), "" | "Pending" | "Available") && metadata.deletion_timestamp.is_none();
         let offer = is_to_be_had.then(|| Offer {
             class: metadata.annotation(|all| all.retired_storage_class.clone()).unwrap_or(spec.storage_class_name),
             bytes: spec.capacity.get("storage").copied(),

@@ -41,6 +41,8 @@ pub struct Workload {
     pub namespace: Text,
     /// For a Job 1, since its pods can take turns, or 0 if it makes none.
     pub replicas: u32,
+    /// How many pods a Job runs at once, if there is room.
+    pub parallelism: u32,
     pub paused: bool,
     pub selector: Selector,
     pub strategy: Strategy,

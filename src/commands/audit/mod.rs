@@ -14,7 +14,7 @@ use crate::assessment::{Assessor, AssessorCache, Context, Severity};
 use crate::cluster::{Cluster, Text, Workload};
 use crate::findings::way_out::{self, Remedy};
 use crate::findings::wording::{notes, running};
-use crate::findings::{Action, Code, Finding, Stuck, budgets};
+use crate::findings::{Action, Code, Finding, Stuck, budgets, scaling};
 use crate::rollout::{Plan, Simulation, Verdict};
 use crate::scheduler::WorkLimit;
 use crate::settings::Settings;
@@ -51,10 +51,16 @@ pub fn audit(
     landing_by: Option<&[Text]>,
 ) -> Vec<Audited> {
     let chosen = cluster.workloads().filter(|workload| namespace.is_none_or(|name| workload.namespace == name));
-    let chosen: Vec<_> = chosen.collect();
+    let mut chosen: Vec<_> = chosen.collect();
+    chosen.sort_by_key(|workload| (&workload.namespace, &workload.id));
+    let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::UNHURRIED) };
+    let together = scaling::together(context, Vec::new(), &chosen);
     let landing = landing_by.map(|by| LandingRequest::by(by).shared_among(chosen.len(), cluster.nodes.count()));
-    let judge = |workload| assess_stored(cluster, settings, workload, |assessor| audit_one(assessor, landing));
-    let mut entries: Vec<_> = chosen.into_par_iter().map(judge).collect();
+    let judge = |(index, workload)| {
+        let shared = together.iter().filter(|(reader, _)| *reader == index).map(|(_, finding)| finding.clone());
+        assess_stored(cluster, settings, workload, |assessor| audit_one(assessor, shared.collect(), landing))
+    };
+    let mut entries: Vec<_> = chosen.into_par_iter().enumerate().map(judge).collect();
     entries.sort_by_cached_key(|Audited { report, severity, .. }| {
         (*severity, report.namespace.clone(), report.name.clone(), report.kind)
     });
@@ -84,7 +90,8 @@ pub fn assess_stored<T>(
     ask(&Assessor::new(context, workload, Some(workload), &AssessorCache::default()))
 }
 
-fn audit_one(assessor: &Assessor, landing: Option<LandingRequest>) -> Audited {
+/// `shared` are findings about several workloads, which are told once.
+fn audit_one(assessor: &Assessor, shared: Vec<Finding>, landing: Option<LandingRequest>) -> Audited {
     let workload = assessor.workload();
     let (judgement, findings) = examine(assessor);
     let mut report = Report::new(workload, &judgement.forecast, Action::Allow, findings);
@@ -108,6 +115,7 @@ fn audit_one(assessor: &Assessor, landing: Option<LandingRequest>) -> Audited {
     let spare = (can_move && has_no_spare_node(assessor)).then(|| running::no_spare_node(workload));
     let (pile, even_out) = can_move.then(|| piled_up(assessor)).flatten().unzip();
     report.findings.splice(0..0, spare.into_iter().chain(pile));
+    report.findings.extend(shared);
     report.waive(workload, assessor.context.settings);
     let has = |code| report.finding(code).is_some();
     let is_told = report.findings.iter().any(|finding| finding.code.is_a_stall());

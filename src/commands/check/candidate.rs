@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::admission::mutate::{mutate, with_inherited_spread};
 use crate::admission::submission::Submission;
-use crate::admission::validate::validate;
+use crate::admission::validate::{Others, validate};
 use crate::admission::{Invalid, modes};
 use crate::assessment::autoscalers::rescaled;
 use crate::assessment::{Assessor, AssessorCache, Context};
@@ -19,6 +19,8 @@ use crate::settings::{Mode, Settings};
 pub struct Candidate {
     /// As it was written, with the replicas that its autoscaler gives it.
     pub workload: Workload,
+    /// The same with what the webhook adds and repairs, which decides where its pods land.
+    admitted: Workload,
     pub previous: Option<Workload>,
     rescaled: Option<String>,
     action: Action,
@@ -61,7 +63,8 @@ impl Candidate {
         let mutation = mutate(mutating, &submitted);
         json_patch::patch(&mut object, &mutation.patch).map_err(|error| error.to_string())?;
         let final_json = object.to_string();
-        let ruling = validate(validating, &decode(&final_json)?);
+        let admitted = decode(&final_json)?;
+        let ruling = validate(validating, &admitted, Others::LeftOut);
 
         let mut workload = with_inherited_spread(examining, &submitted).0;
         let rescaled = rescaled(cluster, &submitted.new.workload);
@@ -81,6 +84,7 @@ impl Candidate {
         // Their fixes were checked on the repaired object, not on the manifest.
         let told = mutation.notices.into_iter().chain(ruling.findings).filter(is_told);
         Ok(Self {
+            admitted: Workload { replicas: workload.replicas, ..admitted.new.workload },
             workload,
             previous: submitted.previous().cloned(),
             rescaled: rescaled.map(|(autoscaler, replicas)| notices::rescaled(autoscaler, replicas)),
@@ -100,6 +104,19 @@ impl Candidate {
     ) -> T {
         let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::FULL) };
         ask(&Assessor::new(context, &self.workload, previous, &AssessorCache::default()))
+    }
+
+    /// Asks what its apply does to other workloads. `None` if it is denied.
+    pub fn assess_admitted<T>(
+        &self,
+        cluster: &Cluster,
+        settings: &Settings,
+        ask: impl FnOnce(&Assessor) -> T,
+    ) -> Option<T> {
+        let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::UNHURRIED) };
+        let is_admitted = self.action != Action::Deny;
+        is_admitted
+            .then(|| ask(&Assessor::new(context, &self.admitted, self.previous.as_ref(), &AssessorCache::default())))
     }
 
     pub fn report(

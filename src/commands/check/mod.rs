@@ -5,6 +5,7 @@ mod candidate;
 pub mod mending;
 mod order;
 mod release;
+mod tolls;
 
 use std::borrow::Cow;
 

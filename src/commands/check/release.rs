@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::arrival::Arrival;
 use super::candidate::{Candidate, Neighbours};
 use super::order;
+use super::tolls::Tolls;
 use crate::assessment::Assessor;
 use crate::cluster::{Cluster, Hook, Staging, Workload};
 use crate::commands::report::Report;
@@ -15,7 +16,7 @@ use crate::findings::wording::release as wording;
 use crate::findings::{Action, Finding, Judgement};
 use crate::rollout::{Forecast, Phase, Verdict};
 use crate::settings::Settings;
-use crate::simulate::{Picker, Picking, PodsByNode, World};
+use crate::simulate::{Picker, Picking, World};
 
 const MOST_WORLDS: usize = 16;
 const FEWEST_WORLDS: usize = 3;
@@ -88,22 +89,36 @@ impl Release<'_> {
         let worlds = if self.has_neighbours() { affordable } else { 1 };
         let alone: Vec<_> = self.candidates.iter().map(|it| self.forecast(cluster, it, it.previous.as_ref())).collect();
         let mut outcomes = vec![Vec::new(); self.candidates.len()];
+        let mut tolls = Tolls::new(self.settings, self.candidates);
         for world in 0..worlds {
             self.play(cluster, world, |scene| {
-                self.note_outcome(&scene, &alone[scene.index], &mut outcomes[scene.index])
+                let outcomes = &mut outcomes[scene.index];
+                self.note_outcome(&scene, &alone[scene.index], outcomes);
+                // Another world is worth its time only if its pods stand otherwise, and as the scheduler would have them.
+                let is_news = world == 0 || scene.arrivals.iter().any(|(_, arrival)| arrival.moves_pods());
+                if scene.moment == Moment::AtItsTurn && picking_in(world) == Picking::ByScore && is_news {
+                    tolls.play(&scene.cluster, scene.index, world);
+                }
             });
         }
         let shown: Vec<_> = outcomes.iter().map(|outcomes| worst_scene(outcomes)).collect();
         let mut reports: Vec<_> = self.candidates.iter().map(|_| None).collect();
-        for world in (0..worlds).filter(|&world| shown.iter().any(|&(wanted, _)| wanted == world)) {
+        let is_shown = |&world: &usize| shown.iter().any(|&(wanted, _)| wanted == world) || tolls.are_shown_in(world);
+        for world in (0..worlds).filter(is_shown).collect::<Vec<_>>() {
             self.play(cluster, world, |scene| {
                 let index = scene.index;
+                if scene.moment == Moment::AtItsTurn {
+                    tolls.word(&scene.cluster, index, world);
+                }
                 if shown[index] == (world, scene.moment) {
                     reports[index] = Some(self.report(scene, &alone[index], &outcomes[index], |it| inspect(index, it)));
                 }
             });
         }
-        reports.into_iter().flatten().collect()
+        let mut reports: Vec<_> = reports.into_iter().flatten().collect();
+        tolls.add_to(cluster, &mut reports);
+        reports.iter_mut().zip(self.candidates).for_each(|(report, it)| report.waive(&it.workload, self.settings));
+        reports
     }
 
     fn forecast(&self, cluster: &Cluster, candidate: &Candidate, previous: Option<&Workload>) -> Forecast {
@@ -117,9 +132,8 @@ impl Release<'_> {
 
     /// The same world always plays alike.
     fn play(&self, cluster: &mut Cluster, number: usize, mut visit: impl FnMut(Scene)) {
-        let pods_by_node = PodsByNode::default();
         let picker = |seed: u64| Picker::new(picking_in(number), seed.wrapping_add(number as u64));
-        let mut world = World::new(cluster, self.settings, &pods_by_node, picker(0));
+        let mut world = World::new(cluster, self.settings, picker(0));
         let mut arrivals = Vec::new();
         for index in order::in_turn(&self.candidates.iter().map(|it| &it.workload).collect::<Vec<_>>()) {
             let candidate = &self.candidates[index];
@@ -166,8 +180,8 @@ impl Release<'_> {
     /// Ends the pods that the release has now.
     fn clear_away(&self, staging: &mut Staging) {
         for Candidate { workload, .. } in self.candidates {
-            let pods = staging.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| &group.members);
-            let names: Vec<_> = pods.map(|pod| staging.pods.name_of(pod)).collect();
+            let groups = staging.pods.of_workload(&workload.namespace, &workload.id);
+            let names: Vec<_> = groups.flat_map(|group| staging.pods.names_in(group, |_| true)).collect();
             names.iter().for_each(|name| staging.terminate_pod(&workload.namespace, name));
         }
     }
@@ -230,7 +244,6 @@ impl Release<'_> {
                 report.action = report.action.max(Action::Warn);
             }
         }
-        report.waive(&candidate.workload, self.settings);
         report
     }
 

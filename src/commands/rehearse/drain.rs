@@ -1,4 +1,4 @@
-//! What draining some nodes would do. They stay in the cluster, cordoned, as they do in an upgrade or an outage.
+//! What the loss of some nodes would do: a drain, after which they stay in the cluster cordoned, and an outage.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,19 +6,30 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::exposure::Exposures;
-use super::stage::{Stage, runs};
+use super::outage::Outage;
+use super::stage::{Stage, runs, unplaced};
 use crate::assessment::Severity;
 use crate::cluster::{Cluster, PodState, Text, WorkloadId};
 use crate::commands::audit::{Audited, BlockingBudget, assess_stored};
 use crate::commands::report::Report;
-use crate::findings::wording::{notes, running};
+use crate::findings::wording::{notes, running, upgrade};
 use crate::findings::{Action, Finding, Judgement};
 use crate::rollout::{Forecast, Verdict};
 use crate::settings::Settings;
+use crate::simulate::obstacles::Met;
+use crate::simulate::world::Awaits;
 use crate::simulate::{Block, BudgetStatus, Hold, NamedPod, Picking, World, drain};
 
 /// With this many more nodes than there are pods to place, it does not matter which each gets.
 const AMPLE: usize = 32;
+const MOST_TOLD: usize = 20;
+
+/// Nodes that are lost together.
+pub struct Loss {
+    pub nodes: Vec<Text>,
+    /// Those that are lost as a whole, and so get no new nodes.
+    pub zones: Vec<Text>,
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,6 +57,14 @@ pub struct Drain {
     /// Why nothing can be said of the whole drain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub not_judged: Option<Finding>,
+    /// What else is in its way.
+    pub findings: Vec<Finding>,
+    /// Those that `kubectl drain` needs.
+    pub kubectl_flags: BTreeSet<&'static str>,
+    /// What happens if the nodes turn unreachable instead.
+    pub outage: Outage,
+    #[serde(skip)]
+    pub obstacles: Vec<Met>,
     /// How many stranded pods each owner has.
     #[serde(skip)]
     pub stranded_by_owner: BTreeMap<String, usize>,
@@ -62,7 +81,9 @@ pub struct Lost {
 impl Drain {
     /// What could not be judged is no all-clear.
     pub fn fails(&self) -> bool {
-        matches!(self.verdict, Verdict::Stalls | Verdict::Unknown) || self.workloads.iter().any(Report::stalls)
+        matches!(self.verdict, Verdict::Stalls | Verdict::Unknown)
+            || self.workloads.iter().any(Report::stalls)
+            || self.outage.fails()
     }
 
     /// The worse, the greater.
@@ -75,7 +96,8 @@ impl Drain {
             self.blocking_budgets.len(),
             lost(true),
             self.workloads.len(),
-            at_risk,
+            at_risk + self.findings.len(),
+            self.outage.workloads.iter().filter(|hit| hit.ends_short()).count(),
             lost(false),
         )
     }
@@ -102,20 +124,23 @@ impl<'d> Drains<'d> {
         Self { stage: Stage::new(cluster, settings), exposures, may_stall }
     }
 
-    /// Each set of nodes by itself, worst first. A set may have the name of its zone.
-    pub fn each(&mut self, sets: impl Iterator<Item = (Option<Text>, Vec<Text>)>) -> Vec<Drain> {
-        let mut drains: Vec<_> = sets.map(|(zone, nodes)| Drain { zone, ..self.of(nodes) }).collect();
+    /// Each by itself, worst first. It is one node, or one zone.
+    pub fn each(&mut self, losses: Vec<Loss>) -> Vec<Drain> {
+        let drains = losses.into_iter().map(|loss| Drain { zone: loss.zones.first().cloned(), ..self.of(loss) });
+        let mut drains: Vec<_> = drains.collect();
         drains.sort_by_cached_key(|drain| (Reverse(drain.harm()), drain.nodes.clone()));
         drains
     }
 
     /// It shows the run that goes best, and what else goes wrong in the others.
-    pub fn of(&mut self, mut nodes: Vec<Text>) -> Drain {
+    pub fn of(&mut self, Loss { mut nodes, zones }: Loss) -> Drain {
         nodes.sort();
+        self.stage.lost_zones = zones;
         let (pods, node_count) = (self.stage.pods_on(&nodes), self.stage.cluster.nodes.count());
         let picking = Picking::ByScoreBelow(AMPLE + pods.min(node_count / 4));
         let (mut drain, first) = self.describe(&nodes, picking, 0);
-        let runs = if first.was_tight { runs(pods, node_count * 4) } else { 1 };
+        let most_runs = runs(pods, node_count * 4);
+        let runs = if first.was_tight { most_runs } else { 1 };
         let mut endings = vec![first];
         endings.extend((1..runs).map(|run| Ending::of(&mut self.stage.world(picking, run), &nodes)));
         let badness = |it: &Ending| (it.stranded.len(), it.holds.iter().filter(|hold| hold.is_certain()).count());
@@ -137,12 +162,19 @@ impl<'d> Drains<'d> {
                 if verdict == Verdict::Stalls { &mut drain.blocking_budgets } else { &mut drain.budgets_at_risk };
             list.push(blocking_budget(self.stage.cluster, hold, verdict));
         }
-        if !drain.stranded_pods.is_empty() || !drain.blocking_budgets.is_empty() {
+        let in_the_way = self.stage.in_the_way_on(&nodes);
+        let is_at_risk = drain.pods_at_risk.len() + drain.budgets_at_risk.len() > 0;
+        if !drain.stranded_pods.is_empty()
+            || !drain.blocking_budgets.is_empty()
+            || in_the_way.verdict() == Verdict::Stalls
+        {
             drain.verdict = Verdict::Stalls;
-        } else if drain.verdict == Verdict::Completes && drain.pods_at_risk.len() + drain.budgets_at_risk.len() > 0 {
-            drain.verdict = Verdict::MayStall;
+        } else if drain.verdict == Verdict::Completes {
+            drain.verdict = if is_at_risk { Verdict::MayStall } else { in_the_way.verdict() };
         }
-        drain
+        drain.findings.splice(0..0, in_the_way.findings);
+        let outage = Outage::of(&mut self.stage, &nodes, picking, most_runs);
+        Drain { kubectl_flags: in_the_way.kubectl_flags, obstacles: in_the_way.met, outage, ..drain }
     }
 
     /// Plays one run, and tells all that needs its world. The verdict says only whether everything was judged.
@@ -158,7 +190,7 @@ impl<'d> Drains<'d> {
         let mut stranded_by_owner = BTreeMap::new();
         stranded.iter().for_each(|pod| *stranded_by_owner.entry(pod.owner_path()).or_default() += 1);
         let mut touched = cluster.nodes.none();
-        let changed = nodes.iter().chain(world.arrivals.keys());
+        let changed = nodes.iter().chain(&world.arrivals);
         touched.extend(changed.filter_map(|name| Some(cluster.nodes.id_of(name)? as usize)));
         let exposed = self.exposures.after(cluster, &evicted, &stranded, &touched);
         let stored = exposed.into_iter().filter_map(|it| cluster.workload(&it.namespace, &it.id));
@@ -171,6 +203,8 @@ impl<'d> Drains<'d> {
                 report.stalls() || !self.may_stall.contains(&(workload.namespace.clone(), workload.id.clone()));
             (is_news && !report.findings.is_empty()).then_some(report)
         });
+        // That a pod has a node and still does not run needs saying.
+        let unmounted = world.stranded().filter(|waiting| matches!(waiting.awaits, Awaits::Volume { .. }));
         let drain = Drain {
             nodes: nodes.to_vec(),
             zone: None,
@@ -188,6 +222,10 @@ impl<'d> Drains<'d> {
             blocking_budgets: Vec::new(),
             budgets_at_risk: Vec::new(),
             not_judged,
+            findings: unmounted.take(MOST_TOLD).map(|waiting| upgrade::stranded(&unplaced(&world, waiting))).collect(),
+            kubectl_flags: BTreeSet::new(),
+            outage: Outage::default(),
+            obstacles: Vec::new(),
             stranded_by_owner,
         };
         (drain, ending)

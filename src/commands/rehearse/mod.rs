@@ -5,6 +5,7 @@
 
 pub mod drain;
 mod exposure;
+pub mod outage;
 mod stage;
 pub mod upgrade;
 

@@ -1,31 +1,62 @@
-//! What drains and upgrades share: the cluster on which their runs are played.
+//! What drains, outages and upgrades share: the cluster on which their runs are played.
+
+use std::collections::BTreeSet;
 
 use crate::cluster::{Cluster, Kind, Text};
 use crate::findings::Finding;
-use crate::findings::wording::notes;
+use crate::findings::wording::upgrade::Unplaced;
+use crate::findings::wording::{drain, notes};
+use crate::rollout::Verdict;
 use crate::settings::Settings;
-use crate::simulate::{Picker, Picking, PodsByNode, World};
+use crate::simulate::obstacles::{Met, Obstacles};
+use crate::simulate::world::{Awaits, Waiting};
+use crate::simulate::{Picker, Picking, World};
 
 pub struct Stage<'s> {
     pub cluster: &'s mut Cluster,
     pub settings: &'s Settings,
-    pods_by_node: PodsByNode,
+    /// No autoscaler adds a node in these.
+    pub lost_zones: Vec<Text>,
+    obstacles: Obstacles,
+}
+
+/// What the drains of some nodes meet, whichever way they go.
+pub struct InTheWay {
+    /// Worst first.
+    pub met: Vec<Met>,
+    pub findings: Vec<Finding>,
+    pub kubectl_flags: BTreeSet<&'static str>,
+}
+
+impl InTheWay {
+    /// The verdict if all else goes well.
+    pub fn verdict(&self) -> Verdict {
+        self.met.first().map_or(Verdict::Completes, |worst| worst.obstacle.verdict())
+    }
 }
 
 impl<'s> Stage<'s> {
     pub fn new(cluster: &'s mut Cluster, settings: &'s Settings) -> Self {
-        Self { pods_by_node: PodsByNode::of(cluster), cluster, settings }
+        Self { obstacles: Obstacles::of(cluster), cluster, settings, lost_zones: Vec::new() }
     }
 
     /// The first run takes the nodes by name and the largest pods first. The others draw their orders at random.
     pub fn world(&mut self, picking: Picking, run: u64) -> World<'_, '_> {
-        let mut world = World::new(self.cluster, self.settings, &self.pods_by_node, Picker::new(picking, run));
+        let mut world = World::new(self.cluster, self.settings, Picker::new(picking, run));
         world.has_a_racing_queue = run > 0;
+        world.autoscaling.lost_zones = &self.lost_zones;
         world
     }
 
     pub fn pods_on(&self, nodes: &[Text]) -> usize {
-        nodes.iter().map(|node| self.pods_by_node.on(self.cluster, node).len()).sum()
+        let Cluster { nodes: all, .. } = &*self.cluster;
+        nodes.iter().filter_map(|name| all.id_of(name)).map(|node| self.cluster.pods_on(all, node).count()).sum()
+    }
+
+    pub fn in_the_way_on(&self, nodes: &[Text]) -> InTheWay {
+        let met = self.obstacles.on(nodes);
+        let kubectl_flags = met.iter().filter_map(|met| met.obstacle.kubectl_flag()).collect();
+        InTheWay { findings: drain::obstacles(&met), kubectl_flags, met }
     }
 
     /// Why nothing can be said: a kind that every drain depends on could not be read in full.
@@ -42,4 +73,11 @@ pub fn runs(pods: usize, nodes: usize) -> u64 {
     // A few pods on a few nodes can pack badly in one order of hundreds, and are quick to play.
     let most = if pods <= 32 && nodes <= 32 { 400 } else { 48 };
     (LOOKS / (pods.max(1) * nodes.max(50))).clamp(1, most) as u64
+}
+
+pub fn unplaced<'w>(world: &World, Waiting { pod, from, awaits }: &'w Waiting) -> Unplaced<'w> {
+    world.ask(|among| {
+        let not_created = if *awaits == Awaits::Creation { pod.why_not_created(among) } else { None };
+        Unplaced { pod, from: from.as_ref(), awaits, not_created, refusals: pod.refusals(among) }
+    })
 }

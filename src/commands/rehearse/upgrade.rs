@@ -1,18 +1,18 @@
-//! A rolling replacement of nodes by others of their kind, as managed node pools do it.
+//! A rolling upgrade of nodes. A managed pool replaces each with another of its kind, and bare metal gives it back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::stage::{Stage, runs};
+use super::stage::{Stage, runs, unplaced};
 use crate::assessment::Pile;
 use crate::cluster::{Cluster, Text, Workload};
 use crate::commands::audit::assess_stored;
-use crate::findings::wording::upgrade::{self as wording, Unplaced};
+use crate::findings::wording::upgrade as wording;
 use crate::findings::{Finding, Fix};
 use crate::rollout::Verdict;
 use crate::settings::Settings;
-use crate::simulate::world::Waiting;
+use crate::simulate::world::{Awaits, Waiting};
 use crate::simulate::{Hold, Method, Picking, World, drain};
 
 /// A larger surge, or more nodes or budgets, than this are not tried.
@@ -23,10 +23,12 @@ const MOST_TOLD: usize = 20;
 #[serde(rename_all = "camelCase")]
 pub struct Upgrade {
     pub nodes: Vec<Text>,
+    pub gives_back: bool,
     pub verdict: Verdict,
     /// The node whose drain hangs, or leaves a pod that never runs again.
     pub stuck_at: Option<Text>,
     pub findings: Vec<Finding>,
+    pub kubectl_flags: BTreeSet<&'static str>,
     pub runs: u64,
     pub stalled_runs: u64,
 }
@@ -57,6 +59,7 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
     let stage = Stage::new(cluster, settings);
     let runs = runs(stage.pods_on(&nodes), stage.cluster.nodes.count());
     let mut unjudged = Vec::from_iter(stage.not_judged());
+    let in_the_way = stage.in_the_way_on(&nodes);
     let mut rehearsal = Rehearsal { stage, nodes: &nodes, runs };
     let mut failures = Vec::new();
     let mut at_risk = None;
@@ -76,8 +79,9 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
     }
     let stalled_runs = failures.len() as u64;
     let verdict = match stalled_runs {
+        _ if in_the_way.verdict() == Verdict::Stalls => Verdict::Stalls,
         0 if !unjudged.is_empty() => Verdict::Unknown,
-        0 if at_risk.is_none() => Verdict::Completes,
+        0 if at_risk.is_none() => in_the_way.verdict(),
         _ if stalled_runs == runs => Verdict::Stalls,
         _ => Verdict::MayStall,
     };
@@ -85,15 +89,23 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
     let mut stuck_at = None;
     if let Some(mut failure) = failures.into_iter().next() {
         failure.findings[0].fixes = rehearsal.fixes(method, &failure);
-        if verdict == Verdict::MayStall {
+        if stalled_runs < runs {
             wording::only_in_some(&mut failure.findings[0], stalled_runs, runs);
         }
         (findings, stuck_at) = (failure.findings, Some(failure.node));
     }
+    // No pace and no further node gets a drain past these.
+    if in_the_way.verdict() == Verdict::Stalls {
+        stuck_at = Some(in_the_way.met[0].node.clone());
+        findings.splice(0..0, in_the_way.findings);
+    } else {
+        findings.extend(in_the_way.findings);
+    }
     let usual = piles.into_values().filter(|seen| 2 * seen.len() as u64 >= runs - stalled_runs);
     findings.extend(at_risk.into_iter().flatten());
     findings.extend(unjudged.into_iter().chain(usual.filter_map(|seen| seen.into_iter().next())));
-    Upgrade { verdict, stuck_at, findings, runs, stalled_runs, nodes }
+    let (gives_back, kubectl_flags) = (method.gives_back, in_the_way.kubectl_flags);
+    Upgrade { gives_back, verdict, stuck_at, findings, kubectl_flags, runs, stalled_runs, nodes }
 }
 
 impl Rehearsal<'_> {
@@ -110,7 +122,8 @@ impl Rehearsal<'_> {
             inspect(&world, holds.first());
             return None;
         };
-        let told = stranded.iter().take(MOST_TOLD).map(|waiting| wording::stranded(&unplaced(&world, waiting)));
+        let told =
+            stranded.iter().take(MOST_TOLD).map(|waiting| wording::stranded_for_good(&unplaced(&world, waiting)));
         Some(Failure { node: first.from.clone().unwrap_or_default(), budget: None, findings: told.collect() })
     }
 
@@ -121,15 +134,7 @@ impl Rehearsal<'_> {
 
     /// Each lets every run finish.
     fn fixes(&mut self, method: &Method, failure: &Failure) -> Vec<Fix> {
-        let most = self.nodes.len() as u32;
-        let unavailable = [method.max_unavailable, 0].into_iter().take(1 + usize::from(method.max_unavailable > 0));
-        let mut paces: Vec<_> = unavailable
-            .flat_map(|it| (0..=most.min(method.surge + MOST_TRIED)).map(move |surge| (surge, it)))
-            .collect();
-        paces.retain(|&pace| pace != (0, 0) && pace != (method.surge, method.max_unavailable));
-        paces.sort_by_key(|&(surge, unavailable)| (surge, unavailable != method.max_unavailable));
-        let paced = |(surge, max_unavailable)| Method { surge, max_unavailable, ..method.clone() };
-        let pace = paces.into_iter().find(|&pace| self.first_failure(&paced(pace)).is_none());
+        let pace = other_paces(method, self.nodes.len() as u32).find(|paced| self.first_failure(paced).is_none());
         let more_nodes = self.mended(method, failure, |method, failure| {
             method.extra_nodes.push(failure.node.clone());
             Some(())
@@ -139,7 +144,7 @@ impl Rehearsal<'_> {
             Some(())
         });
         let advice = [
-            pace.map(|(surge, unavailable)| wording::other_pace(surge, unavailable)),
+            pace.as_ref().map(wording::other_pace),
             more_nodes.map(|method| wording::more_nodes(&method.extra_nodes)),
             fewer_budgets.map(|method| wording::lift_budgets(&method.lifted_budgets)),
         ];
@@ -163,10 +168,16 @@ impl Rehearsal<'_> {
     }
 }
 
-fn unplaced<'w>(world: &'w World, waiting: &'w Waiting) -> Unplaced<'w> {
-    let Waiting { pod, from, is_created } = waiting;
-    let not_created = if *is_created { None } else { pod.why_not_created(&world.cluster) };
-    Unplaced { pod, from: from.as_ref(), not_created, refusals: pod.refusals(&world.cluster) }
+/// The smallest surge first. Nodes that are given back have none, and can only go fewer at a time.
+fn other_paces(method: &Method, nodes: u32) -> impl Iterator<Item = Method> {
+    let Method { surge, max_unavailable, .. } = *method;
+    let mut paces: Vec<_> = match method.gives_back {
+        true => (1..max_unavailable.min(nodes)).rev().take(MOST_TRIED as usize).chain([1]).map(|it| (0, it)).collect(),
+        false => (0..=nodes.min(surge + MOST_TRIED)).flat_map(|surge| [(surge, max_unavailable), (surge, 0)]).collect(),
+    };
+    paces.dedup();
+    paces.retain(|&pace| pace != (0, 0) && pace != (surge, max_unavailable));
+    paces.into_iter().map(|(surge, max_unavailable)| Method { surge, max_unavailable, ..method.clone() })
 }
 
 fn held_up(world: &World, hold: &Hold, steps: usize) -> Failure {
@@ -176,7 +187,11 @@ fn held_up(world: &World, hold: &Hold, steps: usize) -> Failure {
     let is_missed = |Waiting { pod, .. }: &&Waiting| {
         pod.namespace == budget.namespace && selector.is_some_and(|it| it.matches(&pod.pod.shape.labels))
     };
-    let missed = world.waiting.iter().filter(is_missed).min_by_key(|waiting| (!waiting.is_created, &waiting.pod.name));
+    let missed = world
+        .waiting
+        .iter()
+        .filter(is_missed)
+        .min_by_key(|waiting| (waiting.awaits == Awaits::Creation, &waiting.pod.name));
     Failure {
         node: hold.pod.pod.node.clone(),
         budget: budget.operator.is_none().then(|| budget.key()),
@@ -190,7 +205,7 @@ fn piles_in<'w>(world: &'w World, settings: &'w Settings) -> impl Iterator<Item 
             world.cluster.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| group.active_nodes());
         workload.api().has_scale()
             && workload.replicas > 1
-            && hosts.any(|node| world.arrivals.contains_key(world.cluster.nodes.name(node)))
+            && hosts.any(|node| world.arrivals.contains(world.cluster.nodes.name(node)))
     };
     world.cluster.workloads().filter(has_moved).filter_map(|workload| {
         let pile = assess_stored(&world.cluster, settings, workload, |assessor| {

@@ -2,8 +2,10 @@
 
 pub mod autoscalers;
 pub mod down_nodes;
+pub mod drain;
 pub mod landing;
 pub mod lists;
+pub mod neighbours;
 pub mod notes;
 pub mod notices;
 pub mod refusals;

@@ -1,4 +1,4 @@
-//! What a rolling replacement of nodes runs into.
+//! What a rolling upgrade of nodes runs into.
 
 use super::lists::some_of;
 use super::refusals::describe;
@@ -9,7 +9,8 @@ use crate::findings::{Code, Finding, counted};
 use crate::rollout::Unmodelled;
 use crate::scheduler::Refusals;
 use crate::simulate::named_pod::NotCreated;
-use crate::simulate::{Hold, NamedPod};
+use crate::simulate::world::Awaits;
+use crate::simulate::{Hold, Method, NamedPod};
 
 const MOST_NAMED: usize = 5;
 
@@ -18,15 +19,21 @@ pub struct Unplaced<'w> {
     pub pod: &'w NamedPod,
     /// `None` if it was Pending before.
     pub from: Option<&'w Text>,
+    pub awaits: &'w Awaits,
     pub not_created: Option<NotCreated>,
     pub refusals: Refusals,
 }
 
-fn plight(Unplaced { pod, from, not_created, refusals }: &Unplaced) -> String {
+fn plight(Unplaced { pod, from, awaits, not_created, refusals }: &Unplaced) -> String {
     let who = match from {
         Some(node) => format!("Pod {}, evicted from {node},", pod.path()),
         None => format!("Pod {}, which is Pending now,", pod.path()),
     };
+    if let Awaits::Volume { node, claim } = awaits {
+        return format!(
+            "{who} is bound to {node} and never starts, since a pod on another node has claim {claim} (ReadWriteOnce)."
+        );
+    }
     match not_created {
         Some(NotCreated::Refused) => {
             format!("{who} is not replaced, since the API server refuses its workload's pods.")
@@ -63,7 +70,11 @@ pub fn held_up(hold: &Hold, steps: usize, missed: Option<Unplaced>) -> Finding {
 }
 
 pub fn stranded(pod: &Unplaced) -> Finding {
-    Finding::new(Code::PodStranded, format!("{} That is still so when every node is replaced.", plight(pod)))
+    Finding::new(Code::PodStranded, plight(pod))
+}
+
+pub fn stranded_for_good(pod: &Unplaced) -> Finding {
+    Finding::new(Code::PodStranded, format!("{} That is still so after the last node.", plight(pod)))
 }
 
 pub fn only_in_some(finding: &mut Finding, stalled: u64, runs: u64) {
@@ -84,8 +95,11 @@ pub fn piled_up(workload: &Workload, pile: &Pile) -> Finding {
     Finding::new(Code::ReplicasPiledUp, message).quiet()
 }
 
-pub fn other_pace(surge: u32, max_unavailable: u32) -> String {
-    format!("upgrade with a surge of {surge} and {max_unavailable} unavailable")
+pub fn other_pace(&Method { surge, max_unavailable, gives_back, .. }: &Method) -> String {
+    match gives_back {
+        true => format!("drain {} at a time", counted(max_unavailable, "node")),
+        false => format!("upgrade with a surge of {surge} and {max_unavailable} unavailable"),
+    }
 }
 
 pub fn more_nodes(like: &[Text]) -> String {

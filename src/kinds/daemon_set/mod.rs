@@ -1,6 +1,7 @@
 //! DaemonSets: `pkg/controller/daemon`. Each pod has one node to go to, so the nodes are judged one by one.
 
 mod node_by_node;
+mod player;
 mod targets;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use crate::rollout::{
     unmodelled,
 };
 use crate::scheduler::OutOfSteps;
+use crate::simulate::Player;
 
 pub struct DaemonSet;
 
@@ -53,6 +55,10 @@ impl Controller for DaemonSet {
         }
         NodeByNode::new(simulation, plan)?.settle(forecast);
         Ok(())
+    }
+
+    fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
+        Some(Box::new(NodeByNode::new(simulation, plan).ok()?))
     }
 
     /// In place, one node at a time.

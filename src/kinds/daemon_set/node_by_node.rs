@@ -13,19 +13,19 @@ use crate::scheduler::work::cost;
 type Neighbours = SmallVec<[PodTypeId; 2]>;
 
 pub struct NodeByNode<'s, 'a> {
-    simulation: &'s Simulation<'a>,
-    targets: NodeSet,
+    pub(super) simulation: &'s Simulation<'a>,
+    pub(super) targets: NodeSet,
     target_count: u32,
     /// The nodes that would take a new pod if the DaemonSet had no other.
-    feasible: NodeSet,
-    updated: NodeSet,
+    pub(super) feasible: NodeSet,
+    pub(super) updated: NodeSet,
     serving_old: NodeSet,
     /// A dead node keeps its pod for ever, neither ready nor gone, even where the DaemonSet would make no new one.
-    dead: NodeSet,
-    is_rolling: bool,
-    surge: u32,
+    pub(super) dead: NodeSet,
+    pub(super) is_rolling: bool,
+    pub(super) surge: u32,
     /// How many nodes may be in transition.
-    at_once: usize,
+    pub(super) at_once: usize,
     /// How many pods the quotas allow.
     quota: u64,
 }
@@ -53,8 +53,8 @@ impl<'s, 'a> NodeByNode<'s, 'a> {
             targets,
             target_count,
             feasible: model.survey(revisions.new).open,
-            updated: nodes_with(&|pod| !revisions.is_old(pod) && pod.state != PodState::Terminating),
-            serving_old: nodes_with(&|pod| revisions.is_old(pod) && pod.state == PodState::Ready),
+            updated: nodes_with(&|pod| !revisions.is_old(pod.revision) && pod.state != PodState::Terminating),
+            serving_old: nodes_with(&|pod| revisions.is_old(pod.revision) && pod.state == PodState::Ready),
             dead,
             is_rolling,
             surge,
@@ -79,7 +79,7 @@ impl<'s, 'a> NodeByNode<'s, 'a> {
         self.surge == 0 && self.dead.count_ones(..) >= self.at_once
     }
 
-    fn residents(&self, node: NodeId, types: PodTypeSet) -> Neighbours {
+    pub(super) fn residents(&self, node: NodeId, types: PodTypeSet) -> Neighbours {
         self.simulation.model.own.residents_on(node).filter(|&pod| types.has(pod)).collect()
     }
 

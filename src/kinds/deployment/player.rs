@@ -6,8 +6,7 @@ use std::cmp::Reverse;
 use super::gates::Gate;
 use super::scaling::{Sizes, sizes};
 use crate::rollout::{Phase, Plan, Question, Revisions, Simulation};
-use crate::simulate::run::Stage;
-use crate::simulate::{Player, Run};
+use crate::simulate::{Player, Run, RunPod, Stage};
 
 pub struct DeploymentPlayer<'s> {
     revisions: &'s Revisions,
@@ -113,7 +112,7 @@ impl<'s> DeploymentPlayer<'s> {
                 *count = Counts { active: size, ready: count.ready.min(size) };
             }
             let Some(pod_type) = self.revisions.all[set].makes else { continue };
-            while count.active < size && run.create(set, pod_type, None) {
+            while count.active < size && run.create(RunPod::new(set, pod_type)) {
                 count.active += 1;
             }
         }

@@ -6,7 +6,7 @@ use crate::cluster::PodState;
 use crate::rollout::{PartialForecast, Phase, Plan, Simulation, Verdict};
 use crate::scheduler::OutOfSteps;
 use crate::scheduler::work::cost;
-use crate::simulate::run::Pace;
+use crate::simulate::pace::Pace;
 use crate::simulate::{Cycle, Picker, Picking, Player, Recourse, Run};
 
 /// A smaller rollout is quicker to search.
@@ -23,7 +23,7 @@ pub fn settle(simulation: &Simulation, plan: Plan, forecast: &mut PartialForecas
         && plan.strategy.is_rolling()
         && model.quota.is_empty()
         && model.constraints(revisions.new).skews().next().is_some()
-        && revisions.pods.iter().all(|pod| pod.state == PodState::Ready && revisions.is_old(pod))
+        && revisions.pods.iter().all(|pod| pod.state == PodState::Ready && revisions.is_old(pod.revision))
         && revisions.old().iter().all(|set| set.placed == set.desired)
         && revisions.old().iter().filter(|set| set.desired > 0).count() <= 1;
     if !is_worth_it {
@@ -55,7 +55,7 @@ pub fn settle(simulation: &Simulation, plan: Plan, forecast: &mut PartialForecas
         let Some(finished) = finished else { break };
         if let Some(hung) = hung {
             verdict.get_or_insert(Verdict::MayStall);
-            if phase == Phase::Apply && hung.pods.iter().any(|pod| pod.revision < revisions.old().len()) {
+            if phase == Phase::Apply && hung.pods.iter().any(|pod| revisions.is_old(pod.revision)) {
                 forecast.turnover.get_or_insert(Verdict::MayStall);
             }
         }

@@ -2,8 +2,11 @@
 
 use super::controller::Controller;
 use crate::cluster::Group;
-use crate::rollout::{Conventions, Owned, PartialForecast, Plan, Question, Simulation, Unmodelled, Verdict};
+use crate::rollout::{
+    Conventions, Owned, PartialForecast, Phase, Plan, Question, Revisions, Simulation, Unmodelled, Verdict,
+};
 use crate::scheduler::OutOfSteps;
+use crate::simulate::{Player, Run, RunPod};
 
 pub struct Job;
 
@@ -29,6 +32,29 @@ impl Controller for Job {
         forecast.apply = Some(if starts { Verdict::Completes } else { Verdict::Stalls });
         forecast.next_rollout = Some(Verdict::Completes);
         Ok(())
+    }
+
+    fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
+        Some(Box::new(JobPlayer { revisions: &simulation.revisions, at_once: plan.replicas as usize }))
+    }
+}
+
+/// It stops at the moment when the most pods run.
+struct JobPlayer<'s> {
+    revisions: &'s Revisions,
+    at_once: usize,
+}
+
+impl Player for JobPlayer<'_> {
+    fn forecasts_landings(&self) -> bool {
+        false
+    }
+
+    fn play(&self, run: &mut Run, _: Phase) -> bool {
+        while run.pods.len() < self.at_once && run.create(RunPod::new(self.revisions.old().len(), self.revisions.new)) {
+        }
+        while run.step() {}
+        run.pods.iter().any(|pod| pod.node.is_some())
     }
 }
 

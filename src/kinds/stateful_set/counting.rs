@@ -21,7 +21,7 @@ pub fn settle(
     let replicas = u64::from(plan.replicas);
     let first_updated = ordinals.first_updated as usize;
     let is_settled = |&(position, place): &(usize, &Place)| {
-        place.pod.is_some_and(|pod| pod.node.is_some() && (position < first_updated || !revisions.is_old(&pod)))
+        place.pod.is_some_and(|pod| pod.node.is_some() && (position < first_updated || !revisions.is_old(pod.revision)))
     };
     let to_place = replicas - ordinals.places.iter().enumerate().filter(is_settled).count() as u64;
     let is_missing = |position: usize| ordinals.places.get(position).is_none_or(|place| place.pod.is_none());

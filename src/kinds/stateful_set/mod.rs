@@ -73,7 +73,7 @@ impl Controller for StatefulSet {
         let is_unready = |pod: &OwnPod| {
             pod.state == PodState::Unready && !pod.node.is_some_and(|node| simulation.question.nodes.is_dead(node))
         };
-        if is_ordered && revisions.pods.iter().any(|pod| revisions.is_old(pod) && is_unready(pod)) {
+        if is_ordered && revisions.pods.iter().any(|pod| revisions.is_old(pod.revision) && is_unready(pod)) {
             forecast.worsen(Phase::Apply, Verdict::MayStall, &Note::UnreadyPod);
         }
     }

@@ -5,9 +5,8 @@ use std::rc::Rc;
 use super::ordinals::Ordinals;
 use crate::cluster::ZONE_KEY;
 use crate::rollout::{Phase, Plan, Question, Revisions, Simulation};
-use crate::simulate::run::Stage;
 use crate::simulate::volumes::{Claims, Volumes};
-use crate::simulate::{Player, Run, RunPod};
+use crate::simulate::{Player, Run, RunPod, Stage};
 
 pub struct StatefulSetPlayer<'s> {
     revisions: &'s Revisions,
@@ -39,16 +38,12 @@ impl<'s> StatefulSetPlayer<'s> {
         Self { revisions: &simulation.revisions, ordinals, volumes, replicas, at_a_time }
     }
 
-    fn position_of(&self, pod: &RunPod) -> Option<usize> {
-        Some(pod.ordinal?.checked_sub(self.ordinals.first)? as usize).filter(|&position| position < self.replicas)
-    }
-
     /// One sync. It says whether every replica is as it should be.
     fn sync(&self, run: &mut Run, target: usize) -> bool {
         let mut by_position = vec![None; self.replicas];
         let mut condemned = Vec::new();
         for (index, pod) in run.pods.iter().enumerate() {
-            match self.position_of(pod) {
+            match self.volumes.position(pod.ordinal) {
                 Some(position) => by_position[position] = Some(index),
                 None => condemned.push(index),
             }
@@ -86,7 +81,9 @@ impl<'s> StatefulSetPlayer<'s> {
         if let Some(pod_type) = pod_type
             && let Some(revision) = sets.iter().position(|set| set.types.has(pod_type))
         {
-            run.create(revision, pod_type, Some(self.ordinals.first.saturating_add(position as u32)));
+            run.create(
+                RunPod::new(revision, pod_type).with_ordinal(self.ordinals.first.saturating_add(position as u32)),
+            );
         }
     }
 }

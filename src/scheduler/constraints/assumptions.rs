@@ -13,6 +13,8 @@ pub struct Assumptions {
     pub best_case: bool,
     /// CPU, memory and pod counts are unlimited.
     pub unlimited_room: bool,
+    /// Its PriorityClass has `preemptionPolicy: Never`.
+    pub never_preempts: bool,
     /// Which pool of its supply an unbound claim gets. `None` leaves that open.
     pub binding: Option<u8>,
     ignored_rules: u16,
@@ -29,6 +31,7 @@ impl Assumptions {
         restored: true,
         best_case: true,
         unlimited_room: false,
+        never_preempts: false,
         binding: None,
         ignored_rules: bit(Rule::Quota) | bit(Rule::Storage),
     };
@@ -47,6 +50,10 @@ impl Assumptions {
 
     pub fn with_unlimited_room(self) -> Self {
         Self { unlimited_room: true, ..self }
+    }
+
+    pub fn never_preempting(self) -> Self {
+        Self { never_preempts: true, ..self }
     }
 
     pub fn ignoring(self, rule: Rule) -> Self {

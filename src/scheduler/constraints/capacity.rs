@@ -61,6 +61,11 @@ impl<'a> Capacity<'a> {
         Self { demands, stock: Some(stock), ..Self::new(context, own, Resource::named(name), need) }
     }
 
+    /// Whether it is a resource that pods request by name.
+    pub fn is_requested(&self) -> bool {
+        self.stock.is_none()
+    }
+
     pub fn demand(&self, pod: PodTypeId) -> i64 {
         self.demands[pod as usize]
     }

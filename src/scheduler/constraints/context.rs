@@ -5,14 +5,14 @@ use std::cell::Cell;
 
 use super::assumptions::Assumptions;
 use crate::cluster::records::claim::ClaimTemplate;
-use crate::cluster::{Cluster, Group, GroupId, Labels, Nodes, PodShape, PodTerm, Staying};
+use crate::cluster::{Cluster, Group, GroupId, Labels, NodeId, Nodes, PodShape, PodTerm, Selector, Staying};
 use crate::scheduler::WorkLimit;
 use crate::scheduler::work::cost;
 
 #[derive(Clone)]
 pub struct FilterContext<'a> {
     pub cluster: &'a Cluster,
-    /// The cluster's own, or a copy with nodes added or taken away.
+    /// The cluster's own, or a copy with other nodes, or on which pods have moved.
     pub nodes: &'a Nodes,
     pub namespace: &'a str,
     pub namespace_labels: Cow<'a, Labels>,
@@ -55,7 +55,7 @@ impl<'a> FilterContext<'a> {
     }
 
     pub fn own_groups(&self) -> impl Iterator<Item = &Group> {
-        self.charged(self.own_groups.iter().map(|&id| self.cluster.pods.group(id)))
+        self.charged(self.own_groups.iter().map(|&id| self.nodes.moved().current(self.cluster.pods.group(id))))
     }
 
     /// Compiling stops early at the work limit, and the model is then of no use.
@@ -85,13 +85,42 @@ impl<'a> FilterContext<'a> {
         is_indexed || self.can_afford(cost::GROUP_SCANNED * groups())
     }
 
-    /// Of these groups, other workloads' that stay.
-    pub fn others<'g>(&self, groups: impl Iterator<Item = &'g Group>) -> impl Iterator<Item = &'g Group> {
+    /// The groups that an index of the cluster has found, with their pods where they are on these nodes. `would_find`
+    /// stands in for the index on the pods that the cluster lacks.
+    pub fn as_moved<'g>(
+        &'g self,
+        found: impl Iterator<Item = &'g Group>,
+        would_find: impl Fn(&Group) -> bool,
+    ) -> impl Iterator<Item = &'g Group> {
+        let moved = self.nodes.moved();
+        self.charged(
+            found.map(|group| moved.current(group)).chain(moved.added().filter(move |group| would_find(group))),
+        )
+    }
+
+    /// Of the same groups, other workloads' that stay.
+    pub fn others<'g>(
+        &'g self,
+        found: impl Iterator<Item = &'g Group>,
+        would_find: impl Fn(&Group) -> bool,
+    ) -> impl Iterator<Item = &'g Group> {
         let staying = self.assumptions.staying;
-        let groups = groups.take(if staying == Staying::None { 0 } else { usize::MAX });
+        let groups = self.as_moved(found, would_find).take(if staying == Staying::None { 0 } else { usize::MAX });
         // The first test spares reading each group's shape from memory.
         let stays = move |group: &Group| staying == Staying::All || staying.includes(group.shape.priority);
-        self.charged(groups).filter(move |group| !self.owns(group) && stays(group))
+        groups.filter(move |group| !self.owns(group) && stays(group))
+    }
+
+    /// Those of them in the workload's namespace that a selector matches.
+    pub fn others_matching<'g>(&'g self, selector: &'g Selector) -> impl Iterator<Item = &'g Group> {
+        let matches = |group: &Group| group.namespace == self.namespace && selector.matches(&group.shape.labels);
+        self.others(self.cluster.pods.matching(self.namespace, selector), matches)
+    }
+
+    /// The nodes on which a group's pods keep others away. A terminating pod does so for ever on a dead node.
+    pub fn nodes_held_by<'g>(&'g self, group: &'g Group) -> impl Iterator<Item = NodeId> {
+        let never_lets_go = |&node: &NodeId| !self.assumptions.restored && self.nodes.is_dead(node);
+        group.members.iter().filter_map(move |pod| pod.active_node().or_else(|| pod.node().filter(never_lets_go)))
     }
 
     /// Whether a term of one of the workload's pods matches another of them.

@@ -45,6 +45,16 @@ pub fn matches<'a>(cluster: &'a Cluster, home: &'a str, term: &'a PodTerm) -> im
     at_home.into_iter().flat_map(move |selector| cluster.pods.matching(home, selector)).chain(far)
 }
 
+fn is_match(context: &FilterContext, term: &PodTerm, group: &Group) -> bool {
+    term.selects(&group.shape.labels)
+        && term.reaches(context.namespace, &group.namespace, &context.cluster.namespace_labels(&group.namespace))
+}
+
+/// Other workloads' pods that stay, and that a term of the workload's matches.
+pub fn other_matches<'g>(context: &'g FilterContext, term: &'g PodTerm) -> impl Iterator<Item = &'g Group> {
+    context.others(matches(context.cluster, context.namespace, term), |group| is_match(context, term, group))
+}
+
 /// The nodes that one of the pod's anti-affinity terms bans for other workloads' pods.
 fn avoided(context: &FilterContext, pod: &PodShape, term: &PodTerm) -> NodeSet {
     let mut banned = context.nodes.none();
@@ -52,13 +62,13 @@ fn avoided(context: &FilterContext, pod: &PodShape, term: &PodTerm) -> NodeSet {
     if let Some(hosts) = indexed_hosts(context, pod, term, topology) {
         topology.add_domains_around(ids(hosts), &mut banned);
     } else if context.can_afford_a_scan(term) {
-        let groups = context.others(matches(context.cluster, context.namespace, term));
+        let groups = other_matches(context, term);
         // Two short loops let the processor fetch many groups from memory at once.
         let groups: Vec<_> = groups.collect();
         if !topology.is_per_node() {
             groups.iter().for_each(|group| context.note_reach(pod, group));
         }
-        topology.add_domains_around(groups.into_iter().flat_map(Group::active_nodes), &mut banned);
+        topology.add_domains_around(groups.into_iter().flat_map(|group| context.nodes_held_by(group)), &mut banned);
     }
     banned
 }
@@ -76,6 +86,8 @@ fn indexed_hosts<'a>(
     let all_alike = term.reaches_everywhere()
         && context.assumptions.staying == Staying::All
         && !may_preempt_afar()
+        && context.nodes.moved().is_empty()
+        && (topology.is_per_node() || context.nodes.dead().is_clear())
         && !context.own_groups().any(|group| term.selects(&group.shape.labels));
     if all_alike { pods.hosts_of(term.label_selector.as_ref()?) } else { None }
 }
@@ -83,7 +95,7 @@ fn indexed_hosts<'a>(
 /// The nodes from which other workloads' anti-affinity bans the pod.
 fn repelled(context: &FilterContext, pod: &PodShape) -> NodeSet {
     let mut banned = context.nodes.none();
-    for group in context.others(context.cluster.pods.possible_repellers(context.namespace, &pod.labels)) {
+    for group in context.others(context.cluster.pods.possible_repellers(context.namespace, &pod.labels), |_| true) {
         for term in &group.shape.repels {
             if term.selects(&pod.labels)
                 && term.reaches(&group.namespace, context.namespace, &context.namespace_labels)
@@ -92,7 +104,7 @@ fn repelled(context: &FilterContext, pod: &PodShape) -> NodeSet {
                 if !topology.is_per_node() {
                     context.note_reach(pod, group);
                 }
-                topology.add_domains_around(group.active_nodes(), &mut banned);
+                topology.add_domains_around(context.nodes_held_by(group), &mut banned);
             }
         }
     }
@@ -148,12 +160,9 @@ fn anchors<'a>(context: &FilterContext<'a>, pod: &PodShape, terms: &[PodTerm]) -
     let FilterContext { cluster, namespace, nodes, .. } = *context;
     let topologies: Vec<_> = terms.iter().map(|term| nodes.topology(&term.topology_key)).collect::<Option<_>>()?;
     let (first, rest) = terms.split_first()?;
-    let matches_rest = |group: &&Group| {
-        let reached =
-            |term: &PodTerm| term.reaches(namespace, &group.namespace, &cluster.namespace_labels(&group.namespace));
-        rest.iter().all(|term| term.selects(&group.shape.labels) && reached(term))
-    };
-    let groups = context.charged(matches(cluster, namespace, first)).filter(|group| !context.owns(group));
+    let matches_rest = |group: &&Group| rest.iter().all(|term| is_match(context, term, group));
+    let groups = context.as_moved(matches(cluster, namespace, first), |group| is_match(context, first, group));
+    let groups = groups.filter(|group| !context.owns(group));
     let groups: Vec<_> = groups.filter(matches_rest).inspect(|group| context.note_reach(pod, group)).collect();
     let anchors = topologies.into_iter().map(|topology| {
         let mut anchored = nodes.none();

@@ -6,7 +6,7 @@ use crate::scheduler::{AdmittedPod, Conflict, Constraint, Contested, Refusal, Ru
 
 pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
     for port in context.affordable(&pod.shape.ports) {
-        let users = context.others(context.cluster.pods.on_host_port(port.port));
+        let users = context.others(context.cluster.pods.on_host_port(port.port), |_| true);
         let clashing = users.filter(|group| group.shape.ports.iter().any(|held| held.clashes(port)));
         let mut taken = context.nodes.none();
         clashing.for_each(|group| taken.extend(group.active_nodes().map(|node| node as usize)));

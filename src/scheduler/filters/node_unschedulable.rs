@@ -12,7 +12,7 @@ pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Excl
     }
 }
 
-fn cordon_taint() -> Taint {
+pub fn cordon_taint() -> Taint {
     Taint { key: Text::new_static("node.kubernetes.io/unschedulable"), effect: Effect::NoSchedule, ..Taint::default() }
 }
 

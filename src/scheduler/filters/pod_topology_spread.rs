@@ -78,7 +78,7 @@ fn count_others(
 ) -> DomainCounts {
     let mut counts = DomainCounts::default();
     let Some(selector) = written.selector_for(&pod.shape.labels) else { return counts };
-    for group in context.others(context.cluster.pods.matching(context.namespace, &selector)) {
+    for group in context.others_matching(&selector) {
         context.note_reach(&pod.shape, group);
         counts.add_eligible(topology, eligible, group.active_nodes());
     }

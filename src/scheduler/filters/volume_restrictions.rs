@@ -8,7 +8,7 @@ use crate::scheduler::{AdmittedPod, Conflict, Constraint, Contested, Refusal, Ru
 
 pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
     for claim in for_one_pod(context, pod) {
-        if let Some(user) = other_users(context, claim).find(|user| user.active_nodes().next().is_some()) {
+        if let Some(user) = other_users(context, claim).find(|user| context.nodes_held_by(user).next().is_some()) {
             context.note_reach(&pod.shape, user);
             exclusions.refuse(Refusal::ClaimInUse(claim.clone()), context.nodes.all());
         }
@@ -38,7 +38,8 @@ fn for_one_pod<'p>(context: &FilterContext, pod: &'p AdmittedPod) -> impl Iterat
 
 /// Other workloads' pods that mount the claim.
 pub fn other_users<'a>(context: &'a FilterContext, claim: &'a Text) -> impl Iterator<Item = &'a Group> {
-    let neighbours = context.others(context.cluster.pods.in_namespace(context.namespace));
+    let neighbours = context
+        .others(context.cluster.pods.in_namespace(context.namespace), |group| group.namespace == context.namespace);
     neighbours.filter(|group| group.shape.claims.contains(claim))
 }
 

@@ -47,7 +47,7 @@ fn latest_pods<'c>(cluster: &'c Cluster, workload: &Workload) -> Option<&'c Grou
     groups().find(|group| !group.made_from.is_as_written)?;
     let ranked = groups().filter_map(|group| {
         let (revision, _) = cluster.template_of(group)?;
-        let first_name = group.members.iter().map(|pod| cluster.pods.name_of(pod)).min();
+        let first_name = cluster.pods.names_in(group, |_| true).min();
         Some(((revision.number, revision.created, group.members.len(), first_name), group))
     });
     ranked.max_by_key(|(rank, _)| rank.clone()).map(|(_, group)| group)

@@ -73,12 +73,6 @@ impl<'a> AdmittedPod<'a> {
         Self { shape: Arc::new(PodShape { labels, repels, sways, ..PodShape::clone(&self.shape) }), ..self.clone() }
     }
 
-    /// Whether its class lets it preempt, and some pod has a lower priority.
-    pub fn may_preempt(&self, cluster: &Cluster) -> bool {
-        let outranks_some = cluster.pods.lowest_priority().is_some_and(|lowest| lowest < self.shape.priority);
-        self.preempts && outranks_some && self.is_scheduled()
-    }
-
     /// Otherwise it names its node, and meets only the kubelet, which checks less.
     pub fn is_scheduled(&self) -> bool {
         self.spec.node_name.is_empty()

@@ -3,7 +3,7 @@
 
 use super::score::{MAX_SCORE, OwnPlacement, Score, ScoreContext};
 use crate::cluster::{NodeId, Nodes, PodTerm, Topology};
-use crate::scheduler::filters::inter_pod_affinity::matches;
+use crate::scheduler::filters::inter_pod_affinity::other_matches;
 use crate::scheduler::work::cost;
 
 /// The weights that gather in the domains of one key.
@@ -25,7 +25,7 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Score<'s>> {
     let mut plugin = of_own_terms(scoring, |_| true);
     let context = &scoring.model.context;
     let labels = &scoring.pod().shape.labels;
-    let weighted_groups = context.others(context.cluster.pods.possible_swayers(context.namespace));
+    let weighted_groups = context.others(context.cluster.pods.possible_swayers(context.namespace), |_| true);
     for group in weighted_groups.take_while(|group| context.can_afford(cost::TERM_MATCH * group.shape.sways.len())) {
         for (weight, term) in &group.shape.sways {
             if term.selects(labels) && term.reaches(&group.namespace, context.namespace, &context.namespace_labels) {
@@ -57,7 +57,7 @@ fn of_own_terms<'s>(scoring: ScoreContext<'s, '_>, counts: fn(i32) -> bool) -> I
         if !context.can_afford_a_scan(&term) {
             break;
         }
-        for group in context.others(matches(context.cluster, context.namespace, &term)) {
+        for group in other_matches(context, &term) {
             plugin.add_others(&term, weight, group.active_nodes());
         }
         for (pod_type, _) in

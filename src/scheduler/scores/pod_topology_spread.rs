@@ -55,9 +55,9 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Score<'s>> {
         let topology = context.nodes.topology(&spread.topology_key)?;
         let eligible = eligible(context, pod, spread, &selected, scored.clone());
         let selector = spread.selector_for(&pod.shape.labels);
-        let groups = selector.iter().flat_map(|selector| context.cluster.pods.matching(context.namespace, selector));
+        let groups = selector.iter().flat_map(|selector| context.others_matching(selector));
         let mut others = DomainCounts::default();
-        let hosts = context.others(groups).flat_map(|group| group.active_nodes());
+        let hosts = groups.flat_map(|group| group.active_nodes());
         others.add_eligible(topology, &eligible, hosts);
         let counted = scoring
             .model

@@ -35,6 +35,13 @@ pub struct OwnPlacement {
 }
 
 impl OwnPlacement {
+    pub fn of(pods: impl Iterator<Item = Resident>) -> Self {
+        let mut present: Vec<_> = pods.collect();
+        present.sort_unstable();
+        let occupied = present.iter().map(|pod| pod.node as usize).collect();
+        Self { staying: present.clone(), present, occupied }
+    }
+
     pub fn add(&mut self, pod: Resident) {
         for pods in [&mut self.present, &mut self.staying] {
             pods.insert(pods.partition_point(|other| *other < pod), pod);
@@ -51,6 +58,14 @@ impl OwnPlacement {
         self.present.remove(self.present.partition_point(|other| *other < pod));
         let has_others = self.on(pod.node).next().is_some();
         self.occupied.set(pod.node as usize, has_others);
+    }
+
+    /// Takes it off at once, whether or not it is terminating.
+    pub fn take_off(&mut self, pod: Resident) {
+        if self.staying.binary_search(&pod).is_ok() {
+            self.terminate(pod);
+        }
+        self.remove(pod);
     }
 
     pub fn on(&self, node: NodeId) -> impl Iterator<Item = PodTypeId> {

@@ -1,0 +1,113 @@
+//! What a drain meets on a node besides budgets and a lack of room. It mirrors kubectl's `pkg/drain`.
+
+use foldhash::HashMap;
+
+use crate::cluster::{Cluster, Group, Lingering, Member, PodState, Text, Time, WorkloadKind};
+use crate::rollout::Verdict;
+use crate::scheduler::filters::node_unschedulable::cordon_taint;
+
+/// A deleted pod that is still there so long after its grace period is taken to stay.
+const OVERDUE: Time = 300;
+
+/// Worst first.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Obstacle {
+    DeadNode,
+    /// With the finalizer that keeps it, if one does.
+    Overdue(Option<Text>),
+    Finalizer(Text),
+    Ownerless,
+    ToleratesTheCordon,
+    EmptyDir,
+    Daemon,
+}
+
+impl Obstacle {
+    /// The best that a drain can then be.
+    pub fn verdict(&self) -> Verdict {
+        match self {
+            Self::DeadNode | Self::Overdue(_) => Verdict::Stalls,
+            Self::Finalizer(_) | Self::Ownerless | Self::ToleratesTheCordon => Verdict::MayStall,
+            Self::EmptyDir | Self::Daemon => Verdict::Completes,
+        }
+    }
+
+    /// Without it `kubectl drain` refuses, or never returns.
+    pub fn kubectl_flag(&self) -> Option<&'static str> {
+        match self {
+            Self::DeadNode | Self::Overdue(_) => Some("--skip-wait-for-delete-timeout=60"),
+            Self::Ownerless => Some("--force"),
+            Self::EmptyDir => Some("--delete-emptydir-data"),
+            Self::Daemon => Some("--ignore-daemonsets"),
+            Self::Finalizer(_) | Self::ToleratesTheCordon => None,
+        }
+    }
+
+    fn of_a_pod(group: &Group, pod: &Member, is_on_a_dead_node: bool) -> Vec<Self> {
+        if group.owner.is_tied_to_its_node() {
+            return Vec::from_iter(group.owner.is_a(WorkloadKind::DaemonSet).then_some(Self::Daemon));
+        }
+        let (spec, is_active) = (group.made_from.spec(), pod.state != PodState::Terminating);
+        let has_an_owner = !group.owner.name.is_empty();
+        let tolerates_the_cordon = spec.tolerations.iter().any(|it| it.tolerates(&cordon_taint()));
+        let all = [
+            (Self::DeadNode, is_on_a_dead_node),
+            (Self::Ownerless, is_active && !has_an_owner),
+            (Self::ToleratesTheCordon, is_active && has_an_owner && tolerates_the_cordon),
+            (Self::EmptyDir, is_active && spec.volumes.has_empty_dir),
+        ];
+        all.into_iter().filter_map(|(obstacle, applies)| applies.then_some(obstacle)).collect()
+    }
+
+    fn of_a_lingering_pod(cluster: &Cluster, Lingering { node, deadline, finalizer }: &Lingering) -> Option<Self> {
+        if deadline.is_some_and(|deadline| deadline.saturating_add(OVERDUE) < cluster.present) {
+            let is_dead = cluster.nodes.named(node).is_some_and(|node| node.dead);
+            return Some(if is_dead && finalizer.is_none() {
+                Self::DeadNode
+            } else {
+                Self::Overdue(finalizer.clone())
+            });
+        }
+        finalizer.clone().map(Self::Finalizer)
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Met {
+    pub obstacle: Obstacle,
+    pub node: Text,
+    /// As namespace/name.
+    pub pod: String,
+}
+
+/// Those of every node.
+pub struct Obstacles(HashMap<Text, Vec<Met>>);
+
+impl Obstacles {
+    pub fn of(cluster: &Cluster) -> Self {
+        let mut by_node = HashMap::<Text, Vec<Met>>::default();
+        let mut add = |obstacle, node: &Text, namespace: &Text, name: &Text| {
+            let met = Met { obstacle, node: node.clone(), pod: format!("{namespace}/{name}") };
+            by_node.entry(node.clone()).or_default().push(met);
+        };
+        for group in cluster.pods.groups() {
+            for (node, pod) in group.members.iter().filter_map(|pod| Some((pod.node()?, pod))) {
+                for obstacle in Obstacle::of_a_pod(group, pod, cluster.nodes.is_dead(node)) {
+                    add(obstacle, cluster.nodes.name(node), &group.namespace, &cluster.pods.name_of(group, pod));
+                }
+            }
+        }
+        for (namespace, name, pod) in cluster.lingering.entries() {
+            Obstacle::of_a_lingering_pod(cluster, pod).into_iter().for_each(|it| add(it, &pod.node, namespace, name));
+        }
+        Self(by_node)
+    }
+
+    /// Worst first.
+    pub fn on(&self, nodes: &[Text]) -> Vec<Met> {
+        let mut met: Vec<_> = nodes.iter().filter_map(|node| self.0.get(node)).flatten().cloned().collect();
+        met.sort();
+        met.dedup();
+        met
+    }
+}
