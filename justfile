@@ -32,6 +32,7 @@ e2e-kubelets kubeconfig image="localhost/elbowroom:0.1.0":
 differential cases="300" seed="3000":
     CASES={{ cases }} SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- differential --nocapture
     CLUSTERS=$(({{ cases }} / 3)) SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- random_rehearsals --nocapture
+    PREEMPTIONS=$(({{ cases }} * 2 / 3)) SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- random_preemptions --nocapture
     LANDINGS=$(({{ cases }} / 3)) SEED={{ seed }} cargo test --locked --test e2e -- random_landings --nocapture
 
 # The server's latency and memory. Parts: busy, latency, memory, tenant, landing, audit, scale, watch, real, confirm

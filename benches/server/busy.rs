@@ -14,10 +14,23 @@ use crate::support::objects::*;
 use crate::support::server::Server;
 use crate::support::setting;
 
+fn requests(cluster: Busy, variant: usize) -> Vec<Request> {
+    cluster.requests(variant).into_iter().chain(cluster.preempting(variant)).collect()
+}
+
+/// The most times the floor that its median and its 99th percentile may take.
+fn targets(request: &Request) -> (f64, f64) {
+    match request.name {
+        name if name.starts_with("preempts") => (20.0, 20.0),
+        _ if request.is_sound() => (3.0, 5.0),
+        _ => (6.0, 5.0),
+    }
+}
+
 /// For a profiler: the cluster as a snapshot, and a review of each shape.
 fn write_out(cluster: Busy, folder: &Path) {
     std::fs::copy(snapshot_file(cluster.objects()), folder.join("cluster.json")).unwrap();
-    let ordinary = cluster.requests(7).into_iter().map(|it| (it.name, review(&it.object, it.old.as_ref())));
+    let ordinary = requests(cluster, 7).into_iter().map(|it| (it.name, review(&it.object, it.old.as_ref())));
     let hostile = Large { nodes: cluster.nodes }.hostile().into_iter().map(|(name, it)| (name, review(&it, None)));
     for (name, review) in ordinary.chain(hostile) {
         std::fs::write(folder.join(format!("{name}.json")), review.to_string()).unwrap();
@@ -30,7 +43,7 @@ pub fn run() {
         return write_out(cluster, Path::new(&folder));
     }
     let feed = Feed::of(cluster.objects());
-    let load = Load::new(|variant| cluster.requests(variant), &feed.server);
+    let load = Load::new(|variant| requests(cluster, variant), &feed.server);
     let measured = load.measure(&feed.server, setting("ROUNDS", 3000) as usize);
     println!("\n| Request, on the busy cluster | Median, µs | ÷ floor | 99th ÷ floor's |\n|---|---|---|---|");
     for (shape, request) in load.shapes.iter().enumerate() {
@@ -39,11 +52,8 @@ pub fn run() {
             "| `{}` | {} | {} | {} |",
             request.name,
             both(&|it| format!("{:.0}", measured[it].median())),
-            both(&|it| mark(
-                measured[it].median() / measured[it % 2].median(),
-                if request.is_sound() { 3.0 } else { 6.0 }
-            )),
-            both(&|it| mark(measured[it].percentile(99) / measured[it % 2].percentile(99), 5.0)),
+            both(&|it| mark(measured[it].median() / measured[it % 2].median(), targets(request).0)),
+            both(&|it| mark(measured[it].percentile(99) / measured[it % 2].percentile(99), targets(request).1)),
         );
     }
     let [memory, code] = ["VmRSS", "RssFile"].map(|field| resident(&feed.server, field));

@@ -10,6 +10,7 @@ pub mod staging;
 pub mod undecoded;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -61,6 +62,10 @@ pub use records::workload::{Workload, WorkloadId, WorkloadKind};
 pub use records::workload_kind::History;
 pub use scope::Which;
 pub use staging::Staging;
+
+/// So that no pod event takes long, whatever a tenant writes.
+const MOST_TERMS_FOLLOWED: usize = 8;
+const MOST_GROUPS_FOLLOWED: usize = 64;
 
 #[derive(Default)]
 pub struct Cluster {
@@ -189,9 +194,22 @@ impl Cluster {
         }
     }
 
-    fn note_room_need(&mut self, namespace: &str, id: &WorkloadId) {
-        if let Some(workload) = self.workloads[id.kind as usize].get(namespace, &id.name) {
-            self.room_needs.put(workload, self.pods.of_workload(namespace, id));
+    /// For a new group: those of its workload, and of the others in its namespace that it keeps away.
+    fn note_room_needs_around(&mut self, id: GroupId) {
+        let group = self.pods.group(id);
+        let selectors = group.shape.repels.iter().filter_map(|term| term.label_selector.as_ref());
+        let selectors =
+            selectors.take(if self.room_needs.classes().next().is_some() { MOST_TERMS_FOLLOWED } else { 0 });
+        let repelled = selectors.flat_map(|selector| self.pods.matching(&group.namespace, selector));
+        let owners: BTreeSet<_> = repelled
+            .take(MOST_GROUPS_FOLLOWED)
+            .chain([group])
+            .filter_map(|group| group.owner.workload.as_ref())
+            .collect();
+        for id in owners {
+            if let Some(workload) = self.workloads[id.kind as usize].get(&group.namespace, &id.name) {
+                self.room_needs.put(workload, &self.pods);
+            }
         }
     }
 
@@ -227,9 +245,7 @@ impl Cluster {
         let id = self.pods.put(&mut self.nodes, namespace, name, pod);
         if self.pods.group(id).members.len() == 1 {
             self.share_template(id);
-            if let Some(owner) = self.pods.group(id).owner.workload.clone() {
-                self.note_room_need(namespace, &owner);
-            }
+            self.note_room_needs_around(id);
         }
     }
 
@@ -288,9 +304,8 @@ impl Cluster {
                     self.history(namespace, record.id.kind).and_then(|held| held.shared(&record.id, &record.template));
                 record.template = shared.unwrap_or(record.template);
                 record.namespace = namespace.clone();
-                let id = record.id.clone();
-                self.workloads[id.kind as usize].put(namespace, name, record);
-                self.note_room_need(namespace, &id);
+                self.room_needs.put(&record, &self.pods);
+                self.workloads[record.id.kind as usize].put(namespace, name, record);
             }
             Record::LimitRange(record) => self.limit_ranges.put(namespace, name, record),
             Record::Quota(record) => self.quotas.put(namespace, name, record),

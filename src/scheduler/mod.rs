@@ -9,7 +9,7 @@ pub mod filters;
 pub mod lone_pod;
 mod model;
 pub mod pod_admission;
-mod quota;
+pub mod quota;
 pub mod ranking;
 pub mod refusal;
 pub mod scores;

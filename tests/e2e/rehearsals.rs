@@ -138,6 +138,23 @@ impl ControlPlane {
         });
     }
 
+    /// A node takes minutes to come, so the evicted pods have been tried by then.
+    fn wait_for_a_node(&self) {
+        std::thread::sleep(Duration::from_millis(300));
+        wait_until("the pods were tried", || {
+            self.movable_pods().iter().all(|pod| pod["status"]["conditions"].is_array())
+        });
+    }
+
+    fn reboots(&self, node: &str) -> bool {
+        let has_drained = self.drains(&[node]);
+        if has_drained {
+            self.wait_for_a_node();
+            self.kubectl(&format!("uncordon {node}")).succeeded();
+        }
+        has_drained
+    }
+
     /// One node at a time. No garbage collector runs, so the test deletes what is left on a node.
     fn replaces(&self, nodes: &[Value], surges: bool) -> bool {
         nodes.iter().all(|old| {
@@ -148,10 +165,7 @@ impl ControlPlane {
             if !self.drains(&[name]) {
                 return false;
             }
-            // A node takes minutes to come, so the evicted pods have been tried by then.
-            let is_tried = |pod: &Value| pod["status"]["conditions"].is_array();
-            std::thread::sleep(Duration::from_millis(300));
-            wait_until("the pods were tried", || self.movable_pods().iter().all(is_tried));
+            self.wait_for_a_node();
             self.delete(old);
             self.list("v1", "Pod", NAMESPACE)
                 .iter()
@@ -205,14 +219,18 @@ fn run_case(plane: &ControlPlane, seed: u64) -> (&'static str, String, bool) {
     plane.run_what_fits(&workloads);
     let running = plane.running_count();
     let audit = |flags: &str| elbowroom(plane, &format!("audit -o json {flags}"), &Value::Null).json();
-    let (sort, judged, has_drained) = match seed % 4 {
+    let (sort, judged, has_drained) = match seed % 5 {
         scope @ (0 | 1) => {
             let (sort, flag) = if scope == 0 { ("node", "--each-node") } else { ("zone", "--each-zone") };
             let drain = dice.pick(&items(&audit(flag)["drains"]).cloned().collect::<Vec<_>>());
             (sort, drain.clone(), plane.drains(&items(&drain["nodes"]).map(text).collect::<Vec<_>>()))
         }
+        4 => {
+            let judged = audit(&format!("--reboot-nodes {HOST}"))["upgrade"].take();
+            ("given back", judged, nodes.iter().all(|node| plane.reboots(text(&node["metadata"]["name"]))))
+        }
         pace => {
-            let (sort, flags) = if pace == 2 { ("surge", "") } else { ("in place", " --surge 0 --max-unavailable 1") };
+            let (sort, flags) = if pace == 2 { ("surge", "") } else { ("no surge", " --surge 0 --max-unavailable 1") };
             (
                 sort,
                 audit(&format!("--replace-nodes {HOST}{flags}"))["upgrade"].take(),

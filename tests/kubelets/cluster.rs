@@ -79,9 +79,13 @@ impl Cluster {
         self.kubectl(&format!("rollout status --timeout=240s deployment {deployment}")).succeeded();
     }
 
+    pub fn audit(&self, flags: &str) -> Value {
+        self.run(&server::program(), &format!("audit -o json {flags}"), "").json()
+    }
+
     /// What `elbowroom audit` makes of one workload.
     pub fn severity_of(&self, name: &str) -> Value {
-        let audited = self.run(&server::program(), &format!("audit -n {NAMESPACE} -o json"), "").json();
+        let audited = self.audit(&format!("-n {NAMESPACE}"));
         items(&audited["workloads"]).find(|report| report["name"] == name).unwrap()["severity"].clone()
     }
 

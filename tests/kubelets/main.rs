@@ -4,6 +4,7 @@
 mod support;
 
 mod cluster;
+mod outage;
 
 use std::time::Duration;
 

@@ -22,7 +22,13 @@ fn assert_quick_verdicts(engine: &mut Engine, requests: &[Request]) {
 #[test]
 fn a_busy_cluster_gets_its_verdicts_in_few_steps() {
     let cluster = Busy { nodes: 200 };
-    assert_quick_verdicts(&mut engine(&cluster.objects().collect::<Vec<_>>(), &[]), &cluster.requests(7));
+    let mut engine = engine(&cluster.objects().collect::<Vec<_>>(), &[]);
+    for request in cluster.preempting(7) {
+        let response = respond(&engine, "/validate", &request.object, None);
+        request.assert_told(&response);
+        assert!(response["warnings"].to_string().contains("[preempts-others]"), "{response}");
+    }
+    assert_quick_verdicts(&mut engine, &cluster.requests(7));
 }
 
 #[test]
@@ -59,7 +65,7 @@ fn a_common_label_closes_the_same_nodes_while_its_pods_come_and_go() {
         json!({"matchLabels": {"class": "noisy"}, "matchExpressions": [{"key": "class", "operator": "Exists"}]}),
     );
     let in_racks = |(index, node): (usize, Value)| node.labelled("rack", &(index / 2).to_string());
-    let urgent = object("scheduling.k8s.io/v1", "PriorityClass", "urgent").with(json!({"value": 10}));
+    let urgent = priority_class("urgent", 10);
     let mut cluster: Vec<_> = nodes(300, 3).into_iter().enumerate().map(in_racks).chain([urgent]).collect();
     cluster.extend(running(&noisy(deployment("running", 3)), "h1", &[0, 2, 4]));
     let (mut engine, mut rng, mut told) = (engine(&cluster, &[]), fastrand::Rng::with_seed(1), BTreeSet::new());

@@ -64,7 +64,7 @@ fn every_pod_that_comes_back_takes_room_whatever_owns_it() {
     };
     let verdict =
         |other| run_on(&cluster(other), "audit --without-node node-0 -o json").json()["drain"]["verdict"].take();
-    assert_eq!([verdict(operators_pod("db-0", 0)), verdict(pod("bare", "bare", 0))], ["stalls", "completes"]);
+    assert_eq!([verdict(operators_pod("db-0", 0)), verdict(pod("bare", "bare", 0))], ["stalls", "may-stall"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::support::control_plane::Output;
 use crate::support::objects::list;
 use crate::support::{items, text};
 use crate::{engine, run_on};
@@ -35,15 +36,30 @@ impl Report {
         phrases.iter().for_each(|phrase| assert!(said.join("\n").contains(phrase), "no {phrase:?} in {said:?}"));
         self
     }
+
+    #[track_caller]
+    pub fn lacks(self, phrase: &str) -> Self {
+        assert!(!self.0["findings"].to_string().contains(phrase), "{phrase} in {}", self.0);
+        self
+    }
+}
+
+/// The exit status of `check` with these further flags.
+pub fn exit_status(cluster: &[&[Value]], input: &[Value], flags: &str) -> i32 {
+    checked(cluster, input, flags).code.unwrap()
+}
+
+fn checked(cluster: &[&[Value]], input: &[Value], flags: &str) -> Output {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, list(input).to_string()).unwrap();
+    run_on(&cluster.concat(), &format!("check --spread off -o json -f {} {flags}", file.path().display()))
 }
 
 pub const HEALTHY: &str = "completes completes allow";
 
 /// For an input of several documents.
 pub fn reports<const N: usize>(cluster: &[&[Value]], input: &[Value]) -> [Report; N] {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, list(input).to_string()).unwrap();
-    let printed = run_on(&cluster.concat(), &format!("check --spread off -o json -f {}", file.path().display())).json();
+    let printed = checked(cluster, input, "").json();
     assert_eq!(items(&printed["workloads"]).count(), N);
     std::array::from_fn(|index| Report(printed["workloads"][index].clone()))
 }

@@ -164,7 +164,11 @@ impl Busy {
 
     pub fn objects(self) -> impl Iterator<Item = Value> {
         let namespaces = (0..NAMESPACES).map(|index| namespace(&format!("team-{index}")));
-        let others = [namespace("exempt").labelled("elbowroom.dev/mode", "off"), storage_class("zonal", DRIVER)];
+        let others = [
+            namespace("exempt").labelled("elbowroom.dev/mode", "off"),
+            storage_class("zonal", DRIVER),
+            priority_class("high", 1000),
+        ];
         let workloads = (0..self.workloads()).flat_map(move |index| {
             let run = if index % 10 == 1 { with_volumes } else { with_replica_set };
             run(self.workload(index), &format!("h{index:09x}"), &self.seats(index).1)
@@ -196,6 +200,7 @@ impl Busy {
             sound("zone-spread-100", spread_by_zone(web(100, "250m"))),
             sound("soft-host-apart-3", preferably_apart(web(3, "250m"))),
             sound("soft-zone-spread-10", preferably_spread(web(10, "250m"))),
+            sound("high-priority-3", web(3, "250m").class("high")),
             update("update-10", 2),
             update("update-10-host-apart", 0),
             update("update-10-with-claims", 1),
@@ -205,5 +210,15 @@ impl Busy {
             request("host-apart-capped-pool-deadlock", filling_a_pool(false), ["stalls", ""]),
             request("zone-apart-3-deadlock", apart(web(3, "250m"), ZONE), ["completes", "stalls"]),
         ]
+    }
+
+    /// No node has room for a pod of the first. One of the second needs most of a node, and so has some twenty victims.
+    pub fn preempting(self, variant: usize) -> Vec<Request> {
+        let (name, namespace) = (format!("web-{variant}"), format!("team-{}", variant % NAMESPACES));
+        let request = |title, replicas, cpu| {
+            let object = stored(app(&name, &namespace, replicas, cpu).class("high"));
+            Request { name: title, object, old: None, verdicts: ["completes"; 2] }
+        };
+        vec![request("preempts-10", 10, "8"), request("preempts-whole-nodes-3", 3, "15")]
     }
 }

@@ -55,7 +55,7 @@ impl Api {
     }
 
     /// Hands each object that is added or changed to `react`, until the control plane is dropped.
-    pub fn follow(api: Weak<Self>, watch: &str, react: fn(&Self, &Value)) {
+    pub fn follow(api: Weak<Self>, watch: &str, react: fn(&Arc<Self>, &Value)) {
         while let Some(events) = api.upgrade().map(|api| api.stream(watch)) {
             for line in events.into_iter().flat_map(|events| BufReader::new(events).lines().map_while(Result::ok)) {
                 let (Some(api), Ok(event)) = (api.upgrade(), serde_json::from_str::<Value>(&line)) else { break };

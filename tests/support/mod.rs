@@ -6,7 +6,7 @@ pub mod cases;
 pub mod control_plane;
 pub mod http;
 pub mod install;
-mod kubelet;
+pub mod kubelet;
 pub mod landings;
 pub mod large;
 pub mod lifelike;

@@ -34,6 +34,10 @@ pub trait Edit: Sized {
         self.spec(json!({"strategy": {"rollingUpdate": {"maxUnavailable": amount.into()}}}))
     }
 
+    fn class(self, name: &str) -> Self {
+        self.pod(json!({"priorityClassName": name}))
+    }
+
     fn tainted(self, key: &str) -> Self {
         self.spec(json!({"taints": [{"key": key, "effect": "NoSchedule"}]}))
     }
@@ -317,4 +321,19 @@ pub fn terminating(pod: Value) -> Value {
 
 pub fn in_namespace(object: Value, namespace: &str) -> Value {
     object.with(json!({"metadata": {"namespace": namespace}}))
+}
+
+pub fn priority_class(name: &str, value: i32) -> Value {
+    object("scheduling.k8s.io/v1", "PriorityClass", name).with(json!({"value": value}))
+}
+
+/// A StatefulSet or a DaemonSet, with a running pod on each of these nodes.
+pub fn running_set(set: &Value, on: &[usize]) -> Vec<Value> {
+    let name = text(&set["metadata"]["name"]);
+    let owner = json!([{"apiVersion": "apps/v1", "kind": set["kind"], "name": name, "controller": true}]);
+    let metadata = json!({"metadata": {"namespace": set["metadata"]["namespace"], "ownerReferences": owner}});
+    let pods = on.iter().enumerate().map(|(index, &node)| {
+        pod(&format!("{name}-{index}"), name, node).with(set["spec"]["template"].clone()).with(metadata.clone())
+    });
+    [set.clone()].into_iter().chain(pods).collect()
 }

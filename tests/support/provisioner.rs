@@ -13,7 +13,7 @@ pub fn run(api: Weak<Api>) {
     Api::follow(api, "/api/v1/persistentvolumeclaims?watch=1&resourceVersion=0", provision);
 }
 
-fn provision(api: &Api, claim: &Value) {
+fn provision(api: &std::sync::Arc<Api>, claim: &Value) {
     let metadata = &claim["metadata"];
     let node = text(&metadata["annotations"]["volume.kubernetes.io/selected-node"]);
     let is_ours = metadata["annotations"]["volume.kubernetes.io/storage-provisioner"] == DRIVER;

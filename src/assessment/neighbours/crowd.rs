@@ -11,48 +11,76 @@ use crate::cluster::{Nodes, Workload};
 use crate::rollout::{Plan, Simulation, Verdict};
 use crate::scheduler::WorkLimit;
 use crate::scheduler::filters::inter_pod_affinity::other_matches;
+use crate::scheduler::quota::QuotaLimit;
 use crate::scheduler::work::cost;
+
+/// Without it an apply moves no pods but its own, and the most that it takes can be counted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Preemption {
+    RuledOut,
+    Possible,
+}
 
 /// The neighbours that an apply could leave unable to roll.
 pub struct Crowd<'c, 'a> {
     pub assessor: &'c Assessor<'a>,
     is_applied_too: &'c dyn Fn(&Workload) -> bool,
     classes: Vec<&'a RoomClass>,
-    /// Those that its anti-affinity keeps out of more than its own nodes.
-    repelled: Vec<&'a Workload>,
+    /// Those that share its quota, or that its anti-affinity keeps out of more than its own nodes.
+    singled_out: Vec<&'a Workload>,
+    /// Then the room that is left says too little.
+    keeps_others_away: bool,
     /// Their verdicts before the apply.
     before: BTreeMap<Neighbour, Verdict>,
 }
 
 impl<'c, 'a> Crowd<'c, 'a> {
     pub fn around(assessor: &'c Assessor<'a>, is_applied_too: &'c dyn Fn(&Workload) -> bool) -> Self {
-        Self { assessor, is_applied_too, classes: Vec::new(), repelled: Vec::new(), before: BTreeMap::new() }
+        Self {
+            assessor,
+            is_applied_too,
+            classes: Vec::new(),
+            singled_out: Vec::new(),
+            keeps_others_away: false,
+            before: BTreeMap::new(),
+        }
     }
 
     pub fn has_suspects(&self) -> bool {
-        !self.classes.is_empty() || !self.repelled.is_empty()
+        !self.classes.is_empty() || !self.singled_out.is_empty()
     }
 
-    /// With a plan, the apply moves no pods but its own, and so the most that it takes can be counted.
-    pub fn find_suspects(&mut self, simulation: &Simulation, plan: Option<Plan>) {
+    pub fn find_suspects(&mut self, simulation: &Simulation, preemption: Preemption) {
         let (cluster, workload) = (self.assessor.context.cluster, self.assessor.workload());
         let shape = &simulation.pod().shape;
-        let wide = shape.repels.iter().filter(|term| {
-            let is_wide = cluster.nodes.topology(&term.topology_key).is_some_and(|it| !it.is_per_node());
-            is_wide && term.label_selector.as_ref() != Some(&workload.selector)
-        });
+        let about_others = shape.repels.iter().filter(|term| term.label_selector.as_ref() != Some(&workload.selector));
+        self.keeps_others_away = about_others.clone().next().is_some();
+        let wide =
+            about_others.filter(|it| cluster.nodes.topology(&it.topology_key).is_some_and(|it| !it.is_per_node()));
         let repelled = wide.flat_map(|term| other_matches(&simulation.model.context, term));
         let repelled: Vec<_> =
             repelled.filter_map(|group| cluster.workload(&group.namespace, group.owner.workload.as_ref()?)).collect();
         if (repelled.is_empty() && cluster.room_needs.classes().next().is_none()) || !self.takes_other_room() {
             return;
         }
-        let pods = |plan: Plan| if workload.api().has_replicas { plan.replicas.into() } else { u64::MAX };
-        let is_safe = |class| {
-            plan.is_some_and(|it| is_ample(cluster, &cluster.nodes, class, Some(Coming { shape, pods: pods(it) })))
-        };
+        let coming = Some(Coming { shape, pods: self.most_pods(simulation) });
+        let is_safe = |class| preemption == Preemption::RuledOut && is_ample(cluster, &cluster.nodes, class, coming);
         self.classes = cluster.room_needs.classes().filter(|class| !is_safe(class)).collect();
-        self.repelled = repelled;
+        self.singled_out = repelled;
+        // No rollout needs more of a quota than all the others use of it today.
+        let leaves_too_little = |limit: &QuotaLimit| {
+            let taken = limit.largest_cost().saturating_mul(self.most_pods(simulation) as i64);
+            limit.room.saturating_sub(taken) < limit.hard.saturating_sub(limit.room)
+        };
+        if simulation.model.quota.iter().any(leaves_too_little) {
+            let in_its_namespace = cluster.room_needs.classes().flat_map(|class| class.within(&workload.namespace));
+            self.singled_out.extend(in_its_namespace.filter_map(|id| cluster.workload(&workload.namespace, id)));
+        }
+    }
+
+    fn most_pods(&self, simulation: &Simulation) -> u64 {
+        let targets = self.assessor.controller().target_nodes(simulation);
+        targets.map_or(self.assessor.workload().replicas.into(), |nodes| nodes.count_ones(..) as u64)
     }
 
     /// A new image moves the pods about as any restart does, and takes nothing more.
@@ -69,11 +97,12 @@ impl<'c, 'a> Crowd<'c, 'a> {
     /// `nodes` are as the apply has left them.
     pub fn crowded_out_on(&mut self, nodes: &Nodes, is_cut_short: &mut bool) -> BTreeMap<Neighbour, Verdict> {
         let cluster = self.assessor.context.cluster;
-        let short = self.classes.iter().filter(|class| !is_ample(cluster, nodes, class, None));
+        let short =
+            self.classes.iter().filter(|class| self.keeps_others_away || !is_ample(cluster, nodes, class, None));
         let members =
             short.flat_map(|class| &class.workloads).filter_map(|(namespace, id)| cluster.workload(namespace, id));
         let suspects: BTreeMap<_, _> =
-            members.chain(self.repelled.iter().copied()).map(|it| (Neighbour::of(it), it)).collect();
+            members.chain(self.singled_out.iter().copied()).map(|it| (Neighbour::of(it), it)).collect();
         let mut crowded_out = BTreeMap::new();
         for (neighbour, workload) in suspects {
             let is_a_placeholder =

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::applies::{Applies, played_plan, with_applies};
-use super::crowd::Crowd;
+use super::crowd::{Crowd, Preemption};
 use super::neighbour::Neighbour;
 use crate::assessment::Assessor;
 use crate::cluster::{NodeSet, Text, Workload};
@@ -94,7 +94,7 @@ impl Toll {
             simulation.model.may_preempt(simulation.revisions.new) && !always_fits(assessor, simulation, plan);
         let mut crowd = Crowd::around(assessor, is_applied_too);
         if !assessor.workload().api().runs_once {
-            crowd.find_suspects(simulation, (!may_preempt).then_some(plan));
+            crowd.find_suspects(simulation, if may_preempt { Preemption::Possible } else { Preemption::RuledOut });
         }
         if !may_preempt && !crowd.has_suspects() {
             return Self::default();

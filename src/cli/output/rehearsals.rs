@@ -25,7 +25,7 @@ pub fn write(Rehearsed { drain, drains, upgrade }: &Rehearsed, out: &mut dyn Wri
     for (title, are_zones) in [("Without each node", false), ("Without each zone", true)] {
         let chosen: Vec<_> = drains.iter().flatten().filter(|drain| drain.zone.is_some() == are_zones).collect();
         if !chosen.is_empty() {
-            writeln!(out, "\n{}", painted(BOLD, title))?;
+            writeln!(out, "\n{}: what a drain does, and then an outage", painted(BOLD, title))?;
             each(&chosen, out)?;
         }
     }
@@ -77,9 +77,15 @@ fn flags(flags: &BTreeSet<&str>, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "  kubectl drain needs {}", Vec::from_iter(flags.iter().copied()).join(" "))
 }
 
-fn outage(Outage { held_pods, stranded_pods, workloads }: &Outage, out: &mut dyn Write) -> Result<()> {
-    listed("Pods that are held until their node is back or deleted", held_pods, out)?;
-    listed("Pods with nowhere to go", stranded_pods, out)?;
+fn outage(outage: &Outage, out: &mut dyn Write) -> Result<()> {
+    let Outage { held_pods, stranded_pods, lost_pods, unjudged_pods, workloads } = outage;
+    let lists = [
+        ("Pods that are held until their node is back or deleted", held_pods),
+        ("Pods with nowhere to go", stranded_pods),
+        ("Pods that nothing makes again", lost_pods),
+        ("Pods that are not judged, and are counted as serving", unjudged_pods),
+    ];
+    lists.iter().try_for_each(|(title, pods)| listed(title, pods, out))?;
     let mut worst_first: Vec<_> = workloads.iter().collect();
     worst_first.sort_by_key(|hit| (!hit.goes_down(), !hit.ends_short(), hit.serving_at_once > 0));
     for hit @ Hit { kind, namespace, name, replicas, serving_at_once, serving_in_the_end, .. } in
@@ -91,21 +97,27 @@ fn outage(Outage { held_pods, stranded_pods, workloads }: &Outage, out: &mut dyn
         writeln!(out, "  {}", if hit.goes_down() { painted(RED, &line) } else { line })?;
     }
     match workloads.len() {
-        0 if held_pods.is_empty() && stranded_pods.is_empty() => writeln!(out, "  No workload loses a replica."),
+        0 if lists.iter().all(|(_, pods)| pods.is_empty()) => writeln!(out, "  No workload loses a replica."),
         ..=MOST_LINES => Ok(()),
         all => writeln!(out, "  And {} more, none of them worse (see -o json).", all - MOST_LINES),
     }
 }
 
-fn outage_summary(Outage { held_pods, stranded_pods, workloads }: &Outage) -> String {
+fn outage_summary(Outage { held_pods, stranded_pods, lost_pods, unjudged_pods, workloads }: &Outage) -> String {
     let short = |goes_down| {
         let short = workloads.iter().filter(move |hit| hit.ends_short() && hit.goes_down() == goes_down);
         short.map(|it| format!("{}/{} with {} of {}", it.namespace, it.name, it.serving_in_the_end, it.replicas))
     };
     let short: Vec<_> = short(true).chain(short(false)).collect();
     let stranded = (short.is_empty() && !stranded_pods.is_empty()).then(|| counted(stranded_pods.len(), "pod"));
-    let parts =
-        [("leaves", short), ("holds", held_pods.iter().cloned().collect()), ("strands", Vec::from_iter(stranded))];
+    let names = |pods: &BTreeSet<String>| pods.iter().cloned().collect();
+    let parts = [
+        ("leaves", short),
+        ("holds", names(held_pods)),
+        ("strands", Vec::from_iter(stranded)),
+        ("destroys", names(lost_pods)),
+        ("cannot be judged for", names(unjudged_pods)),
+    ];
     clauses(parts).unwrap_or_else(|| "lets every pod run again".into())
 }
 
@@ -154,8 +166,8 @@ fn summary(drain: &Drain) -> String {
         ),
         ("takes the only replica of", single.into_iter().map(path).collect()),
     ];
-    let of_the_drain = clauses(parts).unwrap_or_else(|| "finds every pod a node, and nothing hangs".into());
-    format!("a drain {of_the_drain}. An outage {}", outage_summary(&drain.outage))
+    let of_the_drain = clauses(parts).unwrap_or_else(|| "every drained pod finds a node, and nothing hangs".into());
+    format!("{of_the_drain}. An outage {}", outage_summary(&drain.outage))
 }
 
 /// The drains are sorted, worst first.

@@ -8,9 +8,10 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::group::Group;
+use super::pods::Pods;
 use crate::cluster::fields::labels::hash_of_pair;
 use crate::cluster::fields::resources::Resources;
-use crate::cluster::{HOST_KEY, PodTerm, Text, Workload, WorkloadId};
+use crate::cluster::{HOST_KEY, PodTerm, Text, Workload, WorkloadId, WorkloadKind};
 
 /// What is enough for every workload of a class. The amounts are rounded up.
 #[derive(Hash)]
@@ -28,6 +29,14 @@ pub struct RoomClass {
     pub need: Option<RoomNeed>,
     /// By namespace and id. Their pods select and tolerate the same nodes.
     pub workloads: BTreeSet<(Text, WorkloadId)>,
+}
+
+impl RoomClass {
+    pub fn within(&self, namespace: &Text) -> impl Iterator<Item = &WorkloadId> {
+        let first = WorkloadId { kind: WorkloadKind::ALL[0], name: Text::default() };
+        let from_first = self.workloads.range((namespace.clone(), first)..);
+        from_first.take_while(move |(held_in, _)| held_in == namespace).map(|(_, id)| id)
+    }
 }
 
 #[derive(Default)]
@@ -50,6 +59,16 @@ fn needs_spare_room(workload: &Workload) -> bool {
         _ if workload.argo.is_some() || strategy.unavailable(workload.replicas) == 0 => true,
         _ => spec.hard_spread().next().is_some() || !spec.required_affinity().is_empty(),
     }
+}
+
+/// Whether another workload's anti-affinity may close nodes to it.
+fn is_repelled(workload: &Workload, pods: &Pods) -> bool {
+    let labels = &workload.template.labels;
+    let mut others = pods.possible_repellers(&workload.namespace, labels);
+    others.any(|group| {
+        group.owner.workload.as_ref() != Some(&workload.id)
+            && group.shape.repels.iter().any(|term| term.selects(labels))
+    })
 }
 
 impl RoomNeed {
@@ -82,15 +101,15 @@ impl RoomNeeds {
         self.classes.values()
     }
 
-    /// `groups` are its pods, which show what admission adds to the template.
-    pub fn put<'g>(&mut self, workload: &Workload, groups: impl Iterator<Item = &'g Group>) {
+    /// It goes by the workload's pods, which show what admission adds to the template.
+    pub fn put(&mut self, workload: &Workload, pods: &Pods) {
         self.remove(&workload.namespace, &workload.id);
         if !needs_spare_room(workload) {
             return;
         }
-        let groups: Vec<_> = groups.collect();
+        let groups: Vec<_> = pods.of_workload(&workload.namespace, &workload.id).collect();
         let Some(spec) = groups.first().map(|group| group.made_from.spec()) else { return };
-        let need = RoomNeed::of(workload, &groups);
+        let need = if is_repelled(workload, pods) { None } else { RoomNeed::of(workload, &groups) };
         let mut hasher = Xxh3Default::new();
         need.as_ref()
             .map(|need| (need, &spec.node_selector, spec.required_nodes(), &spec.tolerations))

@@ -15,6 +15,10 @@ pub struct Outage {
     pub held_pods: BTreeSet<String>,
     /// Pods that are replaced, and have nowhere to go.
     pub stranded_pods: BTreeSet<String>,
+    /// Pods that nothing makes again.
+    pub lost_pods: BTreeSet<String>,
+    /// Pods that are outside the model. They are counted as serving in the end.
+    pub unjudged_pods: BTreeSet<String>,
     /// Those that lose a pod, to the outage or to a preemption after it.
     pub workloads: Vec<Hit>,
 }
@@ -93,8 +97,11 @@ impl Outage {
             let replicas = serving(&world.cluster, &namespace, &id, &NodeSet::new());
             ((namespace, id), replicas)
         };
+        let (held, lost): (Vec<_>, Vec<_>) = world.held.iter().partition(|pod| pod.gets_a_successor());
         let outage = Self {
-            held_pods: world.held.iter().map(NamedPod::path).collect(),
+            held_pods: held.into_iter().map(NamedPod::path).collect(),
+            lost_pods: lost.into_iter().map(NamedPod::path).collect(),
+            unjudged_pods: world.unjudged.keys().map(|(namespace, name)| format!("{namespace}/{name}")).collect(),
             stranded_pods: stranded.iter().map(|pod| pod.path()).collect(),
             workloads: Vec::new(),
         };

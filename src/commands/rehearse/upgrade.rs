@@ -94,6 +94,7 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
         }
         (findings, stuck_at) = (failure.findings, Some(failure.node));
     }
+    findings.extend(at_risk.into_iter().flatten());
     // No pace and no further node gets a drain past these.
     if in_the_way.verdict() == Verdict::Stalls {
         stuck_at = Some(in_the_way.met[0].node.clone());
@@ -102,7 +103,6 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
         findings.extend(in_the_way.findings);
     }
     let usual = piles.into_values().filter(|seen| 2 * seen.len() as u64 >= runs - stalled_runs);
-    findings.extend(at_risk.into_iter().flatten());
     findings.extend(unjudged.into_iter().chain(usual.filter_map(|seen| seen.into_iter().next())));
     let (gives_back, kubectl_flags) = (method.gives_back, in_the_way.kubectl_flags);
     Upgrade { gives_back, verdict, stuck_at, findings, kubectl_flags, runs, stalled_runs, nodes }

@@ -55,7 +55,7 @@ fn obstacle(alike: &[Met]) -> Option<Finding> {
                 "On {nodes}, {pods} {names} {has} no controller. kubectl drain refuses {them} without --force, and \
                  nothing makes {them} again after that, or after an upgrade."
             ),
-            format!("give {them} a controller, or delete {them} first"),
+            format!("give {them} a controller, or move {them} yourself"),
         ),
         Obstacle::ToleratesTheCordon => (
             Code::PodReturns,

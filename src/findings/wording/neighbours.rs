@@ -56,10 +56,6 @@ impl Reader<'_> {
         let unseen = unseen.iter().map(|loss| (loss.owner.namespace.as_str(), String::new()));
         self.list(seen.chain(unseen), "pod", most)
     }
-
-    fn subject(self) -> String {
-        format!("The pods of {}", self.workload)
-    }
 }
 
 fn likelihood(toll: &Toll, runs: usize) -> &'static str {
@@ -90,9 +86,9 @@ pub fn preempts_others(reader: Reader, toll: &Toll, priority: i32) -> Option<Fin
     };
     let worst = toll.runs.iter().filter(|run| run.preempts_harmfully()).rev().max_by_key(harm)?;
     let runs = if worst.may_strand() { count(RunToll::may_strand) } else { count(RunToll::preempts_harmfully) };
-    let lead = format!("{} {} preempt", reader.subject(), likelihood(toll, runs));
+    let lead = format!("{} {} preempt", reader.workload, likelihood(toll, runs));
     let summary = format!("{lead} {}.", victims(reader, worst, MOST_IN_A_WARNING)[0]);
-    let message = format!("{lead} {}.", victims(reader, worst, MOST_NAMED).join(". They also preempt "));
+    let message = format!("{lead} {}.", victims(reader, worst, MOST_NAMED).join(". It also preempts "));
     let mut finding = Finding { summary, ..Finding::new(Code::PreemptsOthers, message) };
     if !worst.broken_budgets.is_empty() {
         let budgets = worst.broken_budgets.iter();
@@ -103,7 +99,7 @@ pub fn preempts_others(reader: Reader, toll: &Toll, priority: i32) -> Option<Fin
         finding.add_sentence(&sentence);
     }
     finding.add_sentence(&format!(
-        "Their priority is {priority}, and the scheduler preempts as soon as one finds no room, whatever a budget says."
+        "Its pods have priority {priority}. The scheduler preempts as soon as one of them finds no room, and no budget stops that."
     ));
     if reader.workload.api().runs_once && worst.preempted.iter().any(|loss| loss.fate == Fate::Pending) {
         finding.add_sentence("The room comes back when the Job has finished.");
@@ -128,10 +124,10 @@ fn victims(reader: Reader, run: &RunToll, most: usize) -> Vec<String> {
     let mut by_fate = BTreeMap::<_, Vec<_>>::new();
     for loss in &run.preempted {
         let (rank, one, several) = match loss.fate {
-            Fate::NotYetReplaced | Fate::Pending => (0, "finds no other node".into(), "find no other node".into()),
+            Fate::NotYetReplaced | Fate::Pending => (0, "then has no node".into(), "then have no node".into()),
             Fate::Destroyed => (1, "no controller makes again".to_owned(), "no controller makes again".to_owned()),
             Fate::Unjudged(why) => {
-                let told = format!("may find no other node (not judged: {})", notes::unmodelled(why));
+                let told = format!("may then have no node (not judged: {})", notes::unmodelled(why));
                 (3, told.clone(), told)
             }
             Fate::Starting(_) | Fate::Running => (4, "later runs again".into(), "later run again".into()),
@@ -166,7 +162,7 @@ pub fn crowds_out_others(reader: Reader, toll: &Toll) -> Option<Finding> {
     let hangs = if verdicts.all(|&verdict| verdict == Verdict::Stalls) { "would then hang" } else { "may then hang" };
     let told = |most| {
         let names = reader.neighbours(crowded.iter().map(|&(neighbour, _)| neighbour), most);
-        let (subject, would) = (reader.subject(), likelihood(toll, runs));
+        let (subject, would) = (reader.workload, likelihood(toll, runs));
         format!("{subject} {would} take the room that {names} {needs} next rollout, which {hangs}.")
     };
     let mut finding =
