@@ -219,7 +219,22 @@ impl Cluster {
         nodes: &'c Nodes,
         node: NodeId,
     ) -> impl Iterator<Item = (Place, &'c Group, &'c Member)> {
-        self.pods.on(node).chain(nodes.moved().arrivals_on(node)).filter_map(move |place| {
+        self.still_on(nodes, node, self.pods.on(node))
+    }
+
+    /// At least those of them that have claims, and the pods that the cluster lacks.
+    pub fn claim_users_on<'c>(&'c self, nodes: &'c Nodes, node: NodeId) -> impl Iterator<Item = &'c Group> {
+        let added = nodes.moved().added().filter(move |group| group.active_nodes().any(|host| host == node));
+        self.still_on(nodes, node, self.pods.claim_users_on(node)).map(|(_, group, _)| group).chain(added)
+    }
+
+    fn still_on<'c>(
+        &'c self,
+        nodes: &'c Nodes,
+        node: NodeId,
+        stored: impl Iterator<Item = Place>,
+    ) -> impl Iterator<Item = (Place, &'c Group, &'c Member)> {
+        stored.chain(nodes.moved().arrivals_on(node)).filter_map(move |place| {
             let group = nodes.moved().current(self.pods.group(place.group));
             let member = &group.members[place.position as usize];
             (member.active_node() == Some(node)).then_some((place, group, member))

@@ -39,6 +39,10 @@ impl WorkLimit {
         left.map(drop).ok_or(OutOfSteps)
     }
 
+    pub fn left(&self) -> u64 {
+        self.left.get()
+    }
+
     /// Whether any question went unanswered for lack of steps.
     pub fn is_exhausted(&self) -> bool {
         self.exhausted.get()

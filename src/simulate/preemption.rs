@@ -15,8 +15,10 @@ use crate::scheduler::constraints::{PodTypeId, PodTypeSet, Resident};
 use crate::scheduler::work::cost;
 use crate::scheduler::{Capacity, Constraint, PlacementModel, Rule};
 
-/// `minCandidateNodesAbsolute`. With over 1,000 nodes the scheduler looks for more, a tenth of them.
-const ENOUGH_CANDIDATES: usize = 100;
+/// `minCandidateNodesAbsolute`. With over 1,000 nodes the scheduler compares more, a tenth of them.
+const FEWEST_CANDIDATES: usize = 100;
+/// Of that tenth, so many of the most promising are tried.
+const MOST_PROMISING: usize = 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Victim {
@@ -51,8 +53,15 @@ struct Cost {
 pub struct DryRuns {
     /// It breaks ties, and says where the search for candidates starts.
     seed: Option<u64>,
+    /// The nodes that the search starts with, for a pod of this type.
+    window: Option<(PodTypeId, Vec<NodeId>)>,
     by_node: HashMap<NodeId, (Situation, Option<Candidate>)>,
+    /// By namespace and name: what each budget's status says.
+    disruptions_allowed: Allowances,
+    are_budgets_outdated: bool,
 }
+
+type Allowances = HashMap<(Text, Text), u32>;
 
 /// The type of the preemptor, and those of its workload's pods on the node.
 type Situation = (PodTypeId, SmallVec<[PodTypeId; 4]>);
@@ -63,9 +72,19 @@ impl DryRuns {
         self.by_node.remove(&node);
     }
 
-    /// Once a budget allows more or fewer disruptions.
-    pub fn forget_all(&mut self) {
-        self.by_node.clear();
+    /// The scheduler reads a budget's status, which mostly lags behind pods that preempt in quick succession.
+    pub fn note_a_changed_budget(&mut self) {
+        self.are_budgets_outdated = true;
+        if self.seed.is_some_and(|seed| seed.is_multiple_of(4)) {
+            self.let_budgets_catch_up();
+        }
+    }
+
+    pub fn let_budgets_catch_up(&mut self) {
+        if std::mem::take(&mut self.are_budgets_outdated) {
+            self.disruptions_allowed.clear();
+            self.by_node.clear();
+        }
     }
 }
 
@@ -87,8 +106,6 @@ struct Search<'s, 'a> {
     /// The nodes that refuse the pod for its requests alone.
     lacking_only_room: NodeSet,
     seed: u64,
-    /// By namespace and name.
-    disruptions_allowed: HashMap<(&'s str, &'s Text), u32>,
 }
 
 /// For a pod that no node takes.
@@ -99,13 +116,20 @@ pub fn best_candidate(
     dry_runs: &mut DryRuns,
 ) -> Option<Candidate> {
     let seed = *dry_runs.seed.get_or_insert_with(|| picker.random.u64(..));
-    let mut search = Search::new(model, pod, seed);
+    let search = Search::new(model, pod, seed);
     let hopeful = search.nodes_that_pods_close();
-    let start = (seed % hopeful.len().max(1) as u64) as NodeId;
-    let in_turn = ids(&hopeful).skip_while(|&node| node < start).chain(ids(&hopeful).take_while(|&node| node < start));
+    let tenth = model.context.nodes.count() / 10;
+    let enough = if tenth > FEWEST_CANDIDATES { MOST_PROMISING } else { FEWEST_CANDIDATES };
+    let window = match dry_runs.window.take() {
+        Some((pod_type, window)) if pod_type == pod.pod_type => window,
+        _ if tenth > FEWEST_CANDIDATES => search.most_promising(&hopeful, tenth),
+        _ => Vec::new(),
+    };
+    let first = window.iter().copied().filter(|&node| hopeful.contains(node as usize));
+    let rest = search.in_turn(&hopeful).filter(|node| !window.contains(node));
     let (mut best, mut found) = (None::<Candidate>, 0);
-    for node in in_turn.take_while(|_| model.context.can_afford(1)) {
-        if !search.could_have_room(node) {
+    for node in first.chain(rest).take_while(|_| model.context.can_afford(1)) {
+        if !search.could_have_room(node, search.priority) {
             continue;
         }
         // A rule can depend on pods elsewhere, and room cannot.
@@ -113,7 +137,8 @@ pub fn best_candidate(
         let is_current = |(known, _): &(Situation, _)| *known == situation;
         let is_about_room = search.lacking_only_room.contains(node as usize);
         if !is_about_room || !dry_runs.by_node.get(&node).is_some_and(is_current) {
-            dry_runs.by_node.insert(node, (situation, search.select_victims(node)));
+            let candidate = search.select_victims(node, &mut dry_runs.disruptions_allowed);
+            dry_runs.by_node.insert(node, (situation, candidate));
         }
         if let Some(candidate) = &dry_runs.by_node[&node].1 {
             found += 1;
@@ -124,10 +149,11 @@ pub fn best_candidate(
         if !is_about_room {
             dry_runs.forget(node);
         }
-        if found >= ENOUGH_CANDIDATES && best.as_ref().is_some_and(|best| best.cost.budget_violations == 0) {
+        if found >= enough && best.as_ref().is_some_and(|best| best.cost.budget_violations == 0) {
             break;
         }
     }
+    dry_runs.window = Some((pod.pod_type, window));
     best
 }
 
@@ -147,7 +173,6 @@ impl<'s, 'a> Search<'s, 'a> {
             resources: constraints.capacities().filter(|capacity| capacity.is_requested()).collect(),
             lacking_only_room,
             seed,
-            disruptions_allowed: HashMap::default(),
         }
     }
 
@@ -159,20 +184,38 @@ impl<'s, 'a> Search<'s, 'a> {
         nodes
     }
 
-    /// A quick test, which reads no pod.
-    fn could_have_room(&self, node: NodeId) -> bool {
+    /// From one at random, as the scheduler takes them.
+    fn in_turn<'n>(&self, nodes: &'n NodeSet) -> impl Iterator<Item = NodeId> + use<'n> {
+        let start = (self.seed % nodes.len().max(1) as u64) as NodeId;
+        ids(nodes).skip_while(move |&node| node < start).chain(ids(nodes).take_while(move |&node| node < start))
+    }
+
+    /// Of the first so many that could have room, those where the lowest priorities would make it.
+    fn most_promising(&self, nodes: &NodeSet, among: usize) -> Vec<NodeId> {
+        let priorities = self.model.context.cluster.pods.priorities().skip(1);
+        let higher: Vec<_> = priorities.take_while(|&priority| priority < self.priority).collect();
+        let window = self.in_turn(nodes).filter(|&node| self.could_have_room(node, self.priority));
+        // Where all that it may preempt have one priority, any are as promising.
+        let mut window: Vec<_> = window.take(if higher.is_empty() { 0 } else { among }).collect();
+        window.sort_by_cached_key(|&node| higher.partition_point(|&staying| !self.could_have_room(node, staying)));
+        window.truncate(FEWEST_CANDIDATES);
+        window
+    }
+
+    /// Whether it could, beside the pods from this priority up. It reads none of them.
+    fn could_have_room(&self, node: NodeId, staying: i32) -> bool {
         let PlacementModel { context, own, .. } = self.model;
         self.resources.iter().all(|capacity| {
-            let free = context.nodes.free(node, &capacity.resource, Staying::FromPriority(self.priority));
+            let free = context.nodes.free(node, &capacity.resource, Staying::FromPriority(staying));
             own.residents_on(node).fold(free, |free, pod| free.saturating_add(capacity.demand(pod))) >= capacity.need
         })
     }
 
     /// `SelectVictimsOnNode`: all pods of a lower priority go, and then each comes back that still leaves the pod room.
-    fn select_victims(&mut self, node: NodeId) -> Option<Candidate> {
+    fn select_victims(&self, node: NodeId, allowances: &mut Allowances) -> Option<Candidate> {
         let mut occupants = self.occupants(node);
         occupants.sort_unstable_by_key(|pod| (Reverse(pod.shape.priority), pod.start_time, pod.lot));
-        self.mark_budget_violations(&mut occupants);
+        self.mark_budget_violations(&mut occupants, allowances);
         occupants.sort_by_key(|pod| !pod.violates_a_budget);
 
         let spare_without_them = |capacity: &&Capacity| {
@@ -249,7 +292,7 @@ impl<'s, 'a> Search<'s, 'a> {
     }
 
     /// `filterPodsWithPDBViolation`. Unlike an eviction, it takes an empty selector to match nothing.
-    fn mark_budget_violations(&mut self, occupants: &mut [Occupant<'s>]) {
+    fn mark_budget_violations(&self, occupants: &mut [Occupant], allowances: &mut Allowances) {
         let context = &self.model.context;
         let mut taken = HashMap::<_, u32>::default();
         for pod in occupants.iter_mut().filter(|pod| !pod.shape.labels.is_empty()) {
@@ -257,10 +300,10 @@ impl<'s, 'a> Search<'s, 'a> {
                 if budget.selector.as_ref().is_some_and(|it| it.is_empty()) || !context.can_afford(cost::BUDGET_ASKED) {
                     continue;
                 }
-                let allowed = self.disruptions_allowed.entry((pod.namespace, name)).or_insert_with(|| {
-                    BudgetStatus::on(context.cluster, context.nodes, &pod.namespace.into(), name, budget)
-                        .disruptions_allowed()
-                });
+                let allowed =
+                    allowances.entry((pod.namespace.into(), name.clone())).or_insert_with_key(|(namespace, _)| {
+                        BudgetStatus::on(context.cluster, context.nodes, namespace, name, budget).disruptions_allowed()
+                    });
                 let taken = taken.entry((pod.namespace, name)).or_default();
                 *taken += 1;
                 pod.violates_a_budget |= *taken > *allowed;

@@ -7,11 +7,14 @@ use super::cycle::{Autoscaling, Outcome, Recourse};
 use super::eviction::{BudgetStatus, budgets_over};
 use super::named_pod::{NamedPod, Surroundings};
 use super::pace::Pace;
-use super::picking::Picker;
+use super::picking::{Picker, Picking};
 use super::preemption::{DryRuns, Victim};
 use crate::cluster::{NodeId, Nodes, Place, PodState, Text};
 use crate::rollout::Unmodelled;
 use crate::scheduler::work::cost;
+
+/// With so many feasible nodes, it does not matter which a successor gets.
+const AMPLE: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
@@ -91,7 +94,7 @@ impl<'a> Victims<'a> {
         let from = self.now().nodes.moved().current(group).members[place.position as usize].node();
         from.into_iter().chain(node).for_each(|node| self.dry_runs.forget(node));
         if budgets_over(cluster, &group.namespace, &group.shape.labels).next().is_some() {
-            self.dry_runs.forget_all();
+            self.dry_runs.note_a_changed_budget();
         }
         _ = self.before.work.spend(cost::POD_MOVED);
         for nodes in self.nodes.iter_mut().chain(&mut self.with_own_pods) {
@@ -136,6 +139,7 @@ impl<'a> Victims<'a> {
             self.with_own_pods = None;
             self.finish_starting(clock.now);
         }
+        self.dry_runs.let_budgets_catch_up();
     }
 
     /// Lets them come to rest after the rollout, now with the autoscaler's help. Returns the nodes as they then are.
@@ -187,11 +191,13 @@ impl<'a> Victims<'a> {
         queue.sort_by_key(|(_, victim)| (&victim.pod.namespace, &victim.pod.name));
         clock.picker.random.shuffle(&mut queue);
         queue.sort_by_key(|(_, victim)| Reverse(victim.pod.pod.shape.priority));
+        let picking = std::mem::replace(&mut clock.picker.picking, Picking::ByScoreBelow(AMPLE));
         for place in queue.into_iter().map(|(&place, _)| place).collect::<Vec<_>>() {
             let ready_at =
                 since.max(self.all[&place].replaced_at) + clock.picker.random.u64(clock.pace.to_start.clone());
             self.schedule_successor(place, ready_at, clock, autoscaling.as_deref_mut());
         }
+        clock.picker.picking = picking;
     }
 
     fn schedule_successor(

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::support::control_plane::ControlPlane;
-use crate::support::kubelet::SLOW_KEY;
+use crate::support::kubelet::{SLOW_KEY, START_TIME_KEY};
 use crate::support::objects::*;
 use crate::support::random::Dice;
 use crate::support::{items, setting, text, wait_until};
@@ -18,6 +18,7 @@ use crate::tools::elbowroom;
 
 /// Longer than the scheduler's backoff.
 const QUIET: Duration = Duration::from_millis(2200);
+const MOST_RUNS: usize = 3;
 const CLASSES: [(&str, i32); 4] = [("high", 1000), ("mid", 100), ("low", 0), ("spare", -10)];
 
 struct Draw {
@@ -63,25 +64,25 @@ fn draw_workload(dice: &mut Dice, name: &str) -> Value {
 
 fn draw(dice: &mut Dice) -> Draw {
     let nodes = nodes(dice.rng.usize(2..=4), dice.pick(&[1, 2]));
-    let nodes = nodes.into_iter().map(|node| sized(node, json!({"cpu": dice.pick(&["3", "4", "4"])}))).collect();
+    let nodes = nodes.into_iter().map(|node| sized(node, json!({"cpu": dice.pick(&["3", "3", "4"])}))).collect();
     let (mut running, mut budgets) = (Vec::new(), Vec::new());
-    for name in ["api", "db", "cache", "queue"].into_iter().take(dice.rng.usize(2..=4)) {
-        let neighbour =
-            draw_workload(dice, name).class(dice.pick(&["low", "low", "low", "mid", "mid", "high", "spare"]));
+    for name in ["api", "db", "cache", "queue"].into_iter().take(dice.rng.usize(3..=4)) {
+        let neighbour = draw_workload(dice, name)
+            .class(dice.pick(&["low", "low", "low", "low", "low", "mid", "mid", "mid", "high", "spare"]));
         if neighbour["kind"] != "DaemonSet" && dice.chance(50) {
             budgets
                 .push(disruption_budget(name, dice.pick(&[json!({"maxUnavailable": 1}), json!({"minAvailable": 1})])));
         }
         running.push(neighbour);
     }
-    let earlier = draw_workload(dice, "web").class(dice.pick(&["high", "high", "high", "mid", "low"]));
+    let earlier = draw_workload(dice, "web").class(dice.pick(&["high", "high", "high", "high", "mid", "low"]));
     let replicas = earlier["spec"]["replicas"].as_u64();
     let web = match dice.rng.u32(..10) {
         0..4 => return Draw { nodes, running, budgets, web: earlier },
         4 if replicas.is_some() => earlier.clone().spec(json!({"replicas": replicas.map(|it| it + 2)})),
         5 => earlier.clone().image("2"),
         6 => earlier.clone().class("high").image("2"),
-        _ => earlier.clone().cpu(dice.pick(&["2", "2500m", "3"])).image("2"),
+        _ => earlier.clone().cpu(dice.pick(&["1500m", "2", "2500m"])).image("2"),
     };
     let earlier = if web["spec"]["template"] != earlier["spec"]["template"] && dice.chance(25) {
         earlier.class("low")
@@ -132,8 +133,7 @@ impl ControlPlane {
 
     /// The highest priority first, so that none preempts. What does not fit is left out.
     fn set_up(&self, Draw { nodes, running, budgets, .. }: &Draw) -> Vec<Value> {
-        self.clear();
-        self.list("policy/v1", "PodDisruptionBudget", NAMESPACE).iter().for_each(|budget| self.delete(budget));
+        self.clear_with_budgets();
         self.load(&[nodes.clone(), CLASSES.map(|(name, value)| priority_class(name, value)).into()].concat());
         let mut workloads = running.clone();
         workloads.sort_by_key(|workload| -priority_of(workload));
@@ -145,11 +145,27 @@ impl ControlPlane {
             }
             fits
         });
+        self.guard(&workloads, budgets);
+        workloads
+    }
+
+    fn clear_with_budgets(&self) {
+        self.clear();
+        self.list("policy/v1", "PodDisruptionBudget", NAMESPACE).iter().for_each(|budget| self.delete(budget));
+    }
+
+    fn guard(&self, workloads: &[Value], budgets: &[Value]) {
         for budget in budgets.iter().filter(|budget| workloads.iter().any(|it| name_of(it) == name_of(budget))) {
             self.put(budget);
             wait_until("the budget is counted", || self.get(budget)["status"]["currentHealthy"].as_u64() > Some(0));
         }
-        workloads
+    }
+
+    /// With each pod where it was, and as old.
+    fn restore(&self, cluster: &[Value]) {
+        let as_old = |pod: Value| pod.clone().annotated(START_TIME_KEY, text(&pod["status"]["startTime"]));
+        self.clear_with_budgets();
+        self.load(&with_pods_changed(cluster.to_vec(), as_old));
     }
 
     /// The neighbours that end short of pods, and whether a budget or its own `maxUnavailable` was broken on the way.
@@ -188,34 +204,48 @@ fn run_case(plane: &ControlPlane, seed: u64) -> Vec<&'static str> {
         message.contains(" may take ") || (message.contains(" may preempt ") && !message.contains("no node"))
     };
     let warning = |code: &str| said(code).filter(|message| !is_a_note(message));
-    let (stranded, broke_a_promise) = plane.observe_harm(&draw.web, &workloads);
+    let is_certain = status == Some(1) && report["apply"] == "completes" && report["nextRollout"] == "completes";
 
     let mut counts = vec!["cases"];
-    counts.extend(stranded.iter().map(|name| match warning("preempts-others") {
-        Some(message) if is_named(message, name) => "victims left Pending, and told",
-        _ => "victims left Pending, and UNTOLD",
-    }));
-    let did_harm = !stranded.is_empty() || broke_a_promise;
-    match warning("preempts-others") {
-        Some(_) if did_harm => counts.push("warnings borne out"),
-        Some(_) => counts.push("warnings NEEDLESS"),
-        None if broke_a_promise => counts.push("budgets or own replicas broken, and not warned of"),
-        None => {}
+    let mut open: Vec<_> =
+        ["preempts-others", "crowds-out-others"].into_iter().filter(|it| warning(it).is_some()).collect();
+    // One run cannot show two outcomes, so a warning gets as many as an open verdict does.
+    for run in 0..MOST_RUNS {
+        if run > 0 {
+            plane.restore(&cluster);
+            plane.guard(&workloads, &draw.budgets);
+        }
+        let (stranded, broke_a_promise) = plane.observe_harm(&draw.web, &workloads);
+        counts.extend(stranded.iter().map(|name| match warning("preempts-others") {
+            Some(message) if is_named(message, name) => "victims left Pending, and told",
+            _ => "victims left Pending, and UNTOLD",
+        }));
+        if broke_a_promise && warning("preempts-others").is_none() {
+            counts.push("budgets or own replicas broken, and not warned of");
+        }
+        if is_certain {
+            counts.push(if stranded.is_empty() { "exit statuses WRONG" } else { "exit statuses borne out" });
+        }
+        let is_borne_out = |code: &mut &str| match *code {
+            "preempts-others" => !stranded.is_empty() || broke_a_promise,
+            _ => workloads.iter().filter(|it| name_of(it) != "web").any(|neighbour| {
+                warning(code).is_some_and(|message| is_named(message, name_of(neighbour)))
+                    && plane.observe_a_restart(neighbour) == json!(["stalls"])
+            }),
+        };
+        let label = if run == 0 { "warnings borne out" } else { "warnings borne out in a later run" };
+        counts.extend(open.extract_if(.., is_borne_out).map(|_| label));
+        if open.is_empty() {
+            break;
+        }
     }
-    if status == Some(1) && report["apply"] == "completes" && report["nextRollout"] == "completes" {
-        counts.push(if stranded.is_empty() { "exit statuses WRONG" } else { "exit statuses borne out" });
-    }
-    if let Some(message) = warning("crowds-out-others") {
-        let mut named = workloads.iter().filter(|it| name_of(it) != "web" && is_named(message, name_of(it)));
-        let hangs = named.any(|neighbour| plane.observe_a_restart(neighbour) == json!(["stalls"]));
-        counts.push(if hangs { "warnings borne out" } else { "warnings NEEDLESS" });
-    }
+    counts.extend(open.iter().map(|_| "warnings NEEDLESS"));
     if counts.iter().any(|count| ["UNTOLD", "NEEDLESS", "WRONG", "not warned"].iter().any(|word| count.contains(word)))
     {
         let case = json!({"cluster": list(&cluster), "workload": draw.web});
         std::fs::write(crate::support::in_repository(&format!("target/preemption-{seed}.json")), case.to_string())
             .unwrap();
-        println!("seed {seed}: {counts:?}, stranded {stranded:?}, but judged {}", report["findings"]);
+        println!("seed {seed}: {counts:?}, but judged {}", report["findings"]);
     }
     counts
 }
@@ -239,5 +269,8 @@ fn random_preemptions_agree_with_the_scheduler() {
     println!("seeds {first} to {}: {counts:#?}", first + cases - 1);
     let count = |what| counts.get(what).copied().unwrap_or(0);
     assert_eq!([count("victims left Pending, and UNTOLD"), count("exit statuses WRONG")], [0, 0]);
-    assert!(20 * count("warnings NEEDLESS") < count("warnings NEEDLESS") + count("warnings borne out"));
+    assert!(
+        20 * count("warnings NEEDLESS")
+            < count("warnings NEEDLESS") + count("warnings borne out") + count("warnings borne out in a later run")
+    );
 }

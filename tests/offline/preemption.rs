@@ -79,6 +79,13 @@ fn the_victims_are_those_that_the_scheduler_takes() {
 }
 
 #[test]
+fn a_large_cluster_finds_its_few_placeholders() {
+    let (spare, full): (Vec<_>, Vec<_>) = (0..2000).partition(|node| node % 100 == 0);
+    let objects = [cluster(2000), ranked(app("headroom", "3", &spare), "spare", -1), app("api", "3", &full)].concat();
+    report(&[&objects], &urgent(1, "3")).is(HEALTHY);
+}
+
+#[test]
 fn where_the_scheduler_may_take_either_both_are_named() {
     let objects = [cluster(2), app("one", "3", &[0]), app("other", "3", &[1])].concat();
     report(&[&objects], &urgent(1, "3")).finds(CODE, &["shop/one", "shop/other", "Other runs left"]);
@@ -111,6 +118,13 @@ fn a_victim_that_finds_a_node_is_told_of_only_if_its_budget_breaks() {
     report(&[&objects, &budget(1)], &urgent(1, "4")).is(WARNED).finds(CODE, &told);
     let status = |flags| exit_status(&[&objects, &budget(1)], &[urgent(1, "4")], flags);
     assert_eq!([status(""), status("--fail-on warning")], [0, 1]);
+}
+
+#[test]
+fn pods_that_preempt_at_once_are_ahead_of_the_budgets_status() {
+    let guarded = [started(app("api", "3", &[0, 1]), 2), vec![disruption_budget("api", json!({"maxUnavailable": 1}))]];
+    let objects = [cluster(3), guarded.concat(), started(app("older", "3", &[2]), 1)].concat();
+    report(&[&objects], &urgent(2, "3")).finds(CODE, &["2 pods of Deployment shop/api", "That breaks"]);
 }
 
 #[test]

@@ -11,6 +11,8 @@ use super::{items, text};
 
 /// A pod with this label takes a while to start and to stop, as a real one does.
 pub const SLOW_KEY: &str = "test/slow";
+/// A pod with this annotation gets its value for a start time.
+pub const START_TIME_KEY: &str = "test/start-time";
 
 /// Runs until the control plane is dropped.
 pub fn run(api: Weak<Api>) {
@@ -57,7 +59,9 @@ fn advance(api: &Api, pod: &Value) {
         let since = &pod["metadata"]["creationTimestamp"];
         let conditions =
             ["PodScheduled", "Ready"].map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": since}));
-        let status = json!({"phase": "Running", "startTime": next_start_time(), "conditions": conditions});
+        let start_time =
+            pod["metadata"]["annotations"][START_TIME_KEY].as_str().map_or_else(next_start_time, String::from);
+        let status = json!({"phase": "Running", "startTime": start_time, "conditions": conditions});
         let status = json!({"metadata": {"uid": uid}, "status": status});
         api.call("PATCH", &format!("{}/status", path_of(pod)), &status);
     }

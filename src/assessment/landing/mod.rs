@@ -8,6 +8,7 @@ pub mod wishes;
 use crate::cluster::{NodeId, Topology, ids};
 use crate::kinds::controller_of;
 use crate::rollout::{Phase, Plan, Simulation};
+use crate::scheduler::WorkLimit;
 use crate::scheduler::constraints::Resident;
 use crate::scheduler::ranking::sample_size;
 use crate::simulate::run::{Notes, Picks};
@@ -77,6 +78,13 @@ impl<'s, 'a> Sampler<'s, 'a> {
         RUNS.min((MOST_STEPS / steps_of_a_run(self.simulation, self.plan)) as usize)
     }
 
+    /// Preemptions are charged as they come, so runs that have many are fewer.
+    fn seeds(&self, most: usize) -> impl Iterator<Item = usize> {
+        let work = self.simulation.question.work;
+        let at_first = work.left();
+        (0..most).take_while(move |_| at_first.saturating_sub(work.left()) < WorkLimit::FIXES)
+    }
+
     fn play(&self, run: &mut Run, phase: Phase) -> Option<Ending> {
         let has_finished = self.player.play(run, phase);
         let nodes = run.pods.iter().filter_map(|pod| pod.node).collect();
@@ -85,7 +93,7 @@ impl<'s, 'a> Sampler<'s, 'a> {
 
     /// Each is played when it is asked for, and is the same every time.
     pub fn samples(&self) -> impl Iterator<Item = Sample> {
-        (0..self.runs()).map(|seed| {
+        self.seeds(self.runs()).map(|seed| {
             let notes = match seed {
                 0 => Notes::MissedPreferencesAndFirstScores,
                 1..EXPLAINED_RUNS => Notes::MissedPreferences,
@@ -132,7 +140,7 @@ impl<'s, 'a> Sampler<'s, 'a> {
 
     /// Where the pods end if one is evicted from each of these nodes, each after the one before it is replaced.
     pub fn after_evictions(&self, from: &[NodeId]) -> impl Iterator<Item = Option<Ending>> {
-        (0..self.runs().min(2 * EXPLAINED_RUNS)).map(move |seed| {
+        self.seeds(self.runs().min(2 * EXPLAINED_RUNS)).map(move |seed| {
             let mut run = self.start(seed, Notes::None);
             let mut ending = None;
             for &node in from {

@@ -118,14 +118,18 @@ impl<'c, 'a> Crowd<'c, 'a> {
                 break;
             }
             let after = self.verdict_of(workload, nodes);
-            if matches!(after, Verdict::Completes | Verdict::Unknown) {
+            if after == Verdict::Completes {
                 continue;
             }
             let before =
                 self.before.get(&neighbour).copied().unwrap_or_else(|| self.verdict_of(workload, &cluster.nodes));
             self.before.insert(neighbour.clone(), before);
-            if before == Verdict::Completes || (before, after) == (Verdict::MayStall, Verdict::Stalls) {
-                crowded_out.insert(neighbour, after);
+            match (before, after) {
+                (Verdict::Completes, Verdict::Unknown) => *is_cut_short = true,
+                (Verdict::Completes, _) | (Verdict::MayStall, Verdict::Stalls) => {
+                    _ = crowded_out.insert(neighbour, after)
+                }
+                _ => {}
             }
         }
         crowded_out

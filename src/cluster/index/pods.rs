@@ -66,7 +66,7 @@ pub struct Pods {
     /// How many pods of each group have no node.
     unbound: BTreeMap<GroupId, u32>,
     of_jobs: BTreeSet<GroupId>,
-    /// By node, with the terminating pods.
+    /// By node, with the terminating pods. Those with claims come first.
     by_node: Vec<Vec<Place>>,
     hasher: RandomState,
 }
@@ -141,6 +141,10 @@ impl Pods {
         self.by_node.get(node as usize).into_iter().flatten().copied()
     }
 
+    pub fn claim_users_on(&self, node: NodeId) -> impl Iterator<Item = Place> {
+        self.on(node).take_while(|place| !self.group(place.group).shape.claims.is_empty())
+    }
+
     pub fn has_terminating_on(&self, node: NodeId) -> bool {
         self.on(node).any(|place| self.at(place).1.state == PodState::Terminating)
     }
@@ -153,8 +157,13 @@ impl Pods {
         &mut self.groups[id as usize].made_from
     }
 
+    /// Those that pods have, lowest first.
+    pub fn priorities(&self) -> impl Iterator<Item = i32> {
+        self.groups_by_priority.keys().copied()
+    }
+
     pub fn lowest_priority(&self) -> Option<i32> {
-        self.groups_by_priority.keys().next().copied()
+        self.priorities().next()
     }
 
     fn summaries(&self, namespace: &str) -> &[Summary] {
@@ -256,7 +265,7 @@ impl Pods {
             if places.len() == places.capacity() {
                 places.reserve_exact(2 + places.len() / 8);
             }
-            places.push(place);
+            places.insert(if group.shape.claims.is_empty() { places.len() } else { 0 }, place);
         }
         // Doubling would leave most of a small group's list empty.
         if group.members.len() == group.members.capacity() {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::arrival::Arrival;
 use crate::admission::mutate::{mutate, with_inherited_spread};
 use crate::admission::submission::Submission;
 use crate::admission::validate::{Others, validate};
@@ -14,6 +15,7 @@ use crate::findings::wording::notices;
 use crate::findings::{Action, Code, Finding};
 use crate::scheduler::WorkLimit;
 use crate::settings::{Mode, Settings};
+use crate::simulate::Picker;
 
 /// A manifest that has been through both webhooks.
 pub struct Candidate {
@@ -104,6 +106,11 @@ impl Candidate {
     ) -> T {
         let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::FULL) };
         ask(&Assessor::new(context, &self.workload, previous, &AssessorCache::default()))
+    }
+
+    pub fn arrival(&self, cluster: &Cluster, settings: &Settings, picker: Picker) -> Arrival {
+        let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::UNHURRIED) };
+        Arrival::of(&Assessor::new(context, &self.workload, self.previous.as_ref(), &AssessorCache::default()), picker)
     }
 
     /// Asks what its apply does to other workloads. `None` if it is denied.

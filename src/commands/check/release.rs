@@ -148,7 +148,7 @@ impl Release<'_> {
             }
             // Seeded by its name, so that no other document changes its picks.
             let picker = picker(xxh3_64(candidate.workload.to_string().as_bytes()));
-            let arrival = candidate.assess(&world.cluster, self.settings, previous, |it| Arrival::of(it, picker));
+            let arrival = candidate.arrival(&world.cluster, self.settings, picker);
             arrival.stage(&mut world);
             arrivals.push((index, arrival));
             if arrivals[arrivals.len() - 1].1.leaves_traces() && arrivals.len() < self.candidates.len() {

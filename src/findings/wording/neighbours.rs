@@ -174,7 +174,9 @@ pub fn crowds_out_others(reader: Reader, toll: &Toll) -> Option<Finding> {
 }
 
 pub fn not_judged(workload: &Workload) -> Finding {
-    let message = format!("What {workload} does to other workloads was not judged in full: it takes too many steps.");
+    let message = format!(
+        "What {workload} does to other workloads was not judged in full: it takes too many steps, or leaves the model."
+    );
     Finding::new(Code::NotJudged, message).quiet()
 }
 

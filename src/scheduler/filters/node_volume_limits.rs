@@ -101,9 +101,7 @@ impl<'a> Attachments<'a> {
         let stays = |group: &&Group| {
             self.staying.includes(group.shape.priority) && self.own_groups.binary_search(&group.id).is_err()
         };
-        let users = self.cluster.pods_on(self.nodes, node).map(|(_, group, _)| group);
-        let added = self.nodes.moved().added().filter(|group| group.active_nodes().any(|host| host == node));
-        let users = users.chain(added).filter(stays);
+        let users = self.cluster.claim_users_on(self.nodes, node).filter(stays);
         let claims = users.flat_map(|group| group.shape.claims.iter().map(|claim| (group.namespace.as_str(), claim)));
         let mut attached: Vec<_> = claims.filter(|(namespace, claim)| self.is_the_drivers(namespace, claim)).collect();
         attached.extend(self.shared.iter().map(|claim| (self.namespace, claim)));
