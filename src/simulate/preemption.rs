@@ -19,6 +19,8 @@ use crate::scheduler::{Capacity, Constraint, PlacementModel, Rule};
 const FEWEST_CANDIDATES: usize = 100;
 /// Of that tenth, so many of the most promising are tried.
 const MOST_PROMISING: usize = 20;
+/// Each preemption uses up the best, so each later cycle of a run tries so many more.
+const MORE_EACH_CYCLE: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Victim {
@@ -53,6 +55,7 @@ struct Cost {
 pub struct DryRuns {
     /// It breaks ties, and says where the search for candidates starts.
     seed: Option<u64>,
+    cycles: usize,
     /// The nodes that the search starts with, for a pod of this type.
     window: Option<(PodTypeId, Vec<NodeId>)>,
     by_node: HashMap<NodeId, (Situation, Option<Candidate>)>,
@@ -119,7 +122,9 @@ pub fn best_candidate(
     let search = Search::new(model, pod, seed);
     let hopeful = search.nodes_that_pods_close();
     let tenth = model.context.nodes.count() / 10;
-    let enough = if tenth > FEWEST_CANDIDATES { MOST_PROMISING } else { FEWEST_CANDIDATES };
+    let promising = tenth.min(MOST_PROMISING + MORE_EACH_CYCLE * dry_runs.cycles);
+    let enough = if tenth > FEWEST_CANDIDATES { promising } else { FEWEST_CANDIDATES };
+    dry_runs.cycles += 1;
     let window = match dry_runs.window.take() {
         Some((pod_type, window)) if pod_type == pod.pod_type => window,
         _ if tenth > FEWEST_CANDIDATES => search.most_promising(&hopeful, tenth),

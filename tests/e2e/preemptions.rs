@@ -245,8 +245,9 @@ fn run_case(plane: &ControlPlane, seed: u64) -> Vec<&'static str> {
         let case = json!({"cluster": list(&cluster), "workload": draw.web});
         std::fs::write(crate::support::in_repository(&format!("target/preemption-{seed}.json")), case.to_string())
             .unwrap();
-        println!("seed {seed}: {counts:?}, but judged {}", report["findings"]);
+        println!("seed {seed} was judged {}", report["findings"]);
     }
+    println!("seed {seed}: {:?}", &counts[1..]);
     counts
 }
 
