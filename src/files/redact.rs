@@ -22,10 +22,10 @@ const METADATA: &str = "name namespace labels deletionTimestamp ownerReferences>
     annotations>storageclass.kubernetes.io/is-default-class annotations>storageclass.beta.kubernetes.io/is-default-class";
 const CONTAINER: &str = "name resources ports restartPolicy";
 const POD: &str = "resources overhead nodeName nodeSelector affinity tolerations topologySpreadConstraints hostNetwork \
-    priority priorityClassName runtimeClassName schedulerName schedulingGates resourceClaims>- activeDeadlineSeconds \
-    volumes>persistentVolumeClaim>claimName volumes>gcePersistentDisk>- volumes>awsElasticBlockStore>- \
-    volumes>azureDisk>- volumes>iscsi>- volumes>rbd>- volumes>hostPath>- volumes>emptyDir>- \
-    schedulingGroup>- workloadRef>-";
+    priority priorityClassName preemptionPolicy runtimeClassName schedulerName schedulingGates resourceClaims>- \
+    activeDeadlineSeconds volumes>persistentVolumeClaim>claimName volumes>gcePersistentDisk>- \
+    volumes>awsElasticBlockStore>- volumes>azureDisk>- volumes>iscsi>- volumes>rbd>- volumes>hostPath>- \
+    volumes>emptyDir>- schedulingGroup>- workloadRef>-";
 const CLAIM: &str = "metadata>name metadata>annotations>volume.beta.kubernetes.io/storage-class spec>accessModes \
     spec>volumeName spec>storageClassName spec>resources>requests spec>selector spec>volumeMode";
 const JOB: &str = "suspend parallelism completions managedBy scheduling>-";

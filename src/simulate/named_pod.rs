@@ -93,7 +93,7 @@ impl NamedPod {
     pub fn has_a_single_node_volume(&self, cluster: &Cluster) -> bool {
         self.pod.shape.claims.iter().any(|name| {
             let claim = cluster.claims.get(&self.namespace, name);
-            attachment(cluster, &self.namespace, name) == Attachment::OneNode
+            attachment(cluster, &self.namespace, name) != Attachment::Anywhere
                 || claim.is_some_and(|claim| claim.modes.access() == Access::OnePod)
         })
     }
@@ -101,7 +101,7 @@ impl NamedPod {
     /// Its ReadWriteOnce claims that other pods may mount too.
     pub fn shared_single_node_claims<'p>(&'p self, cluster: &'p Cluster) -> impl Iterator<Item = &'p Text> {
         let shared = self.pod.made_from.spec().volumes.claims.iter();
-        shared.filter(|claim| attachment(cluster, &self.namespace, claim) == Attachment::OneNode)
+        shared.filter(|claim| attachment(cluster, &self.namespace, claim) != Attachment::Anywhere)
     }
 
     /// The scheduler ignores ReadWriteOnce, so it may bind the pod where it cannot start.

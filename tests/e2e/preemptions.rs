@@ -247,13 +247,12 @@ fn run_case(plane: &ControlPlane, seed: u64) -> Vec<&'static str> {
             .unwrap();
         println!("seed {seed} was judged {}", report["findings"]);
     }
-    println!("seed {seed}: {:?}", &counts[1..]);
     counts
 }
 
 #[test]
 fn random_preemptions_agree_with_the_scheduler() {
-    let (first, cases) = (setting("SEED", 1), setting("PREEMPTIONS", 2));
+    let (first, cases) = (setting("SEED", 3000), setting("PREEMPTIONS", 2));
     let (next, counts) = (AtomicU64::new(first), Mutex::new(BTreeMap::<&str, u64>::new()));
     std::thread::scope(|scope| {
         for _ in 0..setting("PLANES", 1) {

@@ -43,6 +43,9 @@ fn a_volume_that_one_node_has_holds_its_pod() {
         let (_, held, hit) = outage(&cluster, "--without-node node-0");
         assert_eq!((held.len(), hit), (1 - serving, vec![format!("web 0 {serving}")]), "{access}");
     }
+    let [_, claim_alone] = bound_claim("data", "ReadWriteOnce", None);
+    let cluster = [nodes(2, 0), vec![claim_alone], app(deployment("web", 0).claim("data"), &[0])];
+    assert_eq!(outage(&cluster, "--without-node node-0").2, ["web 0 0"]);
 }
 
 #[test]

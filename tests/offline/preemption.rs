@@ -199,6 +199,15 @@ fn a_raised_priority_is_told_of_only_where_it_takes_too_many_of_its_own() {
 }
 
 #[test]
+fn only_a_class_can_forbid_preemption() {
+    let high = priority_class("high", 1000).with(json!({"preemptionPolicy": "PreemptLowerPriority"}));
+    let objects = [cluster(1), vec![high]].concat();
+    let web = deployment("web", 1).pod(json!({"preemptionPolicy": "Never"}));
+    report(&[&objects], &web.clone().class("patient")).is(HEALTHY);
+    report(&[&objects], &web.class("high")).finds("pod-rejected", &["only a class can set it"]);
+}
+
+#[test]
 fn no_surge_is_offered_only_where_it_helps() {
     let web = deployment("web", 1).cpu("2").class("high");
     let objects =

@@ -25,6 +25,7 @@ pub struct PodSpec {
     pub host_network: bool,
     pub priority: Option<i32>,
     pub priority_class_name: SharedText,
+    pub preemption_policy: SharedText,
     pub runtime_class_name: SharedText,
     pub scheduler_name: SharedText,
     pub scheduling_gates: SharedList<Present>,

@@ -78,6 +78,9 @@ pub fn rejection(why: &Rejection) -> String {
         Rejection::OtherOverhead { class } => format!("its overhead differs from that of RuntimeClass {class}"),
         Rejection::InADryRun(why) => why.trim_end_matches('.').into(),
         Rejection::NoPriorityClass(name) => format!("there is no PriorityClass {name}"),
+        Rejection::OtherPreemptionPolicy { class } => {
+            format!("its preemptionPolicy differs from that of PriorityClass {class}; only a class can set it")
+        }
         Rejection::Unstated { quota, tracked } => {
             format!("every container must state {tracked} (ResourceQuota {quota})")
         }

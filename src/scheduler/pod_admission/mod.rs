@@ -54,6 +54,10 @@ impl<'a> AdmittedPod<'a> {
         }
 
         let (priority_class, class) = priority_class(cluster, &spec.priority_class_name)?;
+        let policies = [&*spec.preemption_policy, &class.preemption_policy];
+        if policies.iter().all(|policy| !policy.is_empty()) && policies[0] != policies[1] {
+            return Err(Rejection::OtherPreemptionPolicy { class: priority_class });
+        }
         let shape = PodShape {
             priority: class.value,
             priority_class: priority_class.into(),

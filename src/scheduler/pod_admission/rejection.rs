@@ -13,6 +13,9 @@ pub enum Rejection {
         class: Text,
     },
     NoPriorityClass(Text),
+    OtherPreemptionPolicy {
+        class: Text,
+    },
     /// What it said to a dry run.
     InADryRun(Text),
     OutsideLimitRange {
