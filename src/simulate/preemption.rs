@@ -134,14 +134,14 @@ pub fn best_candidate(
     let rest = search.in_turn(&hopeful).filter(|node| !window.contains(node));
     let (mut best, mut found) = (None::<Candidate>, 0);
     for node in first.chain(rest).take_while(|_| model.context.can_afford(1)) {
-        if !search.could_have_room(node, search.priority) {
-            continue;
-        }
         // A rule can depend on pods elsewhere, and room cannot.
         let situation = (pod.pod_type, pod.own.on(node).collect());
         let is_current = |(known, _): &(Situation, _)| *known == situation;
         let is_about_room = search.lacking_only_room.contains(node as usize);
         if !is_about_room || !dry_runs.by_node.get(&node).is_some_and(is_current) {
+            if !search.could_have_room(node, search.priority) {
+                continue;
+            }
             let candidate = search.select_victims(node, &mut dry_runs.disruptions_allowed);
             dry_runs.by_node.insert(node, (situation, candidate));
         }
@@ -267,8 +267,11 @@ impl<'s, 'a> Search<'s, 'a> {
     fn occupants(&self, node: NodeId) -> Vec<Occupant<'s>> {
         let PlacementModel { context, own, .. } = self.model;
         let (mut occupants, mut own_start_time) = (Vec::with_capacity(32), NOT_STARTED);
-        let pods = context.cluster.pods_on(context.nodes, node).take_while(|_| context.can_afford(cost::POD_GROUP));
-        for (place, group, member) in pods.filter(|(_, group, _)| group.shape.priority < self.priority) {
+        // They lie far apart in memory. In a loop of its own, the processor fetches many at once.
+        let mut pods: Vec<_> = context.cluster.pods_on(context.nodes, node).collect();
+        let is_affordable = context.can_afford(cost::POD_GROUP * pods.len());
+        pods.retain(|(_, group, _)| is_affordable && group.shape.priority < self.priority);
+        for (place, group, member) in pods {
             if context.owns(group) {
                 own_start_time = own_start_time.min(member.start_time);
                 continue;

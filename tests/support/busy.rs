@@ -219,6 +219,10 @@ impl Busy {
             let object = stored(app(&name, &namespace, replicas, cpu).class("high"));
             Request { name: title, object, old: None, verdicts: ["completes"; 2] }
         };
-        vec![request("preempts-10", 10, "8"), request("preempts-whole-nodes-3", 3, "15")]
+        vec![
+            request("preempts-10", 10, "8"),
+            request("preempts-whole-nodes-3", 3, "15"),
+            request("preempts-30", 30, "8"),
+        ]
     }
 }
