@@ -66,6 +66,7 @@ pub use staging::Staging;
 /// So that no pod event takes long, whatever a tenant writes.
 const MOST_TERMS_FOLLOWED: usize = 8;
 const MOST_GROUPS_FOLLOWED: usize = 64;
+const MOST_GROUPS_ASKED: usize = 1024;
 
 #[derive(Default)]
 pub struct Cluster {
@@ -194,20 +195,23 @@ impl Cluster {
         }
     }
 
-    /// For a new group: those of its workload, and of the others in its namespace that it keeps away.
+    /// For a new group: those of its workload, and of the others that it keeps away.
     fn note_room_needs_around(&mut self, id: GroupId) {
         let group = self.pods.group(id);
-        let selectors = group.shape.repels.iter().filter_map(|term| term.label_selector.as_ref());
-        let selectors =
-            selectors.take(if self.room_needs.classes().next().is_some() { MOST_TERMS_FOLLOWED } else { 0 });
-        let repelled = selectors.flat_map(|selector| self.pods.matching(&group.namespace, selector));
-        let owners: BTreeSet<_> = repelled
-            .take(MOST_GROUPS_FOLLOWED)
-            .chain([group])
-            .filter_map(|group| group.owner.workload.as_ref())
-            .collect();
-        for id in owners {
-            if let Some(workload) = self.workloads[id.kind as usize].get(&group.namespace, &id.name) {
+        let most_terms = if self.room_needs.classes().next().is_some() { MOST_TERMS_FOLLOWED } else { 0 };
+        let mut affected = vec![group];
+        for term in group.shape.repels.iter().take(most_terms) {
+            let Some(selector) = &term.label_selector else { continue };
+            if term.names_namespaces() {
+                let candidates = self.pods.possibly_matching(selector).take(MOST_GROUPS_ASKED);
+                affected.extend(candidates.filter(|it| term.selects(&it.shape.labels)).take(MOST_GROUPS_FOLLOWED));
+            } else {
+                affected.extend(self.pods.matching(&group.namespace, selector).take(MOST_GROUPS_FOLLOWED));
+            }
+        }
+        let owners = affected.into_iter().filter_map(|it| Some((&it.namespace, it.owner.workload.as_ref()?)));
+        for (namespace, id) in owners.take(MOST_GROUPS_FOLLOWED).collect::<BTreeSet<_>>() {
+            if let Some(workload) = self.workloads[id.kind as usize].get(namespace, &id.name) {
                 self.room_needs.put(workload, &self.pods);
             }
         }

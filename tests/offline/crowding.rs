@@ -75,12 +75,15 @@ fn the_spare_node_of_a_pool_or_of_a_rule_counts_among_many_empty_ones() {
 
 #[test]
 fn the_nodes_that_a_third_workload_closes_to_the_neighbour_do_not_count() {
-    let avoiding = json!({"affinity": {"podAntiAffinity": {REQUIRED: [term("api", HOST)]}}});
-    let guard = running(&deployment("guard", 20).pod(avoiding), "h1", &(4..24).collect::<Vec<_>>());
     let on_the_spare = batch(1, "3").pod(json!({"nodeSelector": {HOST: "node-3"}}));
     let api = running(&api().cpu("2048m"), "h1", &[0, 1, 2]);
-    for objects in [[api.clone(), guard.clone()], [guard, api]] {
-        report(&[&nodes(24, 0), &objects.concat()], &on_the_spare).finds(CODE, &["shop/api"]);
+    for (namespace, reach) in [("shop", json!({})), ("finance", json!({"namespaces": ["shop"]}))] {
+        let avoiding = json!({"affinity": {"podAntiAffinity": {REQUIRED: [term("api", HOST).with(reach)]}}});
+        let guard = in_namespace(deployment("guard", 20).pod(avoiding), namespace);
+        let guard = running(&guard, "h1", &(4..24).collect::<Vec<_>>());
+        for objects in [[api.clone(), guard.clone()], [guard, api.clone()]] {
+            report(&[&nodes(24, 0), &objects.concat()], &on_the_spare).finds(CODE, &["shop/api"]);
+        }
     }
 }
 

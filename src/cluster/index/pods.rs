@@ -195,14 +195,18 @@ impl Pods {
 
     /// In every namespace.
     pub fn matching_anywhere<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a Group> {
+        let is_the_pair = selector.sole_pair().is_some();
+        self.possibly_matching(selector).filter(move |group| is_the_pair || selector.matches(&group.shape.labels))
+    }
+
+    /// A superset of those, from the index of labels where it helps.
+    pub fn possibly_matching<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a Group> {
         let carriers = |(key, value): (&Text, &Text)| self.by_label.carriers(hash_of_pair(key, value));
         // Counting is cut short, since it only has to tell a rare label from a common one.
         let rarest = selector.required_pairs().map(carriers).min_by_key(|pods| pods.clone().take(COMMON_FROM).count());
         let unindexed = rarest.is_none().then(|| self.groups());
         let indexed = rarest.into_iter().flatten().map(|group| &self.groups[group as usize]);
-        let is_the_pair = selector.sole_pair().is_some();
-        let candidates = indexed.chain(unindexed.into_iter().flatten());
-        candidates.filter(move |group| is_the_pair || selector.matches(&group.shape.labels))
+        indexed.chain(unindexed.into_iter().flatten())
     }
 
     /// The nodes with a matching pod of any namespace, if they are known without visiting the pods.
