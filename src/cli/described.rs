@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::cluster::{Cluster, HOST_KEY, Kind, LARGEST, Node, Quantity, Record, Template, Text, ZONE_KEY};
+use crate::cluster::records::limits::PriorityClass;
+use crate::cluster::{Cluster, HOST_KEY, Kind, LARGEST, Node, PodSpec, Quantity, Record, Template, Text, ZONE_KEY};
 
 #[derive(clap::Args)]
 pub struct Description {
@@ -49,8 +50,9 @@ impl Description {
                 container.resources.requests.iter().chain(container.resources.limits.iter())
             });
             room.extend(asked.map(|(name, _)| (name.clone(), LARGEST)));
+            let priority = class_that_suits(&spec, cluster.priority_classes.named(&spec.priority_class_name));
             for (kind, name, class) in [
-                (Kind::PriorityClass, spec.priority_class_name, Record::PriorityClass(Default::default())),
+                (Kind::PriorityClass, spec.priority_class_name, Record::PriorityClass(priority)),
                 (Kind::RuntimeClass, spec.runtime_class_name, Record::RuntimeClass(Default::default())),
             ] {
                 if !name.is_empty() {
@@ -72,4 +74,14 @@ impl Description {
         }
         Ok(cluster)
     }
+}
+
+/// A template may repeat its class's value and policy. `known` is what earlier templates have told of that class.
+fn class_that_suits(spec: &PodSpec, known: Option<&PriorityClass>) -> PriorityClass {
+    let mut class = known.cloned().unwrap_or_default();
+    class.value = spec.priority.unwrap_or(class.value);
+    if !spec.preemption_policy.is_empty() {
+        class.preemption_policy = Text::clone(&spec.preemption_policy);
+    }
+    class
 }

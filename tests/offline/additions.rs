@@ -63,6 +63,13 @@ fn a_request_that_an_autoscaler_lowers_is_no_ground_to_deny() {
 }
 
 #[test]
+fn a_class_that_a_webhook_sets_replaces_the_priority_in_the_template() {
+    let web = deployment("web", 2).pod(json!({"priority": 0}));
+    let classed = changed(&web, &[0, 1], json!({"priorityClassName": "high", "priority": 1000}));
+    report(&[&nodes(2, 0), &[priority_class("high", 1000)], &classed], &web.image("2")).is(HEALTHY);
+}
+
+#[test]
 fn what_a_limit_range_fills_in_is_not_inferred() {
     let range = object("v1", "LimitRange", "defaults")
         .spec(json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": "3"}}]}));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::reports::{HEALTHY, exit_status, report, reports};
 use crate::support::objects::*;
 use crate::support::{items, text};
-use crate::{admit, engine, respond};
+use crate::{admit, engine, respond, run};
 
 const CODE: &str = "preempts-others";
 const WARNED: &str = "completes completes warn";
@@ -199,12 +199,34 @@ fn a_raised_priority_is_told_of_only_where_it_takes_too_many_of_its_own() {
 }
 
 #[test]
-fn only_a_class_can_forbid_preemption() {
-    let high = priority_class("high", 1000).with(json!({"preemptionPolicy": "PreemptLowerPriority"}));
-    let objects = [cluster(1), vec![high]].concat();
-    let web = deployment("web", 1).pod(json!({"preemptionPolicy": "Never"}));
-    report(&[&objects], &web.clone().class("patient")).is(HEALTHY);
-    report(&[&objects], &web.class("high")).finds("pod-rejected", &["only a class can set it"]);
+fn only_a_class_can_set_a_priority_or_forbid_preemption() {
+    let (never, preempting) =
+        (json!({"preemptionPolicy": "Never"}), json!({"preemptionPolicy": "PreemptLowerPriority"}));
+    for (class, stated, refusal) in [
+        ("patient", &never, None),
+        ("patient", &preempting, Some("its preemptionPolicy differs from that of PriorityClass patient")),
+        ("high", &never, Some("its preemptionPolicy differs from that of PriorityClass high")),
+        ("system-cluster-critical", &never, Some("its preemptionPolicy differs")),
+        ("", &never, Some("it sets preemptionPolicy and names no PriorityClass")),
+        ("", &preempting, None),
+        ("high", &json!({"priority": 1000}), None),
+        ("high", &json!({"priority": 5}), Some("its priority differs from that of PriorityClass high")),
+        ("", &json!({"priority": 1000}), Some("it sets priority and names no PriorityClass")),
+        ("", &json!({"priority": 0}), None),
+    ] {
+        let found = report(&[&cluster(1)], &deployment("web", 1).class(class).pod(stated.clone()));
+        match refusal {
+            Some(why) => found.finds("pod-rejected", &[why]),
+            None => found.is(HEALTHY),
+        };
+    }
+}
+
+#[test]
+fn a_described_cluster_has_the_class_that_the_templates_repeat() {
+    let repeating = deployment("web", 1).class("high").pod(json!({"priority": 1000, "preemptionPolicy": "Never"}));
+    let input = list(&[repeating, deployment("api", 1).class("high")]).to_string();
+    run("check --nodes 3 --fail-on warning -f -", input.as_bytes()).succeeded();
 }
 
 #[test]

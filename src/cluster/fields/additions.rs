@@ -165,6 +165,10 @@ impl Additions {
         let is_new = |added: &&SpreadConstraint| spec.hard_spread().all(|own| own.topology_key != added.topology_key);
         spec.topology_spread_constraints =
             spec.topology_spread_constraints.iter().chain(self.spread.iter().filter(is_new)).cloned().collect();
+        // A webhook that sets the class must also drop what the former class filled in.
+        if self.priority_class.is_some() {
+            (spec.priority, spec.preemption_policy) = Default::default();
+        }
         for (field, added) in [
             (&mut spec.priority_class_name, &self.priority_class),
             (&mut spec.runtime_class_name, &self.runtime_class),

@@ -49,7 +49,8 @@ pub struct MadeFrom {
 
 impl MadeFrom {
     pub fn pod(mut spec: PodSpec, name: &str) -> Self {
-        spec.node_name = Default::default();
+        // Its successor gets the last two from its PriorityClass again, which may have changed.
+        (spec.node_name, spec.priority, spec.preemption_policy) = Default::default();
         let is_shared = |claim: &str| !claim.strip_suffix(name).is_some_and(|template| template.ends_with('-'));
         spec.volumes.claims = spec.volumes.claims.iter().filter(|claim| is_shared(claim)).cloned().collect();
         spec.containers.iter_mut().chain(&mut spec.init_containers).for_each(|it| it.image = ImageId::default());

@@ -78,8 +78,11 @@ pub fn rejection(why: &Rejection) -> String {
         Rejection::OtherOverhead { class } => format!("its overhead differs from that of RuntimeClass {class}"),
         Rejection::InADryRun(why) => why.trim_end_matches('.').into(),
         Rejection::NoPriorityClass(name) => format!("there is no PriorityClass {name}"),
-        Rejection::OtherPreemptionPolicy { class } => {
-            format!("its preemptionPolicy differs from that of PriorityClass {class}; only a class can set it")
+        Rejection::ContradictsPriorityClass { class, field } if class.is_empty() => {
+            format!("it sets {field} and names no PriorityClass; only a class can set it")
+        }
+        Rejection::ContradictsPriorityClass { class, field } => {
+            format!("its {field} differs from that of PriorityClass {class}; only a class can set it")
         }
         Rejection::Unstated { quota, tracked } => {
             format!("every container must state {tracked} (ResourceQuota {quota})")

@@ -54,9 +54,8 @@ impl<'a> AdmittedPod<'a> {
         }
 
         let (priority_class, class) = priority_class(cluster, &spec.priority_class_name)?;
-        let policies = [&*spec.preemption_policy, &class.preemption_policy];
-        if policies.iter().all(|policy| !policy.is_empty()) && policies[0] != policies[1] {
-            return Err(Rejection::OtherPreemptionPolicy { class: priority_class });
+        if let Some(field) = field_at_odds(&spec, &class) {
+            return Err(Rejection::ContradictsPriorityClass { class: priority_class, field });
         }
         let shape = PodShape {
             priority: class.value,
@@ -113,6 +112,15 @@ fn runtime_class<'c>(cluster: &'c Cluster, spec: &PodSpec) -> Result<Option<&'c 
         return Err(Rejection::OtherOverhead { class: name.clone() });
     }
     Ok(Some(class))
+}
+
+/// The Priority plugin fills in these two fields, and refuses a pod that states something else.
+fn field_at_odds(spec: &PodSpec, class: &PriorityClass) -> Option<&'static str> {
+    if spec.priority.is_some_and(|stated| stated != class.value) {
+        return Some("priority");
+    }
+    let policy = &*spec.preemption_policy;
+    (!policy.is_empty() && (policy == "Never") != (class.preemption_policy == "Never")).then_some("preemptionPolicy")
 }
 
 /// The Priority plugin.

@@ -13,8 +13,10 @@ pub enum Rejection {
         class: Text,
     },
     NoPriorityClass(Text),
-    OtherPreemptionPolicy {
+    /// `class` is empty for a pod that has none.
+    ContradictsPriorityClass {
         class: Text,
+        field: &'static str,
     },
     /// What it said to a dry run.
     InADryRun(Text),
