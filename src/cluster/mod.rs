@@ -218,18 +218,14 @@ impl Cluster {
     }
 
     /// The pods that are on a node, and not terminating. `nodes` may be a copy on which some have moved.
-    pub fn pods_on<'c>(
-        &'c self,
-        nodes: &'c Nodes,
-        node: NodeId,
-    ) -> impl Iterator<Item = (Place, &'c Group, &'c Member)> {
+    pub fn pods_on<'c>(&'c self, nodes: &'c Nodes, node: NodeId) -> Vec<(Place, &'c Group, &'c Member)> {
         self.still_on(nodes, node, self.pods.on(node))
     }
 
     /// At least those of them that have claims, and the pods that the cluster lacks.
     pub fn claim_users_on<'c>(&'c self, nodes: &'c Nodes, node: NodeId) -> impl Iterator<Item = &'c Group> {
         let added = nodes.moved().added().filter(move |group| group.active_nodes().any(|host| host == node));
-        self.still_on(nodes, node, self.pods.claim_users_on(node)).map(|(_, group, _)| group).chain(added)
+        self.still_on(nodes, node, self.pods.claim_users_on(node)).into_iter().map(|(_, group, _)| group).chain(added)
     }
 
     fn still_on<'c>(
@@ -237,12 +233,17 @@ impl Cluster {
         nodes: &'c Nodes,
         node: NodeId,
         stored: impl Iterator<Item = Place>,
-    ) -> impl Iterator<Item = (Place, &'c Group, &'c Member)> {
-        stored.chain(nodes.moved().arrivals_on(node)).filter_map(move |place| {
-            let group = nodes.moved().current(self.pods.group(place.group));
-            let member = &group.members[place.position as usize];
-            (member.active_node() == Some(node)).then_some((place, group, member))
-        })
+    ) -> Vec<(Place, &'c Group, &'c Member)> {
+        // They lie far apart in memory. With each step in a loop of its own, the processor fetches many at once.
+        let places = stored.chain(nodes.moved().arrivals_on(node));
+        let groups: Vec<_> = places.map(|place| (place, self.pods.group(place.group))).collect();
+        let with_member = |(place, group): (Place, &'c Group)| {
+            let group = nodes.moved().current(group);
+            (place, group, &group.members[place.position as usize])
+        };
+        let mut pods: Vec<_> = groups.into_iter().map(with_member).collect();
+        pods.retain(|(_, _, member)| member.active_node() == Some(node));
+        pods
     }
 
     /// The record that would put it back.

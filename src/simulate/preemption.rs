@@ -10,7 +10,7 @@ use super::eviction::{BudgetStatus, budgets_over};
 use super::picking::Picker;
 use super::queued_pod::QueuedPod;
 use crate::cluster::records::pod::NOT_STARTED;
-use crate::cluster::{NodeId, NodeSet, Place, PodShape, PodState, PodTerm, Staying, Text, Time, ids};
+use crate::cluster::{NodeId, NodeSet, Place, PodShape, PodState, PodTerm, Staying, Text, Time};
 use crate::scheduler::constraints::{PodTypeId, PodTypeSet, Resident};
 use crate::scheduler::work::cost;
 use crate::scheduler::{Capacity, Constraint, PlacementModel, Rule};
@@ -191,8 +191,10 @@ impl<'s, 'a> Search<'s, 'a> {
 
     /// From one at random, as the scheduler takes them.
     fn in_turn<'n>(&self, nodes: &'n NodeSet) -> impl Iterator<Item = NodeId> + use<'n> {
-        let start = (self.seed % nodes.len().max(1) as u64) as NodeId;
-        ids(nodes).skip_while(move |&node| node < start).chain(ids(nodes).take_while(move |&node| node < start))
+        let start = (self.seed % nodes.len().max(1) as u64) as usize;
+        let mut ahead = nodes.clone();
+        ahead.remove_range(..start);
+        ahead.into_ones().chain(nodes.ones().take_while(move |&node| node < start)).map(|node| node as NodeId)
     }
 
     /// Of the first so many that could have room, those where the lowest priorities would make it.
@@ -267,8 +269,7 @@ impl<'s, 'a> Search<'s, 'a> {
     fn occupants(&self, node: NodeId) -> Vec<Occupant<'s>> {
         let PlacementModel { context, own, .. } = self.model;
         let (mut occupants, mut own_start_time) = (Vec::with_capacity(32), NOT_STARTED);
-        // They lie far apart in memory. In a loop of its own, the processor fetches many at once.
-        let mut pods: Vec<_> = context.cluster.pods_on(context.nodes, node).collect();
+        let mut pods = context.cluster.pods_on(context.nodes, node);
         let is_affordable = context.can_afford(cost::POD_GROUP * pods.len());
         pods.retain(|(_, group, _)| is_affordable && group.shape.priority < self.priority);
         for (place, group, member) in pods {

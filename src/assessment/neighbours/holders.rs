@@ -74,7 +74,8 @@ fn holders_on(simulation: &Simulation, node: NodeId, own_time: Option<Time>) -> 
     let missing = |capacity: &Capacity| capacity.need.saturating_sub(capacity.reported_free(node));
     let short: Vec<_> = model.constraints(simulation.revisions.new).capacities().filter(|it| missing(it) > 0).collect();
     let mut by_owner = BTreeMap::<Neighbour, Vec<(&Group, &Member)>>::new();
-    let pods = cluster.pods_on(context.nodes, node).take_while(|_| context.work.spend(cost::POD_GROUP).is_ok());
+    let pods =
+        cluster.pods_on(context.nodes, node).into_iter().take_while(|_| context.work.spend(cost::POD_GROUP).is_ok());
     for (_, group, member) in pods.filter(|(_, group, _)| !context.owns(group)) {
         let owner = Neighbour::owning(&group.namespace, &cluster.pods.name_of(group, member), &group.owner);
         by_owner.entry(owner).or_default().push((group, member));

@@ -1,8 +1,10 @@
 //! Pods that stand otherwise on a copy of the nodes than in the cluster. The server's cluster is shared and only read, so
 //! what a rollout does to other pods is laid over it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::group::{Group, Member, NO_NODE, Place};
 use super::label_index::GroupId;
@@ -14,7 +16,7 @@ use crate::cluster::{Owner, PodShape, PodState, Text};
 #[derive(Clone, Default)]
 pub struct Moved {
     /// Copies of the cluster's groups. Each member keeps its position.
-    changed: BTreeMap<GroupId, Arc<Group>>,
+    changed: HashMap<GroupId, Arc<Group>>,
     /// The members of those that have been given a node.
     arrivals: BTreeSet<(NodeId, Place)>,
     added: Vec<Arc<Group>>,

@@ -50,7 +50,7 @@ impl<'s> Stage<'s> {
 
     pub fn pods_on(&self, nodes: &[Text]) -> usize {
         let Cluster { nodes: all, .. } = &*self.cluster;
-        nodes.iter().filter_map(|name| all.id_of(name)).map(|node| self.cluster.pods_on(all, node).count()).sum()
+        nodes.iter().filter_map(|name| all.id_of(name)).map(|node| self.cluster.pods_on(all, node).len()).sum()
     }
 
     pub fn in_the_way_on(&self, nodes: &[Text]) -> InTheWay {
