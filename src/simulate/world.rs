@@ -117,8 +117,12 @@ impl<'c, 'r> World<'c, 'r> {
 
     /// It goes at once, unless its node is dead.
     pub fn evict(&mut self, mut evicted: NamedPod) {
-        // One that awaited its volume was unready for no fault of its own.
-        if let Some(index) = self.waiting.iter().position(|waiting| waiting.pod.is(&evicted)) {
+        // One that awaited its volume was unready for no fault of its own. A whole zone's pods may be waiting, so
+        // they are searched only for an unready pod.
+        let stored = self.cluster.pods.named(&evicted.namespace, &evicted.name);
+        if stored.is_some_and(|(_, member)| member.state == PodState::Unready)
+            && let Some(index) = self.waiting.iter().position(|waiting| waiting.pod.is(&evicted))
+        {
             evicted.pod.state = self.waiting.remove(index).pod.pod.state;
         }
         let NamedPod { namespace, name, pod } = &evicted;
