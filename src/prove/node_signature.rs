@@ -1,7 +1,7 @@
 //! Everything by which the constraints can tell two nodes apart, and nothing else.
 
 use crate::cluster::{NodeId, NodeSet, Topology};
-use crate::scheduler::constraints::PodTypeSet;
+use crate::scheduler::constraints::{OwnPods, PodTypeSet};
 use crate::scheduler::work::cost;
 use crate::scheduler::{Capacity, Constraint, PlacementModel, SpreadDomains};
 
@@ -10,6 +10,22 @@ struct Room<'s, 'a> {
     capacity: &'s Capacity<'a>,
     unit: i64,
     most_used: i64,
+    /// A stock is slow to count, so only on these nodes is it counted. The others have all that could be used.
+    scarce: Option<NodeSet>,
+}
+
+impl<'s, 'a> Room<'s, 'a> {
+    fn new(capacity: &'s Capacity<'a>, most_on_a_node: i64, nodes: &NodeSet) -> Self {
+        let most_used = capacity.demands().iter().max().map_or(0, |largest| largest.saturating_mul(most_on_a_node));
+        let scarce = (!capacity.is_requested()).then(|| capacity.reporting_less_than(most_used, nodes));
+        Self { capacity, unit: capacity.demands().iter().copied().fold(0, gcd), most_used, scarce }
+    }
+
+    fn units_on(&self, node: NodeId, own: &OwnPods) -> i64 {
+        let is_ample = self.scarce.as_ref().is_some_and(|scarce| !scarce.contains(node as usize));
+        let free = if is_ample { self.most_used } else { self.capacity.free(own, node, PodTypeSet::NONE) };
+        free.clamp(0, self.most_used) / self.unit
+    }
 }
 
 pub struct NodeSignature<'s, 'a> {
@@ -52,11 +68,7 @@ impl<'s, 'a> NodeSignature<'s, 'a> {
         topologies.retain(|topology| !topology.is_per_node());
 
         let most_on_a_node = most_on_a_node(model, placeable, most_pods) as i64;
-        let room = |capacity: &'s Capacity<'a>| Room {
-            capacity,
-            unit: capacity.demands().iter().copied().fold(0, gcd),
-            most_used: capacity.demands().iter().max().map_or(0, |largest| largest.saturating_mul(most_on_a_node)),
-        };
+        let room = |capacity| Room::new(capacity, most_on_a_node, model.context.nodes.all());
         let is_one_size = |capacity: &&Capacity| capacity.demands().iter().all(|&demand| demand == capacity.need);
         let pods_are_one_size = capacities.iter().all(is_one_size);
         Self {
@@ -81,9 +93,7 @@ impl<'s, 'a> NodeSignature<'s, 'a> {
         signature.extend(self.sets.chunks(62).map(membership));
         signature.extend(self.wide.iter().map(|topology| topology.domain_of(node).map_or(-1, i64::from)));
         signature.extend(self.spreads.iter().map(|spread| spread.others_around(node) as i64));
-        let units = self.rooms.iter().map(|Room { capacity, unit, most_used }| {
-            capacity.free(&self.model.own, node, PodTypeSet::NONE).clamp(0, *most_used) / unit
-        });
+        let units = self.rooms.iter().map(|room| room.units_on(node, &self.model.own));
         if self.pods_are_one_size { signature.extend(units.min()) } else { signature.extend(units) }
     }
 }
