@@ -44,7 +44,7 @@ impl<'s, 'a> NodeClasses<'s, 'a> {
                 }
             }
         }
-        let signature = NodeSignature::new(model, placeable, most_pods, marks);
+        let signature = NodeSignature::new(model, placeable, most_pods, marks, &relevant);
         let node_count = relevant.count_ones(..);
         let can_be_numbered = node_count <= usize::from(u16::MAX);
         model.context.work.spend(if can_be_numbered { node_count * signature.cost() } else { usize::MAX })?;

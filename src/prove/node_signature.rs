@@ -39,7 +39,14 @@ pub struct NodeSignature<'s, 'a> {
 }
 
 impl<'s, 'a> NodeSignature<'s, 'a> {
-    pub fn new(model: &'s PlacementModel<'a>, placeable: PodTypeSet, most_pods: u64, marks: &'s [NodeSet]) -> Self {
+    /// It can describe only the `relevant` nodes.
+    pub fn new(
+        model: &'s PlacementModel<'a>,
+        placeable: PodTypeSet,
+        most_pods: u64,
+        marks: &'s [NodeSet],
+        relevant: &NodeSet,
+    ) -> Self {
         let mut sets = Vec::from_iter(marks);
         let mut topologies = Vec::new();
         let mut spreads = Vec::new();
@@ -68,7 +75,7 @@ impl<'s, 'a> NodeSignature<'s, 'a> {
         topologies.retain(|topology| !topology.is_per_node());
 
         let most_on_a_node = most_on_a_node(model, placeable, most_pods) as i64;
-        let room = |capacity| Room::new(capacity, most_on_a_node, model.context.nodes.all());
+        let room = |capacity| Room::new(capacity, most_on_a_node, relevant);
         let is_one_size = |capacity: &&Capacity| capacity.demands().iter().all(|&demand| demand == capacity.need);
         let pods_are_one_size = capacities.iter().all(is_one_size);
         Self {
