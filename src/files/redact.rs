@@ -14,7 +14,8 @@ const METADATA: &str = "name namespace labels deletionTimestamp ownerReferences>
     ownerReferences>name ownerReferences>controller annotations>elbowroom.dev/mode annotations>elbowroom.dev/spread \
     annotations>elbowroom.dev/repaired annotations>elbowroom.dev/injected \
     annotations>deployment.kubernetes.io/desired-replicas annotations>deployment.kubernetes.io/max-replicas \
-    annotations>deployment.kubernetes.io/revision annotations>controller.kubernetes.io/pod-deletion-cost \
+    annotations>deployment.kubernetes.io/revision annotations>rollout.argoproj.io/revision \
+    annotations>controller.kubernetes.io/pod-deletion-cost \
     annotations>scheduler.alpha.kubernetes.io/node-selector annotations>scheduler.alpha.kubernetes.io/defaultTolerations \
     annotations>meta.helm.sh/release-name annotations>argocd.argoproj.io/tracking-id \
     annotations>elbowroom.dev/waive annotations>helm.sh/hook annotations>argocd.argoproj.io/hook \
@@ -32,7 +33,11 @@ const JOB: &str = "suspend parallelism completions managedBy scheduling>-";
 /// Its steps and its traffic routing may hold arguments and addresses.
 const ARGO_STRATEGY: &str = "blueGreen>antiAffinity canary>antiAffinity canary>maxSurge canary>maxUnavailable \
     canary>dynamicStableScale canary>minPodsPerReplicaSet canary>trafficRouting>maxTrafficWeight canary>steps>setWeight \
-    canary>steps>setCanaryScale canary>steps>experiment>-";
+    canary>steps>setCanaryScale canary>steps>experiment>- canary>replicaProgressThreshold canary>canaryMetadata>labels \
+    canary>stableMetadata>labels canary>scaleDownDelaySeconds blueGreen>previewReplicaCount blueGreen>previewMetadata>labels \
+    blueGreen>activeMetadata>labels";
+const ARGO: &str = "spec>rollbackWindow status>stableRS status>promoteFull status>currentStepIndex status>abort \
+    status>blueGreen>activeSelector";
 const TEMPLATE: &str = "metadata>labels metadata>annotations>kubectl.kubernetes.io/restartedAt";
 const LAST_APPLIED: &str = "metadata>annotations>elbowroom.dev/injected spec>strategy spec>updateStrategy \
     spec>template>spec>topologySpreadConstraints";
@@ -207,6 +212,7 @@ fn keep_workload(kind: WorkloadKind, from: &Value, to: &mut Value) {
     ["spec>", "spec>jobTemplate>spec>"].iter().for_each(|within| keep(from, to, within, JOB));
     if kind == WorkloadKind::Rollout {
         keep(from, to, "spec>strategy>", ARGO_STRATEGY);
+        keep(from, to, "", ARGO);
     } else {
         keep(from, to, "", "spec>strategy");
     }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::argo::UnmodelledRollout;
 use crate::cluster::Text;
 use crate::scheduler::ClaimShortage;
 use crate::scheduler::pod_admission::Rejection;
@@ -73,10 +74,7 @@ pub enum Unmodelled {
     NewerStrategy,
     NewerRule,
     PodGroup,
-    BorrowedTemplate,
-    Migration,
-    ExtraCanaries,
-    InterruptedRollout,
+    Rollout(UnmodelledRollout),
 }
 
 /// The cause of a verdict, if it is not a lack of feasible nodes.

@@ -1,5 +1,6 @@
 //! What is asked about one workload, its pods as the engine sees them, and the answer.
 
+pub mod argo;
 pub mod forecast;
 pub mod ownership;
 pub mod question;

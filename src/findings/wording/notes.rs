@@ -1,5 +1,6 @@
 //! Sentences for verdicts that have another cause than a lack of feasible nodes.
 
+use super::strategy::unmodelled_rollout;
 use crate::assessment::Doubt;
 use crate::cluster::fields::quantity::display;
 use crate::cluster::{Cluster, Kind, Workload};
@@ -61,10 +62,7 @@ pub fn unmodelled(why: Unmodelled) -> &'static str {
         Unmodelled::NewerStrategy => "its update strategy is one that this release does not model",
         Unmodelled::NewerRule => "its affinity or spread has a field that this release does not know",
         Unmodelled::PodGroup => "its pods are scheduled as a group",
-        Unmodelled::BorrowedTemplate => "its workloadRef names no Deployment that is there",
-        Unmodelled::Migration => "it is taking over from a Deployment step by step",
-        Unmodelled::ExtraCanaries => "its steps run an experiment, or more canaries than replicas",
-        Unmodelled::InterruptedRollout => "an earlier rollout of it has not ended",
+        Unmodelled::Rollout(why) => unmodelled_rollout(why),
         Unmodelled::SeveralOrdinalsAtATime => "it is a StatefulSet that replaces several pods at a time",
     }
 }

@@ -1,6 +1,7 @@
 //! Update strategies.
 
 use crate::cluster::{Strategy, Workload};
+use crate::rollout::argo::UnmodelledRollout;
 
 /// How many replicas keep serving during a rollout.
 pub fn serving(workload: &Workload, strategy: Strategy) -> String {
@@ -29,5 +30,14 @@ pub fn quorum(from: u32, to: u32) -> String {
         }
         (0, _) => "if they form a quorum, it then survives no failure".into(),
         (losses, _) => format!("if they form a quorum, it then survives the loss of {losses}"),
+    }
+}
+
+pub fn unmodelled_rollout(why: UnmodelledRollout) -> &'static str {
+    match why {
+        UnmodelledRollout::BorrowedTemplate => "its workloadRef names no Deployment that is there",
+        UnmodelledRollout::Migration => "it is taking over from a Deployment step by step",
+        UnmodelledRollout::ExtraCanaries => "its steps run an experiment, or more canaries than replicas",
+        UnmodelledRollout::Interrupted => "an earlier rollout of it has not ended",
     }
 }

@@ -13,6 +13,7 @@ use crate::cluster::fields::argo::WorkloadReference;
 use crate::cluster::fields::meta::ROLLOUT_HASH_KEY;
 use crate::cluster::{Cluster, HOST_KEY, PodTerm, Workload, WorkloadId, WorkloadKind};
 use crate::prove::{Trace, TraceGoal, hazards};
+use crate::rollout::argo::UnmodelledRollout;
 use crate::rollout::{Conventions, Forecast, Note, PartialForecast, Plan, Question, Simulation, Unmodelled};
 use crate::scheduler::OutOfSteps;
 use crate::simulate::Player;
@@ -67,11 +68,11 @@ impl Controller for Rollout {
             .and_then(|reference| lender(cluster, &workload.namespace, reference))
             .is_some_and(|lender| cluster.pods.of_workload(&lender.namespace, &lender.id).next().is_some());
         if workload.template.spec.containers.is_empty() {
-            Some(Unmodelled::BorrowedTemplate)
+            Some(Unmodelled::Rollout(UnmodelledRollout::BorrowedTemplate))
         } else if argo.strategy.canary.is_some() == argo.strategy.blue_green.is_some() {
             Some(Unmodelled::NewerStrategy)
         } else if is_migrating {
-            Some(Unmodelled::Migration)
+            Some(Unmodelled::Rollout(UnmodelledRollout::Migration))
         } else {
             Deployment.unmodelled(question)
         }
@@ -80,7 +81,7 @@ impl Controller for Rollout {
     fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OutOfSteps> {
         let workload = simulation.question.workload;
         if simulation.revisions.old().iter().filter(|old| old.desired > 0).count() > 1 {
-            forecast.note = Some(Note::Unmodelled(Unmodelled::InterruptedRollout));
+            forecast.note = Some(Note::Unmodelled(Unmodelled::Rollout(UnmodelledRollout::Interrupted)));
             return Ok(());
         }
         let mut gates = gates(workload, plan);
@@ -92,7 +93,7 @@ impl Controller for Rollout {
         // More pods can only make it worse, so a stall stands.
         if has_extra_pods && forecast.clone().finish().trouble().is_none() {
             let apply = if simulation.has_old_pods() { None } else { forecast.apply };
-            let note = Some(Note::Unmodelled(Unmodelled::ExtraCanaries));
+            let note = Some(Note::Unmodelled(Unmodelled::Rollout(UnmodelledRollout::ExtraCanaries)));
             *forecast = PartialForecast { apply, turnover: apply, next_rollout: None, note };
         }
         Ok(())

@@ -1,0 +1,9 @@
+//! Why the verdict on an Argo Rollout is `unknown`.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UnmodelledRollout {
+    BorrowedTemplate,
+    Migration,
+    ExtraCanaries,
+    Interrupted,
+}
