@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 use super::authorship::Authorship;
 use super::submission::Submission;
 use crate::assessment::Assessor;
-use crate::autoscaler::is_under_karpenter;
+use crate::autoscaler::{is_under_karpenter, may_keep_a_node_in_each_zone};
 use crate::cluster::fields::meta::TEMPLATE_HASH_KEY;
-use crate::cluster::{Access, Cluster, Digest, HOST_KEY, Manifest, NODE_POOL_KEY, Topology, Workload};
+use crate::cluster::{Access, Cluster, Digest, HOST_KEY, Kind, Manifest, Topology, Workload, ZONE_KEY};
 use crate::findings::Finding;
 use crate::findings::wording::notices;
 use crate::rollout::{Forecast, Plan};
+use crate::scheduler::AdmittedPod;
 use crate::scheduler::usable::usable_nodes;
 use crate::settings::SpreadMode;
 
@@ -163,9 +164,7 @@ pub fn new_constraints(assessor: &Assessor, selector_json: &str, mode: SpreadMod
     // A key that some nodes lack would make the scheduler avoid them, or stop spreading altogether.
     let mut usable = usable_nodes(&cluster.nodes, pod);
     usable.difference_with(cluster.nodes.cordoned());
-    let has_karpenter =
-        cluster.nodes.topology(NODE_POOL_KEY).is_some_and(|pools| !pools.carriers().is_disjoint(&usable))
-            || is_under_karpenter(cluster, pod);
+    let has_karpenter = is_under_karpenter(cluster, pod);
     let mut topologies = Vec::new();
     for key in assessor.context.settings.spread_keys.iter().filter(|key| !(has_karpenter && *key == HOST_KEY)) {
         let topology =
@@ -218,7 +217,7 @@ fn would_hurt(cluster: &Cluster, workload: &Workload) -> bool {
 }
 
 /// The warning that announces an injection. It is made from the final object, since a second `/mutate` may undo one.
-pub fn announcement(submission: &Submission) -> Option<Finding> {
+pub fn announcement(cluster: &Cluster, submission: &Submission) -> Option<Finding> {
     let workload = &submission.new.workload;
     if submission.previous().is_some_and(|previous| previous.digest.spread == workload.digest.spread) {
         return None;
@@ -227,5 +226,15 @@ pub fn announcement(submission: &Submission) -> Option<Finding> {
     let keys = list.iter().map(|entry| {
         (entry["topologyKey"].as_str().unwrap_or_default(), entry["whenUnsatisfiable"] == "DoNotSchedule")
     });
-    Some(notices::spread_injected(workload, keys))
+    let mut notice = notices::spread_injected(workload, keys);
+    let Workload { namespace, template, replicas, .. } = workload;
+    let pod = || AdmittedPod::new(cluster, namespace, &template.spec, template.labels.clone(), Vec::new());
+    if *replicas > 1
+        && cluster.count(Kind::NodePool) > 0
+        && list.iter().any(|entry| entry["topologyKey"] == ZONE_KEY)
+        && pod().is_ok_and(|pod| may_keep_a_node_in_each_zone(cluster, &pod))
+    {
+        notices::add_the_cost_in_nodes(&mut notice);
+    }
+    Some(notice)
 }

@@ -49,7 +49,7 @@ pub fn validate(context: Context, submission: &Submission, others: Others) -> Ru
         _ => with_rollout(context, submission, mode, change, others),
     };
     ruling.findings.extend(modes::misspellings(context, workload));
-    ruling.findings.extend(injection::announcement(submission));
+    ruling.findings.extend(injection::announcement(context.cluster, submission));
     ruling.findings.extend(waivers::misspellings(workload));
     ruling.findings.retain(|finding| !waivers::is_waived(workload, finding.code));
     ruling

@@ -7,7 +7,7 @@ use super::autoscalers::is_autoscaled;
 use super::context::Context;
 use super::landing::{Sampler, with_sampler};
 use super::simulator::Simulator;
-use crate::autoscaler::{Growth, Need};
+use crate::autoscaler::{Growth, Launched, Need, Uncertainty};
 use crate::cluster::{Additions, Nodes, PodState, Strategy, Workload};
 use crate::kinds::controller::Controller;
 use crate::kinds::controller_of;
@@ -22,6 +22,7 @@ use crate::settings::Settings;
 #[derive(Default)]
 pub struct AssessorCache {
     growth: OnceCell<Growth>,
+    growth_at_best: OnceCell<Growth>,
     /// The workload and the stored one, with the templates that their controller really uses.
     real: [OnceCell<Option<Workload>>; 2],
     /// The workload with what admission adds to its pods.
@@ -162,21 +163,50 @@ impl<'a> Assessor<'a> {
         grown
     }
 
+    /// The nodes that can be counted on.
     pub fn growth(&self) -> &'a Growth {
-        self.cache.growth.get_or_init(|| {
-            let Question { cluster, nodes, workload, work, .. } = self.today.question;
-            let Settings { elastic, autoscaler_namespaces, .. } = self.context.settings;
-            // A workload with a pod on each node gets one more to place with a new node, which helps none of the others.
-            let (Some(simulation), true) = (self.today.simulation(), workload.api().has_replicas) else {
-                return Growth::default();
-            };
-            let pod = simulation.pod();
-            let most_pods =
-                (self.controller().peak(workload, self.plan()) as usize).max(workload.replicas as usize + 1);
-            let (namespace, has_own_volumes) = (&*workload.namespace, !workload.claim_templates().is_empty());
-            let need = Need { cluster, nodes, namespace, pod, most_pods, has_own_volumes, lost_zones: &[], work };
-            Growth::new(need, *elastic, autoscaler_namespaces)
-        })
+        self.cache.growth.get_or_init(|| self.growth_lifting(None))
+    }
+
+    /// With all that spares the workload a repair.
+    pub fn growth_at_best(&self) -> &'a Growth {
+        let counted = self.growth();
+        if counted.obstacles.is_empty() {
+            return counted;
+        }
+        self.cache.growth_at_best.get_or_init(|| self.growth_lifting(Some(Uncertainty::SPARING_A_REPAIR)))
+    }
+
+    pub fn growth_lifting(&self, lifted: Option<Uncertainty>) -> Growth {
+        let Question { cluster, nodes, workload, work, .. } = self.today.question;
+        let Settings { elastic, autoscaler_namespaces, .. } = self.context.settings;
+        // A workload with a pod on each node gets one more to place with a new node, which helps none of the others.
+        let (Some(simulation), true) = (self.today.simulation(), workload.api().has_replicas) else {
+            return Growth::default();
+        };
+        let prefixes: Vec<_> = workload.claim_templates().iter().map(|it| workload.claim_prefix(it)).collect();
+        let need = Need {
+            cluster,
+            nodes,
+            namespace: &workload.namespace,
+            pod: simulation.pod(),
+            most_pods: (self.controller().peak(workload, self.plan()) as usize).max(workload.replicas as usize + 1),
+            claim_prefixes: &prefixes,
+            lost_zones: &[],
+            launched: &Launched::new(),
+            lifted,
+            work,
+        };
+        Growth::new(need, *elastic, autoscaler_namespaces)
+    }
+
+    /// Asks today's question with the new nodes.
+    pub fn simulator_with<'g>(&self, growth: &'g Growth, assumptions: Assumptions) -> Simulator<'g>
+    where
+        'a: 'g,
+    {
+        let today = self.today.question;
+        Simulator::new(Question { nodes: growth.nodes.as_ref().unwrap_or(today.nodes), ..today }, assumptions)
     }
 
     pub fn can_grow(&self) -> bool {
@@ -187,14 +217,14 @@ impl<'a> Assessor<'a> {
     pub fn deciding(&self) -> &Simulator<'a> {
         let grown = self.grown.get_or_init(|| {
             let growth = self.growth();
-            growth.is_possible().then(|| growth.simulator(self.today.question, self.today.assumptions))
+            growth.is_coming().then(|| self.simulator_with(growth, self.today.assumptions))
         });
         grown.as_ref().unwrap_or(&self.today)
     }
 
     /// The same with every passing obstacle out of the way.
     pub fn best_case(&self) -> &Simulator<'a> {
-        self.best_case.get_or_init(|| self.growth().recovered().simulator(self.today.question, Assumptions::BEST_CASE))
+        self.best_case.get_or_init(|| self.simulator_with(self.growth_at_best(), Assumptions::BEST_CASE))
     }
 
     /// Lends a sampler on today's nodes. `None` where the scheduler's picks cannot be forecast.

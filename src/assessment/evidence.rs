@@ -27,7 +27,9 @@ impl<'a> Evidence<'a> {
     pub fn against(assessor: &Assessor<'a>, stalls: bool) -> Option<Self> {
         let cluster = assessor.context.cluster;
         let workload = assessor.workload();
-        let awaits_a_node = |why: &Quote| !stalls && is_about_nodes(why) && assessor.growth().is_coming();
+        let awaits_a_node = |why: &Quote| {
+            is_about_nodes(why) && ((!stalls && assessor.growth().is_coming()) || assessor.growth().is_under_way)
+        };
         // A Job's pod may be Pending only until another Job pod finishes.
         let takes_turns =
             workload.api().runs_once && !stalls && cluster.pods.of_jobs().any(|it| it.active_nodes().next().is_some());

@@ -1,6 +1,7 @@
 //! The replica counts within a range at which a workload stalls.
 
 use super::assessor::Assessor;
+use super::growth::WayOut;
 use crate::prove::strategy_search::least_that_works;
 use crate::rollout::{Forecast, Phase, Plan, Simulation, Verdict};
 use crate::scheduler::WorkLimit;
@@ -41,7 +42,7 @@ fn trouble_in(assessor: &Assessor, plan: Plan, forecast: &Forecast) -> Option<Tr
         assessor.today.simulation().is_some_and(Simulation::has_old_pods) && forecast.turnover != Verdict::Completes;
     Some(match phase {
         _ if verdict == Verdict::MayStall => Trouble::MayStall,
-        _ if assessor.growth().way_out(assessor.today.question, plan, forecast).is_some() => Trouble::MayStall,
+        _ if WayOut::of(assessor, plan, forecast).is_some() => Trouble::MayStall,
         Phase::Apply if !keeps_old_pods => Trouble::ReplicasPending,
         Phase::Apply | Phase::NextRollout => Trouble::RolloutHangs,
     })

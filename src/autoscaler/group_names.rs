@@ -1,14 +1,16 @@
 //! Which nodes are in a Cluster Autoscaler group. Its status names groups as the cloud does, and names no labels.
 
-use crate::cluster::{Node, NodeGroup, NodeSet, Nodes};
+use crate::cluster::{Labels, Node, NodeGroup, NodeSet, Nodes};
 
 pub const GKE_POOL_KEY: &str = "cloud.google.com/gke-nodepool";
+const EKS_KEY: &str = "eks.amazonaws.com/nodegroup";
+const EKSCTL_KEY: &str = "alpha.eksctl.io/nodegroup-name";
 const KOPS_GROUP_KEY: &str = "kops.k8s.io/instancegroup";
 
 /// Labels that tell a node's group on the large clouds and in common installers.
 pub const GROUP_KEYS: [&str; 7] = [
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
+    EKS_KEY,
+    EKSCTL_KEY,
     KOPS_GROUP_KEY,
     GKE_POOL_KEY,
     "kubernetes.azure.com/agentpool",
@@ -41,22 +43,32 @@ fn is_named_after(node_name: &str, group: &str) -> bool {
     node_name.strip_prefix(stem).is_some_and(is_an_id)
 }
 
+/// The NAME in `eks-NAME-UUID`, whether or not eksctl made it.
+fn managed_by_eks(group: &str) -> Option<&str> {
+    group.strip_prefix("eks-")?.rsplitn(6, '-').nth(5)
+}
+
+/// What comes before the ID in `eksctl-CLUSTER-nodegroup-NAME-NodeGroup-ID`.
+fn eksctl_stack(group: &str) -> Option<&str> {
+    Some(group.strip_prefix("eksctl-")?.rsplit_once("-NodeGroup-")?.0)
+}
+
+/// The labels that a group's name gives away, although it may have no node.
+pub fn labels_by_name(group: &str) -> Labels {
+    let of_stack = || eksctl_stack(group)?.rsplit_once("-nodegroup-").map(|(_, name)| (EKSCTL_KEY, name));
+    let managed = managed_by_eks(group).into_iter().flat_map(|name| [(EKS_KEY, name), (EKSCTL_KEY, name)]);
+    managed.chain(of_stack()).map(|(key, name)| (key.into(), name.into())).collect()
+}
+
 fn is_labelled_for(node: &Node, group: &str) -> bool {
-    // `eks-NAME-UUID`, whether or not eksctl made it.
-    let is_managed_by_eks = |pool: &str| {
-        let rest = group.strip_prefix("eks-").and_then(|rest| rest.strip_prefix(pool)?.strip_prefix('-'));
-        rest.is_some_and(|uuid| uuid.matches('-').count() == 4)
-    };
-    // `eksctl-CLUSTER-nodegroup-NAME-NodeGroup-ID`.
     let is_an_eksctl_stack = |pool: &str| {
-        let stack = group.strip_prefix("eksctl-").and_then(|rest| rest.rsplit_once("-NodeGroup-"));
-        stack.and_then(|(stack, _)| stack.strip_suffix(pool)).is_some_and(|rest| rest.ends_with("-nodegroup-"))
+        eksctl_stack(group).and_then(|stack| stack.strip_suffix(pool)).is_some_and(|rest| rest.ends_with("-nodegroup-"))
     };
     // `NAME.CLUSTER`.
     let is_of_kops = |pool: &str| group.strip_prefix(pool).is_some_and(|rest| rest.starts_with('.'));
     GROUP_KEYS.iter().filter_map(|&key| Some((key, node.labels.get(key)?))).any(|(key, pool)| {
         pool == group
-            || is_managed_by_eks(pool)
+            || managed_by_eks(group) == Some(pool)
             || is_an_eksctl_stack(pool)
             || (key == KOPS_GROUP_KEY && is_of_kops(pool))
     })

@@ -2,72 +2,79 @@
 
 use std::collections::BTreeMap;
 
-use super::group_names::GROUP_KEYS;
-use crate::cluster::fields::labels::Operator;
-use crate::cluster::{
-    Cluster, HOST_KEY, Labels, Node, NodeId, NodeSet, NodeTerm, Nodes, Requirement, Text, ZONE_KEY, ids,
-};
-use crate::scheduler::AdmittedPod;
-use crate::scheduler::filters::taint_toleration;
+use super::group_names::{labels_by_name, members};
+use super::need::Need;
+use super::new_node::{NewNode, has_room};
+use super::node_labels::{is_selected, names_a_zone, spanned_keys};
+use super::offer::{Misfit, Offer, Uncertainty};
+use super::unknown_nodes;
+use crate::cluster::{HOST_KEY, Node, NodeGroup, NodeSet, PodShape, Requirement, ZONE_KEY, ids};
+use crate::scheduler::filters::taint_toleration::{is_passing, tolerates};
 use crate::scheduler::usable::selected_nodes;
 
-/// Whether the pod asks for groups by name, so that no pool that is made for it can take it.
-pub fn is_pinned_to_groups(pod: &AdmittedPod) -> bool {
-    let names_a_group = |key: &Text| GROUP_KEYS.contains(&key.as_str());
-    let by_affinity = pod.spec.required_nodes().is_some_and(|required| {
-        required.node_selector_terms.iter().all(|term| {
-            term.match_expressions
-                .iter()
-                .any(|requirement| requirement.operator == Operator::In && names_a_group(&requirement.key))
-        })
-    });
-    by_affinity || pod.node_selector.iter().any(|(key, _)| names_a_group(key))
+/// The default of `--expendable-pods-priority-cutoff`.
+const EXPENDABLE_BELOW: i32 = -10;
+
+pub fn is_expendable(pod: &PodShape) -> bool {
+    pod.priority < EXPENDABLE_BELOW
 }
 
-/// The topology keys of the pod's hard rules.
-pub fn spanned_keys<'a>(pod: &'a AdmittedPod) -> impl Iterator<Item = &'a Text> {
-    let terms = pod.spec.required_affinity().iter().chain(pod.spec.required_anti_affinity());
-    terms.map(|term| &term.topology_key).chain(pod.spec.hard_spread().map(|spread| &spread.topology_key))
-}
-
-/// Templates for new nodes: in each topology domain, an empty copy of the largest of `members` that the pod could use.
-pub fn copies(cluster: &Cluster, nodes: &Nodes, pod: &AdmittedPod, members: &NodeSet) -> Vec<Node> {
-    let keys: Vec<_> = spanned_keys(pod).filter(|key| *key != HOST_KEY).collect();
-    let lasting = |node: &Node| {
-        node.taints.iter().filter(|taint| !taint_toleration::is_passing(cluster, taint)).cloned().collect::<Box<[_]>>()
+/// A status that `is_silent` tells nothing of how far the group may still grow.
+pub fn offer(need: Need, volumes: &[Requirement], group: &NodeGroup, is_silent: bool) -> Offer {
+    let (name, mut members) = (&group.name, members(need.nodes, group));
+    members.difference_with(need.nodes.imagined());
+    let left = (i64::from(group.headroom) - need.launched_by(name, "nodes")).max(0) as usize;
+    let headroom = if is_silent { usize::MAX } else { left };
+    let mut offer = if members.is_clear() {
+        let why = if group.size == 0 { Uncertainty::GroupAtZero } else { Uncertainty::NodesNotFound };
+        unknown_nodes::offer(need, volumes, (why, name), labels_by_name(name), headroom)
+    } else if depends_on_the_zone(need, volumes, &members) {
+        let mut offer = Offer::anywhere(copies(need, &members), headroom);
+        offer.withhold(Uncertainty::SeveralZones, name, need.lifted);
+        offer
+    } else {
+        Offer::of(copies(need, &members), headroom)
     };
+    if is_expendable(&need.pod.shape) && !(offer.is_empty() && offer.obstacles.is_empty()) {
+        return Offer::refused(Misfit::Expendable);
+    }
+    let hindrance =
+        if is_silent { Some(Uncertainty::SilentStatus) } else { group.hindrance.map(Uncertainty::Hindered) };
+    if let Some(why) = hindrance {
+        offer.withhold(why, name, need.lifted);
+    }
+    offer
+}
+
+/// The autoscaler only raises a group's size. If that spans zones, the cloud picks the zone of each new node.
+fn depends_on_the_zone(Need { nodes, pod, .. }: Need, volumes: &[Requirement], members: &NodeSet) -> bool {
+    let Some(zones) = nodes.topology(ZONE_KEY) else { return false };
+    let all = zones.domains_meeting(members);
+    let mut keys = spanned_keys(pod).chain(volumes.iter().map(|place| &place.key));
+    all > 1
+        && (keys.any(|key| names_a_zone(key)) || zones.domains_meeting(&(&selected_nodes(nodes, pod) & members)) < all)
+}
+
+/// In each topology domain, a copy of the largest of `members` that the pod could use.
+pub fn copies(Need { cluster, nodes, pod, .. }: Need, members: &NodeSet) -> Vec<NewNode> {
+    let keys: Vec<_> = spanned_keys(pod).filter(|key| *key != HOST_KEY).collect();
     let size = |node: &Node| (node.allocatable.amount("cpu"), node.allocatable.amount("memory"));
-    let mut templates = BTreeMap::new();
-    for id in ids(&(&selected_nodes(nodes, pod) & members)) {
-        let Some(node) =
-            nodes.get(id).filter(|node| lasting(node).iter().all(|taint| taint_toleration::tolerates(pod, taint)))
-        else {
-            continue;
-        };
-        let provides = pod.shape.requests.iter().all(|(name, &amount)| node.allocatable.amount(name) >= amount);
+    let mut largest = BTreeMap::new();
+    for (id, node) in ids(&(&selected_nodes(nodes, pod) & members)).filter_map(|id| Some((id, nodes.get(id)?))) {
         let place: Vec<_> = keys.iter().map(|key| node.labels.get(key)).chain([node.labels.get(ZONE_KEY)]).collect();
-        if provides && templates.get(&place).is_none_or(|&(_, held)| size(held) < size(node)) {
-            templates.insert(place, (id, node));
+        let rank = (size(node), nodes.name(id));
+        if node.taints.iter().all(|taint| is_passing(cluster, taint) || tolerates(pod, taint))
+            && has_room(&node.allocatable, &[], pod)
+            && largest.get(&place).is_none_or(|(held, _)| *held < rank)
+        {
+            largest.insert(place, (rank, id));
         }
     }
-    let copy = |(id, node): (NodeId, &Node)| {
-        let labels = node.labels.entries().filter(|(key, value)| key != HOST_KEY && value != nodes.name(id)).collect();
-        Node { labels, taints: lasting(node), allocatable: node.allocatable.clone(), ..Node::default() }
+    let copy = |((_, name), id)| {
+        let mut copy = NewNode::like(cluster, nodes, id)?;
+        let Node { labels, allocatable, .. } = &mut copy.node;
+        *labels = labels.entries().filter(|(key, value)| key != HOST_KEY && value != name).collect();
+        (is_selected(pod, labels) && has_room(allocatable, &copy.daemons, pod)).then_some(copy)
     };
-    templates.into_values().map(copy).filter(|node| is_selected(pod, &node.labels)).collect()
-}
-
-/// For a node whose name is not known yet.
-pub fn is_selected(pod: &AdmittedPod, labels: &Labels) -> bool {
-    static NAME: Text = Text::new_static("<new>");
-    let value = |key: &Text| if key == HOST_KEY { Some(&NAME) } else { labels.get(key) };
-    let matches = |term: &NodeTerm| {
-        let shuns_another = |field: &Requirement| field.key == "metadata.name" && field.operator == Operator::NotIn;
-        !(term.match_expressions.is_empty() && term.match_fields.is_empty())
-            && term.match_expressions.iter().all(|requirement| requirement.admits(value(&requirement.key)))
-            && term.match_fields.iter().all(shuns_another)
-    };
-    pod.is_scheduled()
-        && pod.node_selector.iter().all(|(key, wanted)| value(key) == Some(wanted))
-        && pod.spec.required_nodes().is_none_or(|required| required.node_selector_terms.iter().any(matches))
+    largest.into_values().filter_map(copy).collect()
 }

@@ -1,13 +1,13 @@
 //! How small and how large a node can be, by what a NodePool and a pod require of its labels.
 
-use super::node_pools::choices;
+use super::node_labels::choices;
 use crate::cluster::fields::labels::Operator;
-use crate::cluster::{LARGEST, NodePool, Nodes, Requirement, Text};
+use crate::cluster::{LARGEST, Node, NodePool, Nodes, Origin, Requirement, Text};
 use crate::scheduler::AdmittedPod;
 
-const CORE: i64 = 1000;
+pub const CORE: i64 = 1000;
 const MIB: i64 = 1 << 20;
-const GIB: i64 = 1 << 30;
+pub const GIB: i64 = 1 << 30;
 
 /// How the keys start that describe a machine on AWS, in EKS Auto Mode and on Azure.
 const PROVIDERS: [&str; 4] = [
@@ -31,12 +31,21 @@ pub struct Size {
 impl Size {
     const ANY: Self = Self { least: 0, most: LARGEST, for_pods: LARGEST };
 
-    pub fn of(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod, resource: &str) -> Self {
+    /// Of the sizes that are listed, only those count that leave the `wanted` amount for pods.
+    pub fn of(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod, resource: &str, wanted: i64) -> Self {
+        let tells_a_size = |key: &Text| TYPE_KEYS.contains(&key.as_str()) || attribute_of(key).is_some();
+        let terms = pod.spec.required_nodes().into_iter().flat_map(|required| &required.node_selector_terms);
+        let required = terms.flat_map(|term| &term.match_expressions).chain(&pool.requirements).map(|it| &it.key);
+        if !required.chain(pool.labels.iter().chain(pod.node_selector.iter()).map(|(key, _)| key)).any(tells_a_size) {
+            return Self::ANY;
+        }
         let labelled = pool.labels.iter().map(|(key, value)| Requirement::new(key, Operator::In, value));
         let offers: Vec<_> = labelled.chain(pool.requirements.iter().cloned()).collect();
         let under = |choice: Vec<Requirement>| {
             let all: Vec<_> = choice.iter().chain(&offers).collect();
-            all.iter().map(|requirement| Self::under(nodes, requirement, &all, resource)).fold(Self::ANY, Self::both)
+            all.iter()
+                .map(|requirement| Self::under(nodes, requirement, &all, resource, wanted))
+                .fold(Self::ANY, Self::both)
         };
         choices(pod).into_iter().map(under).reduce(Self::either).unwrap_or(Self::ANY)
     }
@@ -57,8 +66,8 @@ impl Size {
     }
 
     /// What one of `all` the requirements allows.
-    fn under(nodes: &Nodes, requirement: &Requirement, all: &[&Requirement], resource: &str) -> Self {
-        let attribute = PROVIDERS.iter().find_map(|start| requirement.key.strip_prefix(start));
+    fn under(nodes: &Nodes, requirement: &Requirement, all: &[&Requirement], resource: &str, wanted: i64) -> Self {
+        let attribute = attribute_of(&requirement.key);
         let names_types = TYPE_KEYS.contains(&requirement.key.as_str());
         if attribute.is_none() && !names_types {
             return Self::ANY;
@@ -79,14 +88,15 @@ impl Size {
                 has_no_gpu(value).then(|| up_to(0))
             }
             _ if names_types => of_type(nodes, &requirement.key, value, resource),
-            Some("size") if resource == "cpu" => cores_of_size(value).map(|cores| up_to(cores * CORE)),
+            Some("size") if resource == "cpu" => of_size(value),
             _ => amount(value, 0).map(|amount| Self { least: amount, ..up_to(amount) }),
         };
         let is_left = |value: &&Text| all.iter().all(|other| other.key != requirement.key || other.admits(Some(value)));
         let size = match requirement.operator {
             Operator::In => {
                 let sizes = requirement.values.iter().filter(is_left).map(|value| of_value(value).unwrap_or(Self::ANY));
-                sizes.reduce(Self::either)
+                let large_enough = sizes.clone().filter(|size| size.for_pods >= wanted).reduce(Self::either);
+                large_enough.or_else(|| sizes.reduce(Self::either))
             }
             Operator::Lt => bound(-1).map(up_to),
             Operator::Lte => bound(0).map(up_to),
@@ -98,12 +108,25 @@ impl Size {
     }
 }
 
+fn attribute_of(key: &str) -> Option<&str> {
+    PROVIDERS.iter().find_map(|start| key.strip_prefix(start))
+}
+
+/// As the cloud sells it. A virtual machine has less memory than its type's label says.
+pub fn nominal_capacity(node: &Node, resource: &str) -> i64 {
+    let reported = node.capacity.amount(resource).max(node.allocatable.amount(resource));
+    let mut labels = node.labels.iter().filter(|_| resource == "memory");
+    let labelled =
+        labels.find(|(key, _)| attribute_of(key) == Some("memory")).and_then(|(_, it)| it.parse::<u32>().ok());
+    labelled.map_or(reported, |mebibytes| reported.max(i64::from(mebibytes) * MIB))
+}
+
 /// By an EC2 type's name, such as `m5.2xlarge`, or else by a node of the type.
 fn of_type(nodes: &Nodes, key: &str, name: &Text, resource: &str) -> Option<Size> {
     let by_name = || {
         let (family, size) = name.split_once('.')?;
         let per_core = match (resource, family.as_bytes()) {
-            ("cpu", [_, ..]) => CORE,
+            ("cpu", [_, ..]) => return of_size(size),
             ("memory", [b'c', b'3'..=b'9', ..]) => 3 * GIB,
             ("memory", [b'm' | b't', b'3'..=b'9', ..]) => 4 * GIB,
             ("memory", [b'r', b'3'..=b'9', ..]) => 8 * GIB,
@@ -113,8 +136,10 @@ fn of_type(nodes: &Nodes, key: &str, name: &Text, resource: &str) -> Option<Size
     };
     let by_example = || {
         let examples = nodes.topology(key)?.with_value(name)?.members().iter().filter_map(|&id| nodes.get(id));
-        let most = examples.map(|node| node.allocatable.amount(resource)).max()?;
-        matches!(resource, "cpu" | "memory").then_some(Size { least: 0, most, for_pods: most })
+        let examples = examples.filter(|node| node.origin != Origin::Imagined);
+        let (most, for_pods) =
+            examples.map(|it| (nominal_capacity(it, resource), it.allocatable.amount(resource))).max()?;
+        matches!(resource, "cpu" | "memory").then_some(Size { least: most, most, for_pods })
     };
     by_name().into_iter().chain(by_example()).reduce(Size::both)
 }
@@ -127,6 +152,12 @@ fn is_gpu(resource: &str) -> bool {
 fn has_no_gpu(family: &str) -> bool {
     matches!(family.as_bytes(), [b'c' | b'm' | b'r' | b't'] | [b'c' | b'm' | b'r' | b't', b'1'..=b'9', ..])
         || matches!(family, "B" | "D" | "E" | "F")
+}
+
+/// The CPU of an EC2 size. Those below `large` have one core or two.
+fn of_size(size: &str) -> Option<Size> {
+    let most = cores_of_size(size)? * CORE;
+    Some(Size { least: if size.ends_with("large") { most } else { CORE }, ..Size::up_to(most, "cpu") })
 }
 
 /// The most that an EC2 size has. `metal` tells nothing.

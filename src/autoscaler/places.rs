@@ -1,9 +1,9 @@
 //! Counts simulated new nodes by place: their values for the topology keys that matter to one pod. Nodes in one place
 //! are interchangeable, so twenty similar pools cost no more than one.
 
-use crate::cluster::{Cluster, HOST_KEY, Labels, Text};
+use super::need::Need;
+use crate::cluster::{HOST_KEY, Labels, Text};
 use crate::scheduler::work::cost;
-use crate::scheduler::{AdmittedPod, WorkLimit};
 
 #[derive(Clone, Default)]
 pub struct NewNodeCounts {
@@ -14,14 +14,9 @@ pub struct NewNodeCounts {
 }
 
 impl NewNodeCounts {
-    pub fn for_pod(
-        cluster: &Cluster,
-        namespace: &str,
-        pod: &AdmittedPod,
-        has_own_volumes: bool,
-        work: &WorkLimit,
-    ) -> Self {
-        let has_volumes = has_own_volumes || !pod.shape.claims.is_empty() || !pod.spec.volumes.ephemeral.is_empty();
+    pub fn for_pod(Need { cluster, namespace, pod, claim_prefixes, work, .. }: Need) -> Self {
+        let has_volumes =
+            !claim_prefixes.is_empty() || !pod.shape.claims.is_empty() || !pod.spec.volumes.ephemeral.is_empty();
         if has_volumes || !pod.spec.required_affinity().is_empty() {
             return Self::default();
         }

@@ -74,7 +74,7 @@ impl Origin {
         let mut has_pods = false;
         let mut counting = |listing: Listing| {
             if let Listing::Object(object) = &listing {
-                has_nodes |= object.kind == Kind::Node;
+                has_nodes |= object.kind.gives_nodes();
                 has_pods |= object.kind == Kind::Pod;
                 progress.count(object.kind);
             }
@@ -89,7 +89,7 @@ impl Origin {
             }
         };
         let source = self.snapshot.as_ref().map_or("the cluster".into(), |path| format!("snapshot {}", path.display()));
-        ensure!(has_nodes, "{source} has no nodes");
+        ensure!(has_nodes, "{source} has no nodes, and no autoscaler to add any");
         if !has_pods && self.snapshot.is_some() {
             tell("note", &format!("{source} has no pods, so every node counts as empty"));
         }

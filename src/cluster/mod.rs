@@ -32,7 +32,7 @@ pub use fields::strategy::{Amount, Strategy, StrategyType};
 pub use fields::template::Template;
 use gaps::Gaps;
 pub use index::group::{Group, Member, Place};
-pub use index::nodes::{Node, Nodes, Resource, Staying};
+pub use index::nodes::{Node, Nodes, Origin, Resource, Staying};
 pub use index::pods::GroupId;
 use index::pods::Pods;
 pub use index::revisions::Revision;
@@ -51,6 +51,7 @@ pub use records::evidence::Distress;
 pub use records::limits::PodAutoscaler;
 use records::limits::{LimitRange, PriorityClass, Quota, RuntimeClass};
 pub use records::manifest::Manifest;
+use records::pod::NOT_STARTED;
 pub use records::pod::{Lingering, Owner, Pod, PodState};
 pub use records::pod_shape::PodShape;
 pub use records::record::{Kind, Record};
@@ -93,7 +94,7 @@ pub struct Cluster {
     pub unschedulable: Table<Quote>,
     pub lingering: Table<Lingering>,
     pub room_needs: RoomNeeds,
-    /// The newest heartbeat of a node. It stands for the present, in a snapshot as in a live cluster.
+    /// The newest heartbeat of a node, or start of a pod. It stands for the present, in a snapshot as in a live cluster.
     pub present: Time,
     pub gaps: Gaps,
     /// By namespace and workload. Only `check` asks for these.
@@ -139,6 +140,10 @@ impl Cluster {
 
     pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
         self.workloads.iter().flat_map(Table::values)
+    }
+
+    pub fn workloads_of(&self, kind: WorkloadKind) -> impl Iterator<Item = &Workload> {
+        self.workloads[kind as usize].values()
     }
 
     /// Oldest first.
@@ -257,6 +262,9 @@ impl Cluster {
     }
 
     fn put_pod(&mut self, namespace: &Text, name: &Text, mut pod: Pod) {
+        if pod.start_time != NOT_STARTED {
+            self.present = self.present.max(pod.start_time);
+        }
         self.unschedulable.set(namespace, name, pod.unschedulable.take());
         self.lingering.set(namespace, name, pod.lingering.take());
         if pod.has_finished {

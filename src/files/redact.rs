@@ -18,7 +18,8 @@ const METADATA: &str = "name namespace labels deletionTimestamp ownerReferences>
     annotations>controller.kubernetes.io/pod-deletion-cost \
     annotations>scheduler.alpha.kubernetes.io/node-selector annotations>scheduler.alpha.kubernetes.io/defaultTolerations \
     annotations>meta.helm.sh/release-name annotations>argocd.argoproj.io/tracking-id \
-    annotations>elbowroom.dev/waive annotations>helm.sh/hook annotations>argocd.argoproj.io/hook \
+    annotations>elbowroom.dev/waive annotations>karpenter.sh/do-not-disrupt \
+    annotations>helm.sh/hook annotations>argocd.argoproj.io/hook \
     annotations>volume.kubernetes.io/selected-node annotations>volume.beta.kubernetes.io/storage-class \
     annotations>storageclass.kubernetes.io/is-default-class annotations>storageclass.beta.kubernetes.io/is-default-class";
 const CONTAINER: &str = "name resources ports restartPolicy";
@@ -89,7 +90,7 @@ fn fields(kind: Kind) -> &'static str {
         Kind::NodePool => {
             "spec>limits spec>replicas spec>template>metadata>labels spec>template>spec>requirements \
              spec>template>spec>taints spec>template>spec>startupTaints status>resources status>conditions>type \
-             status>conditions>status"
+             status>conditions>status spec>template>spec>terminationGracePeriod"
         }
         Kind::AutoscalerStatus => "data>status",
         Kind::CreateFailure => "involvedObject>kind involvedObject>name reason message lastTimestamp",

@@ -203,6 +203,12 @@ impl Finding {
         }
     }
 
+    /// If the warning grows too long, what comes before this sentence is cut.
+    pub fn end_the_warning_with(&mut self, sentence: &str) {
+        let room = self.room_in_a_warning().saturating_sub(sentence.len() + 1).max(80);
+        self.summary = format!("{} {sentence}", printable_within(&self.summary, room));
+    }
+
     fn room_in_a_warning(&self) -> usize {
         LONGEST_WARNING - "elbowroom:  []".len() - self.code.name().len()
     }

@@ -7,7 +7,7 @@ use super::wording::{autoscalers, notes, stall};
 use crate::assessment::growth::WayOut;
 use crate::assessment::neighbours::holders::holder;
 use crate::assessment::{Assessor, Diagnosis, Stall};
-use crate::autoscaler::Obstacle;
+use crate::autoscaler::Uncertainty;
 use crate::rollout::{Forecast, Simulation, Verdict};
 use crate::scheduler::{Rule, WorkLimit};
 
@@ -37,13 +37,13 @@ impl Judgement {
 
     fn of_a_stall(assessor: &Assessor, today: &Forecast, stall: Stall) -> Self {
         let (growth, settings) = (assessor.growth(), assessor.context.settings);
-        let way_out = growth.way_out(assessor.today.question, stall.plan, &stall.forecast);
+        let way_out = WayOut::of(assessor, stall.plan, &stall.forecast);
         let mut diagnosis = Diagnosis::of(assessor, stall);
         let mut finding = None;
         if let Some(WayOut { forecast, obstacle }) = &way_out {
-            diagnosis.awaits_the_autoscaler = !matches!(obstacle, Obstacle::UnseenZones(_));
+            diagnosis.awaits_the_autoscaler = obstacle.why <= Uncertainty::SPARING_A_REPAIR;
             // Only the wording of a certain stall tells why no node takes even one pod.
-            let fits_nowhere = !assessor.today.after_preemption().is_some_and(Simulation::one_pod_fits);
+            let fits_nowhere = !assessor.deciding().after_preemption().is_some_and(Simulation::one_pod_fits);
             finding = fits_nowhere.then(|| stall::finding(assessor, &diagnosis));
             let stall = Stall { certain: false, self_inflicted: false, forecast: forecast.clone(), ..diagnosis.stall };
             diagnosis.stall = stall;
@@ -51,9 +51,14 @@ impl Judgement {
         let mut finding = finding.unwrap_or_else(|| stall::finding(assessor, &diagnosis));
         if let Some(sentence) = way_out.map(|way_out| autoscalers::obstacle(settings, way_out.obstacle)) {
             finding.add_sentence(&sentence);
-            finding.summary.extend([" ", &sentence]);
+            finding.end_the_warning_with(&sentence);
+        } else if growth.is_coming() {
+            finding.add_sentence(autoscalers::DESPITE_NEW_NODES);
         }
-        growth.misfits.iter().take(3).for_each(|misfit| finding.add_sentence(&autoscalers::misfit(settings, misfit)));
+        for sentence in growth.misfits.iter().take(3).map(|misfit| autoscalers::misfit(settings, misfit)) {
+            finding.add_to_warning_if_it_fits(&sentence);
+            finding.add_sentence(&sentence);
+        }
         let lacks_room = diagnosis.causes.all().any(|rule| rule == Rule::Resources);
         if let Some(holder) = lacks_room.then(|| holder(assessor)).flatten() {
             let sentence = room_taken(Reader { settings, workload: assessor.workload() }, &holder);
@@ -68,8 +73,7 @@ impl Judgement {
     pub fn forecast_of(assessor: &Assessor) -> Forecast {
         let today = assessor.today.forecast(assessor.plan());
         let grown = assessor.with_growth(assessor.plan(), today.clone());
-        let way_out =
-            grown.trouble().and_then(|_| assessor.growth().way_out(assessor.today.question, assessor.plan(), &grown));
+        let way_out = WayOut::of(assessor, assessor.plan(), &grown);
         reported(&today, way_out.map_or(grown, |way_out| way_out.forecast))
     }
 

@@ -136,10 +136,8 @@ impl Linter<'_, '_> {
 
     /// Whether a node that an autoscaler adds could have a label that none has now.
     fn may_come(&self, requirement: &Requirement) -> bool {
-        self.assessor.can_grow() && {
-            let grown = self.assessor.deciding();
-            grown.assumptions.unlimited_room || !node_affinity::meeting(grown.question.nodes, requirement).is_clear()
-        }
+        let at_best = self.assessor.growth_at_best().nodes.as_ref();
+        at_best.is_some_and(|grown| !node_affinity::meeting(grown, requirement).is_clear())
     }
 
     fn topology_key(&mut self, rule: &PodRule) {

@@ -53,6 +53,7 @@ pub enum Unmodelled {
     UnreadObject,
     TooManyPodTypes,
     TooManyNewNodes,
+    UncertainNode,
     OtherScheduler,
     SchedulingGates,
     DeviceClaims,

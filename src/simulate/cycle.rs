@@ -5,8 +5,8 @@
 use super::picking::{Pick, Picker};
 use super::preemption::{Candidate, DryRuns, best_candidate};
 use super::queued_pod::QueuedPod;
-use crate::autoscaler::{Growth, Need};
-use crate::cluster::{HOST_KEY, Node, Selector, Text, ids};
+use crate::autoscaler::{Growth, Launched, Need, NewNode, Obstacle};
+use crate::cluster::{Selector, Text, ids};
 use crate::scheduler::{PlacementModel, Scorer};
 use crate::settings::Settings;
 
@@ -15,31 +15,35 @@ use crate::settings::Settings;
 pub enum Recourse<'s> {
     None,
     Preemption,
-    PreemptionOrNewNode(Autoscaling<'s>),
+    PreemptionOrNewNode(&'s Autoscaling<'s>),
 }
 
-#[derive(Clone, Copy)]
 pub struct Autoscaling<'s> {
     pub settings: &'s Settings,
-    /// The autoscaler's status knows nothing of the nodes that the caller has added already.
-    pub added: usize,
     pub lost_zones: &'s [Text],
+    launched: Launched,
+    added: usize,
 }
 
-impl Autoscaling<'_> {
-    /// Counts a new node, and names it.
-    pub fn launch(&mut self, node: Node) -> (Text, Node) {
+impl<'s> Autoscaling<'s> {
+    pub fn new(settings: &'s Settings) -> Self {
+        Self { settings, lost_zones: &[], launched: Launched::new(), added: 0 }
+    }
+
+    /// Counts a new node against the limits of its group or pool, and names it.
+    pub fn launch(&mut self, new: &NewNode) -> Text {
+        let launched = self.launched.entry(new.source.clone()).or_default();
+        *launched = launched.plus(&new.node.capacity).plus(&[("nodes".into(), 1)].into_iter().collect());
         self.added += 1;
-        let name = Text::from(format!("<added {}>", self.added));
-        (name.clone(), Node { labels: node.labels.with(HOST_KEY, name), ..node })
+        format!("<added {}>", self.added).into()
     }
 }
 
 pub enum Outcome {
     Bound(Pick),
     Preempts(Candidate),
-    /// An autoscaler adds a node for it. `None` if what that node looks like cannot be told.
-    NeedsNewNode(Option<Box<Node>>),
+    /// An autoscaler adds this node for it. With an obstacle, it only may.
+    NeedsNewNode(Box<NewNode>, Option<Obstacle>),
     Pending,
 }
 
@@ -76,31 +80,35 @@ impl<'s, 'a> Cycle<'s, 'a> {
         }
     }
 
-    fn ask_for_a_node(&self, pod: QueuedPod, Autoscaling { settings, added, lost_zones }: Autoscaling) -> Outcome {
+    fn ask_for_a_node(&self, pod: QueuedPod, autoscaling: &Autoscaling) -> Outcome {
+        let Autoscaling { settings, lost_zones, launched, .. } = autoscaling;
         let model = self.scorer.model;
         let context = &model.context;
-        let need = Need {
-            cluster: context.cluster,
-            nodes: context.nodes,
-            namespace: context.namespace,
-            pod: model.own.admitted(pod.pod_type),
-            most_pods: added + 1,
-            has_own_volumes: false,
-            lost_zones,
-            work: context.work,
+        let grow = |lifted| {
+            let need = Need {
+                cluster: context.cluster,
+                nodes: context.nodes,
+                namespace: context.namespace,
+                pod: model.own.admitted(pod.pod_type),
+                most_pods: 1,
+                claim_prefixes: &[],
+                lost_zones,
+                launched,
+                lifted,
+                work: context.work,
+            };
+            Growth::new(need, settings.elastic, &settings.autoscaler_namespaces)
         };
-        let growth = Growth::new(need, settings.elastic, &settings.autoscaler_namespaces);
-        if let Some(grown) = &growth.nodes
-            && grown.count() > context.nodes.count() + added
-            && let Some(node) = ids(&pod.feasible_in(&model.recompiled(grown, context.assumptions))).next()
-        {
-            return Outcome::NeedsNewNode(grown.get(node).cloned().map(Box::new));
+        let node_in = |growth: &Growth| {
+            let feasible = pod.feasible_in(&model.recompiled(growth.nodes.as_ref()?, context.assumptions));
+            ids(&feasible).find_map(|node| growth.sort_of(node)).cloned().map(Box::new)
+        };
+        let counted = grow(None);
+        if let Some(node) = node_in(&counted) {
+            return Outcome::NeedsNewNode(node, None);
         }
-        let with_room = || pod.feasible_in(&model.recompiled(context.nodes, context.assumptions.with_unlimited_room()));
-        if growth.adds_unknown_nodes && !with_room().is_clear() {
-            Outcome::NeedsNewNode(None)
-        } else {
-            Outcome::Pending
-        }
+        let mut obstacles = counted.obstacles.into_iter();
+        let hoped = obstacles.find_map(|it| Some(Outcome::NeedsNewNode(node_in(&grow(Some(it.why)))?, Some(it))));
+        hoped.unwrap_or(Outcome::Pending)
     }
 }

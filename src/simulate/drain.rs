@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use super::eviction::{Block, BudgetStatus, refusals};
 use super::named_pod::NamedPod;
 use super::world::World;
-use crate::cluster::{HOST_KEY, Node, PodState, Text};
+use crate::autoscaler::NewNode;
+use crate::cluster::{Node, Text};
 use crate::scheduler::filters::node_unschedulable::with_cordon;
-use crate::scheduler::filters::taint_toleration::is_passing;
 
 /// How a pool goes about an upgrade, and what is tried to get it through.
 #[derive(Clone, Default)]
@@ -177,24 +177,10 @@ fn finish(world: &mut World, Step { node, successor, uncordoned, .. }: Step) {
     }
 }
 
-/// With the same labels, lasting taints, size and daemons, and none of its images or local volumes.
 fn add_node_like(world: &mut World, model: &Text, name: Text) {
     world.queue_pending_pods();
-    let Some(node) = world.cluster.nodes.named(model) else { return };
-    let renamed = |(key, value): (Text, Text)| {
-        if key == HOST_KEY || value == *model { (key, name.clone()) } else { (key, value) }
-    };
-    let fresh = Node {
-        labels: node.labels.entries().map(renamed).collect(),
-        taints: node.taints.iter().filter(|taint| !is_passing(&world.cluster, taint)).cloned().collect(),
-        soft_taints: node.soft_taints.clone(),
-        allocatable: node.allocatable.clone(),
-        ..Node::default()
-    };
-    world.cluster.set_node(&name, Some(fresh));
-    for daemon in
-        world.pods_on(model).into_iter().filter(|it| it.belongs_to_its_node() && it.pod.state != PodState::Terminating)
-    {
-        world.bind(NamedPod { name: format!("{} on {name}", daemon.name).into(), ..daemon }, name.clone());
+    let nodes = &world.cluster.nodes;
+    if let Some(new) = nodes.id_of(model).and_then(|model| NewNode::like(&world.cluster, nodes, model)) {
+        world.add_node(&name, &new);
     }
 }

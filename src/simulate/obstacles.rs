@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::cluster::{Cluster, Group, Lingering, Member, PodState, Text, Time, WorkloadKind};
+use crate::cluster::{Cluster, Group, Lingering, Member, NODE_POOL_KEY, NodeId, PodState, Text, Time, WorkloadKind};
 use crate::rollout::Verdict;
 use crate::scheduler::filters::node_unschedulable::cordon_taint;
 
@@ -15,6 +15,9 @@ pub enum Obstacle {
     DeadNode,
     /// With the finalizer that keeps it, if one does.
     Overdue(Option<Text>),
+    /// These two hold up only Karpenter, which replaces the nodes of its pools.
+    UndisruptableNode,
+    UndisruptablePod,
     Finalizer(Text),
     Ownerless,
     ToleratesTheCordon,
@@ -26,7 +29,7 @@ impl Obstacle {
     /// The best that a drain can then be.
     pub fn verdict(&self) -> Verdict {
         match self {
-            Self::DeadNode | Self::Overdue(_) => Verdict::Stalls,
+            Self::DeadNode | Self::Overdue(_) | Self::UndisruptableNode | Self::UndisruptablePod => Verdict::Stalls,
             Self::Finalizer(_) | Self::Ownerless | Self::ToleratesTheCordon => Verdict::MayStall,
             Self::EmptyDir | Self::Daemon => Verdict::Completes,
         }
@@ -39,8 +42,12 @@ impl Obstacle {
             Self::Ownerless => Some("--force"),
             Self::EmptyDir => Some("--delete-emptydir-data"),
             Self::Daemon => Some("--ignore-daemonsets"),
-            Self::Finalizer(_) | Self::ToleratesTheCordon => None,
+            Self::UndisruptableNode | Self::UndisruptablePod | Self::Finalizer(_) | Self::ToleratesTheCordon => None,
         }
+    }
+
+    pub fn is_karpenters(&self) -> bool {
+        matches!(self, Self::UndisruptableNode | Self::UndisruptablePod)
     }
 
     fn of_a_pod(group: &Group, pod: &Member, is_on_a_dead_node: bool) -> Vec<Self> {
@@ -72,11 +79,17 @@ impl Obstacle {
     }
 }
 
+/// Whether the node is Karpenter's, and its pool sets no end to the wait for a pod that may not be disrupted.
+fn waits_for_pods(cluster: &Cluster, node: NodeId) -> bool {
+    let pool = cluster.nodes.get(node).and_then(|node| node.labels.get(NODE_POOL_KEY));
+    pool.is_some_and(|name| cluster.node_pools.named(name).is_none_or(|pool| !pool.bounds_drains))
+}
+
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Met {
     pub obstacle: Obstacle,
     pub node: Text,
-    /// As namespace/name.
+    /// As namespace/name. Empty where the node itself is the obstacle.
     pub pod: String,
 }
 
@@ -92,13 +105,22 @@ impl Obstacles {
         };
         for group in cluster.pods.groups() {
             for (node, pod) in group.members.iter().filter_map(|pod| Some((pod.node()?, pod))) {
-                for obstacle in Obstacle::of_a_pod(group, pod, cluster.nodes.is_dead(node)) {
+                let mut obstacles = Obstacle::of_a_pod(group, pod, cluster.nodes.is_dead(node));
+                if group.shape.is_undisruptable && pod.active_node().is_some() && waits_for_pods(cluster, node) {
+                    obstacles.push(Obstacle::UndisruptablePod);
+                }
+                for obstacle in obstacles {
                     add(obstacle, cluster.nodes.name(node), &group.namespace, &cluster.pods.name_of(group, pod));
                 }
             }
         }
         for (namespace, name, pod) in cluster.lingering.entries() {
             Obstacle::of_a_lingering_pod(cluster, pod).into_iter().for_each(|it| add(it, &pod.node, namespace, name));
+        }
+        for (id, _) in cluster.nodes.iter().filter(|(_, it)| it.is_undisruptable && it.labels.contains(NODE_POOL_KEY)) {
+            let node = cluster.nodes.name(id).clone();
+            let met = Met { obstacle: Obstacle::UndisruptableNode, node: node.clone(), pod: String::new() };
+            by_node.entry(node).or_default().push(met);
         }
         Self(by_node)
     }

@@ -193,7 +193,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
     /// Lets its victims' successors come to rest. Returns the nodes as other workloads then meet them.
     pub fn settle(&mut self, settings: &Settings) -> Nodes {
         let mut clock = Clock { now: self.now, pace: self.pace, picker: &mut self.picker };
-        let autoscaling = Autoscaling { settings, added: 0, lost_zones: &[] };
+        let autoscaling = Autoscaling::new(settings);
         self.victims.settle(&mut clock, autoscaling, |nodes| lay_over(self.simulation, &self.pods, nodes))
     }
 
@@ -258,7 +258,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                 self.preempt(&candidate);
                 self.bind(index, candidate.node, Stage::Nominated);
             }
-            Outcome::NeedsNewNode(_) | Outcome::Pending => {
+            Outcome::NeedsNewNode(..) | Outcome::Pending => {
                 self.has_refused_some = true;
                 if pin.is_none() {
                     self.refused = Some(pod_type);

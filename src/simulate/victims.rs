@@ -211,7 +211,7 @@ impl<'a> Victims<'a> {
         if *fate == Fate::NotYetReplaced && pod.why_not_created(among).is_some() {
             return;
         }
-        let recourse = autoscaling.as_deref().map_or(Recourse::Preemption, |it| Recourse::PreemptionOrNewNode(*it));
+        let recourse = autoscaling.as_deref().map_or(Recourse::Preemption, Recourse::PreemptionOrNewNode);
         let can_start_on = |node| pod.claim_held_away_from(among.cluster, among.nodes, node).is_none();
         let node = match (pod.schedule(among, recourse, clock.picker), autoscaling) {
             (Ok(Outcome::Bound(pick)), _) if can_start_on(pick.node) => Some(pick.node),
@@ -223,9 +223,14 @@ impl<'a> Victims<'a> {
                 }
                 Some(candidate.node)
             }
-            (Ok(Outcome::NeedsNewNode(node)), Some(autoscaling)) => {
-                let launched = node.map(|node| autoscaling.launch(*node));
-                launched.zip(self.with_own_pods.as_mut()).map(|((name, node), nodes)| nodes.put(&name, node))
+            (Ok(Outcome::NeedsNewNode(new, None)), Some(autoscaling)) => self.with_own_pods.as_mut().map(|nodes| {
+                let name = autoscaling.launch(&new);
+                let node = nodes.put(&name, new.named(&name));
+                new.start_daemons(nodes, &[node]);
+                node
+            }),
+            (Ok(Outcome::NeedsNewNode(_, Some(_))), _) => {
+                return self.run_on(place, None, Fate::Unjudged(Unmodelled::UncertainNode));
             }
             (Err(why), _) => return self.run_on(place, None, Fate::Unjudged(why)),
             (Ok(_), _) => {

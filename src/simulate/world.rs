@@ -9,8 +9,9 @@ use super::cycle::{Autoscaling, Outcome, Recourse};
 use super::named_pod::{NamedPod, Surroundings};
 use super::picking::Picker;
 use super::preemption::Victim;
+use crate::autoscaler::{Daemon, NewNode, Obstacle};
 use crate::cluster::records::pod::NOT_STARTED;
-use crate::cluster::{Cluster, Owner, Pod, PodState, Staging, Text};
+use crate::cluster::{Cluster, Owner, Pod, PodShape, PodState, Staging, Text};
 use crate::rollout::Unmodelled;
 use crate::scheduler::WorkLimit;
 use crate::settings::Settings;
@@ -55,13 +56,15 @@ pub struct World<'c, 'r> {
     pub was_tight: bool,
     /// The pods whose successors could not be judged.
     pub unjudged: BTreeMap<(Text, Text), (Owner, Unmodelled)>,
+    /// The new nodes that cannot be counted on.
+    uncertain_nodes: Vec<(Text, Obstacle)>,
 }
 
 impl<'c, 'r> World<'c, 'r> {
     pub fn new(cluster: &'c mut Cluster, settings: &'r Settings, picker: Picker) -> Self {
         Self {
             cluster: Staging::on(cluster),
-            autoscaling: Autoscaling { settings, added: 0, lost_zones: &[] },
+            autoscaling: Autoscaling::new(settings),
             picker,
             arrivals: BTreeSet::new(),
             waiting: Vec::new(),
@@ -70,6 +73,7 @@ impl<'c, 'r> World<'c, 'r> {
             has_queued_pending_pods: false,
             was_tight: false,
             unjudged: BTreeMap::new(),
+            uncertain_nodes: Vec::new(),
         }
     }
 
@@ -148,6 +152,16 @@ impl<'c, 'r> World<'c, 'r> {
         } else {
             // It uses up a disruption for good, so it matters which pods went before it.
             self.was_tight |= gone.has_a_budget(&self.cluster);
+        }
+    }
+
+    /// Its daemons start with it.
+    pub fn add_node(&mut self, name: &Text, new: &NewNode) {
+        self.cluster.set_node(name, Some(new.named(name)));
+        for (index, Daemon { namespace, owner, shape, made_from }) in new.daemons.iter().cloned().enumerate() {
+            let pod_name = format!("{}-{index} on {name}", owner.name).into();
+            let pod = Pod::unbound(PodShape::clone(&shape), made_from, owner);
+            self.bind(NamedPod { namespace, name: pod_name, pod }, name.clone());
         }
     }
 
@@ -233,7 +247,7 @@ impl<'c, 'r> World<'c, 'r> {
     /// It preempts or adds a node, if it must.
     fn find_a_node(&mut self, Waiting { pod, from, .. }: &Waiting) -> Option<Text> {
         // A pod that was Pending before has had its chance with preemption and the autoscaler.
-        let recourse = if from.is_some() { Recourse::PreemptionOrNewNode(self.autoscaling) } else { Recourse::None };
+        let recourse = if from.is_some() { Recourse::PreemptionOrNewNode(&self.autoscaling) } else { Recourse::None };
         let work = WorkLimit::new(WorkLimit::FULL);
         let outcome = pod.schedule(Surroundings::of(&self.cluster, &work), recourse, &mut self.picker);
         let had_plenty = matches!(&outcome, Ok(Outcome::Bound(pick)) if pick.scored.is_none());
@@ -249,18 +263,32 @@ impl<'c, 'r> World<'c, 'r> {
                 victims.into_iter().for_each(|victim| self.evict(victim));
                 Some(self.cluster.nodes.name(candidate.node).clone())
             }
-            Ok(Outcome::NeedsNewNode(Some(node))) => {
-                let (name, node) = self.autoscaling.launch(*node);
-                self.cluster.set_node(&name, Some(node));
+            Ok(Outcome::NeedsNewNode(node, obstacle)) => {
+                let name = self.autoscaling.launch(&node);
+                self.add_node(&name, &node);
+                self.uncertain_nodes.extend(obstacle.map(|obstacle| (name.clone(), obstacle)));
                 Some(name)
             }
-            Ok(Outcome::NeedsNewNode(None)) => Some(ELSEWHERE),
             Err(why) if from.is_some() => {
                 self.unjudged.insert((pod.namespace.clone(), pod.name.clone()), (pod.pod.owner.clone(), why));
                 Some(ELSEWHERE)
             }
             Ok(Outcome::Pending) | Err(_) => None,
         }
+    }
+
+    /// The pods that run only if an autoscaler gets past an obstacle, as namespace/name and by that obstacle.
+    pub fn at_risk(&self) -> Vec<(Vec<String>, &Obstacle)> {
+        let mut by_obstacle: Vec<(Vec<String>, &Obstacle)> = Vec::new();
+        for (node, obstacle) in &self.uncertain_nodes {
+            let pods = self.evictable_on(node).into_iter().map(|pod| pod.path());
+            match by_obstacle.iter_mut().find(|(_, known)| *known == obstacle) {
+                Some((known, _)) => known.extend(pods),
+                None => by_obstacle.push((pods.collect(), obstacle)),
+            }
+        }
+        by_obstacle.retain(|(pods, _)| !pods.is_empty());
+        by_obstacle
     }
 
     /// The evicted pods whose successors do not run.

@@ -268,9 +268,9 @@ fn cluster_autoscaler_cures_what_its_groups_can_cure() {
     .is("completes stalls deny");
 
     let untold = status("a-group-that-names-no-node", 9);
-    report(&[&nodes(3, 3), &untold], &hungry).is("completes may-stall allow");
-    report(&[&nodes(3, 3), &untold], &classic()).is("completes stalls patch");
-    report(&[&nodes(3, 3), &untold], &strict).is("completes stalls warn");
+    for workload in [&hungry, &classic(), &strict] {
+        report(&[&nodes(3, 3), &untold], workload).is("completes may-stall warn");
+    }
     for (elastic, action) in [("yes", "allow"), ("no", "deny")] {
         assert_eq!(
             engine(&[&nodes(3, 3)[..], &untold].concat(), &["--elastic", elastic]).check(&strict, None).unwrap()["action"],

@@ -41,10 +41,10 @@ fn a_repair_leaves_no_fewer_serving_than_the_stuck_rollout_would() {
 
 #[test]
 fn a_node_that_may_come_is_no_ground_to_stop_a_pod() {
-    let cluster =
-        [nodes(3, 0), running(&classic(), "h1", &[0, 1, 2]), vec![autoscaler_status("kube-system", "")]].concat();
-    let repair =
-        |cpu| max_unavailable(&admit(&engine(&cluster, &[]), &classic().cpu(cpu), Some(&classic())).stored).clone();
+    let web = deployment("web", 3).apart(ZONE);
+    let cluster = [nodes(3, 3), running(&web, "h1", &[0, 1, 2]), vec![object("karpenter.sh/v1", "NodePool", "any")]];
+    let engine = engine(&cluster.concat(), &[]);
+    let repair = |cpu| max_unavailable(&admit(&engine, &web.clone().cpu(cpu), Some(&web)).stored).clone();
     assert_eq!([repair("1"), repair("100")], [json!("34%"), Value::Null]);
 }
 
@@ -202,7 +202,7 @@ fn a_pool_serves_only_the_labels_that_it_or_its_provider_sets() {
     }
 
     let launched = node(0).labelled("karpenter.sh/nodepool", "general").labelled("cloud.example.test/tier", "x");
-    assert_eq!(action(&[karpenter[0].clone(), launched], "cloud.example.test/tier"), "warn");
+    assert_eq!(action(&[karpenter[0].clone(), launched], "cloud.example.test/tier"), "allow");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::engine;
 use crate::support::cases::{self, Case, Grade, grade};
-use crate::support::{in_repository, items, read_yaml};
+use crate::support::{in_repository, items, read_yaml, text};
 
 fn report(case: &Case) -> Value {
     let report = engine(&case.cluster, &[]).check(&case.workload, case.stored()).unwrap();
@@ -49,4 +49,26 @@ fn the_cases_that_the_differential_test_once_flagged_are_not_wrong() {
     let cases = cases::lines("regressions.jsonl");
     assert!(!cases.is_empty());
     assert_eq!(graded(&cases, Grade::Wrong), [""; 0]);
+}
+
+#[test]
+fn no_verdict_beside_a_real_autoscaler_is_wrong_and_each_action_suits_what_the_snapshot_shows() {
+    let cases = cases::lines("autoscalers.jsonl");
+    assert_eq!(cases.len(), 55);
+    let lines = std::fs::read_to_string(in_repository("tests/cases/autoscalers.jsonl")).unwrap();
+    let shown = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["shows"].take());
+    let misjudged = cases.iter().zip(shown).filter_map(|(case, shows)| {
+        let report = report(case);
+        let has_stalled = ["apply", "nextRollout"].iter().any(|phase| case.observed[phase][0] == "stalls");
+        let actions: &[_] = match (text(&shows), has_stalled) {
+            ("all", true) => &["warn", "patch", "deny"],
+            ("all", false) => &["allow"],
+            ("doubt", true) => &["warn", "patch"],
+            ("nothing", true) => &["allow", "warn", "patch"],
+            (_, _) => &["allow", "warn"],
+        };
+        let holds = grade(&report, &case.observed) != Grade::Wrong && actions.contains(&text(&report["action"]));
+        (!holds).then(|| format!("{}: {report}", case.name))
+    });
+    assert_eq!(misjudged.collect::<Vec<_>>(), [""; 0]);
 }

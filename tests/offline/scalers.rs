@@ -165,7 +165,7 @@ fn a_group_finds_its_own_nodes_and_no_others() {
         (&named, "MachineDeployment/fleet/md-0", "MachineDeployment/fleet/md"),
     ] {
         check(nodes, &group_status(own, WORKING), &classic()).is("completes may-stall allow");
-        check(nodes, &group_status(other, WORKING), &classic()).is("completes stalls patch");
+        check(nodes, &group_status(other, WORKING), &classic()).is("completes may-stall warn").says("cannot be found");
     }
     let saved = run_on(&owned, "snapshot").json();
     let saved: Vec<_> = items(&saved["items"]).cloned().collect();
@@ -190,7 +190,7 @@ fn a_hindered_group_is_warned_of_and_leads_to_no_denial() {
         assert!(admission.action == "warn" && admission.warnings[0].contains(&words), "{:?}", admission.warnings);
     }
     let unmatched = group_status("elsewhere", IN_BACK_OFF);
-    check(&nodes(3, 0), &unmatched, &deployment("web", 5).cpu("3")).is("may-stall may-stall warn").says("back-off");
+    check(&nodes(3, 0), &unmatched, &deployment("web", 5).cpu("3")).is("may-stall may-stall warn").says("elsewhere");
     let scaled = [&group_status("node", IN_BACK_OFF)[..], &[autoscaler("web", 6)]].concat();
     check(&nodes(3, 0), &scaled, &apart(1)).says("at 3 to 6 it may stall").says("back-off");
 }
@@ -220,8 +220,9 @@ fn a_status_that_is_not_yaml_means_that_the_nodes_may_grow() {
     let strict = classic().unavailable(0);
     check(&nodes(3, 0), &[], &strict).is("completes stalls deny");
     for cluster in [live, stored] {
-        check(&cluster, &[], &strict).is("completes stalls warn");
-        check(&cluster, &[], &deployment("web", 3).cpu("3")).is("completes may-stall allow");
+        for workload in [&strict, &deployment("web", 3).cpu("3")] {
+            check(&cluster, &[], workload).is("completes may-stall warn").says("lists no group in YAML");
+        }
     }
 }
 

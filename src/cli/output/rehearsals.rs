@@ -46,6 +46,10 @@ fn path(lost: &Lost) -> String {
     format!("{}/{}", lost.namespace, lost.name)
 }
 
+fn risk(drain: &Drain) -> &'static str {
+    if drain.awaits_uncertain_nodes { "unless a new node comes" } else { "by the order in which they come" }
+}
+
 fn drained(drain: &Drain, out: &mut dyn Write) -> Result<()> {
     let nodes =
         if drain.nodes.len() > MOST_NAMED { counted(drain.nodes.len(), "node") } else { drain.nodes.join(", ") };
@@ -55,7 +59,7 @@ fn drained(drain: &Drain, out: &mut dyn Write) -> Result<()> {
     }
     drain.findings.iter().chain(&drain.not_judged).try_for_each(|found| finding("", found, out))?;
     listed("Pods with nowhere to go", &drain.stranded_pods, out)?;
-    listed("Pods that may have nowhere to go, by the order in which they come", &drain.pods_at_risk, out)?;
+    listed(&format!("Pods that may have nowhere to go, {}", risk(drain)), &drain.pods_at_risk, out)?;
     for report in drain.workloads.iter().chain(&drain.unjudged_workloads) {
         report.findings.iter().try_for_each(|found| finding(&format!("{report}: "), found, out))?;
     }
@@ -146,10 +150,7 @@ fn summary(drain: &Drain) -> String {
         ("is blocked by budget", budgets(&drain.blocking_budgets)),
         ("takes every replica of", several.into_iter().map(path).collect()),
         ("blocks the next rollout of", deadlocked.collect()),
-        (
-            "may strand",
-            Vec::from_iter((!drain.pods_at_risk.is_empty()).then(|| "pods, by the order in which they come".into())),
-        ),
+        ("may strand", Vec::from_iter((!drain.pods_at_risk.is_empty()).then(|| format!("pods, {}", risk(drain))))),
         ("may be blocked by budget", budgets(&drain.budgets_at_risk)),
         ("may wait for the finalizer of", meeting(|it| matches!(it, Obstacle::Finalizer(_)))),
         ("destroys ownerless", meeting(|it| *it == Obstacle::Ownerless)),

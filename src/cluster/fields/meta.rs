@@ -52,6 +52,11 @@ impl<'a> Meta<'a> {
         read(self.annotations.as_ref()?)
     }
 
+    /// A duration in place of `true` ends by itself.
+    pub fn is_undisruptable(&self) -> bool {
+        self.annotation(|all| all.do_not_disrupt.clone()).is_some_and(|value| value == "true")
+    }
+
     /// The manifest of the last client-side apply.
     pub fn last_applied(&self) -> Option<serde_json::Value> {
         let text = self.annotation(|all| serde_json::from_str::<String>(all.last_applied?.get()).ok())?;
@@ -108,6 +113,8 @@ pub struct Annotations<'a> {
     pub node_selector: Option<Text>,
     #[serde(rename = "scheduler.alpha.kubernetes.io/defaultTolerations")]
     pub default_tolerations: Option<Cow<'a, str>>,
+    #[serde(rename = "karpenter.sh/do-not-disrupt")]
+    pub do_not_disrupt: Option<Text>,
     #[serde(rename = "meta.helm.sh/release-name")]
     pub helm_release: Option<Text>,
     #[serde(rename = "argocd.argoproj.io/tracking-id")]

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-pub use crate::cluster::records::node::Node;
+pub use crate::cluster::records::node::{Node, Origin};
 
 use super::column::Column;
 use super::group::Group;
@@ -27,10 +27,6 @@ pub struct Resource {
 impl Resource {
     pub fn named(name: &str) -> Self {
         Self { name: name.into(), column: COMMON_RESOURCES.iter().position(|common| *common == name) }
-    }
-
-    pub fn is_common(&self) -> bool {
-        self.column.is_some()
     }
 
     pub fn taken_by(&self, pod: &PodShape) -> i64 {
@@ -115,6 +111,7 @@ pub struct Nodes {
     present: NodeSet,
     cordoned: NodeSet,
     dead: NodeSet,
+    imagined: NodeSet,
     /// Empty but on a copy.
     moved: Moved,
 }
@@ -145,6 +142,11 @@ impl Nodes {
 
     pub fn dead(&self) -> &NodeSet {
         &self.dead
+    }
+
+    /// See [`Origin::Imagined`].
+    pub fn imagined(&self) -> &NodeSet {
+        &self.imagined
     }
 
     pub fn is_dead(&self, node: NodeId) -> bool {
@@ -273,7 +275,8 @@ impl Nodes {
     }
 
     /// Adds nodes of new names in this order, each a copy of one of the sorts with its name for a host label.
-    pub fn add_copies(&mut self, sorts: &[Node], copies: &[(Text, usize)]) {
+    /// Returns them by sort.
+    pub fn add_copies(&mut self, sorts: &[&Node], copies: &[(Text, usize)]) -> Vec<Vec<NodeId>> {
         let mut by_sort = vec![Vec::new(); sorts.len()];
         let mut hosts = Vec::with_capacity(copies.len());
         // Once they have the key, the copies of a sort differ in a value only, which is quick to set.
@@ -281,19 +284,14 @@ impl Nodes {
         self.by_name.reserve(copies.len());
         for (name, sort) in copies {
             let id = self.hold(name);
-            let Node { taints, allocatable, .. } = &sorts[*sort];
-            let labels = with_host_key[*sort].with(HOST_KEY, name.clone());
-            self.settle(
-                id,
-                Node { labels, taints: taints.clone(), allocatable: allocatable.clone(), ..Node::default() },
-            );
+            self.settle(id, Node { labels: with_host_key[*sort].with(HOST_KEY, name.clone()), ..sorts[*sort].clone() });
             by_sort[*sort].push(id);
             hosts.push((id, name));
         }
         // A label at a time, since the copies share all but one.
-        for (sort, ids) in sorts.iter().zip(by_sort).filter(|(_, ids)| !ids.is_empty()) {
+        for (sort, ids) in sorts.iter().zip(&by_sort).filter(|(_, ids)| !ids.is_empty()) {
             for (key, value) in sort.labels.iter().filter(|(key, _)| *key != HOST_KEY) {
-                self.topology_mut(key).insert(&ids, value);
+                self.topology_mut(key).insert(ids, value);
             }
         }
         if !hosts.is_empty() {
@@ -301,6 +299,7 @@ impl Nodes {
             topology.reserve(hosts.len());
             hosts.into_iter().for_each(|(id, name)| _ = topology.insert(&[id], name));
         }
+        by_sort
     }
 
     fn topology_mut(&mut self, key: &Text) -> &mut Topology {
@@ -317,6 +316,7 @@ impl Nodes {
         self.present.insert(index);
         self.cordoned.set(index, node.cordoned);
         self.dead.set(index, node.dead);
+        self.imagined.set(index, node.origin == Origin::Imagined);
         for (stock, name) in self.stocks.iter_mut().zip(COMMON_RESOURCES) {
             let gain = node.allocatable.amount(name).wrapping_sub(stock.allocatable.get(index));
             stock.allocatable.add(index, gain);
@@ -347,7 +347,7 @@ impl Nodes {
         self.by_soft_taint.remove(id, &node.soft_taints);
         self.image_holders.remove(&node.images);
         self.zone_by_zone.take();
-        for set in [&mut self.present, &mut self.cordoned, &mut self.dead] {
+        for set in [&mut self.present, &mut self.cordoned, &mut self.dead, &mut self.imagined] {
             set.remove(index);
         }
         true
@@ -364,7 +364,7 @@ impl Nodes {
                     stock.allocatable.push_zero();
                     stock.free.push_zero();
                 }
-                for set in [&mut self.present, &mut self.cordoned, &mut self.dead] {
+                for set in [&mut self.present, &mut self.cordoned, &mut self.dead, &mut self.imagined] {
                     set.grow(self.slots.len());
                 }
                 self.slots.len() as NodeId - 1
@@ -484,7 +484,7 @@ mod tests {
         let mut together = Nodes::default();
         together.put(&"old".into(), node(Some("b"), false));
         let mut singly = together.clone();
-        together.add_copies(&sorts, &copies);
+        together.add_copies(&sorts.each_ref(), &copies);
         for (name, sort) in &copies {
             singly.put(name, Node { labels: sorts[*sort].labels.with(HOST_KEY, name.clone()), ..sorts[*sort].clone() });
         }

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::cluster::fields::meta::{Condition, Labelled, Object, condition};
+use crate::cluster::fields::meta::{Condition, Labelled, Object, Time, condition, time};
 use crate::cluster::fields::pod_spec::Effect;
+use crate::cluster::fields::presence::Present;
 use crate::cluster::fields::resources::Resources;
 use crate::cluster::{Labels, Requirement, Taint, Text};
 
@@ -23,6 +24,8 @@ pub struct NodePool {
     pub can_grow: bool,
     /// Only a ready pool launches nodes. A manifest has no conditions yet, and is taken to become ready.
     pub is_ready: bool,
+    /// Its `terminationGracePeriod` is set, after which no pod holds up the replacement of a node.
+    pub bounds_drains: bool,
 }
 
 impl NodePool {
@@ -46,6 +49,7 @@ impl NodePool {
             requirements: Vec<Requirement>,
             taints: Vec<Taint>,
             startup_taints: Vec<Taint>,
+            termination_grace_period: Present,
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -54,7 +58,7 @@ impl NodePool {
             conditions: Vec<Condition>,
         }
         let Object::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
-        let NodeSpec { requirements, taints, startup_taints } = spec.template.spec;
+        let NodeSpec { requirements, taints, startup_taints, termination_grace_period } = spec.template.spec;
         let is_ready = condition(&status.conditions, "Ready").is_some_and(|ready| ready.status == "True");
         let left = |(name, limit): (Text, i64)| (name.clone(), limit - status.resources.amount(&name));
         Ok(Self {
@@ -65,6 +69,7 @@ impl NodePool {
             headroom: spec.limits.entries().map(left).collect(),
             can_grow: spec.replicas.is_none() && metadata.deletion_timestamp.is_none(),
             is_ready: is_ready || status.conditions.is_empty(),
+            bounds_drains: termination_grace_period.0,
         })
     }
 }
@@ -79,10 +84,12 @@ pub struct NodeGroup {
     /// How many more it may have.
     pub headroom: u32,
     pub hindrance: Option<Hindrance>,
+    /// The cloud has been asked for more nodes than have registered.
+    pub is_growing: bool,
 }
 
 /// Why a group gets no new node for now.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hindrance {
     /// A scale-up failed, and will be tried again later.
     BackOff,
@@ -91,11 +98,20 @@ pub enum Hindrance {
     ClusterUnhealthy,
 }
 
-/// The status ConfigMap. `None` where it lists no group in YAML, as while the autoscaler starts. Any node may then grow.
-#[derive(Clone, Debug, PartialEq)]
-pub struct AutoscalerStatus(pub Option<Vec<NodeGroup>>);
+/// The status ConfigMap.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AutoscalerStatus {
+    /// Empty where it lists none in YAML, as while the autoscaler starts.
+    pub groups: Vec<NodeGroup>,
+    written: Option<Time>,
+}
 
 impl AutoscalerStatus {
+    /// It is written every ten seconds. The autoscaler fails its own health check after ten minutes without a loop.
+    pub fn is_silent_at(&self, present: Time) -> bool {
+        self.written.is_some_and(|written| written.saturating_add(600) < present)
+    }
+
     pub fn decode(json: &str) -> serde_json::Result<Self> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -111,13 +127,19 @@ impl AutoscalerStatus {
     }
 
     fn parse(status: &str) -> Self {
-        Self(node_groups(status).filter(|groups| !groups.is_empty()))
+        let options = serde_saphyr::options! { with_snippet: false };
+        let status: serde_json::Value = serde_saphyr::from_str_with_options(status, options).unwrap_or_default();
+        Self { groups: node_groups(&status).unwrap_or_default(), written: written(&status) }
     }
 }
 
-fn node_groups(status: &str) -> Option<Vec<NodeGroup>> {
-    let options = serde_saphyr::options! { with_snippet: false };
-    let status: serde_json::Value = serde_saphyr::from_str_with_options(status, options).ok()?;
+/// As Go prints a time: `2026-01-02 03:04:05.678 +0000 UTC`.
+fn written(status: &serde_json::Value) -> Option<Time> {
+    let [date, clock, offset, ..] = status["time"].as_str()?.split(' ').collect::<Vec<_>>()[..] else { return None };
+    time(Some(&format!("{date}T{clock}{offset}").into()))
+}
+
+fn node_groups(status: &serde_json::Value) -> Option<Vec<NodeGroup>> {
     let group = |group: &serde_json::Value| {
         let health = &group["health"];
         let size = health["nodeCounts"]["registered"]["total"].as_u64().or(health["cloudProviderTarget"].as_u64())?;
@@ -129,7 +151,9 @@ fn node_groups(status: &str) -> Option<Vec<NodeGroup>> {
             (_, Some("Unhealthy"), _) | (.., Some("Unhealthy")) => Some(Hindrance::Unhealthy),
             _ => None,
         };
-        Some(NodeGroup { name: group["name"].as_str()?.into(), size: size.try_into().ok()?, headroom, hindrance })
+        let is_growing = hindrance.is_none() && group["scaleUp"]["status"] == "InProgress";
+        let name = group["name"].as_str()?.into();
+        Some(NodeGroup { name, size: size.try_into().ok()?, headroom, hindrance, is_growing })
     };
     status["nodeGroups"].as_array()?.iter().map(group).collect()
 }
@@ -144,15 +168,21 @@ mod tests {
             - name: general\n  health:\n    nodeCounts: {registered: {total: 3, ready: 3}}\n    \
               cloudProviderTarget: 4\n    minSize: 1\n    maxSize: 10\n\
             - name: https://example.test/groups/full-grp\n  health: {cloudProviderTarget: 2, minSize: 2, maxSize: 2}\n";
-        let group = |name: &str, size, headroom| NodeGroup { name: name.into(), size, headroom, hindrance: None };
+        let group = |name: &str, size, headroom| NodeGroup {
+            name: name.into(),
+            size,
+            headroom,
+            hindrance: None,
+            is_growing: false,
+        };
         let groups = vec![group("general", 3, 7), group("https://example.test/groups/full-grp", 2, 0)];
-        assert_eq!(AutoscalerStatus::parse(status), AutoscalerStatus(Some(groups)));
+        assert_eq!(AutoscalerStatus::parse(status), AutoscalerStatus { groups, written: Some(1_767_323_045) });
     }
 
     #[test]
     fn a_status_without_groups_tells_nothing() {
         for status in ["", "autoscalerStatus: Initializing\n", "Cluster-autoscaler status at noon:\nInitializing"] {
-            assert_eq!(AutoscalerStatus::parse(status), AutoscalerStatus(None));
+            assert_eq!(AutoscalerStatus::parse(status), AutoscalerStatus::default());
         }
     }
 }

@@ -17,11 +17,26 @@ pub struct Node {
     pub soft_taints: Box<[Taint]>,
     pub images: PulledImages,
     pub allocatable: Resources,
+    /// With what the system reserves.
+    pub capacity: Resources,
     pub cordoned: bool,
     /// Its kubelet does not report Ready, so pods on it neither start nor stop.
     pub dead: bool,
     /// Under Cluster API, its MachineSet or MachinePool.
     pub machine_owner: Option<Text>,
+    /// It is annotated so that Karpenter does not replace it.
+    pub is_undisruptable: bool,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Origin {
+    #[default]
+    Cluster,
+    /// It is only played, and is like the node of this name.
+    CopyOf(Text),
+    /// It is only played, and nothing shows what its drivers will publish.
+    Imagined,
 }
 
 impl Node {
@@ -48,11 +63,14 @@ impl Node {
         let ready = condition(&status.conditions, "Ready");
         let node = Self {
             machine_owner: metadata.annotation(|all| all.machine_owner.clone()),
+            is_undisruptable: metadata.is_undisruptable(),
+            origin: Origin::Cluster,
             labels: metadata.labels,
             taints: taints.into(),
             soft_taints: soft_taints.into(),
             images: status.images,
-            allocatable: status.allocatable.unwrap_or(status.capacity),
+            allocatable: status.allocatable.unwrap_or_else(|| status.capacity.clone()),
+            capacity: status.capacity,
             cordoned: spec.unschedulable,
             dead: ready.is_some_and(|ready| ready.status != "True"),
         };

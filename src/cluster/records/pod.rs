@@ -166,7 +166,8 @@ impl Pod {
             PodState::Unready
         };
         let deletion_cost = metadata.annotation(|ours| ours.deletion_cost.as_ref()?.parse().ok()).unwrap_or(0);
-        let shape = PodShape { deletion_cost, ..PodShape::new(metadata.labels, &spec, &containers) };
+        let is_undisruptable = metadata.is_undisruptable();
+        let shape = PodShape { deletion_cost, is_undisruptable, ..PodShape::new(metadata.labels, &spec, &containers) };
         // A pod that preempts others is marked too, until they have gone.
         let is_refused = |scheduled: &&Condition| {
             state == PodState::Unbound && scheduled.reason == "Unschedulable" && status.nominated_node_name.is_empty()

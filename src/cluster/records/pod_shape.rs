@@ -37,6 +37,8 @@ pub struct PodShape {
     pub priority: i32,
     pub priority_class: SharedText,
     pub deletion_cost: i32,
+    /// It is annotated so that Karpenter does not evict it.
+    pub is_undisruptable: bool,
     pub best_effort: bool,
     pub has_deadline: bool,
     pub crosses_namespaces: bool,
@@ -59,6 +61,7 @@ impl PodShape {
             priority: spec.priority.unwrap_or(0),
             priority_class: spec.priority_class_name.clone(),
             deletion_cost: 0,
+            is_undisruptable: false,
             best_effort,
             has_deadline: spec.active_deadline_seconds.0,
             crosses_namespaces: spec.all_pod_terms().any(PodTerm::names_namespaces),

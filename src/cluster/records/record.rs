@@ -179,6 +179,11 @@ impl Kind {
         )
     }
 
+    /// A cluster without any of these can run nothing, now or later.
+    pub fn gives_nodes(self) -> bool {
+        matches!(self, Self::Node | Self::NodePool | Self::AutoscalerStatus)
+    }
+
     /// Whether whoever has a namespace can write one that we read.
     pub fn is_a_tenants(self) -> bool {
         self.is_namespaced() && self != Self::AutoscalerStatus

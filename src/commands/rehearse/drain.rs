@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::exposure::Exposures;
 use super::outage::Outage;
-use super::stage::{Stage, runs, unplaced};
+use super::stage::{Stage, runs, uncertain_nodes, unplaced};
 use crate::assessment::Severity;
 use crate::cluster::{Cluster, PodState, Text, WorkloadId};
 use crate::commands::audit::{Audited, BlockingBudget, assess_stored};
@@ -41,8 +41,10 @@ pub struct Drain {
     pub verdict: Verdict,
     /// Pods that would have nowhere to go, as namespace/name.
     pub stranded_pods: BTreeSet<String>,
-    /// Further pods that have none in some runs.
+    /// Further pods that have none in some runs, or only a new node that cannot be counted on.
     pub pods_at_risk: BTreeSet<String>,
+    #[serde(skip)]
+    pub awaits_uncertain_nodes: bool,
     /// Pods of no controller, or of one that is not known.
     pub unjudged_pods: BTreeSet<String>,
     /// Workloads that would stall, or might, and are better off today.
@@ -143,13 +145,20 @@ impl<'d> Drains<'d> {
         let runs = if first.was_tight { most_runs } else { 1 };
         let mut endings = vec![first];
         endings.extend((1..runs).map(|run| Ending::of(&mut self.stage.world(picking, run), &nodes)));
-        let badness = |it: &Ending| (it.stranded.len(), it.holds.iter().filter(|hold| hold.is_certain()).count());
+        let badness = |it: &Ending| {
+            (it.stranded.len(), it.holds.iter().filter(|hold| hold.is_certain()).count(), it.at_risk.len())
+        };
         let best = (0..endings.len()).min_by_key(|&run| badness(&endings[run])).unwrap_or(0);
         if best > 0 {
             drain = self.describe(&nodes, picking, best as u64).0;
         }
         let worse = endings.iter().filter(|ending| ending.stranded.len() > drain.stranded_pods.len());
-        drain.pods_at_risk = worse.flat_map(|ending| &ending.stranded - &drain.stranded_pods).collect();
+        let unlucky: Vec<_> = worse.flat_map(|ending| &ending.stranded - &drain.stranded_pods).collect();
+        drain.pods_at_risk.extend(unlucky);
+        // Another order of the same pods may need a node where the best one does not.
+        if drain.pods_at_risk.is_empty() {
+            drain.pods_at_risk = endings.iter().flat_map(|ending| &ending.at_risk - &drain.stranded_pods).collect();
+        }
 
         let mut budgets = BTreeMap::new();
         let blocking = endings[best].holds.iter().filter(|hold| hold.is_certain()).map(|hold| (hold, Verdict::Stalls));
@@ -162,7 +171,7 @@ impl<'d> Drains<'d> {
                 if verdict == Verdict::Stalls { &mut drain.blocking_budgets } else { &mut drain.budgets_at_risk };
             list.push(blocking_budget(self.stage.cluster, hold, verdict));
         }
-        let in_the_way = self.stage.in_the_way_on(&nodes);
+        let in_the_way = self.stage.in_the_way_on(&nodes, None);
         let is_at_risk = drain.pods_at_risk.len() + drain.budgets_at_risk.len() > 0;
         if !drain.stranded_pods.is_empty()
             || !drain.blocking_budgets.is_empty()
@@ -205,6 +214,7 @@ impl<'d> Drains<'d> {
         });
         // That a pod has a node and still does not run needs saying.
         let unmounted = world.stranded().filter(|waiting| matches!(waiting.awaits, Awaits::Volume { .. }));
+        let unmounted = unmounted.map(|waiting| upgrade::stranded(&unplaced(&world, waiting)));
         let drain = Drain {
             nodes: nodes.to_vec(),
             zone: None,
@@ -214,7 +224,8 @@ impl<'d> Drains<'d> {
                 Verdict::Unknown
             },
             stranded_pods: ending.stranded.clone(),
-            pods_at_risk: BTreeSet::new(),
+            pods_at_risk: ending.at_risk.clone(),
+            awaits_uncertain_nodes: !ending.at_risk.is_empty(),
             unjudged_pods: evicted.iter().filter(|pod| pod.workload(cluster).is_none()).map(NamedPod::path).collect(),
             workloads: stalling.collect(),
             unjudged_workloads: unjudged_workloads(&world),
@@ -222,7 +233,7 @@ impl<'d> Drains<'d> {
             blocking_budgets: Vec::new(),
             budgets_at_risk: Vec::new(),
             not_judged,
-            findings: unmounted.take(MOST_TOLD).map(|waiting| upgrade::stranded(&unplaced(&world, waiting))).collect(),
+            findings: unmounted.chain(uncertain_nodes(&world)).take(MOST_TOLD).collect(),
             kubectl_flags: BTreeSet::new(),
             outage: Outage::default(),
             obstacles: Vec::new(),
@@ -235,6 +246,7 @@ impl<'d> Drains<'d> {
 /// How one run ended.
 struct Ending {
     stranded: BTreeSet<String>,
+    at_risk: BTreeSet<String>,
     holds: Vec<Hold>,
     was_tight: bool,
 }
@@ -242,7 +254,13 @@ struct Ending {
 impl Ending {
     fn of(world: &mut World, nodes: &[Text]) -> Self {
         let holds = drain::play(world, nodes, None);
-        Self { stranded: world.stranded().map(|it| it.pod.path()).collect(), holds, was_tight: world.was_tight }
+        let at_risk = world.at_risk().into_iter().flat_map(|(pods, _)| pods).collect();
+        Self {
+            stranded: world.stranded().map(|it| it.pod.path()).collect(),
+            at_risk,
+            holds,
+            was_tight: world.was_tight,
+        }
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Outage {
     pub stranded_pods: BTreeSet<String>,
     /// Pods that nothing makes again.
     pub lost_pods: BTreeSet<String>,
-    /// Pods that are outside the model. They are counted as serving in the end.
+    /// Pods that are outside the model, or need a node that cannot be counted on. They are counted as serving in the end.
     pub unjudged_pods: BTreeSet<String>,
     /// Those that lose a pod, to the outage or to a preemption after it.
     pub workloads: Vec<Hit>,
@@ -98,10 +98,11 @@ impl Outage {
             ((namespace, id), replicas)
         };
         let (held, lost): (Vec<_>, Vec<_>) = world.held.iter().partition(|pod| pod.gets_a_successor());
+        let unjudged = world.unjudged.keys().map(|(namespace, name)| format!("{namespace}/{name}"));
         let outage = Self {
             held_pods: held.into_iter().map(NamedPod::path).collect(),
             lost_pods: lost.into_iter().map(NamedPod::path).collect(),
-            unjudged_pods: world.unjudged.keys().map(|(namespace, name)| format!("{namespace}/{name}")).collect(),
+            unjudged_pods: unjudged.chain(world.at_risk().into_iter().flat_map(|(pods, _)| pods)).collect(),
             stranded_pods: stranded.iter().map(|pod| pod.path()).collect(),
             workloads: Vec::new(),
         };

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use crate::cluster::{Cluster, Kind, Text};
 use crate::findings::Finding;
+use crate::findings::wording::autoscalers;
 use crate::findings::wording::upgrade::Unplaced;
 use crate::findings::wording::{drain, notes};
 use crate::rollout::Verdict;
 use crate::settings::Settings;
+use crate::simulate::drain::Method;
 use crate::simulate::obstacles::{Met, Obstacles};
 use crate::simulate::world::{Awaits, Waiting};
 use crate::simulate::{Picker, Picking, World};
@@ -53,8 +55,10 @@ impl<'s> Stage<'s> {
         nodes.iter().filter_map(|name| all.id_of(name)).map(|node| self.cluster.pods_on(all, node).len()).sum()
     }
 
-    pub fn in_the_way_on(&self, nodes: &[Text]) -> InTheWay {
-        let met = self.obstacles.on(nodes);
+    /// In a drain, or in this upgrade. Karpenter has a say only where nodes are replaced.
+    pub fn in_the_way_on(&self, nodes: &[Text], upgrade: Option<&Method>) -> InTheWay {
+        let mut met = self.obstacles.on(nodes);
+        met.retain(|met| !met.obstacle.is_karpenters() || upgrade.is_some_and(|method| !method.gives_back));
         let kubectl_flags = met.iter().filter_map(|met| met.obstacle.kubectl_flag()).collect();
         InTheWay { findings: drain::obstacles(&met), kubectl_flags, met }
     }
@@ -80,4 +84,10 @@ pub fn unplaced<'w>(world: &World, Waiting { pod, from, awaits }: &'w Waiting) -
         let not_created = if *awaits == Awaits::Creation { pod.why_not_created(among) } else { None };
         Unplaced { pod, from: from.as_ref(), awaits, not_created, refusals: pod.refusals(among) }
     })
+}
+
+/// One finding for each obstacle to the new nodes that this run has relied on.
+pub fn uncertain_nodes(world: &World) -> Vec<Finding> {
+    let settings = world.autoscaling.settings;
+    world.at_risk().iter().map(|(pods, obstacle)| autoscalers::pods_at_risk(settings, pods, obstacle)).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::stage::{Stage, runs, unplaced};
+use super::stage::{Stage, runs, uncertain_nodes, unplaced};
 use crate::assessment::Pile;
 use crate::cluster::{Cluster, Text, Workload};
 use crate::commands::audit::assess_stored;
@@ -59,7 +59,7 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
     let stage = Stage::new(cluster, settings);
     let runs = runs(stage.pods_on(&nodes), stage.cluster.nodes.count());
     let mut unjudged = Vec::from_iter(stage.not_judged());
-    let in_the_way = stage.in_the_way_on(&nodes);
+    let in_the_way = stage.in_the_way_on(&nodes, Some(method));
     let mut rehearsal = Rehearsal { stage, nodes: &nodes, runs };
     let mut failures = Vec::new();
     let mut at_risk = None;
@@ -69,6 +69,7 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
             if let (None, Some(hold)) = (&at_risk, passed) {
                 at_risk = Some(held_up(world, hold, nodes.len()).findings);
             }
+            at_risk = at_risk.take().or_else(|| Some(uncertain_nodes(world)).filter(|found| !found.is_empty()));
             if seed == 0 {
                 unjudged.extend(
                     world.unjudged.iter().take(MOST_TOLD).map(|(pod, (_, why))| wording::not_judged(pod, *why)),

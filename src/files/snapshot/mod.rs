@@ -108,6 +108,7 @@ pub fn load(path: &Path) -> Result<Cluster> {
         Ok(())
     };
     read(path, store)?.store_in(&mut cluster);
-    ensure!(cluster.nodes.count() > 0, "snapshot {} has no nodes", path.display());
+    let has_nodes = Kind::ALL.into_iter().any(|kind| kind.gives_nodes() && cluster.count(kind) > 0);
+    ensure!(has_nodes, "snapshot {} has no nodes, and no autoscaler to add any", path.display());
     Ok(cluster)
 }

@@ -1,13 +1,14 @@
 //! What autoscalers of pods ask for, and why those of nodes may not help.
 
+use super::lists::some_of;
 use super::notes;
 use crate::assessment::autoscalers::Autoscaler;
 use crate::assessment::replica_range::Trouble;
 use crate::assessment::{AutoscalerName, ReplicaRange};
-use crate::autoscaler::{Obstacle, PoolMismatch};
+use crate::autoscaler::{Misfit, Obstacle, Uncertainty};
 use crate::cluster::fields::quantity::display;
 use crate::cluster::records::scaled_object::PAUSED_REPLICAS_KEY;
-use crate::cluster::{Hindrance, Workload};
+use crate::cluster::{Hindrance, Text, Workload};
 use crate::findings::{Code, Finding, counted};
 use crate::rollout::{Forecast, Note, Unmodelled};
 use crate::settings::Settings;
@@ -62,39 +63,64 @@ pub fn not_judged(workload: &Workload, name: AutoscalerName, most: u32, forecast
     Some(Finding::new(Code::NotJudged, message).quiet())
 }
 
-pub fn obstacle(settings: &Settings, obstacle: &Obstacle) -> String {
-    let pool = |name| settings.named_or(format_args!("NodePool {name}"), "a NodePool");
-    match obstacle {
-        Obstacle::Group(name, hindrance) => {
-            let name = name.rsplit('/').next().unwrap_or_default();
-            let group = settings.named_or(format_args!("node group {name}"), "a node group");
-            match hindrance {
-                Hindrance::BackOff => format!("New nodes would help, but {group} is in back-off."),
-                Hindrance::Unhealthy => format!("New nodes would help, but {group} is unhealthy."),
-                Hindrance::ClusterUnhealthy => {
-                    "New nodes would help, but Cluster Autoscaler finds the cluster unhealthy.".into()
-                }
-            }
+pub fn obstacle(settings: &Settings, Obstacle { why, source }: &Obstacle) -> String {
+    let unnamed = if source.is_empty() { "node auto-provisioning" } else { "a NodePool" };
+    let pool =
+        if source.is_empty() { unnamed.into() } else { settings.named_or(format_args!("NodePool {source}"), unnamed) };
+    let group = source.rsplit('/').next().unwrap_or_default();
+    let group = settings.named_or(format_args!("node group {group}"), "a node group");
+    let but = match why {
+        Uncertainty::Hindered(Hindrance::BackOff) => format!("{group} is in back-off"),
+        Uncertainty::Hindered(Hindrance::Unhealthy) => format!("{group} is unhealthy"),
+        Uncertainty::Hindered(Hindrance::ClusterUnhealthy) => "Cluster Autoscaler finds the cluster unhealthy".into(),
+        Uncertainty::UnreadyPool => format!("{pool} is not ready"),
+        Uncertainty::SilentStatus => format!("Cluster Autoscaler has stopped writing the status of {group}"),
+        Uncertainty::SeveralZones => format!("{group} spans zones, and the cloud picks the zone of each"),
+        Uncertainty::Drivers => "an autoscaler may not count what their drivers will offer".into(),
+        Uncertainty::EmptyDomain => {
+            format!("Karpenter counts a domain of {pool} in the spread, where these pods can get no node")
         }
-        Obstacle::UnreadyPool(name) => format!("New nodes would help, but {} is not ready.", pool(name)),
-        Obstacle::UnseenZones(name) => format!("It depends on whether {} can reach more zones.", pool(name)),
+        Uncertainty::GroupAtZero => return format!("New nodes may help, but {group} has none yet to tell by."),
+        Uncertainty::NodesNotFound => return format!("New nodes may help, but those of {group} cannot be found."),
+        Uncertainty::UnreadStatus => {
+            return "New nodes may help, but Cluster Autoscaler's status lists no group in YAML.".into();
+        }
+        Uncertainty::UnseenPools => return "New nodes may help, but no NodePool of Karpenter's is known.".into(),
+        Uncertainty::NodeLimit => return format!("It depends on whether Karpenter overshoots limits.nodes of {pool}."),
+        Uncertainty::Sizes => return format!("It depends on which machines {pool} buys."),
+        Uncertainty::UnseenZones => return format!("It depends on whether {pool} can reach more zones."),
+    };
+    format!("New nodes would help, but {but}.")
+}
+
+/// The numbers before it are those of today's nodes.
+pub const DESPITE_NEW_NODES: &str = "The nodes that an autoscaler can add do not cure it.";
+
+pub fn misfit(settings: &Settings, misfit: &Misfit) -> String {
+    let named_or = |pool: &Text, unnamed| settings.named_or(format_args!("NodePool {pool}"), unnamed);
+    match misfit {
+        Misfit::TooSmall { pool, resource, largest: 0, .. } => {
+            format!("{} makes no node with {resource}.", named_or(pool, "One NodePool"))
+        }
+        Misfit::TooSmall { pool, resource, largest, left } => {
+            let [whole, rest] = [largest, left].map(|&amount| display(resource, amount));
+            let verdict = match largest - left {
+                ..=1 => "which is too little".into(),
+                _ => format!("of which the system and DaemonSets leave {rest}"),
+            };
+            format!("{} makes nodes of at most {whole} {resource}, {verdict}.", named_or(pool, "One NodePool"))
+        }
+        Misfit::OverLimit { pool } => {
+            format!("The limits of {} leave no room for its smallest node.", named_or(pool, "one NodePool"))
+        }
+        Misfit::NamesHosts => "Karpenter launches no node for a pod whose node affinity names hosts.".into(),
+        Misfit::NeedsACompanion => "Karpenter launches no node for a pod that must share it with another's.".into(),
+        Misfit::Expendable => "By default Cluster Autoscaler adds no node for a pod of a priority below -10.".into(),
     }
 }
 
-pub fn misfit(settings: &Settings, misfit: &PoolMismatch) -> String {
-    let (PoolMismatch::TooSmall { pool, .. } | PoolMismatch::OverLimit { pool }) = misfit;
-    let named_or = |unnamed| settings.named_or(format_args!("NodePool {pool}"), unnamed);
-    match misfit {
-        PoolMismatch::TooSmall { resource, largest: 0, .. } => {
-            format!("{} makes no node with {resource}.", named_or("One NodePool"))
-        }
-        PoolMismatch::TooSmall { resource, largest, .. } => format!(
-            "{} makes nodes of at most {} {resource}, which is too little.",
-            named_or("One NodePool"),
-            display(resource, *largest)
-        ),
-        PoolMismatch::OverLimit { .. } => {
-            format!("The limits of {} leave no room for its smallest node.", named_or("one NodePool"))
-        }
-    }
+/// For pods that a rehearsal has put on nodes that cannot be counted on.
+pub fn pods_at_risk(settings: &Settings, pods: &[String], why: &Obstacle) -> Finding {
+    let (noun, names) = (if pods.len() == 1 { "Pod" } else { "Pods" }, some_of(pods.iter().cloned(), 5));
+    Finding::new(Code::PodStranded, format!("{noun} {names} may find no node. {}", obstacle(settings, why)))
 }

@@ -4,6 +4,7 @@ use super::lists::some_of;
 use crate::findings::{Code, Finding, Fix};
 use crate::simulate::obstacles::{Met, Obstacle};
 
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const MOST_NAMED: usize = 5;
 const MOST_TOLD: usize = 20;
 
@@ -42,6 +43,18 @@ fn obstacle(alike: &[Met]) -> Option<Finding> {
                 "The drain of {nodes} would wait for {pods} {names}, which {is} still Terminating long after the grace period."
             ),
             "look in the kubelet's log for what it cannot stop or unmount".into(),
+        ),
+        Obstacle::UndisruptableNode => (
+            Code::DrainBlocked,
+            format!("Karpenter would not replace {nodes}, because of the annotation {DO_NOT_DISRUPT}."),
+            format!("take {DO_NOT_DISRUPT} off for the upgrade, at the cost of what it protects"),
+        ),
+        Obstacle::UndisruptablePod => (
+            Code::DrainBlocked,
+            format!("Karpenter would not replace {nodes} while {pods} {names} {is} there, annotated {DO_NOT_DISRUPT}."),
+            format!(
+                "wait until that work has ended, or take {DO_NOT_DISRUPT} off for the upgrade, at the cost of what it protects"
+            ),
         ),
         Obstacle::Finalizer(finalizer) => {
             let message = format!(

@@ -38,6 +38,7 @@ pub fn unmodelled(why: Unmodelled) -> &'static str {
         Unmodelled::UnreadObject => "an object that bears on it could not be read",
         Unmodelled::TooManyPodTypes => "its pods are of more than 64 kinds",
         Unmodelled::TooManyNewNodes => "it needs more new nodes than are simulated",
+        Unmodelled::UncertainNode => "it needs a new node, which its autoscaler may not add",
         Unmodelled::OtherScheduler => "it uses another scheduler",
         Unmodelled::SchedulingGates => "it has scheduling gates",
         Unmodelled::DeviceClaims => "it claims devices",

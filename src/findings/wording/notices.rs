@@ -2,6 +2,7 @@
 
 use super::strategy::{differences, serving};
 use crate::assessment::AutoscalerName;
+use crate::cluster::fields::meta::SPREAD_KEY;
 use crate::cluster::{Cluster, Manifest, Strategy, Workload};
 use crate::findings::{Code, Finding, counted};
 use crate::settings::Choice;
@@ -56,6 +57,14 @@ pub fn spread_injected<'a>(workload: &Workload, keys: impl Iterator<Item = (&'a 
     let keys: Vec<_> = keys.map(|(key, is_hard)| format!("{key}{}", if is_hard { " (hard)" } else { "" })).collect();
     let message = format!("Added topology spread over {} to {workload}.", keys.join(" and "));
     Finding { quiet: workload.replicas <= 1, ..Finding::new(Code::SpreadInjected, message) }
+}
+
+pub fn add_the_cost_in_nodes(notice: &mut Finding) {
+    let sentence = format!(
+        "That can cost nodes: Karpenter may keep one in each zone where one would do. To opt out, set {SPREAD_KEY}=off."
+    );
+    notice.end_the_warning_with(&sentence);
+    notice.add_sentence(&sentence);
 }
 
 pub fn spread_kept_soft(workload: &Workload, key: &str, could_stall: bool) -> Finding {

@@ -11,8 +11,6 @@ pub struct Assumptions {
     pub restored: bool,
     /// The pods that its affinity requires exist, and its own pods are ready.
     pub best_case: bool,
-    /// CPU, memory and pod counts are unlimited.
-    pub unlimited_room: bool,
     /// Its PriorityClass has `preemptionPolicy: Never`.
     pub never_preempts: bool,
     /// Which pool of its supply an unbound claim gets. `None` leaves that open.
@@ -30,7 +28,6 @@ impl Assumptions {
         staying: Staying::None,
         restored: true,
         best_case: true,
-        unlimited_room: false,
         never_preempts: false,
         binding: None,
         ignored_rules: bit(Rule::Quota) | bit(Rule::Storage),
@@ -46,10 +43,6 @@ impl Assumptions {
 
     pub fn restored(self) -> Self {
         Self { restored: true, ..self }
-    }
-
-    pub fn with_unlimited_room(self) -> Self {
-        Self { unlimited_room: true, ..self }
     }
 
     pub fn never_preempting(self) -> Self {

@@ -13,8 +13,7 @@ pub fn constrain<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, l
     let requests = incoming.pod.shape.requests.iter().filter(|(name, amount)| **amount > 0 && *name != "pods");
     for (name, need) in [("pods", 1)].into_iter().chain(requests.map(|(name, &amount)| (name.as_str(), amount))) {
         let resource = Resource::named(name);
-        if context.can_afford(incoming.own.types.len()) && !(context.assumptions.unlimited_room && resource.is_common())
-        {
+        if context.can_afford(incoming.own.types.len()) {
             list.push(Constraint::Capacity(Capacity::new(context, incoming.own, resource, need)));
         }
     }
