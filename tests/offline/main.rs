@@ -27,6 +27,8 @@ mod landing;
 mod large;
 mod naive_rollout;
 mod naive_scheduler;
+mod node_groups;
+mod node_pools;
 mod one_answer;
 mod operators;
 mod outages;

@@ -38,6 +38,16 @@ impl Report {
     }
 
     #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.0["findings"].to_string().contains(words), "{words}: {}", self.0);
+        self
+    }
+
+    pub fn codes(&self) -> Vec<&str> {
+        items(&self.0["findings"]).map(|finding| text(&finding["code"])).collect()
+    }
+
+    #[track_caller]
     pub fn lacks(self, phrase: &str) -> Self {
         assert!(!self.0["findings"].to_string().contains(phrase), "{phrase} in {}", self.0);
         self
@@ -62,4 +72,8 @@ pub fn reports<const N: usize>(cluster: &[&[Value]], input: &[Value]) -> [Report
     let printed = checked(cluster, input, "").json();
     assert_eq!(items(&printed["workloads"]).count(), N);
     std::array::from_fn(|index| Report(printed["workloads"][index].clone()))
+}
+
+pub fn check(nodes: &[Value], others: &[Value], workload: &Value) -> Report {
+    report(&[nodes, others], workload)
 }
