@@ -119,3 +119,152 @@ fn a_working_group_makes_up_for_a_hindered_one() {
     let both = status(&format!("nodeGroups:\n{}{}", group("a-spot", "Backoff"), group("node", "NoActivity")));
     check(&nodes(3, 0), &both, &classic()).is("completes may-stall allow");
 }
+
+const EKS_GROUP: &str = "eks.amazonaws.com/nodegroup";
+const UUID: &str = "0ac3f1b2-1111-2222-3333-444455556666";
+
+/// Each group has a name, a size and a maximum.
+fn groups(written: &str, groups: &[(&str, u32, u32)]) -> [Value; 1] {
+    let group = |&(name, size, most): &(&str, u32, u32)| {
+        format!("- {{name: {name}, health: {{cloudProviderTarget: {size}, maxSize: {most}}}}}\n")
+    };
+    status(&format!("time: {written} +0000 UTC\nnodeGroups:\n{}", groups.iter().map(group).collect::<String>()))
+}
+
+const NOON: &str = "2026-01-01 12:00:00.123456789";
+
+fn drain_without_node_0(cluster: &[&[Value]]) -> (i32, Value) {
+    let output = run_on(&cluster.concat(), "audit --without-node node-0 -o json");
+    (output.code.unwrap(), output.json()["drain"].take())
+}
+
+#[test]
+fn a_copy_of_a_node_has_its_daemons() {
+    let agent = workload("DaemonSet", "agent").cpu("1500m").host_port(9100);
+    let cluster = [nodes(1, 0), running_set(&agent, &[0])].concat();
+    let growing = groups(NOON, &[("node", 1, 3)]);
+    // Beside the daemon each node has room for two of these, and not four.
+    check(&cluster, &growing, &deployment("web", 5).cpu("1")).is("may-stall may-stall allow");
+    check(&cluster, &growing, &deployment("web", 7).cpu("1")).is("stalls - warn").says("do not cure it");
+    check(&cluster, &growing, &deployment("web", 1).cpu("3")).is("stalls - warn");
+    check(&cluster, &growing, &deployment("web", 1).host_port(9100)).is("stalls - warn");
+    let rule = |kind: &str| json!({"affinity": {kind: {REQUIRED: [term("agent", HOST)]}}});
+    check(&cluster, &growing, &deployment("web", 1).pod(rule("podAntiAffinity"))).is("stalls - warn");
+    check(&cluster, &growing, &deployment("web", 2).cpu("2").pod(rule("podAffinity"))).is("may-stall may-stall allow");
+}
+
+#[test]
+fn a_drain_counts_the_daemons_of_new_nodes_and_the_groups_maximum() {
+    let agent = running_set(&workload("DaemonSet", "agent").cpu("1"), &[0, 1]);
+    let full = running(&deployment("db", 1).cpu("3"), "h1", &[1]);
+    // These four share node-0 with its daemon only because they were there first.
+    let web = running(&deployment("web", 4).cpu("1"), "h1", &[0; 4]);
+    let stranded = |most| {
+        let (_, drain) =
+            drain_without_node_0(&[&nodes(2, 0), &agent, &full, &web, &groups(NOON, &[("node", 2, most)])]);
+        items(&drain["strandedPods"]).count()
+    };
+    assert_eq!([2, 3, 4].map(stranded), [4, 1, 0]);
+}
+
+#[test]
+fn a_group_at_zero_may_cure_what_any_node_could() {
+    let spare = format!("eks-spare-{UUID}");
+    let at_zero = groups(NOON, &[("node", 3, 3), (&spare, 0, 2)]);
+    let cluster: Vec<_> = nodes(3, 3).into_iter().map(|node| node.labelled(EKS_GROUP, "general")).collect();
+    let trainer = deployment("web", 1).container(json!({"resources": {"limits": {"nvidia.com/gpu": "1"}}}));
+    for workload in [classic(), deployment("web", 3).apart(ZONE), classic().unavailable(0)] {
+        check(&cluster, &at_zero, &workload).is("completes may-stall warn").says(&spare);
+    }
+    check(&cluster, &at_zero, &trainer).is("may-stall may-stall warn").says(&spare);
+    let in_group = |name: &str| classic().pod(json!({"nodeSelector": {EKS_GROUP: name}}));
+    check(&cluster, &at_zero, &in_group("general")).is("completes stalls patch");
+    check(&cluster, &at_zero, &in_group("spare").spec(json!({"replicas": 1}))).is("may-stall may-stall warn");
+    check(&cluster, &at_zero, &apart(6)).is("stalls - warn");
+    let limited = [&at_zero[..], &[quota(json!({"pods": "3"}))]].concat();
+    check(&cluster, &limited, &deployment("web", 3)).is("completes stalls warn").lacks(&spare);
+}
+
+#[test]
+fn a_group_at_zero_may_be_in_the_zone_of_a_volume() {
+    let volume = bound_claim("data", "ReadWriteOnce", Some(("topology.ebs.csi.aws.com/zone", "zone-c")));
+    let web = deployment("web", 1).claim("data").spec(json!({"strategy": {"type": "Recreate"}}));
+    let beside = |status: &[Value]| check(&nodes(2, 2), &[&volume, status].concat(), &web);
+    beside(&groups(NOON, &[("node", 2, 2)])).is("stalls - warn");
+    beside(&groups(NOON, &[("node", 2, 2), ("third", 0, 1)])).is("may-stall may-stall warn").says("third");
+}
+
+#[test]
+fn every_rehearsal_tells_of_a_node_that_cannot_be_counted_on() {
+    let web = running(&deployment("web", 2).cpu("3").unavailable(1), "h1", &[0, 1]);
+    for (status, words) in [
+        (groups(NOON, &[("node", 2, 2), ("spare", 0, 1)]), "node group spare has none yet"),
+        (group_status("node", IN_BACK_OFF), "back-off"),
+    ] {
+        let (exit, drain) = drain_without_node_0(&[&nodes(2, 0), &web, &status]);
+        assert_eq!((exit, &drain["verdict"]), (0, &json!("may-stall")), "{drain}");
+        assert_eq!([&drain["podsAtRisk"], &drain["outage"]["unjudgedPods"]], [&json!(["shop/web-h1-0"]); 2]);
+        assert!(drain["findings"].to_string().contains(words), "{drain}");
+        let cluster = [&nodes(2, 0)[..], &web, &status].concat();
+        let upgrade = run_on(&cluster, "audit --reboot-nodes kubernetes.io/os=linux -o json").json()["upgrade"].take();
+        assert!(upgrade["verdict"] == "may-stall" && upgrade["findings"].to_string().contains(words), "{upgrade}");
+    }
+}
+
+#[test]
+fn a_group_that_spans_zones_is_counted_on_only_by_pods_that_take_any() {
+    let growing = groups(NOON, &[("node", 3, 9)]);
+    let large = deployment("web", 4).cpu("3");
+    check(&nodes(3, 3), &growing, &large).is("may-stall may-stall allow");
+    let in_one = large.clone().pod(json!({"nodeSelector": {ZONE: "zone-a"}}));
+    let spread = large.pod(json!({"topologySpreadConstraints": [hard_spread("web", ZONE)]}));
+    for workload in [&in_one, &spread] {
+        check(&nodes(3, 3), &growing, workload).is("may-stall may-stall warn").says("node group node spans zones");
+        check(&nodes(3, 1), &growing, workload).is("may-stall may-stall allow");
+    }
+}
+
+#[test]
+fn a_status_that_is_no_longer_written_is_not_counted_on() {
+    let beating_at = |time: &str| {
+        let conditions = json!([{"type": "Ready", "status": "True", "lastHeartbeatTime": time}]);
+        edited_nodes(|node| node.with(json!({"status": {"conditions": conditions}})))
+    };
+    for (most, while_written) in [(9, "completes may-stall allow"), (3, "completes stalls patch")] {
+        let status = groups(NOON, &[("node", 3, most)]);
+        check(&beating_at("2026-01-01T12:09:00Z"), &status, &classic()).is(while_written);
+        check(&beating_at("2026-01-01T12:11:00Z"), &status, &classic())
+            .is("completes may-stall warn")
+            .says("has stopped writing the status of node group node");
+    }
+}
+
+#[test]
+fn no_node_comes_for_an_expendable_pod() {
+    for (priority, outcome) in [(-10, "may-stall may-stall allow"), (-11, "stalls - warn")] {
+        let others = [&groups(NOON, &[("node", 3, 9)])[..], &[priority_class("spare", priority)]].concat();
+        check(&nodes(3, 0), &others, &apart(4).class("spare")).is(outcome);
+    }
+}
+
+#[test]
+fn a_pending_pod_is_not_stuck_while_a_group_grows_from_zero() {
+    let web = deployment("web", 1).cpu("9");
+    let objects = with_pods_changed(running(&web, "h1", &[0]), |pod| unschedulable(pod, "3 Insufficient cpu."));
+    let severity = |scale_up: &str| {
+        let health = "{nodeCounts: {registered: {total: 0}}, maxSize: 4}";
+        let status =
+            status(&format!("nodeGroups:\n- {{name: large, health: {health}, scaleUp: {{status: {scale_up}}}}}"));
+        run_on(&[&nodes(3, 0)[..], &objects, &status].concat(), "audit -o json").json()["workloads"][0]["severity"]
+            .take()
+    };
+    assert_eq!([severity("InProgress"), severity("NoActivity")], ["may-stall", "stuck-now"]);
+}
+
+#[test]
+fn a_warning_keeps_its_obstacle_and_names_no_group() {
+    let long = deployment(&"w".repeat(63), 3).apart(ZONE);
+    let engine = engine(&[&nodes(3, 3)[..], &groups(NOON, &[("secret", 0, 1)])].concat(), &["--spread", "off"]);
+    let [warning] = &admit(&engine, &long, None).warnings[..] else { panic!() };
+    assert!(warning.ends_with("but a node group has none yet to tell by. [rollout-may-stall]"), "{warning}");
+}
