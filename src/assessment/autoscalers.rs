@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use crate::cluster::records::autoscalers::scaled_object::Pause;
 use crate::cluster::records::limits::ScaleTarget;
-use crate::cluster::records::scaled_object::Pause;
 use crate::cluster::{Cluster, PodAutoscaler, ScaledObject, Workload};
 
 #[derive(Clone, Copy, PartialEq)]

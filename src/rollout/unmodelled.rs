@@ -7,7 +7,7 @@ use super::simulation::Simulation;
 use crate::cluster::fields::labels::Operator;
 use crate::cluster::fields::pod_spec::Container;
 use crate::cluster::index::topology::Domain;
-use crate::cluster::records::device_class::IMPLICIT_PREFIX;
+use crate::cluster::records::devices::IMPLICIT_PREFIX;
 use crate::cluster::{Cluster, Group, Kind, Nodes, PodSpec, Resource, Selector, Staying, StrategyType, Taint, Text};
 use crate::scheduler::filters::taint_toleration::untolerated;
 use crate::scheduler::usable::usable_nodes;

@@ -2,7 +2,7 @@
 
 pub mod autoscalers;
 pub mod claim;
-pub mod device_class;
+pub mod devices;
 pub mod disruption;
 pub mod evidence;
 pub mod limits;
@@ -11,7 +11,6 @@ pub mod node;
 pub mod pod;
 pub mod pod_shape;
 pub mod record;
-pub mod scaled_object;
 pub mod storage;
 pub mod workload;
 pub mod workload_kind;

@@ -3,15 +3,15 @@
 use k8s_openapi::api::{apps, autoscaling, core, node, policy, resource, scheduling, storage};
 use serde::Deserialize;
 
+use super::autoscalers::scaled_object::ScaledObject;
 use super::autoscalers::{AutoscalerStatus, NodePool};
 use super::claim::Claim;
-use super::device_class::DeviceClass;
+use super::devices::DeviceClass;
 use super::disruption::DisruptionBudget;
 use super::evidence::CreateFailure;
 use super::limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
 use super::manifest::Manifest;
 use super::pod::Pod;
-use super::scaled_object::ScaledObject;
 use super::storage::{StorageClass, StorageDriver, StorageNode, Volume};
 use super::workload::{Workload, WorkloadKind};
 use super::workload_kind::KindApi;

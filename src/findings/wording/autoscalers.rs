@@ -7,7 +7,7 @@ use crate::assessment::replica_range::Trouble;
 use crate::assessment::{AutoscalerName, ReplicaRange};
 use crate::autoscaler::{Misfit, Obstacle, Uncertainty};
 use crate::cluster::fields::quantity::display;
-use crate::cluster::records::scaled_object::PAUSED_REPLICAS_KEY;
+use crate::cluster::records::autoscalers::scaled_object::PAUSED_REPLICAS_KEY;
 use crate::cluster::{Hindrance, Text, Workload};
 use crate::findings::{Code, Finding, counted};
 use crate::rollout::{Forecast, Note, Unmodelled};

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::limits::{PodAutoscaler, ScaleTarget};
 use crate::cluster::Text;
+use crate::cluster::records::limits::{PodAutoscaler, ScaleTarget};
 
 pub const PAUSED_REPLICAS_KEY: &str = "autoscaling.keda.sh/paused-replicas";
 const DEFAULT_MOST: u32 = 100;

@@ -1,5 +1,7 @@
 //! What Karpenter and Cluster Autoscaler say of the nodes that they may add.
 
+pub mod scaled_object;
+
 use serde::Deserialize;
 
 use crate::cluster::fields::meta::{Condition, Labelled, Object, Time, condition, time};
