@@ -231,10 +231,15 @@ impl<'a> Assessor<'a> {
     pub fn sample_landings<T>(&self, ask: impl FnOnce(&Sampler) -> Option<T>) -> Option<T> {
         let forecast = self.today.forecast(self.plan());
         let is_modelled = !matches!(forecast.note, Some(Note::Unmodelled(why)) if why != Unmodelled::OutOfSteps);
-        if !is_modelled || forecast.apply == Verdict::Stalls {
+        if !is_modelled || forecast.apply == Verdict::Stalls || self.has_other_scores() {
             return None;
         }
         with_sampler(self.today.simulation()?, self.plan(), ask)
+    }
+
+    /// Whether its scheduler has the default filters, but picks among the nodes in a way that is not published.
+    pub fn has_other_scores(&self) -> bool {
+        self.today.question.workload.template.spec.is_packed() || self.context.cluster.packs_all_pods()
     }
 
     /// Asks about another version of the workload, with a work limit of its own.

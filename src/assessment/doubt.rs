@@ -16,8 +16,13 @@ pub enum Doubt {
     Forbidden(Kind),
     AutoProvisioning,
     DefaultToleration(Text),
+    /// Its namespace has a project's node selector, and no node has OpenShift's label.
+    NotOpenShift,
     FargateProfile,
-    ScaledDown { autoscaler: String, replicas: u32 },
+    ScaledDown {
+        autoscaler: String,
+        replicas: u32,
+    },
 }
 
 impl Doubt {
@@ -45,6 +50,10 @@ impl Doubt {
             })?;
             Some(Self::DefaultToleration(taint.key.clone()))
         };
+        let project_selector = || {
+            cluster.project_selector(&workload.namespace)?;
+            cluster.nodes.topology("node.openshift.io/os_id").is_none().then_some(Self::NotOpenShift)
+        };
         let scaled_down = || {
             let (autoscaler, replicas) = rescaled(cluster, workload).filter(|&(_, fewer)| fewer < plan.replicas)?;
             let cures = assessor
@@ -58,6 +67,7 @@ impl Doubt {
             .or_else(|| if settings.elastic == Elastic::Auto { autoscaler() } else { None })
             .or_else(device)
             .or_else(default_toleration)
+            .or_else(project_selector)
             .or_else(|| fargate_nodes(&cluster.nodes).map(|_| Self::FargateProfile))
             .or_else(scaled_down)
     }

@@ -73,6 +73,7 @@ pub fn selects(node_selector: &Labels, spec: &PodSpec, label: impl Fn(&Text) -> 
     let matches = |term: &NodeTerm| {
         let shuns_another = |field: &Requirement| field.key == "metadata.name" && field.operator == Operator::NotIn;
         !(term.match_expressions.is_empty() && term.match_fields.is_empty())
+            && term.invalid_value().is_none()
             && term.match_expressions.iter().all(|requirement| requirement.admits(value(&requirement.key).as_ref()))
             && term.match_fields.iter().all(shuns_another)
     };

@@ -11,7 +11,7 @@ use super::offer::{Misfit, Offer, Uncertainty};
 use crate::cluster::fields::labels::Operator;
 use crate::cluster::{
     HOST_KEY, Inclusion, Labels, NODE_POOL_KEY, Node, NodeGroup, NodePool, Nodes, Origin, Requirement, Resource,
-    SpreadConstraint, Staying, Text, ids,
+    SpreadConstraint, Staying, Text,
 };
 use crate::scheduler::filters::taint_toleration::tolerates;
 use crate::scheduler::usable::{selected_nodes, usable_nodes};
@@ -174,7 +174,7 @@ pub fn is_auto_provisioned<'g>(nodes: &Nodes, mut groups: impl Iterator<Item = &
     let mut pools = nodes.topology(GKE_POOL_KEY).into_iter().flat_map(|pools| pools.domains());
     pools.any(|(_, pool)| pool.value.starts_with("nap-") || is_autopilot(pool.members()[0]))
         || groups.any(|group| group.name.contains("/gk3-") || group.name.contains("-nap-"))
-        || (nodes.count() > 0 && ids(nodes.all()).all(is_autopilot))
+        || nodes.is_autopilot()
 }
 
 /// From the pool that GKE would make. It has GKE's own labels, and any that the pod both selects and tolerates.

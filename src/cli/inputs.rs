@@ -171,10 +171,13 @@ fn add_supporting(cluster: &mut Cluster, object: &RawObject) -> Result<()> {
         Kind::Claim if cluster.claims.get(namespace, name).is_some() => {}
         Kind::Volume if cluster.volumes.named(name).is_some() => {}
         Kind::Namespace => {
-            let held = cluster.namespace_labels(name).into_owned();
+            let held = cluster.namespaces.named(name).cloned();
             object.store_in(cluster)?;
             let mut merged = cluster.namespaces.named(name).cloned();
-            merged.iter_mut().for_each(|namespace| namespace.labels = namespace.labels.or(&held));
+            if let (Some(merged), Some(held)) = (&mut merged, held) {
+                merged.labels = merged.labels.or(&held.labels);
+                merged.project_selector = merged.project_selector.take().or(held.project_selector);
+            }
             cluster.set(*kind, namespace, name, merged.map(Record::Namespace));
         }
         Kind::Claim | Kind::Volume | Kind::StorageDriver | Kind::Quota | Kind::LimitRange | Kind::PodAutoscaler => {

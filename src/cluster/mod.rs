@@ -52,7 +52,6 @@ pub use records::evidence::Distress;
 pub use records::limits::PodAutoscaler;
 use records::limits::{LimitRange, PriorityClass, Quota, RuntimeClass};
 pub use records::manifest::Manifest;
-use records::pod::NOT_STARTED;
 pub use records::pod::{Lingering, Owner, Pod, PodState};
 pub use records::pod_shape::PodShape;
 pub use records::record::{Kind, Record};
@@ -94,7 +93,7 @@ pub struct Cluster {
     pub unschedulable: Table<Quote>,
     pub lingering: Table<Lingering>,
     pub room_needs: RoomNeeds,
-    /// The newest heartbeat of a node, or start of a pod. It stands for the present, in a snapshot as in a live cluster.
+    /// The newest heartbeat of a node, or the age of the newest pod. It stands for the present, in a snapshot as in a live cluster.
     pub present: Time,
     pub gaps: Gaps,
     /// By namespace and workload. Only `check` asks for these.
@@ -183,6 +182,13 @@ impl Cluster {
         Some((revision, &revision.active.as_ref()?.template))
     }
 
+    /// Whether GKE hands its packing scheduler every pod that names no other.
+    pub fn packs_all_pods(&self) -> bool {
+        let was_given_it =
+            |group: &Group| self.template_of(group).is_some_and(|(_, written)| !written.spec.is_packed());
+        self.nodes.is_autopilot() || self.pods.packed().any(was_given_it)
+    }
+
     /// Most pods are as their template says, and need no copy of it.
     fn share_template(&mut self, id: GroupId) {
         let group = self.pods.group(id);
@@ -262,9 +268,7 @@ impl Cluster {
     }
 
     fn put_pod(&mut self, namespace: &Text, name: &Text, mut pod: Pod) {
-        if pod.start_time != NOT_STARTED {
-            self.present = self.present.max(pod.start_time);
-        }
+        self.present = self.present.max(pod.since);
         self.unschedulable.set(namespace, name, pod.unschedulable.take());
         self.lingering.set(namespace, name, pod.lingering.take());
         if pod.has_finished {
@@ -290,6 +294,10 @@ impl Cluster {
 
     pub fn bound_volume(&self, namespace: &str, claim: &str) -> Option<&Volume> {
         self.volumes.named(&self.claims.get(namespace, claim)?.volume_name)
+    }
+
+    pub fn project_selector(&self, namespace: &str) -> Option<&Labels> {
+        self.namespaces.named(namespace)?.project_selector.as_ref().filter(|selector| !selector.is_empty())
     }
 
     pub fn namespace_labels(&self, name: &str) -> Cow<'_, Labels> {

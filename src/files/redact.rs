@@ -18,11 +18,12 @@ const METADATA: &str = "name namespace labels deletionTimestamp ownerReferences>
     annotations>controller.kubernetes.io/pod-deletion-cost \
     annotations>scheduler.alpha.kubernetes.io/node-selector annotations>scheduler.alpha.kubernetes.io/defaultTolerations \
     annotations>meta.helm.sh/release-name annotations>argocd.argoproj.io/tracking-id \
+    annotations>openshift.io/node-selector \
     annotations>elbowroom.dev/waive annotations>karpenter.sh/do-not-disrupt \
     annotations>helm.sh/hook annotations>argocd.argoproj.io/hook \
     annotations>volume.kubernetes.io/selected-node annotations>volume.beta.kubernetes.io/storage-class \
     annotations>storageclass.kubernetes.io/is-default-class annotations>storageclass.beta.kubernetes.io/is-default-class";
-const CONTAINER: &str = "name resources ports restartPolicy";
+const CONTAINER: &str = "name resources ports restartPolicy restartPolicyRules>action";
 const POD: &str = "resources overhead nodeName nodeSelector affinity tolerations topologySpreadConstraints hostNetwork \
     priority priorityClassName preemptionPolicy runtimeClassName schedulerName schedulingGates resourceClaims>- \
     activeDeadlineSeconds volumes>persistentVolumeClaim>claimName volumes>gcePersistentDisk>- \
@@ -50,13 +51,15 @@ fn fields(kind: Kind) -> &'static str {
         Kind::Namespace => "",
         Kind::Node => {
             "spec>taints spec>unschedulable status>allocatable status>capacity status>conditions>type status>conditions>status \
-             status>conditions>lastHeartbeatTime metadata>annotations>cluster.x-k8s.io/owner-name"
+             status>conditions>lastHeartbeatTime metadata>annotations>cluster.x-k8s.io/owner-name \
+             status>declaredFeatures status>nodeInfo>kubeletVersion"
         }
         Kind::Pod => {
             "status>phase status>nominatedNodeName status>conditions>type status>conditions>status status>conditions>reason \
              status>containerStatuses>name status>containerStatuses>resources status>containerStatuses>allocatedResources \
              status>initContainerStatuses>name status>initContainerStatuses>resources \
-             status>initContainerStatuses>allocatedResources status>startTime metadata>finalizers"
+             status>initContainerStatuses>allocatedResources status>startTime metadata>finalizers \
+             metadata>creationTimestamp status>resources status>allocatedResources"
         }
         Kind::ReplicaSet | Kind::ControllerRevision => "metadata>creationTimestamp spec>replicas revision data>spec>-",
         Kind::Workload(_) => {
@@ -81,9 +84,10 @@ fn fields(kind: Kind) -> &'static str {
         Kind::Volume => {
             "spec>accessModes spec>nodeAffinity spec>csi>driver spec>nfs>- spec>hostPath>- spec>local>- spec>cephfs>- \
              spec>azureFile>- spec>glusterfs>- spec>storageClassName spec>capacity spec>volumeMode \
-             spec>claimRef>namespace spec>claimRef>name status>phase"
+             spec>claimRef>namespace spec>claimRef>name status>phase spec>awsElasticBlockStore>- spec>gcePersistentDisk>- \
+             spec>azureDisk>- spec>cinder>- spec>portworxVolume>-"
         }
-        Kind::StorageDriver => "spec>attachRequired",
+        Kind::StorageDriver => "spec>attachRequired spec>preventPodSchedulingIfMissing spec>storageCapacity",
         Kind::PriorityClass => "value globalDefault preemptionPolicy",
         Kind::RuntimeClass => "overhead scheduling",
         Kind::DeviceClass => "spec>extendedResourceName",

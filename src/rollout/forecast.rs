@@ -55,6 +55,7 @@ pub enum Unmodelled {
     TooManyNewNodes,
     UncertainNode,
     OtherScheduler,
+    UndeclaredFeatures,
     SchedulingGates,
     DeviceClaims,
     DeviceClass,
@@ -87,6 +88,8 @@ pub enum Note {
     DeadNodes(usize),
     /// An ordered StatefulSet waits for an old pod that is not ready.
     UnreadyPod,
+    /// Such pods use up a StatefulSet's `maxUnavailable`.
+    UnreadyBelowPartition,
     ClaimQuota(ClaimShortage),
     /// Another workload's pod is ahead in the scheduler's queue.
     WaitingPod {

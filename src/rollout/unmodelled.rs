@@ -5,10 +5,11 @@ use super::ownership::PER_POD_LABELS;
 use super::question::Question;
 use super::simulation::Simulation;
 use crate::cluster::fields::labels::Operator;
-use crate::cluster::fields::pod_spec::Container;
+use crate::cluster::fields::pod_spec::{Container, has_default_filters};
 use crate::cluster::index::topology::Domain;
 use crate::cluster::records::devices::IMPLICIT_PREFIX;
 use crate::cluster::{Cluster, Group, Kind, Nodes, PodSpec, Resource, Selector, Staying, StrategyType, Taint, Text};
+use crate::scheduler::filters::node_declared_features;
 use crate::scheduler::filters::taint_toleration::untolerated;
 use crate::scheduler::usable::usable_nodes;
 
@@ -43,12 +44,14 @@ pub fn in_template(Question { cluster, workload, .. }: Question) -> Option<Unmod
 }
 
 pub fn in_pod(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<Unmodelled> {
-    if !matches!(spec.scheduler_name.as_str(), "" | "default-scheduler") {
+    if !has_default_filters(&spec.scheduler_name) {
         Some(Unmodelled::OtherScheduler)
     } else if spec.scheduling_group.0 {
         Some(Unmodelled::PodGroup)
     } else if spec.has_unknown_rules() {
         Some(Unmodelled::NewerRule)
+    } else if spec.required_feature().is_some() && !node_declared_features::applies(&cluster.nodes) {
+        Some(Unmodelled::UndeclaredFeatures)
     } else if !spec.scheduling_gates.is_empty() {
         Some(Unmodelled::SchedulingGates)
     } else if !spec.resource_claims.is_empty() {

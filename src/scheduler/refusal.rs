@@ -14,6 +14,8 @@ pub enum Refusal {
     /// For this claim, or for an ephemeral one.
     NoVolume(Option<Text>),
     LacksKey(Text),
+    LacksFeature(&'static str),
+    LacksDriver(Text),
     PortTaken(u16),
     /// By the pod's own anti-affinity on this key.
     Avoided(Text),
@@ -33,6 +35,7 @@ impl Refusal {
             Self::Lacks(_) | Self::Contested(_) | Self::Skewed(_) => true,
             Self::NotSelected | Self::Cordoned | Self::Tainted(_) | Self::LacksKey(_) | Self::NoCompanion => false,
             Self::OutOfVolumeReach(_) | Self::OutOfOrdinalVolumeReach | Self::NoVolume(_) => false,
+            Self::LacksFeature(_) | Self::LacksDriver(_) => false,
         }
     }
 }

@@ -274,14 +274,14 @@ impl<'s, 'a> Search<'s, 'a> {
         pods.retain(|(_, group, _)| is_affordable && group.shape.priority < self.priority);
         for (place, group, member) in pods {
             if context.owns(group) {
-                own_start_time = own_start_time.min(member.start_time);
+                own_start_time = own_start_time.min(member.start_time());
                 continue;
             }
             occupants.push(Occupant {
                 victim: Victim::Other(place),
                 namespace: &group.namespace,
                 shape: &group.shape,
-                start_time: member.start_time,
+                start_time: member.start_time(),
                 lot: context.cluster.pods.lot_of(group, member, self.seed),
                 violates_a_budget: false,
             });

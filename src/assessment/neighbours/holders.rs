@@ -82,7 +82,7 @@ fn holders_on(simulation: &Simulation, node: NodeId, own_time: Option<Time>) -> 
     }
     let time_of = |&(group, member): &(&Group, &Member)| {
         let made = cluster.template_of(group).map(|(revision, _)| revision.created);
-        made.max(Some(member.start_time).filter(|&time| time != NOT_STARTED))
+        made.max(Some(member.start_time()).filter(|&time| time != NOT_STARTED))
     };
     let holder = |(neighbour, pods): (Neighbour, Vec<(&Group, &Member)>)| {
         let held = |capacity: &Capacity| {

@@ -2,7 +2,9 @@
 
 use super::labels::{Labels, Requirement, Text};
 use super::meta::Quote;
-use super::pod_spec::{Container, NodeSelector, NodeTerm, PodSpec, PodTerm, SpreadConstraint, Toleration};
+use super::pod_spec::{
+    Container, NodeSelector, NodeTerm, PodSpec, PodTerm, SpreadConstraint, Toleration, has_default_filters,
+};
 use super::resources::{Requirements, Resources};
 
 /// The API server's answer to a dry run of a workload's pod.
@@ -124,8 +126,6 @@ impl Additions {
             ..spread.clone()
         };
         let changed = |written: &Text, got: &Text| (got != written && !got.is_empty()).then(|| got.clone());
-        // GKE's profiles have the default one's filters.
-        let is_another = |scheduler: &Text| scheduler != "default-scheduler" && !scheduler.starts_with("gke.io/");
         let is_new_pair = |(key, value): &(Text, Text)| written.node_selector.get(key) != Some(value);
         Self {
             containers: got.containers.iter().filter(|it| is_new(it)).cloned().collect(),
@@ -145,7 +145,7 @@ impl Additions {
             spread: got.hard_spread().filter(is_new_spread).map(unmerged).collect(),
             priority_class: changed(&written.priority_class_name, &got.priority_class_name),
             runtime_class: changed(&written.runtime_class_name, &got.runtime_class_name),
-            scheduler: changed(&written.scheduler_name, &got.scheduler_name).filter(is_another),
+            scheduler: changed(&written.scheduler_name, &got.scheduler_name).filter(|name| !has_default_filters(name)),
         }
     }
 

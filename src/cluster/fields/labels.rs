@@ -262,6 +262,15 @@ impl Requirement {
     }
 }
 
+pub fn is_a_label_value(value: &str) -> bool {
+    let is_alphanumeric = |end: Option<&u8>| end.is_none_or(u8::is_ascii_alphanumeric);
+    let bytes = value.as_bytes();
+    bytes.len() <= 63
+        && is_alphanumeric(bytes.first())
+        && is_alphanumeric(bytes.last())
+        && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte))
+}
+
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let key = &self.key;

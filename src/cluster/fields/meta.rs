@@ -111,6 +111,8 @@ pub struct Annotations<'a> {
     pub machine_owner: Option<Text>,
     #[serde(rename = "scheduler.alpha.kubernetes.io/node-selector")]
     pub node_selector: Option<Text>,
+    #[serde(rename = "openshift.io/node-selector")]
+    pub project_selector: Option<Text>,
     #[serde(rename = "scheduler.alpha.kubernetes.io/defaultTolerations")]
     pub default_tolerations: Option<Cow<'a, str>>,
     #[serde(rename = "karpenter.sh/do-not-disrupt")]

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::image::ImageId;
-use super::labels::{Labels, Operator, Requirement, Selector, Text, shared_key};
+use super::labels::{Labels, Operator, Requirement, Selector, Text, is_a_label_value, shared_key};
 use super::meta::HOST_KEY;
 use super::presence::{Present, UnknownFields};
 use super::resources::{Requirements, Resources, Role, is_extended};
@@ -37,7 +37,24 @@ pub struct PodSpec {
     pub scheduling_group: Present,
 }
 
+/// GKE gives it to pods under its optimize-utilization profile, which Autopilot has. It prefers fuller nodes.
+const PACKING_SCHEDULER: &str = "gke.io/optimize-utilization-scheduler";
+
+pub fn has_default_filters(scheduler: &str) -> bool {
+    matches!(scheduler, "" | "default-scheduler" | "gke.io/default-scheduler" | PACKING_SCHEDULER)
+}
+
 impl PodSpec {
+    pub fn is_packed(&self) -> bool {
+        *self.scheduler_name == PACKING_SCHEDULER
+    }
+
+    /// What it needs of a node's `status.declaredFeatures`.
+    pub fn required_feature(&self) -> Option<&'static str> {
+        let mut rules = self.all_containers().flat_map(|(_, container)| &container.restart_policy_rules);
+        rules.any(|rule| rule.action == "RestartAllContainers").then_some("RestartAllContainersOnContainerExits")
+    }
+
     /// Init containers in their order, then the app's.
     pub fn all_containers(&self) -> impl Iterator<Item = (Role, &Container)> + Clone {
         let role =
@@ -127,6 +144,13 @@ pub struct Container {
     pub resources: Requirements,
     pub ports: SharedList<ContainerPort>,
     pub restart_policy: SharedText,
+    pub restart_policy_rules: SharedList<RestartRule>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
+#[serde(default)]
+pub struct RestartRule {
+    action: Text,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
@@ -191,6 +215,11 @@ pub struct NodeTerm {
 }
 
 impl NodeTerm {
+    /// The scheduler cannot parse a term that has one, and takes it to match nothing.
+    pub fn invalid_value(&self) -> Option<&Text> {
+        self.match_expressions.iter().flat_map(|it| &it.values).find(|value| !is_a_label_value(value))
+    }
+
     /// Whether it admits only nodes that it names.
     pub fn names_its_nodes(&self) -> bool {
         self.match_expressions.iter().chain(&self.match_fields).any(names_nodes)

@@ -9,6 +9,7 @@ use super::pod_name::PodName;
 use super::topology::NodeId;
 use crate::cluster::fields::meta::Time;
 use crate::cluster::fields::template::MadeFrom;
+use crate::cluster::records::pod::NOT_STARTED;
 use crate::cluster::{Owner, PodShape, PodState, Text};
 
 /// An `Option` would make each member a quarter larger.
@@ -20,10 +21,16 @@ pub struct Member {
     pub(super) node: NodeId,
     pub state: PodState,
     pub has_started: bool,
-    pub start_time: Time,
+    /// See [`Pod::since`](crate::cluster::Pod::since). One field for both times keeps a member small.
+    pub since: Time,
+    pub(super) has_a_start_time: bool,
 }
 
 impl Member {
+    pub fn start_time(&self) -> Time {
+        if self.has_a_start_time { self.since } else { NOT_STARTED }
+    }
+
     pub fn node(&self) -> Option<NodeId> {
         (self.node != NO_NODE).then_some(self.node)
     }

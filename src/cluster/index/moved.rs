@@ -10,7 +10,6 @@ use super::group::{Group, Member, NO_NODE, Place};
 use super::label_index::GroupId;
 use super::topology::NodeId;
 use crate::cluster::fields::template::MadeFrom;
-use crate::cluster::records::pod::NOT_STARTED;
 use crate::cluster::{Owner, PodShape, PodState, Text};
 
 #[derive(Clone, Default)]
@@ -74,5 +73,5 @@ impl Moved {
 
 fn fresh(node: Option<NodeId>, state: PodState) -> Member {
     let (name, has_started) = (Default::default(), node.is_some());
-    Member { name, node: node.unwrap_or(NO_NODE), state, has_started, start_time: NOT_STARTED }
+    Member { name, node: node.unwrap_or(NO_NODE), state, has_started, since: 0, has_a_start_time: false }
 }

@@ -1,5 +1,6 @@
 //! The nodes, indexed by label and taint, with what their pods use.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
@@ -10,6 +11,7 @@ use super::column::Column;
 use super::group::Group;
 use super::moved::{Moved, Newcomers};
 use super::shared::{Chunked, Directory};
+use super::table::tally;
 use super::taint_index::TaintIndex;
 use super::topology::{NodeId, NodeSet, Topology, ids};
 use crate::cluster::fields::image::{ImageHolders, ImageId};
@@ -106,6 +108,7 @@ pub struct Nodes {
     by_taint: TaintIndex,
     by_soft_taint: TaintIndex,
     image_holders: ImageHolders,
+    by_version: BTreeMap<u16, u32>,
     /// Worked out when it is first asked for after a change.
     zone_by_zone: OnceLock<Arc<[NodeId]>>,
     present: NodeSet,
@@ -149,6 +152,16 @@ impl Nodes {
         &self.imagined
     }
 
+    /// Whether they all have the names of GKE Autopilot.
+    pub fn is_autopilot(&self) -> bool {
+        !self.present.is_clear() && ids(&self.present).all(|node| self.name(node).starts_with("gk3-"))
+    }
+
+    /// The minor version of the newest kubelet, which the control plane has at least. It is 0 if no node tells.
+    pub fn minor_version(&self) -> u16 {
+        self.by_version.last_key_value().map_or(0, |(&minor, _)| minor)
+    }
+
     pub fn is_dead(&self, node: NodeId) -> bool {
         self.dead.contains(node as usize)
     }
@@ -188,6 +201,15 @@ impl Nodes {
 
     pub fn name(&self, id: NodeId) -> &Text {
         &self.slots[id as usize].name
+    }
+
+    /// The node whose drivers show what this one's publish. That is itself, unless it is only played.
+    pub fn model_of(&self, id: NodeId) -> Option<&Text> {
+        match &self.get(id)?.origin {
+            Origin::Cluster => Some(self.name(id)),
+            Origin::CopyOf(model) => Some(model),
+            Origin::Imagined => None,
+        }
     }
 
     pub fn get(&self, id: NodeId) -> Option<&Node> {
@@ -312,6 +334,7 @@ impl Nodes {
         self.by_taint.insert(id, &node.taints);
         self.by_soft_taint.insert(id, &node.soft_taints);
         self.image_holders.add(&node.images);
+        *self.by_version.entry(node.minor_version).or_default() += 1;
         self.zone_by_zone.take();
         self.present.insert(index);
         self.cordoned.set(index, node.cordoned);
@@ -346,6 +369,7 @@ impl Nodes {
         self.by_taint.remove(id, &node.taints);
         self.by_soft_taint.remove(id, &node.soft_taints);
         self.image_holders.remove(&node.images);
+        tally(&mut self.by_version, node.minor_version, -1);
         self.zone_by_zone.take();
         for set in [&mut self.present, &mut self.cordoned, &mut self.dead, &mut self.imagined] {
             set.remove(index);

@@ -21,6 +21,7 @@ use super::table::tally;
 use super::topology::{NodeId, NodeSet};
 use crate::cluster::fields::labels::{Fingerprint, hash_of_pair};
 use crate::cluster::fields::template::MadeFrom;
+use crate::cluster::records::pod::NOT_STARTED;
 use crate::cluster::{Labels, Owner, Pod, PodShape, PodState, PodTerm, Selector, Text, WorkloadId, WorkloadKind};
 
 impl Place {
@@ -66,6 +67,8 @@ pub struct Pods {
     /// How many pods of each group have no node.
     unbound: BTreeMap<GroupId, u32>,
     of_jobs: BTreeSet<GroupId>,
+    /// Those that came with the name of a scheduler that packs nodes.
+    packed: HashSet<GroupId>,
     /// By node, with the terminating pods. Those with claims come first.
     by_node: Vec<Vec<Place>>,
     hasher: RandomState,
@@ -114,7 +117,8 @@ impl Pods {
             node: member.node().map(|node| nodes.name(node).clone()).unwrap_or_default(),
             state: member.state,
             has_started: member.has_started,
-            start_time: member.start_time,
+            start_time: member.start_time(),
+            since: member.since,
             ..Pod::unbound(PodShape::clone(&group.shape), group.made_from.clone(), group.owner.clone())
         }
     }
@@ -151,6 +155,10 @@ impl Pods {
 
     pub fn of_jobs(&self) -> impl Iterator<Item = &Group> {
         self.of_jobs.iter().map(|&group| self.group(group))
+    }
+
+    pub fn packed(&self) -> impl Iterator<Item = &Group> {
+        self.packed.iter().map(|&group| self.group(group))
     }
 
     pub fn made_from_mut(&mut self, id: GroupId) -> &mut MadeFrom {
@@ -254,8 +262,9 @@ impl Pods {
         let place = Place { group: group_id, position: group.members.len() as u32 };
         let short_name = self.names.add(name, &group.owner.name);
         let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
-        let Pod { state, has_started, start_time, .. } = pod;
-        let member = Member { name: short_name, node, state, has_started, start_time };
+        let Pod { state, has_started, start_time, since, .. } = pod;
+        let has_a_start_time = start_time != NOT_STARTED;
+        let member = Member { name: short_name, node, state, has_started, since, has_a_start_time };
         if let Some(node) = member.active_node() {
             nodes.charge(node, &group.shape, 1);
             self.by_label.add_pod(&group.shape.labels, node);
@@ -343,7 +352,8 @@ impl Pods {
             Group { id: 0, namespace: namespace.clone(), owner, shape, made_from, members: SmallVec::new(), position };
         let id = self.groups.insert(group) as GroupId;
         self.groups[id as usize].id = id;
-        let Group { shape, owner, .. } = &self.groups[id as usize];
+        let Group { shape, owner, made_from, .. } = &self.groups[id as usize];
+        self.packed.extend(made_from.spec().is_packed().then_some(id));
 
         let selectors = shape.repels.iter().filter_map(|term| term.label_selector.as_ref());
         let repels = selectors.map(Selector::fingerprint).fold(Fingerprint::UNMATCHABLE, Fingerprint::common);
@@ -386,6 +396,7 @@ impl Pods {
         self.far_repellers.remove(&id);
         self.far_swayers.remove(&id);
         self.of_jobs.remove(&id);
+        self.packed.remove(&id);
         self.by_label.remove_group(id, &shape.labels);
         for port in &shape.ports {
             if self.by_host_port.get_mut(&port.port).is_some_and(|users| users.remove(&id) && users.is_empty()) {

@@ -133,6 +133,7 @@ impl<'a> Manifest<'a> {
         let stateful = api.has_ordinals.then(|| Stateful {
             parallel: spec.pod_management_policy == "Parallel",
             first_ordinal: spec.ordinals.start,
+            has_max_unavailable: written.as_ref().and_then(|it| Some(it.rolling_update?.max_unavailable.is_some())),
             claim_templates: spec.volume_claim_templates,
         });
         let workload = Workload {

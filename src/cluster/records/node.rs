@@ -6,6 +6,7 @@ use crate::cluster::fields::image::PulledImages;
 use crate::cluster::fields::meta::{Condition, Object, Time, condition, time};
 use crate::cluster::fields::pod_spec::Effect;
 use crate::cluster::fields::resources::Resources;
+use crate::cluster::fields::sharing::SharedList;
 use crate::cluster::{Labels, Taint, Text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,6 +27,9 @@ pub struct Node {
     pub machine_owner: Option<Text>,
     /// It is annotated so that Karpenter does not replace it.
     pub is_undisruptable: bool,
+    /// Of its kubelet, or 0.
+    pub minor_version: u16,
+    pub declared_features: SharedList<Text>,
     pub origin: Origin,
 }
 
@@ -56,6 +60,15 @@ impl Node {
             conditions: Vec<Condition>,
             #[serde(alias = "elbowroomImages")]
             images: PulledImages,
+            #[serde(rename = "declaredFeatures")]
+            declared_features: SharedList<Text>,
+            #[serde(rename = "nodeInfo")]
+            node_info: Info,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Info {
+            kubelet_version: Text,
         }
         let Object::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
         let (soft_taints, taints): (Vec<_>, Vec<_>) =
@@ -64,6 +77,14 @@ impl Node {
         let node = Self {
             machine_owner: metadata.annotation(|all| all.machine_owner.clone()),
             is_undisruptable: metadata.is_undisruptable(),
+            minor_version: status
+                .node_info
+                .kubelet_version
+                .split('.')
+                .nth(1)
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(0),
+            declared_features: status.declared_features,
             origin: Origin::Cluster,
             labels: metadata.labels,
             taints: taints.into(),

@@ -80,6 +80,8 @@ pub struct Pod {
     pub has_started: bool,
     /// When a kubelet took it up. Of two pods of one priority, the scheduler preempts the later one.
     pub start_time: Time,
+    /// That time, or for a pod without one when it was made. It is 0 if neither is known.
+    pub since: Time,
     /// What the scheduler says, if it has found no node for it.
     pub unschedulable: Option<Quote>,
     pub lingering: Option<Lingering>,
@@ -119,6 +121,9 @@ struct Status {
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
+    /// These two are those of the whole pod, by default from 1.36.
+    resources: Option<Requirements>,
+    allocated_resources: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -142,6 +147,10 @@ impl Pod {
         // During an in-place resize the scheduler charges the larger size, unless the new one can never fit.
         let infeasible =
             condition(&status.conditions, "PodResizePending").is_some_and(|pending| pending.reason == "Infeasible");
+        let charged = |asked: &Resources, actual: &Requirements, allocated: &Resources| {
+            let held = actual.requests.max(allocated);
+            if infeasible { held } else { held.max(asked) }
+        };
         let mut containers = container_resources(&spec);
         let statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
         let sized: HashMap<_, _> =
@@ -150,9 +159,17 @@ impl Pod {
             if let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) =
                 sized.get(&container.name)
             {
-                let held = actual.requests.max(allocated_resources);
-                asked.requests = if infeasible { held } else { held.max(&asked.requests) };
+                asked.requests = charged(&asked.requests, actual, allocated_resources);
             }
+        }
+        let written = spec.resources.clone();
+        if let (Some(asked), Some(actual)) = (&mut spec.resources, &status.resources) {
+            let held = charged(&asked.requests, actual, &status.allocated_resources);
+            asked.requests = held
+                .entries()
+                .filter(|(name, _)| asked.requests.contains(name))
+                .collect::<Resources>()
+                .or(&asked.requests);
         }
         let state = if metadata.deletion_timestamp.is_some() {
             PodState::Terminating
@@ -168,6 +185,7 @@ impl Pod {
         let deletion_cost = metadata.annotation(|ours| ours.deletion_cost.as_ref()?.parse().ok()).unwrap_or(0);
         let is_undisruptable = metadata.is_undisruptable();
         let shape = PodShape { deletion_cost, is_undisruptable, ..PodShape::new(metadata.labels, &spec, &containers) };
+        spec.resources = written;
         // A pod that preempts others is marked too, until they have gone.
         let is_refused = |scheduled: &&Condition| {
             state == PodState::Unbound && scheduled.reason == "Unschedulable" && status.nominated_node_name.is_empty()
@@ -184,7 +202,8 @@ impl Pod {
             affinity.node_affinity.required = None;
         }
         let made_from = MadeFrom::pod(spec, &metadata.name);
-        let start_time = time(status.start_time.as_ref()).unwrap_or(NOT_STARTED);
+        let start_time = time(status.start_time.as_ref());
+        let since = start_time.or_else(|| time(metadata.creation_timestamp.as_ref())).unwrap_or(0);
         Ok(Some(Self {
             shape,
             made_from,
@@ -192,7 +211,8 @@ impl Pod {
             node,
             state,
             has_started,
-            start_time,
+            start_time: start_time.unwrap_or(NOT_STARTED),
+            since,
             unschedulable,
             lingering,
             has_finished,
@@ -209,6 +229,7 @@ impl Pod {
             state: PodState::Unbound,
             has_started: false,
             start_time: NOT_STARTED,
+            since: 0,
             unschedulable: None,
             lingering: None,
             has_finished: false,

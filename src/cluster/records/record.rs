@@ -204,10 +204,12 @@ impl Kind {
                 let selects_nodes =
                     meta.annotation(|held| held.node_selector.clone()).is_some_and(|held| !held.is_empty());
                 let tolerations = meta.annotation(|all| serde_json::from_str(all.default_tolerations.as_ref()?).ok());
+                let project_selector = meta.annotation(|all| all.project_selector.as_deref().map(pairs_in));
                 let labels = meta.labels.with(NAME_KEY, meta.name);
                 Record::Namespace(Namespace {
                     labels,
                     selects_nodes,
+                    project_selector,
                     default_tolerations: tolerations.unwrap_or_default(),
                 })
             }
@@ -237,6 +239,12 @@ impl Kind {
     }
 }
 
+/// Of `key=value,key=value`.
+fn pairs_in(selector: &str) -> Labels {
+    let pairs = selector.split(',').filter_map(|pair| pair.split_once('='));
+    pairs.map(|(key, value)| (key.trim().into(), value.trim_start_matches('=').trim().into())).collect()
+}
+
 /// The API server gives every namespace this label.
 pub const NAME_KEY: &str = "kubernetes.io/metadata.name";
 
@@ -245,6 +253,8 @@ pub struct Namespace {
     pub labels: Labels,
     /// It has the annotation of the PodNodeSelector admission plugin, which may or may not be on.
     pub selects_nodes: bool,
+    /// What OpenShift adds to the node selector of its pods, if it is annotated with that.
+    pub project_selector: Option<Labels>,
     /// What the PodTolerationRestriction plugin adds to its pods, which likewise may be off.
     pub default_tolerations: Box<[Toleration]>,
 }

@@ -20,6 +20,16 @@ pub const LOCATION_KEYS: [(&str, &str); 2] = [
     ("topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"),
 ];
 
+/// The in-tree provisioners whose volumes the scheduler counts as a CSI driver's: `isCSIMigrationOn`, in
+/// `nodevolumelimits/utils.go`.
+const MIGRATED: [(&str, &str); 5] = [
+    ("kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
+    ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
+    ("kubernetes.io/azure-disk", "disk.csi.azure.com"),
+    ("kubernetes.io/cinder", "cinder.csi.openstack.org"),
+    ("kubernetes.io/portworx-volume", "pxd.portworx.com"),
+];
+
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Volume {
     pub modes: AccessModes,
@@ -59,6 +69,11 @@ impl Volume {
             access_modes: AccessModes,
             node_affinity: Affinity,
             csi: Option<Csi>,
+            aws_elastic_block_store: Present,
+            gce_persistent_disk: Present,
+            azure_disk: Present,
+            cinder: Present,
+            portworx_volume: Present,
             #[serde(alias = "hostPath", alias = "local", alias = "cephfs", alias = "azureFile", alias = "glusterfs")]
             nfs: Present,
             storage_class_name: Text,
@@ -91,11 +106,19 @@ impl Volume {
             labels: metadata.labels.clone(),
             reserved_for: spec.claim_ref,
         });
+        let in_tree = [
+            spec.aws_elastic_block_store,
+            spec.gce_persistent_disk,
+            spec.azure_disk,
+            spec.cinder,
+            spec.portworx_volume,
+        ];
+        let migrated = in_tree.iter().zip(MIGRATED).find_map(|(source, (_, driver))| source.0.then(|| driver.into()));
         Ok(Self {
             modes: spec.access_modes,
             required_nodes: spec.node_affinity.required.map(shared),
             location: metadata.labels.entries().filter(|(key, _)| locates(key)).collect(),
-            csi_driver: spec.csi.map(|csi| csi.driver),
+            csi_driver: spec.csi.map(|csi| csi.driver).or(migrated),
             never_attached: spec.nfs.0,
             offer: offer.map(Box::new),
         })
@@ -207,8 +230,9 @@ impl StorageClass {
         let terms: Box<[_]> = allowed_topologies.into_iter().map(term).collect();
         let marks = metadata.annotations.iter().flat_map(|all| [&all.is_default_class, &all.retired_is_default_class]);
         let is_default = marks.flatten().any(|mark| mark == "true");
+        let migrated = MIGRATED.iter().find(|(in_tree, _)| provisioner == *in_tree).map(|&(_, driver)| driver.into());
         Ok(Self {
-            provisioner: Some(provisioner).filter(|name| name != "kubernetes.io/no-provisioner"),
+            provisioner: migrated.or(Some(provisioner)).filter(|name| name != "kubernetes.io/no-provisioner"),
             waits_for_a_pod: volume_binding_mode == "WaitForFirstConsumer",
             allowed_nodes: (!terms.is_empty()).then_some(NodeSelector { node_selector_terms: terms }),
             // One that is only a manifest will be the newest.
@@ -222,6 +246,10 @@ impl StorageClass {
 #[serde(default, rename_all = "camelCase")]
 pub struct StorageDriver {
     pub attach_required: Option<bool>,
+    /// The API server keeps this field only where the scheduler heeds it, by default from 1.37.
+    pub prevent_pod_scheduling_if_missing: bool,
+    /// It publishes CSIStorageCapacity objects, and gets no volume where they show no room.
+    pub storage_capacity: bool,
 }
 
 /// A CSINode's spec.
@@ -268,6 +296,10 @@ pub struct StorageNodes {
 impl StorageNodes {
     pub fn attach_limit(&self, node: &str, driver: &str) -> Option<u32> {
         self.all.named(node)?.limits().find(|(name, _)| *name == driver).map(|(_, limit)| limit)
+    }
+
+    pub fn has_driver(&self, node: &str, driver: &str) -> bool {
+        self.all.named(node).is_some_and(|node| node.drivers.iter().flatten().any(|held| held.name == driver))
     }
 
     pub fn has_attach_limits(&self) -> bool {

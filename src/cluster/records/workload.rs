@@ -32,6 +32,8 @@ impl WorkloadId {
 pub struct Stateful {
     pub parallel: bool,
     pub first_ordinal: u32,
+    /// Whether its `rollingUpdate` has `maxUnavailable`. `None` without a `rollingUpdate`.
+    pub has_max_unavailable: Option<bool>,
     pub claim_templates: Box<[ClaimTemplate]>,
 }
 

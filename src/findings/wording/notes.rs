@@ -40,6 +40,7 @@ pub fn unmodelled(why: Unmodelled) -> &'static str {
         Unmodelled::TooManyNewNodes => "it needs more new nodes than are simulated",
         Unmodelled::UncertainNode => "it needs a new node, which its autoscaler may not add",
         Unmodelled::OtherScheduler => "it uses another scheduler",
+        Unmodelled::UndeclaredFeatures => "it needs a feature of its node, and no node is known to declare any",
         Unmodelled::SchedulingGates => "it has scheduling gates",
         Unmodelled::DeviceClaims => "it claims devices",
         Unmodelled::DeviceClass => "it requests a resource that may come from a DeviceClass",
@@ -64,7 +65,9 @@ pub fn unmodelled(why: Unmodelled) -> &'static str {
         Unmodelled::NewerRule => "its affinity or spread has a field that this release does not know",
         Unmodelled::PodGroup => "its pods are scheduled as a group",
         Unmodelled::Rollout(why) => unmodelled_rollout(why),
-        Unmodelled::SeveralOrdinalsAtATime => "it is a StatefulSet that replaces several pods at a time",
+        Unmodelled::SeveralOrdinalsAtATime => {
+            "it asks to replace several pods at a time, and nothing shows whether this cluster heeds that"
+        }
     }
 }
 
@@ -73,6 +76,9 @@ pub fn rejection(why: &Rejection) -> String {
         Rejection::NoRuntimeClass(name) => format!("there is no RuntimeClass {name}"),
         Rejection::ContradictsRuntimeClass { class, key } => {
             format!("its nodeSelector contradicts RuntimeClass {class} on {key}")
+        }
+        Rejection::ContradictsProject { key } => {
+            format!("its nodeSelector contradicts its namespace's openshift.io/node-selector on {key}")
         }
         Rejection::OtherOverhead { class } => format!("its overhead differs from that of RuntimeClass {class}"),
         Rejection::InADryRun(why) => why.trim_end_matches('.').into(),
@@ -113,6 +119,7 @@ pub fn doubt(settings: &Settings, doubt: &Doubt) -> String {
         }
         Doubt::AutoProvisioning => "node auto-provisioning, if it is on, may add a pool".into(),
         Doubt::DefaultToleration(key) => format!("its namespace's default tolerations may let it tolerate {key}"),
+        Doubt::NotOpenShift => "only OpenShift applies its namespace's openshift.io/node-selector".into(),
         Doubt::FargateProfile => "a Fargate profile may select its pods".into(),
         Doubt::ScaledDown { autoscaler, replicas } => {
             format!("{autoscaler} should scale it down to {replicas}")

@@ -16,6 +16,8 @@ pub fn describe(refusal: &Refusal, count: usize) -> String {
         Refusal::NoVolume(Some(claim)) => format!("can get no volume for claim {claim}"),
         Refusal::NoVolume(None) => "can get no ephemeral volume".into(),
         Refusal::LacksKey(key) => format!("{lacks} the label {key}"),
+        Refusal::LacksFeature(feature) => format!("{lacks} the declared feature {feature}"),
+        Refusal::LacksDriver(driver) => format!("{lacks} the CSI driver {driver}"),
         Refusal::PortTaken(port) => format!("{has} host port {port} taken"),
         Refusal::Avoided(key) => format!("{is} near other pods that its anti-affinity on {key} avoids"),
         Refusal::Repelled => format!("{is} closed by another pod's anti-affinity"),

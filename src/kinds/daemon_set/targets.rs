@@ -2,7 +2,7 @@
 
 use crate::cluster::fields::pod_spec::Effect;
 use crate::cluster::{NodeSet, PodSpec, Toleration};
-use crate::rollout::Simulation;
+use crate::rollout::{Question, Simulation};
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::pod_admission::default_tolerations;
 use crate::scheduler::usable::usable_nodes;
@@ -14,10 +14,14 @@ pub fn added_tolerations(spec: &PodSpec) -> Vec<Toleration> {
     tolerations.chain(default_tolerations()).collect()
 }
 
-/// The controller reads the template, and so misses what a RuntimeClass adds.
+/// The controller reads the template, and so misses what a RuntimeClass adds. OpenShift's reads the project's
+/// node selector too.
 pub fn target_nodes(simulation: &Simulation) -> NodeSet {
     let pod = simulation.pod();
     let tolerations = [&added_tolerations(pod.spec)[..], &pod.spec.tolerations].concat();
-    let as_written = AdmittedPod { node_selector: pod.spec.node_selector.clone(), tolerations, ..pod.clone() };
+    let Question { cluster, workload, .. } = simulation.question;
+    let own = &pod.spec.node_selector;
+    let node_selector = cluster.project_selector(&workload.namespace).map_or(own.clone(), |project| own.or(project));
+    let as_written = AdmittedPod { node_selector, tolerations, ..pod.clone() };
     usable_nodes(simulation.question.nodes, &as_written)
 }

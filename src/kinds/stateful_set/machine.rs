@@ -203,16 +203,20 @@ impl Machine for StatefulSetMachine<'_, '_> {
         next.extend(condemned.iter().map(|&position| replaced(state, position, Slot::Absent)));
 
         let updated = self.ordinals.first_updated as usize..self.replicas;
-        let due = updated.clone().rev().find(|&position| is_outdated(position) || !state[position].runs());
-        if let Some(position) = due.filter(|&position| is_outdated(position))
-            && if parallel { first_absent.is_none() } else { all_run && condemned.is_empty() }
-        {
-            next.push(replaced(state, position, Slot::Absent));
+        let may_update = if parallel { first_absent.is_none() } else { all_run && condemned.is_empty() };
+        if may_update {
+            let due = self.ordinals.allowance.due(parallel, updated.clone(), is_outdated, |it| state[it].runs());
+            next.extend(due.split_first().map(|(&first, rest)| {
+                let mut after = replaced(state, first, Slot::Absent);
+                rest.iter().for_each(|&position| after.slots[position] = Slot::Absent);
+                after
+            }));
         }
+        let old_pods_remain = updated.into_iter().any(is_outdated);
         Ok(match next.is_empty() {
             false => Progress::Moving,
-            true if all_run && due.is_none() => Progress::Finished,
-            true => Progress::Stuck { old_pods_remain: updated.into_iter().any(is_outdated) },
+            true if all_run && !old_pods_remain => Progress::Finished,
+            true => Progress::Stuck { old_pods_remain },
         })
     }
 

@@ -1,6 +1,7 @@
 //! StatefulSets: `pkg/controller/statefulset/stateful_set_control.go`. There is no surge: a pod is deleted before its
 //! successor is made, and its claims may pin that one. So no change of strategy repairs one.
 
+mod allowance;
 mod counting;
 mod machine;
 mod new_volumes;
@@ -9,6 +10,7 @@ mod player;
 
 use std::sync::Arc;
 
+use allowance::Allowance;
 use machine::StatefulSetMachine;
 use ordinals::Ordinals;
 
@@ -52,7 +54,7 @@ impl Controller for StatefulSet {
         if forecast.is_settled() || plan.spare_nodes > 0 {
             return Ok(());
         }
-        if plan.strategy.is_rolling() && plan.unavailable() > 1 {
+        if matches!(ordinals.allowance, Allowance::Unknown(_)) {
             forecast.note = Some(Note::Unmodelled(Unmodelled::SeveralOrdinalsAtATime));
             return Ok(());
         }
@@ -75,6 +77,18 @@ impl Controller for StatefulSet {
         };
         if is_ordered && revisions.pods.iter().any(|pod| revisions.is_old(pod.revision) && is_unready(pod)) {
             forecast.worsen(Phase::Apply, Verdict::MayStall, &Note::UnreadyPod);
+        }
+        // The update never replaces those below the partition, so they use up its allowance for as long as they are so.
+        let first = simulation.question.workload.stateful.as_ref().map_or(0, |stateful| stateful.first_ordinal);
+        let is_kept = |pod: &&OwnPod| pod.ordinal.is_some_and(|it| it.saturating_sub(first) < plan.strategy.partition);
+        let unready = revisions.pods.iter().filter(is_kept).filter(|pod| pod.state == PodState::Unready).count();
+        if unready > 0
+            && plan.strategy.partition < plan.replicas
+            && matches!(Allowance::of(simulation.question, plan), Allowance::Unavailable(pods) if pods as usize <= unready)
+        {
+            let replaces_any = revisions.pods.iter().any(|pod| revisions.is_old(pod.revision) && !is_kept(&pod));
+            let phase = if replaces_any { Phase::Apply } else { Phase::NextRollout };
+            forecast.worsen(phase, Verdict::MayStall, &Note::UnreadyBelowPartition);
         }
     }
 

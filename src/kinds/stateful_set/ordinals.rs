@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::allowance::Allowance;
 use super::new_volumes::joint_supply;
 use crate::cluster::{NodeSet, PodState};
 use crate::rollout::{OwnPod, Plan, Simulation};
@@ -13,6 +14,7 @@ use crate::scheduler::{OutOfSteps, Rule, Supply};
 pub struct Ordinals {
     pub first: u32,
     pub parallel: bool,
+    pub allowance: Allowance,
     /// One for each replica up to the last that has a pod or a volume. The rest have neither.
     pub places: Vec<Place>,
     /// Pods beyond the replica count, lowest ordinal first.
@@ -68,6 +70,7 @@ impl Ordinals {
             supply: supply.ok().flatten(),
             first,
             parallel: stateful.is_some_and(|stateful| stateful.parallel),
+            allowance: Allowance::of(simulation.question, plan),
             places: Vec::new(),
             condemned: Vec::new(),
             pins: Vec::new(),

@@ -13,7 +13,6 @@ pub struct StatefulSetPlayer<'s> {
     ordinals: Ordinals,
     volumes: Volumes<'s>,
     replicas: usize,
-    at_a_time: usize,
 }
 
 impl<'s> StatefulSetPlayer<'s> {
@@ -34,8 +33,7 @@ impl<'s> StatefulSetPlayer<'s> {
             pools: ordinals.supply.iter().flat_map(|supply| supply.pools.clone()).collect(),
             zones: nodes.topology(ZONE_KEY),
         };
-        let (replicas, at_a_time) = (plan.replicas as usize, plan.unavailable().max(1) as usize);
-        Self { revisions: &simulation.revisions, ordinals, volumes, replicas, at_a_time }
+        Self { revisions: &simulation.revisions, ordinals, volumes, replicas: plan.replicas as usize }
     }
 
     /// One sync. It says whether every replica is as it should be.
@@ -67,11 +65,14 @@ impl<'s> StatefulSetPlayer<'s> {
         if !condemned.is_empty() && !self.ordinals.parallel {
             return false;
         }
-        let updated = by_position.iter().skip(self.ordinals.first_updated as usize).rev().flatten().copied();
-        let outdated: Vec<_> =
-            updated.filter(|&index| run.pods[index].revision != target && run.pods[index].is_active()).collect();
-        outdated.iter().take(self.at_a_time.saturating_sub(unavailable)).for_each(|&index| run.delete(index));
-        unavailable == 0 && outdated.is_empty() && condemned.is_empty()
+        let pod_at = |position: usize| by_position[position].map(|index| &run.pods[index]);
+        let is_outdated = |position| pod_at(position).is_some_and(|pod| pod.revision != target && pod.is_active());
+        let is_available = |position| pod_at(position).is_some_and(|pod| pod.stage == Stage::Ready);
+        let updated = self.ordinals.first_updated as usize..self.replicas;
+        let is_done = unavailable == 0 && condemned.is_empty() && !updated.clone().any(is_outdated);
+        let due = self.ordinals.allowance.due(self.ordinals.parallel, updated, is_outdated, is_available);
+        due.into_iter().filter_map(|position| by_position[position]).for_each(|index| run.delete(index));
+        is_done
     }
 
     fn create(&self, run: &mut Run, position: usize, target: usize) {

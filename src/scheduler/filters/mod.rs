@@ -3,6 +3,7 @@
 pub mod filter;
 pub mod inter_pod_affinity;
 pub mod node_affinity;
+pub mod node_declared_features;
 mod node_name;
 mod node_ports;
 mod node_resources_fit;
@@ -17,11 +18,12 @@ pub mod volume_zone;
 use filter::{Constrain, Exclude};
 
 /// A node is blamed on the first that excludes it, so what the author chose comes before what is in the way.
-pub const EXCLUDING: [Exclude; 11] = [
+pub const EXCLUDING: [Exclude; 12] = [
     node_affinity::exclude,
     node_name::exclude,
     node_unschedulable::exclude,
     taint_toleration::exclude,
+    node_declared_features::exclude,
     volume_binding::exclude,
     volume_zone::exclude,
     volume_restrictions::exclude,

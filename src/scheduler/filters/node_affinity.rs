@@ -28,9 +28,9 @@ pub fn matching_any(nodes: &Nodes, selector: &NodeSelector) -> NodeSet {
     any
 }
 
-/// An empty term matches nothing.
+/// An empty term matches nothing, and nor does one that cannot be parsed.
 pub fn matching(nodes: &Nodes, term: &NodeTerm) -> NodeSet {
-    if term.match_expressions.is_empty() && term.match_fields.is_empty() {
+    if (term.match_expressions.is_empty() && term.match_fields.is_empty()) || term.invalid_value().is_some() {
         return nodes.none();
     }
     let mut all = nodes.all().clone();

@@ -1,5 +1,5 @@
 //! NodeVolumeLimits: `pkg/scheduler/framework/plugins/nodevolumelimits/csi.go`. A node attaches only so many volumes of
-//! a driver, and a volume that several pods share counts once.
+//! a driver, and a volume that several pods share counts once. A driver may also keep its pods off nodes that lack it.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -8,11 +8,23 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::filter::Incoming;
-use crate::cluster::{Claim, Cluster, Group, GroupId, LARGEST, NodeId, NodeSet, Nodes, Staying, Text, ids};
+use crate::cluster::{Claim, Cluster, Group, GroupId, Kind, LARGEST, NodeId, NodeSet, Nodes, Staying, Text, ids};
 use crate::scheduler::constraints::{Exclusions, FilterContext, Stock};
+use crate::scheduler::work::cost;
 use crate::scheduler::{AdmittedPod, Capacity, Constraint, Refusal, Rule};
 
 pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
+    let FilterContext { cluster, nodes, .. } = *context;
+    let is_required =
+        |driver: &&Text| cluster.storage_drivers.named(driver).is_some_and(|it| it.prevent_pod_scheduling_if_missing);
+    for driver in claims_of(context, pod).filter_map(|(_, claim)| driver_of(cluster, claim)).filter(is_required) {
+        if cluster.gaps.has_all(Kind::StorageNode) && context.can_afford(cost::NODE_SORTED * nodes.count()) {
+            let has_it =
+                |&node: &NodeId| nodes.model_of(node).is_none_or(|it| cluster.storage_nodes.has_driver(it, driver));
+            let having = ids(nodes.all()).filter(has_it).map(|node| node as usize).collect();
+            exclusions.keep_only(&having, Refusal::LacksDriver(driver.clone()));
+        }
+    }
     for room in Attachments::for_each_driver(context, pod).filter(|room| room.per_pod == 0) {
         exclusions.refuse(Refusal::Lacks(room.name()), &room.short_of(0, &exclusions.open.clone()));
     }
@@ -53,18 +65,24 @@ fn driver_of<'c>(cluster: &'c Cluster, claim: &'c Claim) -> Option<&'c Text> {
     }
 }
 
+/// Those that its pods share, each with its name, and those that each pod gets for itself.
+fn claims_of<'a, 'p>(
+    context: &FilterContext<'a>,
+    pod: &'p AdmittedPod<'a>,
+) -> impl Iterator<Item = (Option<&'p Text>, &'a Claim)> + use<'a, 'p> {
+    let FilterContext { cluster, namespace, .. } = *context;
+    let shared =
+        pod.shape.claims.iter().filter_map(move |name| Some((Some(name), cluster.claims.get(namespace, name)?)));
+    let templates = context.claim_templates.iter().chain(&pod.spec.volumes.ephemeral);
+    let is_heeded = pod.is_scheduled() && context.assumptions.heed(Rule::Storage);
+    shared.chain(templates.map(|template| (None, &template.claim))).take_while(move |_| is_heeded)
+}
+
 impl<'a> Attachments<'a> {
     fn for_each_driver(context: &FilterContext<'a>, pod: &AdmittedPod<'a>) -> impl Iterator<Item = Self> + use<'a> {
         let FilterContext { cluster, nodes, namespace, assumptions, .. } = *context;
-        let shared =
-            pod.shape.claims.iter().filter_map(|name| Some((Some(name), cluster.claims.get(namespace, name)?)));
-        let templates = context.claim_templates.iter().chain(&pod.spec.volumes.ephemeral);
-        let claims = shared.chain(templates.map(|template| (None, &template.claim)));
         let mut by_driver = BTreeMap::<&Text, Self>::new();
-        if !pod.is_scheduled() || !assumptions.heed(Rule::Storage) {
-            return by_driver.into_values();
-        }
-        for (name, claim) in claims {
+        for (name, claim) in claims_of(context, pod) {
             let Some(driver) = driver_of(cluster, claim) else { continue };
             let Some(lowest_limit) = cluster.storage_nodes.lowest_attach_limit(driver) else { continue };
             let room = by_driver.entry(driver).or_insert_with(|| Self {
@@ -95,9 +113,9 @@ impl<'a> Attachments<'a> {
     }
 
     fn count_free(&self, node: NodeId) -> i64 {
-        let Some(limit) = self.cluster.storage_nodes.attach_limit(self.nodes.name(node), self.driver) else {
-            return LARGEST;
-        };
+        let limit =
+            self.nodes.model_of(node).and_then(|name| self.cluster.storage_nodes.attach_limit(name, self.driver));
+        let Some(limit) = limit else { return LARGEST };
         let stays = |group: &&Group| {
             self.staying.includes(group.shape.priority) && self.own_groups.binary_search(&group.id).is_err()
         };

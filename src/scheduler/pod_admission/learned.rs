@@ -34,6 +34,9 @@ pub fn additions(cluster: &Cluster, workload: &Workload) -> Option<Additions> {
         additions.node_selector =
             additions.node_selector.entries().filter(|(key, _)| !class.node_selector.contains(key)).collect();
     }
+    if let Some(project) = cluster.project_selector(&workload.namespace) {
+        additions.node_selector = additions.node_selector.entries().filter(|(key, _)| !project.contains(key)).collect();
+    }
     additions
         .priority_class
         .take_if(|name| cluster.priority_classes.named(name).is_none_or(|class| class.global_default));
@@ -41,14 +44,16 @@ pub fn additions(cluster: &Cluster, workload: &Workload) -> Option<Additions> {
     Some(additions).filter(|additions| !additions.is_empty())
 }
 
-/// The largest group of identical pods of the latest revision that has any.
+/// The newest pod of the latest revision that has any, since admission may have changed. Among pods of one age the
+/// commonest counts.
 fn latest_pods<'c>(cluster: &'c Cluster, workload: &Workload) -> Option<&'c Group> {
     let groups = || cluster.pods.of_workload(&workload.namespace, &workload.id);
     groups().find(|group| !group.made_from.is_as_written)?;
     let ranked = groups().filter_map(|group| {
         let (revision, _) = cluster.template_of(group)?;
         let first_name = cluster.pods.names_in(group, |_| true).min();
-        Some(((revision.number, revision.created, group.members.len(), first_name), group))
+        let newest = group.members.iter().map(|pod| pod.since).max();
+        Some(((revision.number, revision.created, newest, group.members.len(), first_name), group))
     });
     ranked.max_by_key(|(rank, _)| rank.clone()).map(|(_, group)| group)
 }

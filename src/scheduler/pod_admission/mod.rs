@@ -45,6 +45,12 @@ impl<'a> AdmittedPod<'a> {
         limit_ranger::fill_in_defaults(cluster, namespace, &mut containers);
 
         let mut node_selector = spec.node_selector.clone();
+        if let Some(project) = cluster.project_selector(namespace) {
+            if let Some(key) = contradiction(&node_selector, project) {
+                return Err(Rejection::ContradictsProject { key });
+            }
+            node_selector = node_selector.or(project);
+        }
         tolerations.extend(default_tolerations());
         tolerations.extend_from_slice(&spec.tolerations);
         if let Some(class) = runtime_class(cluster, template)? {
@@ -97,6 +103,11 @@ pub fn default_tolerations() -> [Toleration; 2] {
     ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"].map(|key| Toleration::of(key, Effect::NoExecute))
 }
 
+/// A key to which the two node selectors give different values.
+fn contradiction(own: &Labels, added: &Labels) -> Option<Text> {
+    added.iter().find(|(key, value)| own.get(key).is_some_and(|own| own != *value)).map(|(key, _)| key.clone())
+}
+
 /// The RuntimeClass plugin.
 fn runtime_class<'c>(cluster: &'c Cluster, spec: &PodSpec) -> Result<Option<&'c RuntimeClass>, Rejection> {
     let name = &*spec.runtime_class_name;
@@ -104,9 +115,8 @@ fn runtime_class<'c>(cluster: &'c Cluster, spec: &PodSpec) -> Result<Option<&'c 
         return Ok(None);
     }
     let class = cluster.runtime_classes.named(name).ok_or_else(|| Rejection::NoRuntimeClass(name.clone()))?;
-    let contradicts = |(key, value): &(&Text, &Text)| spec.node_selector.get(key).is_some_and(|own| own != *value);
-    if let Some((key, _)) = class.scheduling.node_selector.iter().find(contradicts) {
-        return Err(Rejection::ContradictsRuntimeClass { class: name.clone(), key: key.clone() });
+    if let Some(key) = contradiction(&spec.node_selector, &class.scheduling.node_selector) {
+        return Err(Rejection::ContradictsRuntimeClass { class: name.clone(), key });
     }
     if !spec.overhead.is_empty() && spec.overhead != class.overhead.pod_fixed {
         return Err(Rejection::OtherOverhead { class: name.clone() });

@@ -9,6 +9,10 @@ pub enum Rejection {
         class: Text,
         key: Text,
     },
+    /// OpenShift's node selector for the namespace.
+    ContradictsProject {
+        key: Text,
+    },
     OtherOverhead {
         class: Text,
     },

@@ -1,4 +1,4 @@
-//! NodeResourcesBalancedAllocation: `pkg/scheduler/framework/plugins/noderesources/balanced_allocation.go`, as of 1.34.
+//! NodeResourcesBalancedAllocation: `pkg/scheduler/framework/plugins/noderesources/balanced_allocation.go`.
 
 use super::score::{MAX_SCORE, Score, ScoreContext};
 use super::usage::{Fill, MissingRequest, Usage};
@@ -8,7 +8,19 @@ pub fn compile<'s>(scoring: ScoreContext<'s, '_>) -> Option<Score<'s>> {
     if usage.is_nothing() {
         return None;
     }
-    Some(Box::new(move |own, nodes| Some(nodes.iter().map(|&node| balance(usage.on(node, own))).collect())))
+    let scores_the_change = scoring.model.context.nodes.minor_version() >= 36;
+    Some(Box::new(move |own, nodes| {
+        let score = |&node| {
+            let with_the_pod = usage.on(node, own);
+            if scores_the_change { change(with_the_pod, usage.before(with_the_pod)) } else { balance(with_the_pod) }
+        };
+        Some(nodes.iter().map(score).collect())
+    }))
+}
+
+/// From 50 to 100, with 75 for a pod that leaves the balance as it is.
+fn change(with_the_pod: [Option<Fill>; 2], without: [Option<Fill>; 2]) -> i64 {
+    MAX_SCORE / 2 + (MAX_SCORE / 2 + balance(with_the_pod) - balance(without)) / 2
 }
 
 fn balance(fills: [Option<Fill>; 2]) -> i64 {

@@ -65,6 +65,11 @@ impl<'s> Usage<'s> {
         [fill(cpu, added[0]), fill(memory, added[1])]
     }
 
+    /// The same without the pod.
+    pub fn before(&self, fills: [Option<Fill>; 2]) -> [Option<Fill>; 2] {
+        [0, 1].map(|index| fills[index].map(|fill| Fill { requested: fill.requested - self.incoming[index], ..fill }))
+    }
+
     /// What the workload's pods take of the node, beyond what it counts of them.
     #[cold]
     fn moved_to(&self, node: NodeId, own: &OwnPlacement) -> [i64; 2] {

@@ -159,6 +159,10 @@ impl<'s, 'a> Explainer<'s, 'a> {
 
     fn storage(&self) -> Option<Reason> {
         let all = self.simulation.question.nodes.all();
+        if self.refusals.iter().any(|(why, _)| matches!(why, Refusal::LacksDriver(_))) {
+            let text = format!("its volumes need their driver on the node, and {} can take a pod", self.share);
+            return Some(self.with_nodes(text.clone(), text));
+        }
         let attaches = self.simulation.question.cluster.storage_nodes.has_attach_limits();
         // A provisioner that serves every node is the lesser suspect.
         let suspects =

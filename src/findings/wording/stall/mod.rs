@@ -177,6 +177,10 @@ fn reason_of_note(assessor: &Assessor, stall: &Stall) -> Option<Reason> {
         Note::UnreadyPod => {
             Reason::plain("an old pod is not ready, and OrderedReady waits until it is or you delete it".into())
         }
+        Note::UnreadyBelowPartition => Reason::plain(
+            "a pod below the partition is not ready and uses up maxUnavailable, so no other is replaced until it is"
+                .into(),
+        ),
         Note::SingleNodeVolume(claim) => {
             let risk = if stall.certain { "its pods cannot share one" } else { "the scheduler may pick another" };
             let short = format!("claim {claim} (ReadWriteOnce) mounts on one node at a time, and {risk}");

@@ -1,0 +1,61 @@
+//! Whether the controller heeds `maxUnavailable`, which is behind the gate `MaxUnavailableStatefulSet`.
+
+use crate::cluster::{Workload, WorkloadKind};
+use crate::rollout::{Plan, Question};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Allowance {
+    /// One pod is replaced at a time, and under `Parallel` only a higher ordinal holds it up.
+    OneAtATime,
+    /// So many pods may be unavailable, whatever their ordinals and whatever made them so.
+    Unavailable(u32),
+    /// It asks for several at a time, and nothing shows whether it gets them.
+    Unknown(u32),
+}
+
+impl Allowance {
+    pub fn of(Question { cluster, workload, previous, .. }: Question, plan: Plan) -> Self {
+        let asked = plan.unavailable().max(1);
+        let is_ordered = workload.stateful.as_ref().is_none_or(|stateful| !stateful.parallel);
+        if !plan.strategy.is_rolling() || (asked == 1 && is_ordered) {
+            return Self::OneAtATime;
+        }
+        // With the gate on the API server fills the field in, and with it off drops it.
+        let shown_by = |stored: &Workload| stored.stateful.as_ref()?.has_max_unavailable;
+        let by_others = || cluster.workloads_of(WorkloadKind::StatefulSet).filter_map(shown_by).max();
+        let is_on = (cluster.nodes.minor_version() >= 37).then_some(true);
+        match is_on.or_else(|| shown_by(previous?)).or_else(by_others) {
+            Some(true) => Self::Unavailable(asked),
+            None if asked > 1 => Self::Unknown(asked),
+            Some(false) | None => Self::OneAtATime,
+        }
+    }
+
+    pub fn pods(self) -> usize {
+        match self {
+            Self::OneAtATime => 1,
+            Self::Unavailable(pods) | Self::Unknown(pods) => pods as usize,
+        }
+    }
+
+    /// The positions whose pods the controller deletes now, of those that are `updated`.
+    pub fn due(
+        self,
+        is_parallel: bool,
+        updated: std::ops::Range<usize>,
+        is_outdated: impl Fn(usize) -> bool,
+        is_available: impl Fn(usize) -> bool,
+    ) -> Vec<usize> {
+        let highest_first = updated.clone().rev();
+        if self == Self::OneAtATime {
+            let next = highest_first.clone().find(|&position| is_outdated(position) || !is_available(position));
+            return Vec::from_iter(next.filter(|&position| is_outdated(position)));
+        }
+        let unavailable = (0..updated.end).filter(|&position| !is_available(position)).count();
+        let outdated = highest_first.filter(|&position| is_outdated(position));
+        // Those that are down anyway go first, outside the allowance.
+        let down = outdated.clone().filter(|&position| is_parallel && !is_available(position));
+        let up = outdated.filter(|&position| is_available(position)).take(self.pods().saturating_sub(unavailable));
+        down.chain(up).collect()
+    }
+}
