@@ -39,7 +39,16 @@ pub fn of(Context { cluster, settings, .. }: Context, workload: &Workload) -> Ve
     {
         grounds.extend((!name.is_empty()).then(|| Scope::named(kind, name)));
     }
-    grounds.extend(spec.extended_resources().next().map(|_| Scope::all(Kind::DeviceClass)));
+    if spec.extended_resources().next().is_some() || !spec.resource_claims.is_empty() {
+        grounds.extend([Kind::DeviceClass, Kind::ResourceSlice].map(Scope::all));
+    }
+    if !spec.resource_claims.is_empty() {
+        grounds.push(in_its_namespace(Kind::ResourceClaimTemplate));
+    }
+    // A new one has no recommendation yet.
+    if cluster.vertical_autoscalers.within(&workload.namespace).next().is_some() {
+        grounds.push(in_its_namespace(Kind::VerticalAutoscaler));
+    }
     if !(spec.volumes.claims.is_empty() && spec.volumes.ephemeral.is_empty() && workload.claim_templates().is_empty()) {
         grounds.extend([
             in_its_namespace(Kind::Claim),

@@ -13,4 +13,4 @@ pub mod validate;
 mod validity;
 pub mod waivers;
 
-pub use validity::{Invalid, check_node_affinity};
+pub use validity::{Invalid, check_node_labels};

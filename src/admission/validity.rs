@@ -4,9 +4,7 @@
 use foldhash::HashSet;
 
 use crate::cluster::fields::labels::is_a_label_value;
-use crate::cluster::{
-    Amount, Cluster, Manifest, NodeTerm, PodSpec, Requirement, Selector, Text, Unsatisfiable, Workload,
-};
+use crate::cluster::{Amount, Cluster, Manifest, NodeTerm, PodSpec, Requirement, Selector, Unsatisfiable, Workload};
 use crate::kinds::controller::InvalidStrategy;
 use crate::kinds::controller_of;
 
@@ -40,37 +38,25 @@ pub fn check(manifest: &Manifest, previous: Option<&Workload>) -> Result<(), Inv
         .and(require(previous.is_none_or(|previous| previous.selector == *selector), "spec.selector cannot be changed"))
         .map_err(|why| Invalid { at: "/spec/selector", why })?;
     check_strategy(manifest)?;
-    // A Job's labels have its name, which may be made up here.
-    let labels = template.labels.iter().filter(|(key, _)| !key.ends_with("job-name"));
-    check_values(labels.map(|(_, value)| value), "its template's labels")?;
-    check_values(template.spec.node_selector.iter().map(|(_, value)| value), "its nodeSelector")?;
     Ok(check_pod(&template.spec)?)
 }
 
-/// From 1.33 a value in required node affinity must be a label value, unless the stored object has a bad one too. The
-/// webhook leaves this to the API server, and judges such a term as the scheduler would.
-pub fn check_node_affinity(cluster: &Cluster, workload: &Workload, previous: Option<&Workload>) -> Result<(), Invalid> {
-    let invalid_in = |workload: &Workload| {
+/// A node is asked for by label values. In required node affinity that is checked from 1.33, unless the stored object has
+/// a bad one too. The webhook leaves this to the API server, and judges such a rule as the scheduler would.
+pub fn check_node_labels(cluster: &Cluster, workload: &Workload, previous: Option<&Workload>) -> Result<(), Invalid> {
+    let in_affinity = |workload: &Workload| {
         workload.template.spec.required_nodes()?.node_selector_terms.iter().find_map(NodeTerm::invalid_value).cloned()
     };
-    let is_let_in = matches!(cluster.nodes.minor_version(), 1..33) || previous.and_then(invalid_in).is_some();
-    match invalid_in(workload) {
-        Some(value) if !is_let_in => Err(Invalid {
-            at: "/spec/template/spec/affinity/nodeAffinity",
-            why: not_a_label_value(&value, "its node affinity"),
-        }),
-        _ => Ok(()),
-    }
-}
-
-fn not_a_label_value(value: &str, place: &str) -> String {
-    format!(
-        "{value:?} in {place} is not a label value, which has up to 63 letters, digits, dashes, dots and underscores"
-    )
-}
-
-fn check_values<'v>(mut values: impl Iterator<Item = &'v Text>, place: &str) -> Result<(), String> {
-    values.find(|value| !is_a_label_value(value)).map_or(Ok(()), |value| Err(not_a_label_value(value, place)))
+    let mut selected = workload.template.spec.node_selector.entries().map(|(_, value)| value);
+    let is_let_in = matches!(cluster.nodes.minor_version(), 1..33) || previous.and_then(in_affinity).is_some();
+    let (at, value) = match (selected.find(|value| !is_a_label_value(value)), in_affinity(workload)) {
+        (Some(value), _) => ("/spec/template/spec/nodeSelector", value),
+        (None, Some(value)) if !is_let_in => ("/spec/template/spec/affinity/nodeAffinity", value),
+        (None, _) => return Ok(()),
+    };
+    let why =
+        format!("{value:?} is not a label value, which has up to 63 letters, digits, dashes, dots and underscores");
+    Err(Invalid { at, why })
 }
 
 fn check_strategy(manifest: &Manifest) -> Result<(), String> {

@@ -12,7 +12,7 @@ use crate::cluster::{Additions, Nodes, PodState, Strategy, Workload};
 use crate::kinds::controller::Controller;
 use crate::kinds::controller_of;
 use crate::prove::StrategyLimits;
-use crate::rollout::{Forecast, Note, Plan, Question, Simulation, Unmodelled, Verdict};
+use crate::rollout::{Forecast, Note, Plan, Question, Simulation, Unmodelled, Verdict, storage};
 use crate::scheduler::WorkLimit;
 use crate::scheduler::constraints::Assumptions;
 use crate::scheduler::pod_admission::learned;
@@ -192,6 +192,7 @@ impl<'a> Assessor<'a> {
             pod: simulation.pod(),
             most_pods: (self.controller().peak(workload, self.plan()) as usize).max(workload.replicas as usize + 1),
             claim_prefixes: &prefixes,
+            depends_on_capacity: storage::depends_on_capacity(cluster, workload),
             lost_zones: &[],
             launched: &Launched::new(),
             lifted,

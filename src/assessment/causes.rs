@@ -3,9 +3,10 @@
 use super::assessor::Assessor;
 use super::simulator::Simulator;
 use super::stall::Stall;
-use crate::rollout::{Note, Phase, Simulation, Verdict};
+use crate::rollout::{Note, Phase, Question, Simulation, Verdict};
 use crate::scheduler::Rule;
 use crate::scheduler::constraints::Assumptions;
+use crate::scheduler::devices::demands;
 
 #[derive(Clone, Debug, Default)]
 pub struct Causes {
@@ -25,7 +26,7 @@ impl Causes {
         if matches!(stall.forecast.note, Some(Note::SingleNodeVolume(_))) {
             return only(Rule::Volume);
         }
-        if matches!(stall.forecast.note, Some(Note::ClaimQuota(_) | Note::WaitingPod { .. })) {
+        if matches!(stall.forecast.note, Some(Note::ClaimQuota(_) | Note::ScarceStorage | Note::WaitingPod { .. })) {
             return Self::default();
         }
         let real = assessor.deciding();
@@ -60,11 +61,12 @@ impl Causes {
 fn suspects(assessor: &Assessor, simulation: &Simulation, stall: &Stall) -> Vec<Rule> {
     let conflicts = [stall.phase, Phase::Apply].into_iter().flat_map(|phase| simulation.constraints(phase).conflicts());
     let mut suspects: Vec<_> = conflicts.map(|conflict| conflict.about.rule()).collect();
-    let spec = simulation.pod().spec;
+    let (spec, Question { cluster, workload, .. }) = (simulation.pod().spec, simulation.question);
     let in_play = [
         (Rule::Spread, spec.hard_spread().next().is_some()),
         (Rule::Affinity, !spec.required_affinity().is_empty()),
         (Rule::Resources, true),
+        (Rule::Devices, !demands(cluster, &workload.namespace, &simulation.pod().shape).is_empty()),
         (Rule::Quota, !simulation.model.quota.is_empty()),
         (
             Rule::Storage,

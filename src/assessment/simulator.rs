@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use super::rivals::Crowding;
-use crate::cluster::Staying;
+use crate::cluster::{Kind, Staying};
 use crate::kinds::controller_of;
 use crate::rollout::{
     Forecast, Note, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled, Verdict, Wanted, storage,
@@ -45,7 +45,8 @@ impl<'a> Simulator<'a> {
         let forecast = self.as_things_stand(plan);
         match self.simulation() {
             Some(simulation) if plan.replicas > 0 && forecast.apply != Verdict::Unknown => {
-                self.with_rivals(simulation, plan, self.with_unbound_claims(simulation, plan, forecast))
+                let forecast = self.with_scarce_storage(plan, self.with_unbound_claims(simulation, plan, forecast));
+                self.with_rivals(simulation, plan, forecast)
             }
             _ => forecast,
         }
@@ -70,6 +71,30 @@ impl<'a> Simulator<'a> {
             && supplies.iter().any(|(_, supply)| storage::may_have_unseen_volumes(simulation, supply))
         {
             return forecast.or(self.assuming(self.assumptions.ignoring(Rule::Storage)).as_things_stand(plan));
+        }
+        forecast
+    }
+
+    /// Whether a driver's published capacity falls with each volume is up to the driver.
+    fn with_scarce_storage(&self, plan: Plan, mut forecast: Forecast) -> Forecast {
+        let Question { cluster, workload, .. } = self.question;
+        if !self.assumptions.heed(Rule::Storage) || !storage::depends_on_capacity(cluster, workload) {
+            return forecast;
+        }
+        if !cluster.gaps.has_all(Kind::StorageCapacity) {
+            return if forecast.apply == Verdict::Stalls {
+                forecast
+            } else {
+                Forecast::unknown(Unmodelled::UnlistedStorageCapacity)
+            };
+        }
+        let used_up = self.assuming(self.assumptions.using_up_storage()).as_things_stand(plan);
+        for phase in [Phase::Apply, Phase::NextRollout] {
+            // A StatefulSet's pods return to the volumes that its apply has made.
+            let makes_volumes = phase == Phase::Apply || !workload.template.spec.volumes.ephemeral.is_empty();
+            if makes_volumes && used_up.of(phase) != Some(Verdict::Completes) {
+                forecast.worsen(phase, Verdict::MayStall, &Note::ScarceStorage);
+            }
         }
         forecast
     }

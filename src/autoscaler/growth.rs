@@ -131,6 +131,9 @@ impl Growth {
             return;
         }
         let mut offer = offer(&self.places);
+        if need.depends_on_drivers() {
+            offer.withhold(Uncertainty::Drivers, source, need.lifted);
+        }
         self.obstacles.append(&mut offer.obstacles);
         self.misfits.extend(offer.misfit.take().filter(|misfit| !self.misfits.contains(misfit)));
         let is_lost =

@@ -6,8 +6,7 @@ use super::new_node::{Daemon, has_room};
 use super::node_sizes::{CORE, GIB, Size, nominal_capacity};
 use super::offer::Misfit;
 use crate::cluster::fields::resources::Resources;
-use crate::cluster::{LARGEST, Labels, NODE_POOL_KEY, Node, NodeId, NodePool, NodeSet, Nodes, Text, ids};
-use crate::scheduler::AdmittedPod;
+use crate::cluster::{LARGEST, Labels, NODE_POOL_KEY, Node, NodeId, NodePool, NodeSet, Text, ids};
 use crate::scheduler::usable::selected_nodes;
 
 /// So many nodes of one size.
@@ -30,12 +29,12 @@ pub struct Machines<'a> {
 }
 
 /// The smallest that could hold the pod, or else the largest.
-fn nearest_in_size(nodes: &Nodes, among: &NodeSet, pod: &AdmittedPod) -> Option<NodeId> {
+fn nearest_in_size(Need { cluster, nodes, pod, .. }: Need, among: &NodeSet) -> Option<NodeId> {
     let asked = ["cpu", "memory"].map(|name| pod.shape.requests.amount(name));
     let asks_for_more = pod.shape.requests.iter().any(|(name, _)| !matches!(name.as_str(), "cpu" | "memory"));
     let rank = |&id: &NodeId| {
         let [(cpu, _), (memory, _)] = nodes.cpu_and_memory(id);
-        let has_the_rest = || nodes.get(id).is_some_and(|node| has_room(&node.allocatable, &[], pod));
+        let has_the_rest = || nodes.get(id).is_some_and(|node| has_room(cluster, &node.allocatable, &[], pod));
         let fits = cpu >= asked[0] && memory >= asked[1] && (!asks_for_more || has_the_rest());
         if fits { (0, cpu, memory) } else { (1, -cpu, -memory) }
     };
@@ -52,8 +51,8 @@ impl<'a> Machines<'a> {
         let mut members = nodes.none();
         pools.and_then(|pools| pools.with_value(name)).into_iter().for_each(|pool| pool.add_to(&mut members));
         members.intersect_with(&selected_nodes(nodes, pod));
-        let own = nearest_in_size(nodes, &members, pod);
-        let example = own.or_else(|| nearest_in_size(nodes, pools.map_or(nodes.all(), |it| it.carriers()), pod));
+        let own = nearest_in_size(need, &members);
+        let example = own.or_else(|| nearest_in_size(need, pools.map_or(nodes.all(), |it| it.carriers())));
         let daemons = Daemon::all_for(cluster, nodes, labels, &pool.taints, own);
         let [own, example] = [own, example].map(|id| nodes.get(id?));
         Self { need, name, pool, own, example, daemons }
@@ -128,7 +127,11 @@ impl<'a> Machines<'a> {
         let (capacity, allocatable): (Vec<_>, Vec<_>) = self.resources().map(sized).unzip();
         let (capacity, allocatable) = (Resources::from_iter(capacity), Resources::from_iter(allocatable));
         let each = |resource: &str| capacity.get(resource).copied().unwrap_or_else(|| self.size(resource, 0).least);
-        let count = if has_room(&allocatable, &self.daemons, self.need.pod) { self.within_limits(each) } else { 0 };
+        let count = if has_room(self.need.cluster, &allocatable, &self.daemons, self.need.pod) {
+            self.within_limits(each)
+        } else {
+            0
+        };
         Purchase { capacity, allocatable, count }
     }
 

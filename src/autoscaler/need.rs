@@ -6,6 +6,7 @@ use super::offer::Uncertainty;
 use crate::cluster::fields::labels::Operator;
 use crate::cluster::fields::resources::Resources;
 use crate::cluster::{Cluster, HOST_KEY, Nodes, Requirement, Text};
+use crate::scheduler::devices::demands;
 use crate::scheduler::{AdmittedPod, WorkLimit};
 
 /// By group or pool, the capacity of the nodes that have been played, and their number as the resource `nodes`. The
@@ -22,6 +23,8 @@ pub struct Need<'a> {
     pub most_pods: usize,
     /// How the names start of the claims that its pods get from templates.
     pub claim_prefixes: &'a [String],
+    /// Its pods are yet to get volumes for which a driver must have room.
+    pub depends_on_capacity: bool,
     /// No node comes in these.
     pub lost_zones: &'a [Text],
     pub launched: &'a Launched,
@@ -33,6 +36,12 @@ pub struct Need<'a> {
 impl Need<'_> {
     pub fn lifts(&self, why: Uncertainty) -> bool {
         self.lifted >= Some(why)
+    }
+
+    /// Whether the pods need what only a driver on the node publishes. Karpenter by default launches nothing for a claim
+    /// of devices, and neither autoscaler can tell a new node's storage.
+    pub fn depends_on_drivers(&self) -> bool {
+        self.depends_on_capacity || !demands(self.cluster, self.namespace, &self.pod.shape).is_empty()
     }
 
     pub fn launched_by(&self, source: &str, resource: &str) -> i64 {

@@ -10,6 +10,7 @@ use crate::cluster::{
     Cluster, Group, HOST_KEY, Labels, Node, NodeId, Nodes, Origin, Owner, PodShape, Taint, Text, Workload, WorkloadKind,
 };
 use crate::scheduler::AdmittedPod;
+use crate::scheduler::devices::class_serving;
 use crate::scheduler::filters::taint_toleration::is_passing;
 
 #[derive(Clone, Default)]
@@ -129,7 +130,10 @@ fn tied_to<'c>(cluster: &'c Cluster, nodes: &'c Nodes, node: NodeId) -> impl Ite
 }
 
 /// Whether a node with so much allocatable has room for the pod beside its daemons.
-pub fn has_room(allocatable: &Resources, daemons: &[Daemon], pod: &AdmittedPod) -> bool {
+pub fn has_room(cluster: &Cluster, allocatable: &Resources, daemons: &[Daemon], pod: &AdmittedPod) -> bool {
     let mut requests = pod.shape.requests.iter().filter(|(_, amount)| **amount > 0);
-    requests.all(|(name, &amount)| amount + Daemon::requests_of(daemons, name) <= allocatable.amount(name))
+    requests.all(|(name, &amount)| {
+        amount + Daemon::requests_of(daemons, name) <= allocatable.amount(name)
+            || class_serving(cluster, name).is_some()
+    })
 }

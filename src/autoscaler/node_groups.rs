@@ -64,7 +64,7 @@ pub fn copies(Need { cluster, nodes, pod, .. }: Need, members: &NodeSet) -> Vec<
         let place: Vec<_> = keys.iter().map(|key| node.labels.get(key)).chain([node.labels.get(ZONE_KEY)]).collect();
         let rank = (size(node), nodes.name(id));
         if node.taints.iter().all(|taint| is_passing(cluster, taint) || tolerates(pod, taint))
-            && has_room(&node.allocatable, &[], pod)
+            && has_room(cluster, &node.allocatable, &[], pod)
             && largest.get(&place).is_none_or(|(held, _)| *held < rank)
         {
             largest.insert(place, (rank, id));
@@ -74,7 +74,7 @@ pub fn copies(Need { cluster, nodes, pod, .. }: Need, members: &NodeSet) -> Vec<
         let mut copy = NewNode::like(cluster, nodes, id)?;
         let Node { labels, allocatable, .. } = &mut copy.node;
         *labels = labels.entries().filter(|(key, value)| key != HOST_KEY && value != name).collect();
-        (is_selected(pod, labels) && has_room(allocatable, &copy.daemons, pod)).then_some(copy)
+        (is_selected(pod, labels) && has_room(cluster, allocatable, &copy.daemons, pod)).then_some(copy)
     };
     largest.into_values().filter_map(copy).collect()
 }

@@ -186,6 +186,8 @@ fn add_supporting(cluster: &mut Cluster, object: &RawObject) -> Result<()> {
         Kind::PriorityClass
         | Kind::RuntimeClass
         | Kind::StorageClass
+        | Kind::DeviceClass
+        | Kind::ResourceClaimTemplate
         | Kind::NodePool
         | Kind::ScaledObject
         | Kind::DisruptionBudget => object.store_in(cluster)?,

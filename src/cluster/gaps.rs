@@ -21,6 +21,8 @@ pub struct Reach {
     pub claim: Option<Text>,
     /// Those whose pods have a label with one of these hashes, which are sorted.
     pub labels: Box<[u64]>,
+    /// Those that claim devices.
+    pub has_devices: bool,
     /// The rest is for a pod on a node: what was cut of all that it means to its neighbours.
     pub has_labels: bool,
     pub has_host_ports: bool,
@@ -34,8 +36,11 @@ impl Reach {
         match kind {
             Kind::Workload(kind) => Self { owner: Some(WorkloadId { kind, name: name.clone() }), ..Self::default() },
             Kind::Claim => Self { claim: Some(name.clone()), ..Self::default() },
+            Kind::ResourceClaim | Kind::ResourceClaimTemplate => Self { has_devices: true, ..Self::default() },
             // A budget holds up no rollout, and an Event is only quoted.
-            Kind::DisruptionBudget | Kind::CreateFailure | Kind::AutoscalerStatus => Self::default(),
+            Kind::DisruptionBudget | Kind::CreateFailure | Kind::AutoscalerStatus | Kind::StorageCapacity => {
+                Self::default()
+            }
             _ => Self { is_everyone: true, ..Self::default() },
         }
     }
@@ -59,6 +64,7 @@ impl Reach {
         self.is_everyone
             || self.owner.as_ref().is_some_and(is_its_own)
             || self.claim.as_ref().is_some_and(|claim| workload.mounts(claim))
+            || (self.has_devices && !spec.resource_claims.is_empty())
             || (self.has_labels && selects_pods())
             || (self.has_host_ports && ports().any(|port| spec.host_network || port.host_port != 0))
             || (self.has_claims && !spec.volumes.claims.is_empty())

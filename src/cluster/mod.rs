@@ -43,9 +43,10 @@ pub use index::topology::{DomainId, NodeId, NodeSet, Topology, ids};
 use oversize::Remains;
 use records::autoscalers::AutoscalerStatus;
 pub use records::autoscalers::scaled_object::ScaledObject;
+use records::autoscalers::vertical::VerticalAutoscaler;
 pub use records::autoscalers::{Hindrance, NODE_POOL_KEY, NodeGroup, NodePool, STATUS_CONFIG_MAP};
 pub use records::claim::{Access, Claim};
-use records::devices::DeviceClass;
+use records::devices::{Allocations, DeviceClass, DeviceRequests, ResourceSlices};
 pub use records::disruption::DisruptionBudget;
 use records::evidence::CreateFailure;
 pub use records::evidence::Distress;
@@ -58,6 +59,7 @@ pub use records::record::{Kind, Record};
 use records::record::{NAME_KEY, Namespace};
 pub use records::storage::Volume;
 use records::storage::{StorageClass, StorageDriver, StorageNodes, Volumes};
+use records::storage_capacity::StorageCapacity;
 pub use records::workload::{Workload, WorkloadId, WorkloadKind};
 pub use records::workload_kind::History;
 pub use scope::Which;
@@ -86,6 +88,13 @@ pub struct Cluster {
     pub priority_classes: Table<PriorityClass>,
     pub runtime_classes: Table<RuntimeClass>,
     pub device_classes: Table<DeviceClass>,
+    pub resource_slices: ResourceSlices,
+    /// By ResourceClaim.
+    pub allocations: Allocations,
+    /// By ResourceClaimTemplate.
+    pub device_requests: Table<DeviceRequests>,
+    pub storage_capacities: Table<StorageCapacity>,
+    pub vertical_autoscalers: Table<VerticalAutoscaler>,
     pub node_pools: Table<NodePool>,
     pub autoscaler_statuses: Table<AutoscalerStatus>,
     pub create_failures: Table<CreateFailure>,
@@ -126,6 +135,11 @@ macro_rules! table_of {
             Kind::PriorityClass => Some($($borrow)+ $cluster.priority_classes),
             Kind::RuntimeClass => Some($($borrow)+ $cluster.runtime_classes),
             Kind::DeviceClass => Some($($borrow)+ $cluster.device_classes),
+            Kind::ResourceSlice => Some($($borrow)+ $cluster.resource_slices),
+            Kind::ResourceClaim => Some($($borrow)+ $cluster.allocations),
+            Kind::ResourceClaimTemplate => Some($($borrow)+ $cluster.device_requests),
+            Kind::StorageCapacity => Some($($borrow)+ $cluster.storage_capacities),
+            Kind::VerticalAutoscaler => Some($($borrow)+ $cluster.vertical_autoscalers),
             Kind::NodePool => Some($($borrow)+ $cluster.node_pools),
             Kind::AutoscalerStatus => Some($($borrow)+ $cluster.autoscaler_statuses),
         }
@@ -356,6 +370,11 @@ impl Cluster {
             Record::PriorityClass(record) => self.priority_classes.put(namespace, name, record),
             Record::RuntimeClass(record) => self.runtime_classes.put(namespace, name, record),
             Record::DeviceClass(record) => self.device_classes.put(namespace, name, record),
+            Record::ResourceSlice(record) => self.resource_slices.put(name, record),
+            Record::Allocation(record) => self.allocations.put(namespace, name, record),
+            Record::DeviceRequests(record) => self.device_requests.put(namespace, name, record),
+            Record::StorageCapacity(record) => self.storage_capacities.put(namespace, name, record),
+            Record::VerticalAutoscaler(record) => self.vertical_autoscalers.put(namespace, name, record),
             Record::NodePool(record) => self.node_pools.put(namespace, name, record),
             Record::AutoscalerStatus(record) if name == STATUS_CONFIG_MAP => {
                 self.autoscaler_statuses.put(namespace, name, record)

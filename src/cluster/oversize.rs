@@ -65,6 +65,10 @@ pub fn cut_down(kind: Kind, name: &Text, record: Record) -> Remains {
         }
         // Its annotations still tell whether it wants to hear that it was not judged.
         Record::Workload(workload) => Some(Record::Workload(Workload { template: Default::default(), ..workload })),
+        Record::VerticalAutoscaler(autoscaler) => {
+            reach = Reach { owner: autoscaler.target.of_any_kind(), ..Reach::default() };
+            None
+        }
         // Only a target's name can be this long, and no workload has such a name.
         Record::PodAutoscaler(_) | Record::ScaledObject(_) => {
             reach = Reach::default();

@@ -27,6 +27,9 @@ pub fn remains(kind: Kind, name: &Text, json: &str) -> Remains {
             }
         }
         Kind::PodAutoscaler | Kind::ScaledObject => scaled_by(&object),
+        Kind::VerticalAutoscaler => {
+            ScaleTarget::deserialize(&object["spec"]["targetRef"]).ok().and_then(|it| it.of_any_kind())
+        }
         Kind::ReplicaSet | Kind::ControllerRevision => owner_of(&object),
         _ => None,
     };

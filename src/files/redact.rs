@@ -25,7 +25,7 @@ const METADATA: &str = "name namespace labels deletionTimestamp ownerReferences>
     annotations>storageclass.kubernetes.io/is-default-class annotations>storageclass.beta.kubernetes.io/is-default-class";
 const CONTAINER: &str = "name resources ports restartPolicy restartPolicyRules>action";
 const POD: &str = "resources overhead nodeName nodeSelector affinity tolerations topologySpreadConstraints hostNetwork \
-    priority priorityClassName preemptionPolicy runtimeClassName schedulerName schedulingGates resourceClaims>- \
+    priority priorityClassName preemptionPolicy runtimeClassName schedulerName schedulingGates resourceClaims \
     activeDeadlineSeconds volumes>persistentVolumeClaim>claimName volumes>gcePersistentDisk>- \
     volumes>awsElasticBlockStore>- volumes>azureDisk>- volumes>iscsi>- volumes>rbd>- volumes>hostPath>- \
     volumes>emptyDir>- schedulingGroup>- workloadRef>-";
@@ -90,7 +90,22 @@ fn fields(kind: Kind) -> &'static str {
         Kind::StorageDriver => "spec>attachRequired spec>preventPodSchedulingIfMissing spec>storageCapacity",
         Kind::PriorityClass => "value globalDefault preemptionPolicy",
         Kind::RuntimeClass => "overhead scheduling",
-        Kind::DeviceClass => "spec>extendedResourceName",
+        Kind::DeviceClass => "spec>extendedResourceName spec>selectors metadata>creationTimestamp",
+        Kind::ResourceSlice => {
+            "spec>driver spec>pool spec>nodeName spec>devices>name spec>devices>taints>- spec>devices>consumesCounters>- \
+             spec>devices>bindingConditions spec>devices>nodeAllocatableResources>- spec>devices>allowMultipleAllocations"
+        }
+        Kind::ResourceClaim => {
+            "status>allocation>devices>results>driver status>allocation>devices>results>pool \
+             status>allocation>devices>results>adminAccess status>reservedFor>resource status>reservedFor>name"
+        }
+        Kind::ResourceClaimTemplate => "spec>spec>devices>requests spec>spec>devices>constraints",
+        Kind::StorageCapacity => "storageClassName nodeTopology capacity maximumVolumeSize",
+        Kind::VerticalAutoscaler => {
+            "metadata>creationTimestamp spec>targetRef spec>updatePolicy>updateMode spec>resourcePolicy \
+             status>recommendation>containerRecommendations>containerName \
+             status>recommendation>containerRecommendations>target"
+        }
         Kind::NodePool => {
             "spec>limits spec>replicas spec>template>metadata>labels spec>template>spec>requirements \
              spec>template>spec>taints spec>template>spec>startupTaints status>resources status>conditions>type \

@@ -1,7 +1,7 @@
 //! The cluster as the server knows it, and how far that knowledge can be trusted.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard, RwLockWriteGuard};
@@ -22,7 +22,7 @@ pub struct Cache {
     /// Whether watches feed it, rather than a file.
     pub is_live: bool,
     /// One bit for each kind that has no watch, and one for an API server that does not answer.
-    lagging: AtomicU32,
+    lagging: AtomicU64,
     was_synced: AtomicBool,
     stale_since: Mutex<Option<Instant>>,
     /// Something that bears on verdicts has changed since [`Self::take_change`].
@@ -31,9 +31,9 @@ pub struct Cache {
     pub oversized: AtomicU64,
 }
 
-const OUT_OF_TOUCH: u32 = 1 << Kind::ALL.len();
+const OUT_OF_TOUCH: u64 = 1 << Kind::ALL.len();
 
-fn bit(kind: Kind) -> u32 {
+fn bit(kind: Kind) -> u64 {
     Kind::ALL.iter().position(|known| *known == kind).map_or(0, |index| 1 << index)
 }
 
@@ -52,7 +52,7 @@ impl Cache {
     }
 
     pub fn awaiting_lists() -> Self {
-        let lagging = Kind::watched().map(bit).sum::<u32>().into();
+        let lagging = Kind::watched().map(bit).sum::<u64>().into();
         let stale_since = Some(Instant::now()).into();
         Self { is_live: true, lagging, was_synced: false.into(), stale_since, ..Self::of(Cluster::default()) }
     }
@@ -110,7 +110,7 @@ impl Cache {
         self.mark(bit(kind), in_step);
     }
 
-    fn mark(&self, bit: u32, good: bool) {
+    fn mark(&self, bit: u64, good: bool) {
         let mut stale_since = self.stale_since.lock();
         let lagging = if good { self.lagging.load(Relaxed) & !bit } else { self.lagging.load(Relaxed) | bit };
         self.lagging.store(lagging, Release);

@@ -31,7 +31,12 @@ pub fn is_known(cluster: &Cluster, RawObject { namespace, name, .. }: &RawObject
         Record::PodAutoscaler(new) => prints_alike(cluster.pod_autoscalers.get(namespace, name), new),
         Record::ScaledObject(new) => prints_alike(cluster.scaled_objects.get(namespace, name), new),
         Record::NodePool(new) => prints_alike(cluster.node_pools.get(namespace, name), new),
-        Record::AutoscalerStatus(new) => cluster.autoscaler_statuses.get(namespace, name) == Some(new),
+        Record::AutoscalerStatus(new) => {
+            let held = cluster.autoscaler_statuses.get(namespace, name);
+            held.is_some_and(|held| held.groups == new.groups && !held.is_silent_at(cluster.present))
+        }
+        Record::VerticalAutoscaler(new) => cluster.vertical_autoscalers.get(namespace, name) == Some(new),
+        Record::StorageCapacity(new) => prints_alike(cluster.storage_capacities.get(namespace, name), new),
         // A budget holds up no rollout.
         Record::DisruptionBudget(_) => true,
         // Nothing rewrites the other kinds while the cluster is at rest.

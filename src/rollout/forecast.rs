@@ -57,8 +57,11 @@ pub enum Unmodelled {
     OtherScheduler,
     UndeclaredFeatures,
     SchedulingGates,
-    DeviceClaims,
-    DeviceClass,
+    UnlistedDevices,
+    UncountedDevices,
+    SharedDeviceClaim,
+    DeviceQuota,
+    UnlistedStorageCapacity,
     InlineDisk,
     NumericToleration,
     NamespaceNodeSelector,
@@ -91,6 +94,8 @@ pub enum Note {
     /// Such pods use up a StatefulSet's `maxUnavailable`.
     UnreadyBelowPartition,
     ClaimQuota(ClaimShortage),
+    /// Each new volume fits the capacity that a driver publishes, and all together may not.
+    ScarceStorage,
     /// Another workload's pod is ahead in the scheduler's queue.
     WaitingPod {
         namespace: Text,

@@ -1,6 +1,7 @@
 //! What is asked about one workload, its pods as the engine sees them, and the answer.
 
 pub mod argo;
+mod devices;
 pub mod forecast;
 pub mod ownership;
 pub mod question;

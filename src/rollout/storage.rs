@@ -1,7 +1,9 @@
 //! The volumes that a workload's pods have yet to get.
 
 use super::simulation::Simulation;
-use crate::cluster::{Kind, Text};
+use crate::cluster::records::claim::ClaimTemplate;
+use crate::cluster::{Cluster, Kind, Text, Workload};
+use crate::scheduler::storage_capacity::tracked_class;
 use crate::scheduler::supply::Source;
 use crate::scheduler::{MOST_POOLS, Supply};
 
@@ -50,4 +52,18 @@ pub fn may_have_unseen_volumes(simulation: &Simulation, supply: &Supply) -> bool
     !supply.is_provisioned()
         && supply.source != Source::NoClaim
         && !simulation.question.cluster.gaps.has_all(Kind::Volume)
+}
+
+/// Whether a volume is still to be made for which a driver must have room.
+pub fn depends_on_capacity(cluster: &Cluster, workload: &Workload) -> bool {
+    let (namespace, volumes) = (&workload.namespace, &workload.template.spec.volumes);
+    let lacks_volumes = |template: &ClaimTemplate| {
+        let prefix = workload.claim_prefix(template);
+        let bound = cluster.claims.starting_with(namespace, &prefix).filter(|(_, it)| !it.volume_name.is_empty());
+        bound.count() < workload.replicas as usize
+    };
+    let is_tracked = |claim| tracked_class(cluster, claim).is_some();
+    volumes.claims.iter().filter_map(|name| cluster.claims.get(namespace, name)).any(is_tracked)
+        || volumes.ephemeral.iter().any(|template| is_tracked(&template.claim))
+        || workload.claim_templates().iter().filter(|it| is_tracked(&it.claim)).any(lacks_volumes)
 }

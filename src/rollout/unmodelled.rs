@@ -1,5 +1,6 @@
 //! What the engine does not model, and so answers with `unknown`.
 
+use super::devices;
 use super::forecast::Unmodelled;
 use super::ownership::PER_POD_LABELS;
 use super::question::Question;
@@ -7,8 +8,7 @@ use super::simulation::Simulation;
 use crate::cluster::fields::labels::Operator;
 use crate::cluster::fields::pod_spec::{Container, has_default_filters};
 use crate::cluster::index::topology::Domain;
-use crate::cluster::records::devices::IMPLICIT_PREFIX;
-use crate::cluster::{Cluster, Group, Kind, Nodes, PodSpec, Resource, Selector, Staying, StrategyType, Taint, Text};
+use crate::cluster::{Cluster, Group, Nodes, PodSpec, Selector, StrategyType, Taint, Text};
 use crate::scheduler::filters::node_declared_features;
 use crate::scheduler::filters::taint_toleration::untolerated;
 use crate::scheduler::usable::usable_nodes;
@@ -29,6 +29,7 @@ pub fn is_oversized(spec: &PodSpec) -> bool {
     let node_rules = requirements.clone().count() + spec.node_selector.iter().count() + spec.tolerations.len();
     let pod_rules = spec.all_pod_terms().count()
         + spec.topology_spread_constraints.len()
+        + spec.resource_claims.len()
         + spec.volumes.claims.len()
         + spec.volumes.ephemeral.len();
     resource_entries.max(node_rules).max(pod_rules) > MOST_ENTRIES
@@ -40,7 +41,9 @@ pub fn is_oversized(spec: &PodSpec) -> bool {
 /// Reasons that rule out any verdict.
 pub fn in_template(Question { cluster, workload, .. }: Question) -> Option<Unmodelled> {
     let is_newer = workload.strategy.kind == StrategyType::Unknown;
-    in_pod(cluster, &workload.namespace, &workload.template.spec).or(is_newer.then_some(Unmodelled::NewerStrategy))
+    in_pod(cluster, &workload.namespace, &workload.template.spec)
+        .or(is_newer.then_some(Unmodelled::NewerStrategy))
+        .or_else(|| devices::in_running_pods(cluster, workload))
 }
 
 pub fn in_pod(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<Unmodelled> {
@@ -54,10 +57,8 @@ pub fn in_pod(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<Unmo
         Some(Unmodelled::UndeclaredFeatures)
     } else if !spec.scheduling_gates.is_empty() {
         Some(Unmodelled::SchedulingGates)
-    } else if !spec.resource_claims.is_empty() {
-        Some(Unmodelled::DeviceClaims)
-    } else if spec.extended_resources().any(|name| may_be_a_device(cluster, name)) {
-        Some(Unmodelled::DeviceClass)
+    } else if let Some(why) = devices::in_pod(cluster, namespace, spec) {
+        Some(why)
     } else if spec.volumes.has_inline_disk {
         Some(Unmodelled::InlineDisk)
     } else if spec.tolerations.iter().any(|toleration| !matches!(toleration.operator.as_str(), "" | "Equal" | "Exists"))
@@ -68,17 +69,6 @@ pub fn in_pod(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<Unmo
     } else {
         None
     }
-}
-
-/// Whether a node that does not list the resource may still serve it. Without the classes, a pod there is the sign.
-fn may_be_a_device(cluster: &Cluster, name: &str) -> bool {
-    let is_used_where_unlisted = || {
-        let (nodes, resource) = (&cluster.nodes, Resource::named(name));
-        nodes.iter().any(|(id, node)| node.allocatable.amount(name) == 0 && nodes.free(id, &resource, Staying::All) < 0)
-    };
-    name.starts_with(IMPLICIT_PREFIX)
-        || cluster.device_classes.values().any(|class| class.extended_resource_name == name)
-        || (!cluster.gaps.has_all(Kind::DeviceClass) && is_used_where_unlisted())
 }
 
 /// For the kinds whose pods have [`PER_POD_LABELS`].

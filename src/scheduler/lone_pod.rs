@@ -72,7 +72,8 @@ pub fn add_departing(groups: &[&Group], types: &mut Vec<PodType>) -> Option<Vec<
     let mut residents = Vec::new();
     for group in groups.iter().filter(|group| group.active_nodes().next().is_some()) {
         let is_alike = |known: &PodType| {
-            (&known.shape.requests, known.shape.priority) == (&group.shape.requests, group.shape.priority)
+            let [known, own] = [&known.shape, &group.shape].map(|it| (&it.requests, &it.devices, it.priority));
+            known == own
         };
         let index = types[first..].iter().position(is_alike).map_or(types.len(), |offset| first + offset);
         if index == types.len() {

@@ -4,6 +4,7 @@
 //! pods. [`ranking`] orders the nodes that pass by their [`scores`].
 
 pub mod constraints;
+pub mod devices;
 mod feasibility;
 pub mod filters;
 pub mod lone_pod;
@@ -13,6 +14,7 @@ pub mod quota;
 pub mod ranking;
 pub mod refusal;
 pub mod scores;
+pub mod storage_capacity;
 pub mod supply;
 pub mod usable;
 pub mod work;

@@ -16,6 +16,8 @@ pub enum Refusal {
     LacksKey(Text),
     LacksFeature(&'static str),
     LacksDriver(Text),
+    /// One of this kind and name, which does not exist.
+    AwaitsObject(&'static str, Text),
     PortTaken(u16),
     /// By the pod's own anti-affinity on this key.
     Avoided(Text),
@@ -35,7 +37,7 @@ impl Refusal {
             Self::Lacks(_) | Self::Contested(_) | Self::Skewed(_) => true,
             Self::NotSelected | Self::Cordoned | Self::Tainted(_) | Self::LacksKey(_) | Self::NoCompanion => false,
             Self::OutOfVolumeReach(_) | Self::OutOfOrdinalVolumeReach | Self::NoVolume(_) => false,
-            Self::LacksFeature(_) | Self::LacksDriver(_) => false,
+            Self::LacksFeature(_) | Self::LacksDriver(_) | Self::AwaitsObject(..) => false,
         }
     }
 }
@@ -70,6 +72,8 @@ pub enum Rule {
     Spread,
     Affinity,
     Resources,
+    /// Those that a DeviceClass serves.
+    Devices,
     Quota,
     /// Volumes that are yet to be bound or attached.
     Storage,

@@ -3,6 +3,7 @@
 
 use super::constraints::FilterContext;
 use super::filters::node_affinity::matching_any;
+use super::storage_capacity::nodes_with_room;
 use super::usable::mounting_nodes;
 use super::work::cost;
 use crate::cluster::records::storage::StorageClass;
@@ -28,6 +29,8 @@ pub enum Source {
     /// Statically provisioned volumes of this class. As in `storageClassName`, "" means no class.
     ByHand(Text),
     Provisioned(Text),
+    /// The same where its driver has room for so many bytes.
+    WhereThereIsRoom(Text, i64),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +67,9 @@ impl Supply {
     pub fn of_template(context: &FilterContext, claim: &Claim) -> Option<Self> {
         let cluster = context.cluster;
         let (source, class) = match (cluster.storage_class(claim.class.as_ref()), &claim.class) {
-            (Some((name, class)), _) if class.provisioner.is_some() => return Self::provisioned(context, name, class),
+            (Some((name, class)), _) if class.provisioner.is_some() => {
+                return Self::provisioned(context, claim, name, class);
+            }
             (Some((name, class)), _) => (Source::ByHand(name.clone()), Some((name, class))),
             (None, Some(name)) if name.is_empty() => (Source::ByHand(name.clone()), None),
             _ if !cluster.gaps.has_all(Kind::StorageClass) => return None,
@@ -86,13 +91,19 @@ impl Supply {
         Some(Self { source, pools, waits_for_a_pod: class.is_some_and(|(_, class)| class.waits_for_a_pod) })
     }
 
-    fn provisioned(context: &FilterContext, name: &Text, class: &StorageClass) -> Option<Self> {
+    fn provisioned(context: &FilterContext, claim: &Claim, name: &Text, class: &StorageClass) -> Option<Self> {
         let nodes = context.nodes;
         let terms = class.allowed_nodes.iter().flat_map(|allowed| &allowed.node_selector_terms);
         let keys = terms.flat_map(|term| &term.match_expressions).map(|requirement| &requirement.key);
         let keys = keys.chain(context.cluster.storage_nodes.topology_keys(class.provisioner.as_ref()?));
         let narrowest = keys.filter_map(|key| nodes.topology(key)).max_by_key(|topology| topology.domain_count());
         let allowed = class.allowed_nodes.as_ref().map(|allowed| matching_any(nodes, allowed));
+        let with_room = nodes_with_room(context, claim);
+        let source = match with_room {
+            Some(_) => Source::WhereThereIsRoom(name.clone(), claim.bytes),
+            None => Source::Provisioned(name.clone()),
+        };
+        let allowed = allowed.into_iter().chain(with_room).reduce(|both, next| &both & &next);
         let places = match narrowest.filter(|topology| topology.domain_count() <= MOST_POOLS) {
             None => vec![allowed?],
             Some(topology) => {
@@ -108,11 +119,7 @@ impl Supply {
             }
         };
         let pools = places.into_iter().filter(|nodes| !nodes.is_clear()).map(|nodes| Pool { nodes, volumes: None });
-        Some(Self {
-            source: Source::Provisioned(name.clone()),
-            pools: pools.collect(),
-            waits_for_a_pod: class.waits_for_a_pod,
-        })
+        Some(Self { source, pools: pools.collect(), waits_for_a_pod: class.waits_for_a_pod })
     }
 
     /// The nodes that could mount some volume of it.
@@ -126,7 +133,7 @@ impl Supply {
     }
 
     pub fn is_provisioned(&self) -> bool {
-        matches!(self.source, Source::Provisioned(_))
+        matches!(self.source, Source::Provisioned(_) | Source::WhereThereIsRoom(..))
     }
 }
 

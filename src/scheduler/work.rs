@@ -90,6 +90,8 @@ pub mod cost {
     pub const POD_JUDGED: usize = 8;
     /// Setting up one ordinal for the search.
     pub const ORDINAL_SEARCHED: usize = 64;
+    /// Counting the free devices of one node.
+    pub const DEVICES_COUNTED: usize = 60;
     /// Copying a node with its share of the indexes.
     pub const NODE_COPIED: usize = 20;
     /// Putting a pod on such a copy, or taking it off.

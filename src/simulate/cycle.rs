@@ -7,6 +7,7 @@ use super::preemption::{Candidate, DryRuns, best_candidate};
 use super::queued_pod::QueuedPod;
 use crate::autoscaler::{Growth, Launched, Need, NewNode, Obstacle};
 use crate::cluster::{Selector, Text, ids};
+use crate::scheduler::storage_capacity::tracked_class;
 use crate::scheduler::{PlacementModel, Scorer};
 use crate::settings::Settings;
 
@@ -84,6 +85,7 @@ impl<'s, 'a> Cycle<'s, 'a> {
         let Autoscaling { settings, lost_zones, launched, .. } = autoscaling;
         let model = self.scorer.model;
         let context = &model.context;
+        let ephemeral = &model.own.admitted(pod.pod_type).spec.volumes.ephemeral;
         let grow = |lifted| {
             let need = Need {
                 cluster: context.cluster,
@@ -92,6 +94,7 @@ impl<'s, 'a> Cycle<'s, 'a> {
                 pod: model.own.admitted(pod.pod_type),
                 most_pods: 1,
                 claim_prefixes: &[],
+                depends_on_capacity: ephemeral.iter().any(|it| tracked_class(context.cluster, &it.claim).is_some()),
                 lost_zones,
                 launched,
                 lifted,

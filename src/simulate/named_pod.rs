@@ -1,5 +1,6 @@
 //! One pod that is evicted or preempted: what its controller does, and where its successor goes.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::cycle::{Cycle, Outcome, Recourse};
@@ -9,13 +10,17 @@ use super::preemption::DryRuns;
 use super::queued_pod::QueuedPod;
 use crate::cluster::records::disruption::LONGHORN_COMPONENT_KEY;
 use crate::cluster::records::pod::ordinal_in;
-use crate::cluster::{Access, Cluster, NodeId, NodeSet, Nodes, Place, Pod, PodState, Selector, Text, Workload};
+use crate::cluster::records::pod_shape::container_resources;
+use crate::cluster::{
+    Access, Additions, Cluster, NodeId, NodeSet, Nodes, Place, Pod, PodShape, PodState, Selector, Text, Workload,
+};
 use crate::prove::hazards::{Attachment, attachment};
 use crate::rollout::refusals::cannot_create_pods;
 use crate::rollout::unmodelled::fargate_nodes;
 use crate::rollout::{Unmodelled, unmodelled};
 use crate::scheduler::constraints::Assumptions;
 use crate::scheduler::lone_pod::existing;
+use crate::scheduler::pod_admission::vertical;
 use crate::scheduler::{LONE, LonePod, OwnPlacement, PlacementModel, Refusals, WorkLimit};
 
 /// The cluster, on its own nodes or on a copy where pods have moved.
@@ -82,6 +87,19 @@ impl NamedPod {
     pub fn gets_a_successor(&self) -> bool {
         let component = self.pod.shape.labels.get(LONGHORN_COMPONENT_KEY);
         !self.pod.owner.name.is_empty() && component.is_none_or(|component| component != "instance-manager")
+    }
+
+    /// Its successor, which gets the target of a VerticalPodAutoscaler.
+    pub fn made_anew(mut self, cluster: &Cluster) -> Self {
+        let (Pod { shape, made_from, owner, .. }, mut additions) = (&mut self.pod, Additions::default());
+        let mut spec = Cow::Borrowed(made_from.spec());
+        owner.workload.iter().for_each(|id| vertical::add_target(cluster, &self.namespace, id, &spec, &mut additions));
+        if !additions.is_empty() {
+            additions.apply_to(spec.to_mut());
+            let resized = PodShape::new(shape.labels.clone(), &spec, &container_resources(&spec));
+            (shape.requests, shape.limits) = (resized.requests.or(&shape.requests), resized.limits.or(&shape.limits));
+        }
+        self
     }
 
     /// A StatefulSet or a DaemonSet makes no successor while the pod exists.

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::eviction::{BudgetStatus, budgets_over};
 use super::picking::Picker;
 use super::queued_pod::QueuedPod;
+use crate::cluster::fields::resources::is_extended;
 use crate::cluster::records::pod::NOT_STARTED;
 use crate::cluster::{NodeId, NodeSet, Place, PodShape, PodState, PodTerm, Staying, Text, Time};
 use crate::scheduler::constraints::{PodTypeId, PodTypeSet, Resident};
@@ -232,7 +233,7 @@ impl<'s, 'a> Search<'s, 'a> {
         };
         let mut spare: SmallVec<[i64; 4]> = self.resources.iter().map(spare_without_them).collect();
         let is_about_room = self.lacking_only_room.contains(node as usize);
-        let suspects = occupants.iter().filter(|pod| !is_about_room && self.may_close_the_node(pod));
+        let suspects = occupants.iter().filter(|pod| !is_about_room && self.may_close_the_node(pod, node));
         let mut suspects: Vec<_> = suspects.map(|pod| pod.victim).collect();
         if spare.iter().any(|&left| left < 0) || !(is_about_room || self.passes_the_rules_without(node, &suspects)) {
             return None;
@@ -321,11 +322,16 @@ impl<'s, 'a> Search<'s, 'a> {
     }
 
     /// False only for a pod that no filter notices but by its requests. The filters are asked about the others.
-    fn may_close_the_node(&self, other: &Occupant) -> bool {
+    fn may_close_the_node(&self, other: &Occupant, node: NodeId) -> bool {
         let (pod, labels) = (self.model.own.admitted(self.pod.pod_type), &other.shape.labels);
         let selects_it = |term: &PodTerm| term.selects(labels);
         let mut spreads = pod.spec.hard_spread().filter_map(|spread| spread.label_selector.as_ref());
+        // A resource that a DeviceClass serves is a rule, but a node that lists it frees it as any other.
+        let is_listed =
+            |name: &Text| self.model.context.nodes.get(node).is_some_and(|it| it.allocatable.amount(name) > 0);
+        let mut requests = pod.shape.requests.iter().map(|(name, _)| name).filter(|name| is_extended(name));
         matches!(other.victim, Victim::Own(_))
+            || requests.any(|name| other.shape.requests.contains(name) && is_listed(name))
             || !other.shape.claims.is_empty()
             || pod.shape.clashing_port(other.shape).is_some()
             || other.shape.repels.iter().any(|term| term.selects(&pod.shape.labels))

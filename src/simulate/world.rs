@@ -148,7 +148,8 @@ impl<'c, 'r> World<'c, 'r> {
 
     fn replace(&mut self, gone: NamedPod) {
         if gone.gets_a_successor() {
-            self.waiting.push(Waiting { from: Some(gone.pod.node.clone()), pod: gone, awaits: Awaits::Creation });
+            let from = Some(gone.pod.node.clone());
+            self.waiting.push(Waiting { from, pod: gone.made_anew(&self.cluster), awaits: Awaits::Creation });
         } else {
             // It uses up a disruption for good, so it matters which pods went before it.
             self.was_tight |= gone.has_a_budget(&self.cluster);

@@ -34,7 +34,8 @@ fn broken_expectations(folder: &str) -> Vec<String> {
     }
     let output =
         Output::of(command.args(["-o", "json", "--snapshot"]).arg(in_repository(folder).join("cluster.yaml")), b"");
-    let printed = output.json();
+    // An invalid input gets only a message.
+    let printed = if output.code == Some(2) { Value::Null } else { output.json() };
     let name = expected["workload"].as_str().unwrap_or("web");
     let is_named = |report: &&Value| report["name"] == name;
     let report = items(&printed["workloads"]).find(is_named).unwrap_or(&Value::Null);
@@ -80,6 +81,11 @@ fn what_people_really_deploy_is_judged() {
 #[test]
 fn no_advice_harms_and_nothing_passes_unjudged() {
     assert_all_hold("tests/cases/advice", 11);
+}
+
+#[test]
+fn upstream_rules_are_mirrored() {
+    assert_all_hold("tests/cases/upstream", 22);
 }
 
 #[test]

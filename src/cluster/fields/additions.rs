@@ -30,6 +30,8 @@ pub struct Additions {
     pub priority_class: Option<Text>,
     pub runtime_class: Option<Text>,
     pub scheduler: Option<Text>,
+    /// The one that makes some of the resizes.
+    pub vertical_autoscaler: Option<Text>,
 }
 
 /// One request or limit of one of the template's own containers.
@@ -38,8 +40,8 @@ pub struct Resize {
     pub container: Text,
     pub resource: Text,
     pub is_limit: bool,
-    written: Option<i64>,
-    got: Option<i64>,
+    pub written: Option<i64>,
+    pub got: Option<i64>,
 }
 
 impl Resize {
@@ -146,6 +148,7 @@ impl Additions {
             priority_class: changed(&written.priority_class_name, &got.priority_class_name),
             runtime_class: changed(&written.runtime_class_name, &got.runtime_class_name),
             scheduler: changed(&written.scheduler_name, &got.scheduler_name).filter(|name| !has_default_filters(name)),
+            vertical_autoscaler: None,
         }
     }
 

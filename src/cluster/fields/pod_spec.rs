@@ -29,7 +29,7 @@ pub struct PodSpec {
     pub runtime_class_name: SharedText,
     pub scheduler_name: SharedText,
     pub scheduling_gates: SharedList<Present>,
-    pub resource_claims: SharedList<Present>,
+    pub resource_claims: SharedList<DeviceClaim>,
     pub volumes: Volumes,
     pub active_deadline_seconds: Present,
     /// It is scheduled together with other pods. Kubernetes 1.35 called this `workloadRef`.
@@ -145,6 +145,14 @@ pub struct Container {
     pub ports: SharedList<ContainerPort>,
     pub restart_policy: SharedText,
     pub restart_policy_rules: SharedList<RestartRule>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct DeviceClaim {
+    /// `None` where its pods share one ResourceClaim, and in an older snapshot.
+    #[serde(rename = "resourceClaimTemplateName")]
+    pub template: Option<Text>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]

@@ -127,10 +127,15 @@ pub struct ScaleTarget {
 impl ScaleTarget {
     /// `None` for a kind that is not judged. Custom resources reuse names such as StatefulSet, in groups with a dot.
     pub fn workload(&self) -> Option<WorkloadId> {
+        self.of_any_kind().filter(|id| id.kind.api().has_replicas)
+    }
+
+    /// The same with the kinds that have no replicas.
+    pub fn of_any_kind(&self) -> Option<WorkloadId> {
         let kind = match self.api_version.split_once('/') {
             Some((group, _)) if group.contains('.') => WorkloadKind::in_group(group, &self.kind),
             _ => WorkloadKind::named(&self.kind),
         };
-        Some(WorkloadId { kind: kind.filter(|kind| kind.api().has_replicas)?, name: self.name.clone() })
+        Some(WorkloadId { kind: kind?, name: self.name.clone() })
     }
 }

@@ -12,5 +12,6 @@ pub mod pod;
 pub mod pod_shape;
 pub mod record;
 pub mod storage;
+pub mod storage_capacity;
 pub mod workload;
 pub mod workload_kind;

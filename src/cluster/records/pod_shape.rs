@@ -1,6 +1,6 @@
 //! What a pod means to the pods around it.
 
-use crate::cluster::fields::pod_spec::Protocol;
+use crate::cluster::fields::pod_spec::{DeviceClaim, Protocol};
 use crate::cluster::fields::resources::{Resources, peak, peak_of_one};
 use crate::cluster::fields::sharing::{SharedList, SharedText};
 use crate::cluster::{Labels, PodSpec, PodTerm, Requirements, Role, Text};
@@ -34,6 +34,7 @@ pub struct PodShape {
     /// The CPU and memory that scoring assumes beyond its requests, for containers that state none.
     pub assumed: [i64; 2],
     pub claims: Box<[Text]>,
+    pub devices: SharedList<DeviceClaim>,
     pub priority: i32,
     pub priority_class: SharedText,
     pub deletion_cost: i32,
@@ -58,6 +59,7 @@ impl PodShape {
             ports: host_ports(spec).collect(),
             repels: spec.required_anti_affinity().iter().map(|term| term.for_pod(&labels)).collect(),
             claims: spec.volumes.claims[..].into(),
+            devices: spec.resource_claims.clone(),
             priority: spec.priority.unwrap_or(0),
             priority_class: spec.priority_class_name.clone(),
             deletion_cost: 0,

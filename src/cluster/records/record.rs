@@ -4,15 +4,17 @@ use k8s_openapi::api::{apps, autoscaling, core, node, policy, resource, scheduli
 use serde::Deserialize;
 
 use super::autoscalers::scaled_object::ScaledObject;
+use super::autoscalers::vertical::VerticalAutoscaler;
 use super::autoscalers::{AutoscalerStatus, NodePool};
 use super::claim::Claim;
-use super::devices::DeviceClass;
+use super::devices::{Allocation, DeviceClass, DeviceRequests, ResourceSlice};
 use super::disruption::DisruptionBudget;
 use super::evidence::CreateFailure;
 use super::limits::{LimitRange, PodAutoscaler, PriorityClass, Quota, RuntimeClass};
 use super::manifest::Manifest;
 use super::pod::Pod;
 use super::storage::{StorageClass, StorageDriver, StorageNode, Volume};
+use super::storage_capacity::StorageCapacity;
 use super::workload::{Workload, WorkloadKind};
 use super::workload_kind::KindApi;
 use crate::cluster::fields::meta::Object;
@@ -42,6 +44,11 @@ pub enum Kind {
     PriorityClass,
     RuntimeClass,
     DeviceClass,
+    ResourceSlice,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    StorageCapacity,
+    VerticalAutoscaler,
     NodePool,
     AutoscalerStatus,
     DisruptionBudget,
@@ -68,7 +75,7 @@ impl Endpoint {
 }
 
 impl Kind {
-    const SUPPORTING: [Self; 21] = [
+    const SUPPORTING: [Self; 26] = [
         Self::Namespace,
         Self::Node,
         Self::Pod,
@@ -86,6 +93,11 @@ impl Kind {
         Self::PriorityClass,
         Self::RuntimeClass,
         Self::DeviceClass,
+        Self::ResourceSlice,
+        Self::ResourceClaim,
+        Self::ResourceClaimTemplate,
+        Self::StorageCapacity,
+        Self::VerticalAutoscaler,
         Self::NodePool,
         Self::AutoscalerStatus,
         Self::DisruptionBudget,
@@ -115,6 +127,11 @@ impl Kind {
         match self {
             Self::Workload(kind) => !kind.api().may_be_patched_or_denied,
             Self::DeviceClass
+            | Self::ResourceSlice
+            | Self::ResourceClaim
+            | Self::ResourceClaimTemplate
+            | Self::StorageCapacity
+            | Self::VerticalAutoscaler
             | Self::DisruptionBudget
             | Self::NodePool
             | Self::AutoscalerStatus
@@ -150,6 +167,16 @@ impl Kind {
             Self::PriorityClass => Endpoint::of::<scheduling::v1::PriorityClass>(),
             Self::RuntimeClass => Endpoint::of::<node::v1::RuntimeClass>(),
             Self::DeviceClass => Endpoint::of::<resource::v1::DeviceClass>(),
+            Self::ResourceSlice => Endpoint::of::<resource::v1::ResourceSlice>(),
+            Self::ResourceClaim => Endpoint::of::<resource::v1::ResourceClaim>(),
+            Self::ResourceClaimTemplate => Endpoint::of::<resource::v1::ResourceClaimTemplate>(),
+            Self::StorageCapacity => Endpoint::of::<storage::v1::CSIStorageCapacity>(),
+            Self::VerticalAutoscaler => Endpoint {
+                group: "autoscaling.k8s.io",
+                version: "v1",
+                kind: "VerticalPodAutoscaler",
+                plural: "verticalpodautoscalers",
+            },
             Self::NodePool => Endpoint { group: "karpenter.sh", version: "v1", kind: "NodePool", plural: "nodepools" },
             Self::AutoscalerStatus => Endpoint::of::<core::v1::ConfigMap>(),
             Self::DisruptionBudget => Endpoint::of::<policy::v1::PodDisruptionBudget>(),
@@ -175,6 +202,7 @@ impl Kind {
                 | PriorityClass
                 | RuntimeClass
                 | DeviceClass
+                | ResourceSlice
                 | NodePool
         )
     }
@@ -186,7 +214,7 @@ impl Kind {
 
     /// Whether whoever has a namespace can write one that we read.
     pub fn is_a_tenants(self) -> bool {
-        self.is_namespaced() && self != Self::AutoscalerStatus
+        self.is_namespaced() && !matches!(self, Self::AutoscalerStatus | Self::StorageCapacity)
     }
 
     /// `None` for an object that means nothing to the engine, such as a finished pod.
@@ -232,7 +260,12 @@ impl Kind {
             Self::StorageDriver => Record::StorageDriver(spec(json)?),
             Self::PriorityClass => Record::PriorityClass(serde_json::from_str(json)?),
             Self::RuntimeClass => Record::RuntimeClass(serde_json::from_str(json)?),
-            Self::DeviceClass => Record::DeviceClass(spec(json)?),
+            Self::DeviceClass => Record::DeviceClass(DeviceClass::decode(json)?),
+            Self::ResourceSlice => Record::ResourceSlice(ResourceSlice::decode(json)?),
+            Self::ResourceClaim => return Ok(Allocation::decode(json)?.map(Record::Allocation)),
+            Self::ResourceClaimTemplate => Record::DeviceRequests(DeviceRequests::decode(json)?),
+            Self::StorageCapacity => Record::StorageCapacity(serde_json::from_str(json)?),
+            Self::VerticalAutoscaler => return Ok(VerticalAutoscaler::decode(json)?.map(Record::VerticalAutoscaler)),
             Self::NodePool => Record::NodePool(NodePool::decode(json)?),
             Self::AutoscalerStatus => Record::AutoscalerStatus(AutoscalerStatus::decode(json)?),
         }))
@@ -281,6 +314,11 @@ pub enum Record {
     PriorityClass(PriorityClass),
     RuntimeClass(RuntimeClass),
     DeviceClass(DeviceClass),
+    ResourceSlice(ResourceSlice),
+    Allocation(Allocation),
+    DeviceRequests(DeviceRequests),
+    StorageCapacity(StorageCapacity),
+    VerticalAutoscaler(VerticalAutoscaler),
     NodePool(NodePool),
     AutoscalerStatus(AutoscalerStatus),
 }

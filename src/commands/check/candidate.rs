@@ -6,7 +6,7 @@ use super::arrival::Arrival;
 use crate::admission::mutate::{mutate, with_inherited_spread};
 use crate::admission::submission::Submission;
 use crate::admission::validate::{Others, validate};
-use crate::admission::{Invalid, check_node_affinity, modes};
+use crate::admission::{Invalid, check_node_labels, modes};
 use crate::assessment::autoscalers::rescaled;
 use crate::assessment::{Assessor, AssessorCache, Context};
 use crate::cluster::{Cluster, LAST_APPLIED_KEY, RESTARTED_KEY, Text, Workload, WorkloadKind};
@@ -62,7 +62,7 @@ impl Candidate {
         let mut object = as_applied(manifest, stored);
         let submitted_json = object.to_string();
         let submitted = decode(&submitted_json)?;
-        check_node_affinity(cluster, &submitted.new.workload, submitted.previous())?;
+        check_node_labels(cluster, &submitted.new.workload, submitted.previous())?;
         let mutation = mutate(mutating, &submitted);
         json_patch::patch(&mut object, &mutation.patch).map_err(|error| error.to_string())?;
         let final_json = object.to_string();

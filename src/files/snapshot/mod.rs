@@ -28,7 +28,16 @@ const FORBIDDEN: &str = "Forbidden";
 const LISTED: &str = "Listed";
 
 /// For these kinds, "there are none" and "they were not listed" lead to different verdicts.
-const MARKED_AS_LISTED: [Kind; 4] = [Kind::Claim, Kind::Volume, Kind::StorageClass, Kind::DeviceClass];
+const MARKED_AS_LISTED: [Kind; 8] = [
+    Kind::Claim,
+    Kind::Volume,
+    Kind::StorageClass,
+    Kind::StorageCapacity,
+    Kind::DeviceClass,
+    Kind::ResourceSlice,
+    Kind::ResourceClaim,
+    Kind::ResourceClaimTemplate,
+];
 
 fn mark(mark: &str, kind: Kind) -> Value {
     serde_json::json!({"apiVersion": OUR_API, "kind": mark, "metadata": {"name": kind.endpoint().plural}})

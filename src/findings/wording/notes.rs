@@ -42,8 +42,15 @@ pub fn unmodelled(why: Unmodelled) -> &'static str {
         Unmodelled::OtherScheduler => "it uses another scheduler",
         Unmodelled::UndeclaredFeatures => "it needs a feature of its node, and no node is known to declare any",
         Unmodelled::SchedulingGates => "it has scheduling gates",
-        Unmodelled::DeviceClaims => "it claims devices",
-        Unmodelled::DeviceClass => "it requests a resource that may come from a DeviceClass",
+        Unmodelled::UnlistedDevices => {
+            "its devices may come from a DeviceClass, and the classes, slices or claims are not known"
+        }
+        Unmodelled::UncountedDevices => {
+            "its devices cannot be told by counting, as with a selector that needs CEL, or one that is shared or tainted"
+        }
+        Unmodelled::SharedDeviceClaim => "its pods share a ResourceClaim",
+        Unmodelled::DeviceQuota => "its namespace has a quota of devices or of their claims",
+        Unmodelled::UnlistedStorageCapacity => "its volumes depend on CSIStorageCapacity objects, which are not known",
         Unmodelled::InlineDisk => "it names a disk without a claim",
         Unmodelled::NumericToleration => "it has a toleration that compares numbers",
         Unmodelled::NamespaceNodeSelector => {

@@ -18,6 +18,7 @@ pub fn describe(refusal: &Refusal, count: usize) -> String {
         Refusal::LacksKey(key) => format!("{lacks} the label {key}"),
         Refusal::LacksFeature(feature) => format!("{lacks} the declared feature {feature}"),
         Refusal::LacksDriver(driver) => format!("{lacks} the CSI driver {driver}"),
+        Refusal::AwaitsObject(kind, name) => format!("cannot take it until {kind} {name} exists"),
         Refusal::PortTaken(port) => format!("{has} host port {port} taken"),
         Refusal::Avoided(key) => format!("{is} near other pods that its anti-affinity on {key} avoids"),
         Refusal::Repelled => format!("{is} closed by another pod's anti-affinity"),

@@ -13,6 +13,8 @@ pub struct Assumptions {
     pub best_case: bool,
     /// Its PriorityClass has `preemptionPolicy: Never`.
     pub never_preempts: bool,
+    /// Each new volume takes its size from the capacity that its driver has published. With thin provisioning none does.
+    pub uses_up_storage: bool,
     /// Which pool of its supply an unbound claim gets. `None` leaves that open.
     pub binding: Option<u8>,
     ignored_rules: u16,
@@ -29,6 +31,7 @@ impl Assumptions {
         restored: true,
         best_case: true,
         never_preempts: false,
+        uses_up_storage: false,
         binding: None,
         ignored_rules: bit(Rule::Quota) | bit(Rule::Storage),
     };
@@ -43,6 +46,10 @@ impl Assumptions {
 
     pub fn restored(self) -> Self {
         Self { restored: true, ..self }
+    }
+
+    pub fn using_up_storage(self) -> Self {
+        Self { uses_up_storage: true, ..self }
     }
 
     pub fn never_preempting(self) -> Self {

@@ -61,6 +61,11 @@ impl<'a> Capacity<'a> {
         Self { demands, stock: Some(stock), ..Self::new(context, own, Resource::named(name), need) }
     }
 
+    /// The same where each type of the workload's pods takes its own amount.
+    pub fn taking(self, demands: &[i64]) -> Self {
+        Self { demands: demands.into(), ..self }
+    }
+
     /// Whether it is a resource that pods request by name.
     pub fn is_requested(&self) -> bool {
         self.stock.is_none()

@@ -1,5 +1,6 @@
 //! The default scheduler's filters, one file each, named as in `pkg/scheduler/framework/plugins/`.
 
+mod dynamic_resources;
 pub mod filter;
 pub mod inter_pod_affinity;
 pub mod node_affinity;
@@ -18,12 +19,13 @@ pub mod volume_zone;
 use filter::{Constrain, Exclude};
 
 /// A node is blamed on the first that excludes it, so what the author chose comes before what is in the way.
-pub const EXCLUDING: [Exclude; 12] = [
+pub const EXCLUDING: [Exclude; 13] = [
     node_affinity::exclude,
     node_name::exclude,
     node_unschedulable::exclude,
     taint_toleration::exclude,
     node_declared_features::exclude,
+    dynamic_resources::exclude,
     volume_binding::exclude,
     volume_zone::exclude,
     volume_restrictions::exclude,
@@ -34,9 +36,11 @@ pub const EXCLUDING: [Exclude; 12] = [
 ];
 
 /// Among constraints of one kind, a node is likewise blamed on the first.
-pub const CONSTRAINING: [Constrain; 6] = [
+pub const CONSTRAINING: [Constrain; 8] = [
     volume_restrictions::constrain,
     node_volume_limits::constrain,
+    volume_binding::constrain,
+    dynamic_resources::constrain,
     node_ports::constrain,
     pod_topology_spread::constrain,
     inter_pod_affinity::constrain,

@@ -3,7 +3,9 @@
 
 use super::filter::Incoming;
 use crate::cluster::Resource;
+use crate::cluster::fields::resources::is_extended;
 use crate::scheduler::constraints::FilterContext;
+use crate::scheduler::devices::class_serving;
 use crate::scheduler::{Capacity, Constraint, Rule};
 
 pub fn constrain<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
@@ -13,7 +15,9 @@ pub fn constrain<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, l
     let requests = incoming.pod.shape.requests.iter().filter(|(name, amount)| **amount > 0 && *name != "pods");
     for (name, need) in [("pods", 1)].into_iter().chain(requests.map(|(name, &amount)| (name.as_str(), amount))) {
         let resource = Resource::named(name);
-        if context.can_afford(incoming.own.types.len()) {
+        // DynamicResources counts what a DeviceClass serves.
+        let is_a_device = is_extended(name) && class_serving(context.cluster, name).is_some();
+        if !is_a_device && context.can_afford(incoming.own.types.len()) {
             list.push(Constraint::Capacity(Capacity::new(context, incoming.own, resource, need)));
         }
     }

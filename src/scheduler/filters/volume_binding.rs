@@ -1,9 +1,16 @@
 //! VolumeBinding: `pkg/scheduler/framework/plugins/volumebinding`. A bound volume's node affinity must hold, and an
 //! unbound claim must be able to get a volume there.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::filter::Incoming;
 use super::node_affinity::matching_any;
-use crate::scheduler::constraints::{Exclusions, FilterContext};
-use crate::scheduler::{AdmittedPod, Refusal, Rule, Supply};
+use crate::cluster::records::claim::ClaimTemplate;
+use crate::cluster::{LARGEST, NodeId, NodeSet, Text};
+use crate::scheduler::constraints::{Exclusions, FilterContext, Stock};
+use crate::scheduler::storage_capacity::{places, tracked_class, yet_to_publish};
+use crate::scheduler::{AdmittedPod, Capacity, Constraint, Refusal, Rule, Supply};
 
 pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Exclusions) {
     for claim in context.affordable(&pod.shape.claims) {
@@ -27,6 +34,63 @@ pub fn exclude(context: &FilterContext, pod: &AdmittedPod, exclusions: &mut Excl
         if let Some(supply) = Supply::of_template(context, &template.claim) {
             exclusions.keep_only(&supply.reach(), Refusal::NoVolume(None));
         }
+    }
+}
+
+/// The scheduler does not add volumes up, but a driver that has run out refuses the next.
+pub fn constrain<'a>(context: &FilterContext<'a>, incoming: &Incoming<'_, 'a>, list: &mut Vec<Constraint<'a>>) {
+    if !context.assumptions.uses_up_storage || !context.assumptions.heed(Rule::Storage) {
+        return;
+    }
+    let own = incoming.own;
+    let claims = |pod: &AdmittedPod<'a>| context.claim_templates.iter().chain(&pod.spec.volumes.ephemeral);
+    let class_of = |template: &'a ClaimTemplate| tracked_class(context.cluster, &template.claim);
+    for class in claims(incoming.pod).filter_map(class_of).collect::<BTreeSet<_>>() {
+        let bytes_of = |pod| claims(pod).filter(|it| class_of(it) == Some(class)).map(|it| it.claim.bytes).sum::<i64>();
+        let need = bytes_of(incoming.pod);
+        // A revision's first type is the one that it makes, and its others are taken to be like that.
+        let mut latest = 0;
+        let taken = own.types.iter().map(|pod| {
+            latest = pod.admitted.as_ref().map_or(latest, bytes_of);
+            latest
+        });
+        let taken: Vec<_> = taken.collect();
+        let name = format!("free storage of StorageClass {class}");
+        let stock = Rc::new(FreeStorage::of(context, class, need, incoming.open));
+        list.push(Constraint::Capacity(Capacity::of_stock(context, own, &name, need, stock).taking(&taken)));
+    }
+}
+
+/// In bytes, by node.
+struct FreeStorage(Vec<i64>);
+
+impl FreeStorage {
+    /// A place of several nodes deals its room out among the `open` ones, for one pod at a time.
+    fn of(context: &FilterContext, class: &Text, per_pod: i64, open: &NodeSet) -> Self {
+        let (mut free, mut published) = (vec![0; context.nodes.all().len()], context.nodes.none());
+        for (capacity, mut nodes) in places(context, class) {
+            published.extend(nodes.iter().map(|&node| node as usize));
+            nodes.retain(|&node| open.contains(node as usize));
+            nodes.sort_by_key(|&node| context.nodes.name(node));
+            let (total, sharers) = (capacity.total().unwrap_or(LARGEST), nodes.len() as i64);
+            for (turn, node) in (0..).zip(nodes) {
+                let share =
+                    if sharers == 1 { total } else { (total / per_pod + sharers - 1 - turn) / sharers * per_pod };
+                free[node as usize] = share.max(free[node as usize]);
+            }
+        }
+        yet_to_publish(context.nodes, &published).ones().for_each(|node| free[node] = LARGEST);
+        Self(free)
+    }
+}
+
+impl Stock for FreeStorage {
+    fn free(&self, node: NodeId) -> i64 {
+        self.0[node as usize]
+    }
+
+    fn short_of(&self, amount: i64, among: &NodeSet) -> NodeSet {
+        among.ones().filter(|&node| self.0[node] < amount).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! What other admission plugins will do to a workload's pods, as far as a dry run or its running pods show it.
 
-use super::limit_ranger;
+use super::{limit_ranger, vertical};
 use crate::cluster::{Additions, Cluster, DryRun, Group, Requirements, Role, Workload};
 
 pub fn dry_run<'c>(cluster: &'c Cluster, workload: &Workload) -> Option<&'c DryRun> {
@@ -12,6 +12,12 @@ pub fn dry_run<'c>(cluster: &'c Cluster, workload: &Workload) -> Option<&'c DryR
 
 /// `None` if the built-in plugins explain everything.
 pub fn additions(cluster: &Cluster, workload: &Workload) -> Option<Additions> {
+    let mut additions = shown(cluster, workload).unwrap_or_default();
+    vertical::add_target(cluster, &workload.namespace, &workload.id, &workload.template.spec, &mut additions);
+    Some(additions).filter(|additions| !additions.is_empty())
+}
+
+fn shown(cluster: &Cluster, workload: &Workload) -> Option<Additions> {
     let (mut additions, runtime_class) = match dry_run(cluster, workload) {
         Some(DryRun::Admitted(additions)) => (Additions::clone(additions), &workload.template.spec.runtime_class_name),
         _ => {
@@ -41,7 +47,7 @@ pub fn additions(cluster: &Cluster, workload: &Workload) -> Option<Additions> {
         .priority_class
         .take_if(|name| cluster.priority_classes.named(name).is_none_or(|class| class.global_default));
     additions.runtime_class.take_if(|name| cluster.runtime_classes.named(name).is_none());
-    Some(additions).filter(|additions| !additions.is_empty())
+    Some(additions)
 }
 
 /// The newest pod of the latest revision that has any, since admission may have changed. Among pods of one age the

@@ -3,7 +3,7 @@
 use super::rejection::{BrokenBound, Rejection};
 use crate::cluster::records::limits::Limit;
 use crate::cluster::records::pod_shape::whole_pod;
-use crate::cluster::{Cluster, PodSpec, Requirements, Role, Text};
+use crate::cluster::{Cluster, LARGEST, PodSpec, Requirements, Role, Text};
 
 fn limits<'a>(cluster: &'a Cluster, namespace: &str) -> impl Iterator<Item = (&'a Text, &'a Limit)> + use<'a> {
     cluster.limit_ranges.within(namespace).flat_map(|(name, range)| range.limits.iter().map(move |limit| (name, limit)))
@@ -17,6 +17,14 @@ pub fn fill_in_defaults(cluster: &Cluster, namespace: &str, containers: &mut [(R
             container.limits = container.limits.or(&default);
         }
     }
+}
+
+/// The least and the most that a container may have of a resource.
+pub fn container_bounds(cluster: &Cluster, namespace: &str, resource: &str) -> (i64, i64) {
+    let bounds = limits(cluster, namespace).map(|(_, limit)| limit).filter(|limit| limit.applies_to == "Container");
+    bounds.fold((0, LARGEST), |(least, most), limit| {
+        (least.max(limit.min.amount(resource)), most.min(limit.max.get(resource).copied().unwrap_or(LARGEST)))
+    })
 }
 
 pub fn check(

@@ -5,6 +5,7 @@ pub mod learned;
 mod limit_ranger;
 mod rejection;
 pub mod resource_quota;
+pub mod vertical;
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -1,6 +1,7 @@
 //! What Karpenter and Cluster Autoscaler say of the nodes that they may add.
 
 pub mod scaled_object;
+pub mod vertical;
 
 use serde::Deserialize;
 

@@ -29,5 +29,7 @@ pub fn describe(additions: &Additions) -> String {
         (additions.runtime_class.is_some(), "a RuntimeClass"),
     ];
     let rules = rules.into_iter().filter(|(is_added, _)| *is_added).map(|(_, name)| name.to_owned());
-    some_of(containers.map(|container| format!("container {}", container.name)).chain(resizes).chain(rules), MOST_NAMED)
+    let all = containers.map(|container| format!("container {}", container.name)).chain(resizes).chain(rules);
+    let by_whom = additions.vertical_autoscaler.as_ref().map(|name| format!(", by VerticalPodAutoscaler {name}"));
+    some_of(all, MOST_NAMED) + &by_whom.unwrap_or_default()
 }

@@ -13,6 +13,7 @@ use crate::prove::bounds::most_pods;
 use crate::rollout::storage::supplies;
 use crate::rollout::{Phase, Simulation};
 use crate::scheduler::constraints::Exclusions;
+use crate::scheduler::devices::{Demand, demands};
 use crate::scheduler::{Conflict, Contested, Refusal, Refusals, Rule};
 use crate::settings::Settings;
 
@@ -111,6 +112,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
             Rule::Spread => self.spread(),
             Rule::Affinity => self.affinity(),
             Rule::Resources => Some(self.resources()),
+            Rule::Devices => Some(self.devices()),
             Rule::Quota => self.quota(),
             Rule::Storage => self.storage(),
             Rule::OrdinalVolumes => self.ordinal_volumes(),
@@ -258,6 +260,15 @@ impl<'s, 'a> Explainer<'s, 'a> {
         )))
     }
 
+    fn devices(&self) -> Reason {
+        let asked = demands(self.simulation.question.cluster, &self.workload().namespace, &self.simulation.pod().shape);
+        let asked = asked.iter().take(4).map(|Demand { class_name, count, resource, .. }| match resource {
+            Some(resource) => format!("{count} {resource}"),
+            None => format!("{} of DeviceClass {class_name}", counted(*count, "device")),
+        });
+        self.room_where(format!("each pod needs {}", asked.collect::<Vec<_>>().join(" and ")))
+    }
+
     fn resources(&self) -> Reason {
         let asked = self.simulation.pod().shape.requests.iter().filter(|(_, amount)| **amount > 0).take(4);
         let asked: Vec<_> = asked.map(|(name, &amount)| format!("{} {name}", display(name, amount))).collect();
@@ -266,6 +277,11 @@ impl<'s, 'a> Explainer<'s, 'a> {
         } else {
             format!("each pod requests {}", asked.join(" and "))
         };
+        self.room_where(each)
+    }
+
+    /// Adds how many pods have room, to what `each` takes.
+    fn room_where(&self, each: String) -> Reason {
         let peak = controller_of(self.workload()).peak(self.workload(), self.stall.plan);
         let enough = u64::from(peak).max(u64::from(self.stall.plan.replicas) + 1);
         let new_alone = Contenders::alone(self.simulation.incoming(Phase::Apply));

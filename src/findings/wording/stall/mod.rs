@@ -79,6 +79,7 @@ fn code(Diagnosis { stall, causes, .. }: &Diagnosis, simulation: Option<&Simulat
         Some(Note::SingleNodeVolume(_)) => Code::SingleNodeVolume,
         Some(Note::DeadNodes(_)) => Code::DeadNodes,
         Some(Note::ClaimQuota(_)) => Code::QuotaExhausted,
+        Some(Note::ScarceStorage) => Code::VolumeUnavailable,
         _ if causes.main == [Rule::Storage] => Code::VolumeUnavailable,
         _ if !stall.certain => Code::RolloutMayStall,
         _ if causes.main == [Rule::OutdatedPod] => Code::RolloutBlocked,
@@ -97,7 +98,7 @@ fn field_of(cause: Option<&Rule>) -> &'static str {
         Some(Rule::Spread) => "/spec/template/spec/topologySpreadConstraints",
         Some(Rule::Volume | Rule::Storage) => "/spec/template/spec/volumes",
         Some(Rule::HostPort) => "/spec/template/spec/containers/0/ports",
-        Some(Rule::Resources) => "/spec/template/spec/containers/0/resources",
+        Some(Rule::Resources | Rule::Devices) => "/spec/template/spec/containers/0/resources",
         Some(Rule::Quota) => "/spec/replicas",
         Some(Rule::OrdinalVolumes) => "/spec/volumeClaimTemplates",
         Some(Rule::OutdatedPod) | None => "/spec/template/spec",
@@ -167,6 +168,9 @@ fn reason_of_note(assessor: &Assessor, stall: &Stall) -> Option<Reason> {
             Reason::plain(format!("it waits for pods on {} that stopped reporting", counted(*count, "node")))
         }
         Note::ClaimQuota(shortage) => Reason::plain(storage::over_quota(shortage)),
+        Note::ScarceStorage => Reason::plain(
+            "each new volume fits the free storage that its driver publishes (CSIStorageCapacity), but not all of them do".into(),
+        ),
         Note::WaitingPod { namespace, name } => {
             let pod = match format!("({namespace}/{name})") {
                 named if *namespace == assessor.workload().namespace => named,

@@ -40,6 +40,10 @@ pub fn shortage(simulation: &Simulation, wanted: &Wanted, supply: &Supply) -> St
         Source::Provisioned(class) => {
             format!("{claim} uses StorageClass {class}, whose volumes {nodes} can mount{when}")
         }
+        Source::WhereThereIsRoom(class, bytes) => format!(
+            "{claim} asks for {} of StorageClass {class}, which has that much free storage on {nodes} (CSIStorageCapacity)",
+            display("storage", *bytes)
+        ),
     }
 }
 
@@ -57,6 +61,9 @@ pub fn way_out(wanted: &Wanted, supply: &Supply, classes: Option<&str>) -> Optio
         }
         (Source::Provisioned(class), _) => {
             Some(format!("use a StorageClass whose volumes reach more nodes than those of {class}"))
+        }
+        (Source::WhereThereIsRoom(class, _), _) => {
+            Some(format!("add capacity to StorageClass {class}, or ask for less"))
         }
         (Source::NoClaim, _) => None,
     }
