@@ -1,6 +1,7 @@
 //! What the webhook does with a request: modes, repairs, injection and denials.
 
 mod authorship;
+pub mod borrowers;
 pub mod grounds;
 pub mod injection;
 pub mod modes;

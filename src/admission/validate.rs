@@ -2,7 +2,7 @@
 
 use super::authorship::Authorship;
 use super::submission::{Change, Submission};
-use super::{injection, modes, repair, waivers};
+use super::{borrowers, injection, modes, repair, waivers};
 use crate::assessment::{Assessor, AssessorCache, Context, Diagnosis, Doubt};
 use crate::cluster::{Manifest, Workload};
 use crate::findings::wording::notices;
@@ -48,6 +48,9 @@ pub fn validate(context: Context, submission: &Submission, others: Others) -> Ru
         _ if !context.fresh => Ruling::on_a_stale_cache(context, workload),
         _ => with_rollout(context, submission, mode, change, others),
     };
+    if context.fresh && ruling.denial.is_none() && others == Others::Told {
+        ruling.findings.extend(borrowers::findings(context, workload, submission.previous(), |_| false));
+    }
     ruling.findings.extend(modes::misspellings(context, workload));
     ruling.findings.extend(injection::announcement(context.cluster, submission));
     ruling.findings.extend(waivers::misspellings(workload));

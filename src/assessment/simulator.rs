@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 
 use super::rivals::Crowding;
 use crate::cluster::{Kind, Staying};
+use crate::kinds::controller::Aftermath;
 use crate::kinds::controller_of;
 use crate::rollout::{
     Forecast, Note, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled, Verdict, Wanted, storage,
@@ -114,6 +115,17 @@ impl<'a> Simulator<'a> {
     }
 
     fn as_things_stand(&self, plan: Plan) -> Forecast {
+        let forecast = self.in_one_simulation(plan);
+        let goes_on = matches!(forecast.apply, Verdict::Completes | Verdict::MayStall) && plan.replicas > 0;
+        let aftermath = if goes_on { controller_of(self.question.workload).aftermath(self.question) } else { None };
+        let Some(Aftermath { workload, nodes }) = &aftermath else { return forecast };
+        let later =
+            Simulator::new(Question { workload, nodes, ..self.question }, self.assumptions).in_one_simulation(plan);
+        let note = if forecast.apply == Verdict::Completes { later.note } else { forecast.note };
+        Forecast { next_rollout: later.next_rollout.or(forecast.next_rollout), note, ..forecast }
+    }
+
+    fn in_one_simulation(&self, plan: Plan) -> Forecast {
         let workload = self.question.workload;
         if plan.replicas == 0 && workload.api().has_replicas {
             return Forecast::COMPLETE;

@@ -41,7 +41,7 @@ impl FailOn {
         match self {
             Self::Never => false,
             Self::Deny => report.action == Action::Deny,
-            Self::Stall => report.stalls() || report.strands_others() || report.is_unjudged(),
+            Self::Stall => report.stalls() || report.fails_others() || report.is_unjudged(),
             Self::MayStall => Self::Stall.fails(report) || report.has(Verdict::MayStall),
             Self::Warning => {
                 Self::Stall.fails(report) || report.action != Action::Allow || report.finding(Code::NotJudged).is_some()

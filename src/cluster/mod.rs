@@ -159,6 +159,10 @@ impl Cluster {
         self.workloads[kind as usize].values()
     }
 
+    pub fn workloads_in(&self, namespace: &str, kind: WorkloadKind) -> impl Iterator<Item = &Workload> {
+        self.workloads[kind as usize].within(namespace).map(|(_, workload)| workload)
+    }
+
     /// Oldest first.
     pub fn revisions(&self, namespace: &str, owner: &WorkloadId) -> &[Revision] {
         self.history(namespace, owner.kind).map_or(&[], |revisions| revisions.of(owner))

@@ -95,8 +95,8 @@ impl Report {
         (!before.stalls() && badness(self) > badness(before)) || is_new(Code::PreemptsOthers)
     }
 
-    pub fn strands_others(&self) -> bool {
-        self.findings.iter().any(|finding| finding.strands_others)
+    pub fn fails_others(&self) -> bool {
+        self.findings.iter().any(|finding| finding.fails_others)
     }
 
     pub fn stalls(&self) -> bool {

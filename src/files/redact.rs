@@ -14,7 +14,7 @@ const METADATA: &str = "name namespace labels deletionTimestamp ownerReferences>
     ownerReferences>name ownerReferences>controller annotations>elbowroom.dev/mode annotations>elbowroom.dev/spread \
     annotations>elbowroom.dev/repaired annotations>elbowroom.dev/injected \
     annotations>deployment.kubernetes.io/desired-replicas annotations>deployment.kubernetes.io/max-replicas \
-    annotations>deployment.kubernetes.io/revision annotations>rollout.argoproj.io/revision \
+    annotations>deployment.kubernetes.io/revision \
     annotations>controller.kubernetes.io/pod-deletion-cost \
     annotations>scheduler.alpha.kubernetes.io/node-selector annotations>scheduler.alpha.kubernetes.io/defaultTolerations \
     annotations>meta.helm.sh/release-name annotations>argocd.argoproj.io/tracking-id \
@@ -36,10 +36,9 @@ const JOB: &str = "suspend parallelism completions managedBy scheduling>-";
 const ARGO_STRATEGY: &str = "blueGreen>antiAffinity canary>antiAffinity canary>maxSurge canary>maxUnavailable \
     canary>dynamicStableScale canary>minPodsPerReplicaSet canary>trafficRouting>maxTrafficWeight canary>steps>setWeight \
     canary>steps>setCanaryScale canary>steps>experiment>- canary>replicaProgressThreshold canary>canaryMetadata>labels \
-    canary>stableMetadata>labels canary>scaleDownDelaySeconds blueGreen>previewReplicaCount blueGreen>previewMetadata>labels \
+    canary>stableMetadata>labels blueGreen>previewReplicaCount blueGreen>previewMetadata>labels \
     blueGreen>activeMetadata>labels";
-const ARGO: &str = "spec>rollbackWindow status>stableRS status>promoteFull status>currentStepIndex status>abort \
-    status>blueGreen>activeSelector";
+const ARGO: &str = "spec>rollbackWindow status>stableRS status>promoteFull status>currentStepIndex status>abort";
 const TEMPLATE: &str = "metadata>labels metadata>annotations>kubectl.kubernetes.io/restartedAt";
 const LAST_APPLIED: &str = "metadata>annotations>elbowroom.dev/injected spec>strategy spec>updateStrategy \
     spec>template>spec>topologySpreadConstraints";

@@ -168,8 +168,8 @@ pub struct Finding {
     pub at: Cow<'static, str>,
     /// Shown by `check` and `audit` only.
     pub quiet: bool,
-    /// Another workload surely loses a pod for good, which fails `check` as a stall does.
-    pub strands_others: bool,
+    /// Another workload surely loses a pod for good, or stalls, which fails `check` as a stall does.
+    pub fails_others: bool,
 }
 
 /// The API server cuts longer warnings once there are many.
@@ -185,7 +185,7 @@ impl Finding {
             way_out: None,
             at: Cow::default(),
             quiet: false,
-            strands_others: false,
+            fails_others: false,
         }
     }
 

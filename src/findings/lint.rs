@@ -181,7 +181,9 @@ impl Linter<'_, '_> {
         let name = rule.name();
         let selector = || term.label_selector.as_ref().map_or("(none)".into(), ToString::to_string);
         if !on_itself {
-            if lowest == Level::Note && { others }.next().is_none() && !term.selects(&workload.template.labels) {
+            let next_labels = &self.simulation.model.own.shape(self.simulation.revisions.next).labels;
+            let will_match = term.selects(&workload.template.labels) || term.selects(next_labels);
+            if lowest == Level::Note && { others }.next().is_none() && !will_match {
                 let what = format!("the selector {} of its {name} matches no pod, not even its own", selector());
                 let fix =
                     rule.separates().then(|| (Edit::OwnSelector(rule.site), format!("select {}", workload.selector)));

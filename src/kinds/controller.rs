@@ -1,6 +1,6 @@
 //! All that differs between the kinds of workload.
 
-use crate::cluster::{Cluster, NodeSet, Strategy, Workload};
+use crate::cluster::{Cluster, NodeSet, Nodes, Strategy, Workload};
 use crate::prove::{StrategyLimits, Trace, TraceGoal, Works};
 use crate::rollout::{Conventions, Forecast, PartialForecast, Plan, Question, Simulation, Unmodelled, Verdict};
 use crate::scheduler::OutOfSteps;
@@ -30,6 +30,11 @@ pub trait Controller {
 
     /// Settles as many verdicts as it can.
     fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OutOfSteps>;
+
+    /// What the next rollout starts from, if the end of the apply changes more than the workload's own pods.
+    fn aftermath(&self, _: Question) -> Option<Aftermath> {
+        None
+    }
 
     /// Allows for pods that have a node and still hold up a rollout.
     fn weigh_hazards(&self, _: &Simulation, _: Plan, _: &mut Forecast) {}
@@ -81,6 +86,11 @@ pub trait Controller {
     fn pinned_ordinals(&self, _: &Simulation, _: Plan) -> Vec<(Vec<u32>, NodeSet)> {
         Vec::new()
     }
+}
+
+pub struct Aftermath {
+    pub workload: Workload,
+    pub nodes: Nodes,
 }
 
 pub enum InvalidStrategy {

@@ -3,7 +3,13 @@
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum UnmodelledRollout {
     BorrowedTemplate,
+    NeedsARouter,
+    ThresholdOutOfReach,
     Migration,
+    Experiment,
     ExtraCanaries,
+    FallingWeight,
+    SkippedSteps,
     Interrupted,
+    Aborted,
 }

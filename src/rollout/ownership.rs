@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::forecast::Phase;
 use super::question::Question;
-use crate::cluster::{Group, PodShape, PodSpec, Revision, Text, Toleration, Workload};
+use crate::cluster::{Group, Labels, PodShape, PodSpec, Revision, Text, Toleration, Workload};
 
 /// Labels in which the pods of one revision differ from its template, where a ReplicaSet does not make them.
 pub const PER_POD_LABELS: [&str; 3] =
@@ -14,8 +15,20 @@ pub struct Conventions {
     pub adopt_pods: for<'a> fn(Question<'a>, &mut Owned<'a>),
     /// Those that it adds to the template's.
     pub tolerations: fn(&PodSpec) -> Vec<Toleration>,
+    /// The labels of the pods that a phase makes, if they are not the template's. It gets the submitted revision's hash.
+    pub labels: fn(Question, &str, Phase) -> Option<Labels>,
     /// A pod's shape without what is particular to that one pod.
     pub shared_shape: fn(&Workload, &Group) -> Arc<PodShape>,
+}
+
+impl Conventions {
+    /// Those of a controller that makes its pods just as their template says, and adopts none.
+    pub const PLAIN: Self = Self {
+        adopt_pods: |_, _| {},
+        tolerations: |_| Vec::new(),
+        labels: |_, _, _| None,
+        shared_shape: |_, group| group.shape.clone(),
+    };
 }
 
 pub struct Owned<'a> {

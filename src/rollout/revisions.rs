@@ -1,6 +1,6 @@
 //! A workload's revisions and the pods that really run, sorted into the types that a placement model needs.
 
-use super::forecast::{Note, Unmodelled};
+use super::forecast::{Note, Phase, Unmodelled};
 use super::ownership::{Conventions, Owned};
 use super::question::Question;
 use crate::cluster::records::pod::ordinal_in;
@@ -47,6 +47,7 @@ pub struct Revisions {
     /// The types of the pods that the last two make.
     pub new: PodTypeId,
     pub next: PodTypeId,
+    pub submitted_hash: Text,
 }
 
 impl Revisions {
@@ -105,13 +106,22 @@ impl Revisions {
         if let Some(DryRun::Refused(Quote(why))) = learned::dry_run(cluster, workload) {
             return Err(Note::Rejected(Rejection::InADryRun(why.clone())));
         }
-        let pod = builder
-            .admit(&workload.template.labels, &workload.template.spec, &submitted.hash)
-            .map_err(Note::Rejected)?;
-        let restarted = pod.revised(workload.api().revision_key, &NEXT_HASH);
+        let admit = |phase, hash: &Text| {
+            let labels = (conventions.labels)(question, &submitted.hash, phase);
+            let pod =
+                builder.admit(labels.as_ref().unwrap_or(&workload.template.labels), &workload.template.spec, hash);
+            pod.map(|pod| (pod, labels.is_some())).map_err(Note::Rejected)
+        };
+        let (pod, has_own_labels) = admit(Phase::Apply, &submitted.hash)?;
+        let restarted = match has_own_labels {
+            true => admit(Phase::NextRollout, &NEXT_HASH)?.0,
+            false => pod.revised(workload.api().revision_key, &NEXT_HASH),
+        };
         let new = builder.add(&submitted, Some(pod), None, PendingPods::Kept)?;
         // Another workload's pod could share a real hash, but never an imagined one.
-        let like = (submitted.hash == NEW_HASH || !selects_by_own_labels(&workload.template.spec)).then_some(new);
+        let is_alike =
+            !has_own_labels && (submitted.hash == NEW_HASH || !selects_by_own_labels(&workload.template.spec));
+        let like = is_alike.then_some(new);
         let next = builder.add(&Stored::imagined(NEXT_HASH), Some(restarted), like, PendingPods::Kept)?;
         let departing = add_departing(&owned.departing, &mut builder.types);
         builder.residents.extend(departing.ok_or(Note::Unmodelled(Unmodelled::TooManyPodTypes))?);
@@ -120,7 +130,7 @@ impl Revisions {
         let mut context = FilterContext::new(cluster, nodes, &workload.namespace, own_groups, assumptions, work);
         context.claim_templates = workload.claim_templates();
         let model = PlacementModel::new(context, OwnPods::new(types, residents, nodes.all().len()));
-        Ok((Self { all, pods, new, next }, model))
+        Ok((Self { all, pods, new, next, submitted_hash: submitted.hash }, model))
     }
 }
 

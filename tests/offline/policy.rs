@@ -200,7 +200,7 @@ fn what_is_outside_the_model_passes_quietly_and_shows_in_check() {
     for (extra, workload, reason) in [
         (node(0), classic().pod(json!({"schedulerName": "volcano"})), "another scheduler"),
         (node(0), classic().pod(json!({"schedulingGates": [{"name": "quota"}]})), "scheduling gates"),
-        (node(0), classic().pod(json!({"resourceClaims": [{"name": "gpu"}]})), "claims devices"),
+        (node(0), classic().pod(json!({"resourceClaims": [{"name": "gpu"}]})), "DeviceClass"),
         (node(0).labelled("type", "virtual-kubelet"), classic(), "virtual nodes"),
         (gpu_node, wants_gpu, "optional admission plugin"),
         (

@@ -40,7 +40,8 @@ impl LandingOptions {
 
 pub fn draw(landing: Option<&Landing>) -> String {
     let Some(landing) = landing else {
-        return "No landing is forecast: its pods have no choice of node, do not all fit today's nodes, or are too many.\n".into();
+        return "No landing is forecast: its pods have no choice of node, do not all fit today's nodes, or are too many. Nor is \
+            one for an Argo Rollout, or under GKE's optimize-utilization scheduler.\n".into();
     };
     let mut text = draw_counts(landing);
     if !landing.scores.is_empty() {

@@ -332,6 +332,11 @@ impl Selector {
         self.0.iter().any(|requirement| requirement.key == key)
     }
 
+    /// With one more requirement.
+    pub fn and(&self, requirement: Requirement) -> Self {
+        self.0.iter().map(|held| Requirement::clone(held)).chain([requirement]).collect()
+    }
+
     pub fn without(&self, is_dropped: impl Fn(&Text) -> bool) -> Self {
         Self(self.0.iter().filter(|requirement| !is_dropped(&requirement.key)).cloned().collect())
     }

@@ -65,7 +65,7 @@ impl<'a> Meta<'a> {
 }
 
 /// The metadata of a template.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Labelled {
     pub labels: Labels,

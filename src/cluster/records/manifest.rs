@@ -10,13 +10,13 @@ use serde_json::value::RawValue;
 use super::claim::ClaimTemplate;
 use super::evidence::WorkloadStatus;
 use super::workload::{Stateful, Workload, WorkloadId, WorkloadKind};
-use crate::cluster::fields::argo::{ArgoRollout, WorkloadReference};
+use crate::cluster::fields::argo::ArgoRollout;
 use crate::cluster::fields::manager::Manager;
 use crate::cluster::fields::meta::{Meta, Object};
 use crate::cluster::fields::presence::Present;
 use crate::cluster::fields::sharing::shared;
 use crate::cluster::fields::strategy::WrittenStrategy;
-use crate::cluster::{ArgoStrategy, Digest, Hook, Selector, Template, Text};
+use crate::cluster::{Digest, Hook, Selector, Template, Text};
 
 /// The fields of every kind's spec.
 #[derive(Default, Deserialize)]
@@ -34,7 +34,6 @@ struct Spec<'a> {
     pod_management_policy: Text,
     ordinals: Ordinals,
     volume_claim_templates: Box<[ClaimTemplate]>,
-    workload_ref: Option<WorkloadReference>,
     #[serde(borrow)]
     job_template: Option<Box<JobTemplate<'a>>>,
     suspend: bool,
@@ -99,11 +98,7 @@ impl<'a> Manifest<'a> {
         {
             spec = Spec { paused: spec.suspend, ..job.spec };
         }
-        let argo = (kind == WorkloadKind::Rollout).then(|| {
-            let strategy: ArgoStrategy = serde_json::from_str(spec.strategy.map_or("{}", RawValue::get))?;
-            Ok::<_, serde_json::Error>(Box::new(ArgoRollout { strategy, workload_ref: spec.workload_ref.take() }))
-        });
-        let argo = argo.transpose()?;
+        let argo = (kind == WorkloadKind::Rollout).then(|| ArgoRollout::decode(json).map(Box::new)).transpose()?;
         let borrows = argo.as_ref().is_some_and(|argo| argo.workload_ref.is_some());
         let field = |written: Option<&'a RawValue>, is_optional: bool, name: &str| match written {
             None if !is_optional => Err(Error::custom(format!("spec.{name} is missing"))),

@@ -90,6 +90,12 @@ impl Workload {
         self.selector.with_label_keys(labels, own_key.as_slice(), &[])
     }
 
+    /// A Rollout with the template of the Deployment that its `workloadRef` names.
+    pub fn borrowing_from(&self, lender: &Self) -> Self {
+        let selector = if self.selector.is_empty() { &lender.selector } else { &self.selector }.clone();
+        Self { template: lender.template.clone(), digest: lender.digest, selector, ..self.clone() }
+    }
+
     /// The same with a template that equals no revision's, as after a restart.
     pub fn restarted(&self) -> Self {
         Self { digest: Digest { rest: !self.digest.rest, ..self.digest }, ..self.clone() }

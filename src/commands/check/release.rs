@@ -9,12 +9,14 @@ use super::arrival::Arrival;
 use super::candidate::{Candidate, Neighbours};
 use super::order;
 use super::tolls::Tolls;
-use crate::assessment::Assessor;
+use crate::admission::borrowers;
+use crate::assessment::{Assessor, Context};
 use crate::cluster::{Cluster, Hook, Staging, Workload};
 use crate::commands::report::Report;
 use crate::findings::wording::release as wording;
 use crate::findings::{Action, Finding, Judgement};
 use crate::rollout::{Forecast, Phase, Verdict};
+use crate::scheduler::WorkLimit;
 use crate::settings::Settings;
 use crate::simulate::{Picker, Picking, World};
 
@@ -117,8 +119,23 @@ impl Release<'_> {
         }
         let mut reports: Vec<_> = reports.into_iter().flatten().collect();
         tolls.add_to(cluster, &mut reports);
-        reports.iter_mut().zip(self.candidates).for_each(|(report, it)| report.waive(&it.workload, self.settings));
+        for (report, candidate) in reports.iter_mut().zip(self.candidates) {
+            self.add_borrowers(cluster, candidate, report);
+            report.waive(&candidate.workload, self.settings);
+        }
         reports
+    }
+
+    fn add_borrowers(&self, cluster: &Cluster, Candidate { workload, previous, .. }: &Candidate, report: &mut Report) {
+        let context = Context { cluster, settings: self.settings, fresh: true, work: &WorkLimit::new(WorkLimit::FULL) };
+        let is_applied_too = |other: &Workload| {
+            self.candidates.iter().any(|it| (&it.workload.namespace, &it.workload.id) == (&other.namespace, &other.id))
+        };
+        let findings = borrowers::findings(context, workload, previous.as_ref(), is_applied_too);
+        if findings.iter().any(Finding::is_a_concern) && !report.is_opted_out {
+            report.action = report.action.max(Action::Warn);
+        }
+        report.findings.extend(findings);
     }
 
     fn forecast(&self, cluster: &Cluster, candidate: &Candidate, previous: Option<&Workload>) -> Forecast {

@@ -114,7 +114,7 @@ pub fn preempts_others(reader: Reader, toll: &Toll, priority: i32) -> Option<Fin
     }
     // Whether one victim is back before the next goes depends on how long pods take, which no object says.
     finding.quiet = !worst.may_strand() && 2 * runs < toll.runs.len();
-    finding.strands_others = toll.surely_strands() && !reader.workload.api().runs_once;
+    finding.fails_others = toll.surely_strands() && !reader.workload.api().runs_once;
     finding.at = "/spec/template/spec/priorityClassName".into();
     Some(finding)
 }

@@ -37,7 +37,15 @@ pub fn unmodelled_rollout(why: UnmodelledRollout) -> &'static str {
     match why {
         UnmodelledRollout::BorrowedTemplate => "its workloadRef names no Deployment that is there",
         UnmodelledRollout::Migration => "it is taking over from a Deployment step by step",
-        UnmodelledRollout::ExtraCanaries => "its steps run an experiment, or more canaries than replicas",
+        UnmodelledRollout::NeedsARouter => "Argo refuses setCanaryScale and dynamicStableScale without trafficRouting",
+        UnmodelledRollout::ThresholdOutOfReach => "its replicaProgressThreshold asks for more pods than a step has",
+        UnmodelledRollout::Experiment => "its steps run an experiment",
+        UnmodelledRollout::ExtraCanaries => {
+            "it runs more new pods than replicas, and counting does not show that they fit"
+        }
+        UnmodelledRollout::FallingWeight => "a step gives stable pods back, and they may take the room of the canary",
+        UnmodelledRollout::SkippedSteps => "it skips its steps, and how fast its outgoing pods go is up to its router",
+        UnmodelledRollout::Aborted => "its rollout was aborted",
         UnmodelledRollout::Interrupted => "an earlier rollout of it has not ended",
     }
 }

@@ -31,6 +31,7 @@ impl Controller for DaemonSet {
                     ..PodShape::clone(&group.shape)
                 })
             },
+            ..Conventions::PLAIN
         }
     }
 

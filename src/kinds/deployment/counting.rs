@@ -3,7 +3,7 @@
 //! With R replicas, of which U may be unavailable, the controller waits only when old + new pods on nodes ≤ R − U, or when
 //! no old pod is left. So it completes if that many pods cannot block the next, and stalls if R do not fit.
 
-use super::gates::Gate;
+use super::gates::{Gate, Gates};
 use super::scaling::sizes;
 use crate::prove::Contenders;
 use crate::rollout::{PartialForecast, Phase, Plan, Simulation, Verdict};
@@ -13,7 +13,7 @@ use crate::scheduler::constraints::PodTypeSet;
 pub struct Counts<'s, 'a> {
     simulation: &'s Simulation<'a>,
     plan: Plan,
-    gates: &'s [Gate],
+    gates: &'s Gates,
     replicas: u64,
     unavailable: u64,
     /// Pods of the submitted template that are on nodes already, and their types.
@@ -29,7 +29,7 @@ pub struct Counts<'s, 'a> {
 }
 
 impl<'s, 'a> Counts<'s, 'a> {
-    pub fn new(simulation: &'s Simulation<'a>, plan: Plan, gates: &'s [Gate]) -> Self {
+    pub fn new(simulation: &'s Simulation<'a>, plan: Plan, gates: &'s Gates) -> Self {
         let revisions = &simulation.revisions;
         let sizes = sizes(revisions, plan);
         // Recreate waits until the old pods are gone, so they never meet the new.
@@ -66,9 +66,14 @@ impl<'s, 'a> Counts<'s, 'a> {
     }
 
     /// The most pods that are on nodes when an unfinished rollout rests.
-    fn most_at_rest(&self) -> u64 {
-        let at_gates = self.gates.iter().map(|gate| u64::from(gate.pods()).saturating_sub(1));
+    fn most_at_rest(&self, phase: Phase) -> u64 {
+        let at_gates = self.gates.of(phase).iter().map(|gate| u64::from(gate.pods()).saturating_sub(1));
         at_gates.fold(self.replicas - self.unavailable.min(1), u64::max)
+    }
+
+    /// How many new pods a gate asks for beyond the replicas.
+    fn extra(&self, phase: Phase) -> u64 {
+        self.gates.of(phase).iter().map(|gate| u64::from(gate.needed).saturating_sub(self.replicas)).max().unwrap_or(0)
     }
 
     fn cannot_block(&self, contenders: Contenders, allowance: u64) -> Result<bool, OutOfSteps> {
@@ -84,8 +89,8 @@ impl<'s, 'a> Counts<'s, 'a> {
         let all_anywhere = Contenders { floating: updated_types | old_types | self.unplaced_old_types, ..new };
         let old_in_place = Contenders { floating: new.floating | self.unplaced_old_types, ..new_beside_old };
         if missing == 0
-            || (self.old_desired > 0 && self.cannot_block(all_anywhere, self.most_at_rest())?)
-            || self.cannot_block(old_in_place, missing - 1 + by_other_rules)?
+            || (self.old_desired > 0 && self.cannot_block(all_anywhere, self.most_at_rest(Phase::Apply))?)
+            || self.cannot_block(old_in_place, missing - 1 + by_other_rules + self.extra(Phase::Apply))?
         {
             forecast.set_apply_completes();
             return Ok(());
@@ -110,7 +115,10 @@ impl<'s, 'a> Counts<'s, 'a> {
             forecast.apply = Some(Verdict::Stalls);
             if self.old_desired > 0 && self.updated + room < must_serve {
                 forecast.turnover = Some(Verdict::Stalls);
-            } else if self.old_desired > 0 && self.gates.is_empty() && self.cannot_block(all_anywhere, must_serve)? {
+            } else if self.old_desired > 0
+                && self.gates.apply.is_empty()
+                && self.cannot_block(all_anywhere, must_serve)?
+            {
                 forecast.turnover = Some(Verdict::Completes);
             }
         }
@@ -120,14 +128,20 @@ impl<'s, 'a> Counts<'s, 'a> {
     /// Whether some gate asks for more new pods than fit, before it lets any old one go.
     fn is_held_at_a_gate(&self, beside_all: Contenders) -> Result<bool, OutOfSteps> {
         let keeps_all = |gate: &&Gate| self.old_desired > 0 && self.old_desired <= gate.old.into() && !self.has_excess;
-        let wanted =
-            self.gates.iter().filter(keeps_all).map(|gate| u64::from(gate.new).saturating_sub(self.updated)).max();
+        let wanted = self
+            .gates
+            .apply
+            .iter()
+            .filter(keeps_all)
+            .map(|gate| u64::from(gate.needed).saturating_sub(self.updated))
+            .max();
         wanted.map_or(Ok(false), |wanted| Ok(self.simulation.room(beside_all, wanted)? < wanted))
     }
 
     /// How many pods beyond the replicas the next rollout surely needs, beside those that run already.
     fn surge_needed(&self) -> u64 {
-        let binding = self.gates.iter().filter(|gate| self.updated == 0 || u64::from(gate.old) >= self.replicas);
+        let binding =
+            self.gates.next_rollout.iter().filter(|gate| self.updated == 0 || u64::from(gate.old) >= self.replicas);
         binding
             .map(|gate| u64::from(gate.pods()).saturating_sub(self.replicas))
             .fold((self.unavailable == 0).into(), u64::max)
@@ -152,9 +166,10 @@ impl<'s, 'a> Counts<'s, 'a> {
             let all_anywhere =
                 Contenders { floating: next.floating | updated_types, by_earlier_revision: missing, ..next };
             let beside_one_each = Contenders { everywhere: Some(revisions.new), ..next };
-            self.cannot_block(all_anywhere, self.most_at_rest())?
-                || (self.revisions_only_share_room() && self.cannot_block(beside_one_each, replicas - 1)?)
-                || (missing == 0 && self.cannot_block(Contenders { leaving: updated_types, ..next }, replicas - 1)?)
+            let others = replicas - 1 + self.extra(Phase::NextRollout);
+            self.cannot_block(all_anywhere, self.most_at_rest(Phase::NextRollout))?
+                || (self.revisions_only_share_room() && self.cannot_block(beside_one_each, others)?)
+                || (missing == 0 && self.cannot_block(Contenders { leaving: updated_types, ..next }, others)?)
         } else {
             self.cannot_block(next, replicas - 1)?
         };

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
-use super::gates::Gate;
+use super::gates::{Gate, Gates};
 use super::scaling::sizes;
 use crate::cluster::PodState;
 use crate::prove::bounds::quota_slots;
@@ -48,7 +48,7 @@ pub struct DeploymentMachine<'s, 'a> {
     simulation: &'s Simulation<'a>,
     classes: NodeClasses<'s, 'a>,
     plan: Plan,
-    gates: &'s [Gate],
+    gates: &'s Gates,
     set_of: [usize; PodTypeSet::CAPACITY],
     equivalent_nodes: EquivalentNodes,
     /// Whether a quota can delay a pod. Otherwise pods are created as soon as they are wanted.
@@ -63,7 +63,7 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
     pub fn start(
         simulation: &'s Simulation<'a>,
         plan: Plan,
-        gates: &'s [Gate],
+        gates: &'s Gates,
         equivalent_nodes: EquivalentNodes,
     ) -> Result<(Self, State), OutOfSteps> {
         let Simulation { model, revisions, .. } = simulation;
@@ -139,7 +139,8 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
     }
 
     fn gate(&self, state: &State, target: usize) -> Option<Gate> {
-        if self.gates.is_empty() { None } else { Gate::ahead(self.gates, self.live(state, target)) }
+        let gates = self.gates.of(if target + 1 == state.sizes.len() { Phase::NextRollout } else { Phase::Apply });
+        if gates.is_empty() { None } else { Gate::ahead(gates, self.live(state, target)) }
     }
 
     /// Takes the steps that rule out no later choice: growing the new set, and creating or dropping Pending pods.

@@ -9,7 +9,7 @@ mod scaling;
 mod strategies;
 
 use counting::Counts;
-use gates::Gate;
+use gates::Gates;
 use machine::DeploymentMachine;
 
 use super::controller::{Controller, InvalidStrategy, SurgeWait};
@@ -22,9 +22,11 @@ use crate::simulate::Player;
 
 pub struct Deployment;
 
+pub const CONVENTIONS: Conventions = Conventions { adopt_pods, ..Conventions::PLAIN };
+
 impl Controller for Deployment {
     fn conventions(&self) -> &'static Conventions {
-        &Conventions { adopt_pods, tolerations: |_| Vec::new(), shared_shape: |_, group| group.shape.clone() }
+        &CONVENTIONS
     }
 
     fn check_strategy(&self, strategy: Strategy, has_rolling_update: bool) -> Result<(), InvalidStrategy> {
@@ -45,7 +47,7 @@ impl Controller for Deployment {
     }
 
     fn judge(&self, simulation: &Simulation, plan: Plan, forecast: &mut PartialForecast) -> Result<(), OutOfSteps> {
-        judge(simulation, plan, &[], forecast)
+        judge(simulation, plan, Gates::NONE, forecast)
     }
 
     fn weigh_hazards(&self, simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
@@ -58,11 +60,11 @@ impl Controller for Deployment {
     }
 
     fn trace(&self, simulation: &Simulation, plan: Plan, goal: TraceGoal) -> Option<Trace> {
-        follow(simulation, plan, &[], goal)
+        follow(simulation, plan, Gates::NONE, goal)
     }
 
     fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {
-        Some(Box::new(player::DeploymentPlayer::new(simulation, plan, Vec::new())?))
+        Some(Box::new(player::DeploymentPlayer::new(simulation, plan, Gates::default())?))
     }
 
     fn smallest_strategy(&self, plan: Plan, limits: StrategyLimits, works: Works) -> Option<Strategy> {
@@ -82,7 +84,8 @@ impl Controller for Deployment {
     ) -> Result<bool, OutOfSteps> {
         let revisions = &simulation.revisions;
         let at_rest = |plan: Plan| {
-            let (machine, start) = DeploymentMachine::start(simulation, plan, &[], machine::EquivalentNodes::Merged)?;
+            let (machine, start) =
+                DeploymentMachine::start(simulation, plan, Gates::NONE, machine::EquivalentNodes::Merged)?;
             pods_at_rest(&machine, start, simulation.question.work)
         };
         let serving_now = revisions.pods.iter().filter(|pod| pod.state == PodState::Ready).count() as u32;
@@ -118,14 +121,14 @@ impl Controller for Deployment {
 pub fn judge(
     simulation: &Simulation,
     plan: Plan,
-    gates: &[Gate],
+    gates: &Gates,
     forecast: &mut PartialForecast,
 ) -> Result<(), OutOfSteps> {
     Counts::new(simulation, plan, gates).settle(forecast)?;
     if forecast.is_settled() || plan.spare_nodes > 0 || simulation.question.work.is_for_counting_only() {
         return Ok(());
     }
-    if gates.is_empty() {
+    if gates.all().next().is_none() {
         sampling::settle(simulation, plan, forecast)?;
     }
     if forecast.is_settled() {
@@ -135,7 +138,7 @@ pub fn judge(
     explore(&machine, start, simulation.question.work, forecast)
 }
 
-pub fn follow(simulation: &Simulation, plan: Plan, gates: &[Gate], goal: TraceGoal) -> Option<Trace> {
+pub fn follow(simulation: &Simulation, plan: Plan, gates: &Gates, goal: TraceGoal) -> Option<Trace> {
     let (machine, start) =
         DeploymentMachine::start(simulation, plan, gates, machine::EquivalentNodes::Distinct).ok()?;
     trace::follow(&machine, &start, goal, simulation.question.work)

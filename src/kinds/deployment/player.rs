@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 
-use super::gates::Gate;
+use super::gates::{Gate, Gates};
 use super::scaling::{Sizes, sizes};
 use crate::rollout::{Phase, Plan, Question, Revisions, Simulation};
 use crate::simulate::{Player, Run, RunPod, Stage};
@@ -15,7 +15,7 @@ pub struct DeploymentPlayer<'s> {
     /// Every node's id is below it.
     node_bound: usize,
     plan: Plan,
-    gates: Vec<Gate>,
+    gates: Gates,
     is_a_deployment: bool,
 }
 
@@ -28,7 +28,7 @@ struct Counts {
 
 impl<'s> DeploymentPlayer<'s> {
     /// `None` if its ReplicaSets would make far more pods than it has or wants, as with a huge surge.
-    pub fn new(simulation: &'s Simulation, plan: Plan, gates: Vec<Gate>) -> Option<Self> {
+    pub fn new(simulation: &'s Simulation, plan: Plan, gates: Gates) -> Option<Self> {
         let revisions = &simulation.revisions;
         let wanted: u64 = sizes(revisions, plan).into_iter().map(u64::from).sum();
         let deletion_costs = simulation.model.own.types.iter().map(|pod| pod.shape.deletion_cost).collect();
@@ -51,12 +51,12 @@ impl<'s> DeploymentPlayer<'s> {
     }
 
     /// One sync, which either grows the new set or shrinks old ones.
-    fn roll(&self, sizes: &mut Sizes, counts: &[Counts], target: usize) {
+    fn roll(&self, sizes: &mut Sizes, counts: &[Counts], target: usize, gates: &[Gate]) {
         let Plan { replicas, strategy, .. } = self.plan;
         let total: u32 = sizes.iter().sum();
         let room = replicas.saturating_add(strategy.surge(replicas)).saturating_sub(total);
-        let ahead = if counts[target].ready < replicas { Gate::ahead(&self.gates, counts[target].ready) } else { None };
-        let gate = ahead.unwrap_or(Gate { new: replicas, old: 0 });
+        let ahead = if counts[target].ready < replicas { Gate::ahead(gates, counts[target].ready) } else { None };
+        let gate = ahead.unwrap_or(Gate::of(replicas, 0));
         let grown = sizes[target].saturating_add(room).min(gate.new.max(sizes[target])).min(replicas);
         if grown != sizes[target] {
             sizes[target] = grown;
@@ -136,7 +136,7 @@ impl Player for DeploymentPlayer<'_> {
         loop {
             let before = sizes.clone();
             match self.plan.strategy.is_rolling() {
-                true => self.roll(&mut sizes, &counts, target),
+                true => self.roll(&mut sizes, &counts, target, self.gates.of(phase)),
                 false => self.recreate(&mut sizes, run, target),
             }
             self.resize_sets(run, &sizes, &mut counts);

@@ -1,6 +1,7 @@
 //! Plays a few runs of a large rollout. One that finishes and one that hangs prove `may-stall`, which a search would
 //! seldom get to before the work limit.
 
+use super::gates::Gates;
 use super::player::DeploymentPlayer;
 use crate::cluster::PodState;
 use crate::rollout::{PartialForecast, Phase, Plan, Simulation, Verdict};
@@ -29,7 +30,7 @@ pub fn settle(simulation: &Simulation, plan: Plan, forecast: &mut PartialForecas
     if !is_worth_it {
         return Ok(());
     }
-    let Some(player) = DeploymentPlayer::new(simulation, plan, Vec::new()) else { return Ok(()) };
+    let Some(player) = DeploymentPlayer::new(simulation, plan, Gates::default()) else { return Ok(()) };
     // The simulator allows for preemption by asking again without the victims.
     let selectors = simulation.owner_selectors();
     let cycle = Cycle::new(model, &selectors, Recourse::None);

@@ -12,11 +12,7 @@ pub struct Job;
 
 impl Controller for Job {
     fn conventions(&self) -> &'static Conventions {
-        &Conventions {
-            adopt_pods: outlast_other_jobs,
-            tolerations: |_| Vec::new(),
-            shared_shape: |_, group| group.shape.clone(),
-        }
+        &Conventions { adopt_pods: outlast_other_jobs, ..Conventions::PLAIN }
     }
 
     fn unmodelled(&self, _: Question) -> Option<Unmodelled> {

@@ -29,7 +29,7 @@ pub struct StatefulSet;
 
 impl Controller for StatefulSet {
     fn conventions(&self) -> &'static Conventions {
-        &Conventions { adopt_pods, tolerations: |_| Vec::new(), shared_shape }
+        &Conventions { adopt_pods, shared_shape, ..Conventions::PLAIN }
     }
 
     fn check_strategy(&self, strategy: Strategy, has_rolling_update: bool) -> Result<(), InvalidStrategy> {
