@@ -31,6 +31,8 @@ e2e-kubelets kubeconfig image="localhost/elbowroom:0.1.0":
 # Compare the engine with a real control plane on random cases
 differential cases="300" seed="3000":
     CASES={{ cases }} SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- differential --nocapture
+    CASES=$(({{ cases }} / 3)) SEED={{ seed }} PLANES=4 SORT=devices cargo test --locked --test e2e -- differential --nocapture
+    CASES=$(({{ cases }} / 3)) SEED={{ seed }} PLANES=4 SORT=capacity cargo test --locked --test e2e -- differential --nocapture
     CLUSTERS=$(({{ cases }} / 3)) SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- random_rehearsals --nocapture
     PREEMPTIONS=$(({{ cases }} * 2 / 3)) SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- random_preemptions --nocapture
     LANDINGS=$(({{ cases }} / 3)) SEED={{ seed }} cargo test --locked --test e2e -- random_landings --nocapture

@@ -1,6 +1,6 @@
 //! Random cases, run on the real control plane and compared with the engine. Each repair and fix is run too.
 //!
-//! `just differential` sets `CASES` and `SEED`. A disagreement or an undecided case is saved under `target/`, as a line for
+//! `just differential` sets `CASES`, `SEED` and `SORT`. A disagreement or an undecided case is saved under `target/`, as a line for
 //! `tests/cases/regressions.jsonl`.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,9 +13,10 @@ use serde_json::{Value, json};
 
 use crate::support::cases::{Case, Grade, grade};
 use crate::support::control_plane::ControlPlane;
-use crate::support::objects::{list, with_patch};
-use crate::support::random::Dice;
-use crate::support::real_life::RealDraw;
+use crate::support::objects::{Edit, list, with_patch};
+use crate::support::provisioner::THIN_KEY;
+use crate::support::random::{Dice, Draw};
+use crate::support::real_life::{RealDraw, SORTS};
 use crate::support::{in_repository, items, setting, text};
 use crate::tools::elbowroom;
 
@@ -114,17 +115,26 @@ fn add_outcomes(so_far: &mut Value, again: &Value) {
     }
 }
 
-fn run_case(plane: &ControlPlane, seed: u64, tally: &Mutex<Tally>) {
-    let RealDraw { sort, draw, followers } = Dice::new(seed, 6, 5).real_life(seed);
+/// Sets up the cluster that the workload is applied to.
+fn stage(plane: &ControlPlane, draw: &Draw) -> Vec<Value> {
     plane.clear();
     plane.load(&draw.cluster);
-    if let Some(earlier) = &draw.earlier {
-        plane.put(earlier);
-        plane.settles(earlier);
+    for workload in draw.cluster.iter().filter(|object| object["kind"] == "Deployment").chain(&draw.earlier) {
+        plane.put(workload);
+        plane.settles(workload);
     }
     draw.later.iter().for_each(|object| plane.put(object));
-    let cluster = plane.dump();
-    let input = [vec![draw.workload], followers].concat();
+    plane.dump()
+}
+
+fn thinly_provisioned(object: &Value) -> Value {
+    if object["kind"] == "CSIStorageCapacity" { object.clone().labelled(THIN_KEY, "true") } else { object.clone() }
+}
+
+fn run_case(plane: &ControlPlane, seed: u64, sort: &str, tally: &Mutex<Tally>) {
+    let RealDraw { draw, followers } = Dice::new(seed, 6, 5).real_life(sort);
+    let cluster = stage(plane, &draw);
+    let input = [vec![draw.workload.clone()], followers].concat();
     let judged = judge_live(plane, sort, &input);
     let observe = || if input.len() == 1 { vec![plane.observe(&input[0])] } else { observe_release(plane, &input) };
     let worst_of = |observed: &[Value]| {
@@ -132,12 +142,19 @@ fn run_case(plane: &ControlPlane, seed: u64, tally: &Mutex<Tally>) {
         graded.enumerate().max_by_key(|&(_, grade)| grade).unwrap()
     };
     let mut observed = observe();
+    let observe_again = |cluster: &[Value], observed: &mut Vec<Value>| {
+        plane.clear();
+        plane.load(cluster);
+        observed.iter_mut().zip(observe()).for_each(|(so_far, again)| add_outcomes(so_far, &again));
+    };
+    // Nothing shows whether a driver's capacity falls with each volume, so a verdict must hold for both sorts.
+    if sort == "capacity" {
+        observe_again(&Vec::from_iter(cluster.iter().map(thinly_provisioned)), &mut observed);
+    }
     // One run cannot show two outcomes, so an open case gets as many as the recorded ones had.
     for _ in 1..MOST_RUNS {
-        if worst_of(&observed).1 == Grade::Undecided && ["plain", "release"].contains(&sort) {
-            plane.clear();
-            plane.load(&cluster);
-            observed.iter_mut().zip(observe()).for_each(|(so_far, again)| add_outcomes(so_far, &again));
+        if worst_of(&observed).1 == Grade::Undecided && ["plain", "release", "capacity"].contains(&sort) {
+            observe_again(&cluster, &mut observed);
         }
     }
     let (worst, grade) = worst_of(&observed);
@@ -164,59 +181,64 @@ fn run_case(plane: &ControlPlane, seed: u64, tally: &Mutex<Tally>) {
         .cluster
         .iter()
         .any(|object| object["kind"] == "Pod" && object["metadata"]["labels"]["sidecar"].is_string());
-    if sort == "plain" || has_pods {
-        run_remedies(plane, &case, tally);
+    for index in 0..remedies(&case).len() {
+        if sort == "devices" {
+            // Allocated claims cannot be loaded, so its pods are placed anew.
+            run_remedy(plane, &Case { cluster: stage(plane, &draw), ..case.clone() }, index, tally);
+        } else if sort == "plain" || has_pods {
+            plane.clear();
+            plane.load(&case.cluster);
+            run_remedy(plane, &case, index, tally);
+        }
     }
 }
 
-fn run_remedies(plane: &ControlPlane, case: &Case, tally: &Mutex<Tally>) {
-    for (index, (sort, workload)) in remedies(case).into_iter().enumerate() {
-        plane.clear();
-        plane.load(&case.cluster);
-        let observed = plane.observe(&workload);
-        let remedied =
-            Case { name: format!("{}-{sort}-{index}", case.name), cluster: case.cluster.clone(), workload, observed };
-        let judged = report(&remedied, &[]);
-        // Where an update cannot finish, its repair promises only that every old pod is replaced.
-        let is_partial = sort == "repair" && (judged["apply"] != "completes" || judged["nextRollout"] != "completes");
-        let image = |pod: &Value| pod["spec"]["containers"][0]["image"].clone();
-        let kept_its_promise = match is_partial {
-            true => plane
-                .pods_of(&remedied.workload)
-                .iter()
-                .all(|pod| image(pod) == image(&remedied.workload["spec"]["template"])),
-            false => remedied.observed["nextRollout"] == json!(["completes"]),
-        };
-        let mut tally = tally.lock().unwrap();
-        if sort == "repair" && case.stored().is_some() {
-            let costs_replicas = serving(&remedied) < serving(case);
-            tally.count(format!(
-                "repaired update: {} serving than without",
-                if costs_replicas { "fewer" } else { "no fewer" }
-            ));
-            if costs_replicas {
-                tally.disagree(plane, &remedied, &judged);
-            }
-        }
+fn run_remedy(plane: &ControlPlane, case: &Case, index: usize, tally: &Mutex<Tally>) {
+    let Some((sort, workload)) = remedies(case).into_iter().nth(index) else { return };
+    let observed = plane.observe(&workload);
+    let remedied =
+        Case { name: format!("{}-{sort}-{index}", case.name), cluster: case.cluster.clone(), workload, observed };
+    let judged = report(&remedied, &[]);
+    // Where an update cannot finish, its repair promises only that every old pod is replaced.
+    let is_partial = sort == "repair" && (judged["apply"] != "completes" || judged["nextRollout"] != "completes");
+    let image = |pod: &Value| pod["spec"]["containers"][0]["image"].clone();
+    let kept_its_promise = match is_partial {
+        true => plane
+            .pods_of(&remedied.workload)
+            .iter()
+            .all(|pod| image(pod) == image(&remedied.workload["spec"]["template"])),
+        false => remedied.observed["nextRollout"] == json!(["completes"]),
+    };
+    let mut tally = tally.lock().unwrap();
+    if sort == "repair" && case.stored().is_some() {
+        let costs_replicas = serving(&remedied) < serving(case);
         tally.count(format!(
-            "{sort}: {}",
-            if !kept_its_promise {
-                "failed"
-            } else if is_partial {
-                "replaced every old pod"
-            } else {
-                "finished"
-            }
+            "repaired update: {} serving than without",
+            if costs_replicas { "fewer" } else { "no fewer" }
         ));
-        if !kept_its_promise {
+        if costs_replicas {
             tally.disagree(plane, &remedied, &judged);
         }
+    }
+    tally.count(format!(
+        "{sort}: {}",
+        if !kept_its_promise {
+            "failed"
+        } else if is_partial {
+            "replaced every old pod"
+        } else {
+            "finished"
+        }
+    ));
+    if !kept_its_promise {
+        tally.disagree(plane, &remedied, &judged);
     }
 }
 
 #[test]
 fn random_cases_agree_with_the_control_plane() {
     let (first, cases) = (setting("SEED", 1), setting("CASES", 12));
+    let only = std::env::var("SORT").ok();
     let (next, tally) = (AtomicU64::new(first), Mutex::new(Tally::default()));
     // Most of the time goes into waiting to see that a stall is one.
     std::thread::scope(|scope| {
@@ -225,7 +247,11 @@ fn random_cases_agree_with_the_control_plane() {
                 let plane = ControlPlane::from_pool(&[]);
                 plane.install_mesh();
                 let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                seeds.take_while(|&seed| seed < first + cases).for_each(|seed| run_case(&plane, seed, &tally));
+                let mut sorts = only.as_deref().map_or(SORTS.to_vec(), |sort| vec![sort]);
+                sorts.retain(|&sort| sort != "devices" || plane.serves_devices());
+                for seed in seeds.take_while(|&seed| seed < first + cases) {
+                    run_case(&plane, seed, sorts[seed as usize % sorts.len()], &tally);
+                }
             });
         }
     });

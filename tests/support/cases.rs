@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{in_repository, items, read_yaml, text};
 
+#[derive(Clone)]
 pub struct Case {
     pub name: String,
     pub cluster: Vec<Value>,

@@ -10,11 +10,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::http::{self, Reply};
-use super::objects::{Edit, NAMESPACE, is_cluster_scoped, namespace};
+use super::objects::{DEVICE_API, Edit, NAMESPACE, is_cluster_scoped, namespace};
 use super::{Process, items, kubelet, programs, provisioner, text, wait_until, wait_up_to};
 
-const CONTROLLERS: &str =
-    "deployment,replicaset,statefulset,daemonset,job,resourcequota,persistentvolume-binder,disruption";
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,resourcequota,persistentvolume-binder,disruption,resourceclaim-controller";
 pub const PROGRAMS: [&str; 5] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
 pub fn collection(api_version: &str, kind: &str, namespace: &str) -> String {
@@ -24,7 +23,8 @@ pub fn collection(api_version: &str, kind: &str, namespace: &str) -> String {
     } else {
         format!("/namespaces/{namespace}")
     };
-    format!("{root}/{api_version}{scope}/{}{}", kind.to_lowercase(), if kind.ends_with('s') { "es" } else { "s" })
+    let stem = kind.to_lowercase().replace("capacity", "capacitie");
+    format!("{root}/{api_version}{scope}/{stem}{}", if kind.ends_with('s') { "es" } else { "s" })
 }
 
 pub fn collection_of(object: &Value) -> String {
@@ -109,6 +109,11 @@ impl Api {
             }
             _ => {}
         }
+    }
+
+    /// It came with Kubernetes 1.34.
+    pub fn serves_devices(&self) -> bool {
+        self.call("GET", &format!("/apis/{DEVICE_API}"), &Value::Null).is_ok()
     }
 
     pub fn list(&self, api_version: &str, kind: &str, namespace: &str) -> Vec<Value> {

@@ -14,7 +14,7 @@ pub mod mesh;
 pub mod objects;
 pub mod pool;
 pub mod programs;
-mod provisioner;
+pub mod provisioner;
 pub mod proxy;
 pub mod random;
 pub mod real_life;

@@ -110,7 +110,7 @@ pub fn is_cluster_scoped(kind: &str) -> bool {
         .contains(&kind)
         || kind.ends_with("Class")
         || kind.ends_with("Configuration")
-        || kind == "FlowSchema"
+        || ["FlowSchema", "ResourceSlice"].contains(&kind)
         || kind.starts_with("ClusterRole")
 }
 
@@ -212,6 +212,55 @@ pub fn storage_node(index: usize, limit: Option<u32>) -> Value {
     let name = format!("node-{index}");
     let driver = json!({"name": DRIVER, "nodeID": name, "topologyKeys": [ZONE], "allocatable": {"count": limit}});
     object("storage.k8s.io/v1", "CSINode", &name).spec(json!({"drivers": [driver]}))
+}
+
+/// A [`DRIVER`] that publishes its capacity.
+pub fn tracking_driver() -> Value {
+    object("storage.k8s.io/v1", "CSIDriver", DRIVER).spec(json!({"storageCapacity": true}))
+}
+
+pub fn storage_capacity(class: &str, (key, value): (&str, &str), capacity: &str) -> Value {
+    let place = json!({"storageClassName": class, "nodeTopology": {"matchLabels": {key: value}}, "capacity": capacity});
+    object("storage.k8s.io/v1", "CSIStorageCapacity", &format!("{class}-{value}")).with(place)
+}
+
+/// Gives a StatefulSet a claim template of each size.
+pub fn with_claims_of(set: Value, class: &str, sizes: &[&str]) -> Value {
+    let template = |(index, size)| {
+        let claim = unbound_claim("", Some(class)).spec(json!({"resources": {"requests": {"storage": size}}}));
+        json!({"metadata": {"name": format!("data{index}")}, "spec": claim["spec"]})
+    };
+    set.spec(json!({"volumeClaimTemplates": Vec::from_iter(sizes.iter().enumerate().map(template))}))
+}
+
+pub const DEVICE_API: &str = "resource.k8s.io/v1";
+
+/// Of the devices whose driver is named after it.
+pub fn device_class(name: &str) -> Value {
+    let selector = json!({"cel": {"expression": format!("device.driver == \"{name}.example.test\"")}});
+    object(DEVICE_API, "DeviceClass", name).spec(json!({"selectors": [selector]}))
+}
+
+pub fn device_slice(class: &str, node: usize, devices: usize) -> Value {
+    let (node, devices) =
+        (format!("node-{node}"), (0..devices).map(|index| json!({"name": format!("device-{index}")})));
+    let pool = json!({"name": node, "generation": 1, "resourceSliceCount": 1});
+    object(DEVICE_API, "ResourceSlice", &format!("{node}-{class}")).spec(
+        json!({"driver": format!("{class}.example.test"), "pool": pool, "nodeName": node, "devices": Vec::from_iter(devices)}),
+    )
+}
+
+/// It is named as `gpu-2`.
+pub fn device_template(class: &str, count: u32) -> Value {
+    let request = json!({"name": class, "exactly": {"deviceClassName": class, "count": count}});
+    object(DEVICE_API, "ResourceClaimTemplate", &format!("{class}-{count}"))
+        .spec(json!({"spec": {"devices": {"requests": [request]}}}))
+}
+
+/// Gives each pod a claim from each of these templates.
+pub fn claiming(workload: Value, templates: &[&str]) -> Value {
+    let claim = |(index, name)| json!({"name": format!("claim-{index}"), "resourceClaimTemplateName": name});
+    workload.pod(json!({"resourceClaims": Vec::from_iter(templates.iter().enumerate().map(claim))}))
 }
 
 pub fn quota(hard: Value) -> Value {

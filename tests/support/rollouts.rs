@@ -5,19 +5,26 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::control_plane::{ControlPlane, path_of};
+use super::objects::DEVICE_API;
 use super::{items, text, wait_until};
 
 /// Longer than the scheduler's backoff.
 const QUIET: Duration = Duration::from_millis(1500);
 
 /// In the order in which they can be loaded. Pods precede their owners, which adopt them.
-const KINDS: [(&str, &str); 18] = [
+const KINDS: [(&str, &str); 24] = [
     ("v1", "Namespace"),
     ("scheduling.k8s.io/v1", "PriorityClass"),
     ("node.k8s.io/v1", "RuntimeClass"),
     ("v1", "Node"),
     ("storage.k8s.io/v1", "CSINode"),
     ("storage.k8s.io/v1", "StorageClass"),
+    ("storage.k8s.io/v1", "CSIDriver"),
+    ("storage.k8s.io/v1", "CSIStorageCapacity"),
+    (DEVICE_API, "DeviceClass"),
+    (DEVICE_API, "ResourceSlice"),
+    (DEVICE_API, "ResourceClaimTemplate"),
+    (DEVICE_API, "ResourceClaim"),
     ("v1", "PersistentVolume"),
     ("v1", "PersistentVolumeClaim"),
     ("v1", "Pod"),
@@ -151,8 +158,10 @@ impl ControlPlane {
             let name = text(&object["metadata"]["name"]);
             name == "default" || name.starts_with("kube-") || name.starts_with("system-")
         };
+        let serves_devices = self.serves_devices();
         let mut objects: Vec<_> = KINDS
             .iter()
+            .filter(|(version, _)| *version != DEVICE_API || serves_devices)
             .flat_map(|(version, kind)| self.list(version, kind, ""))
             .filter(|it| !is_built_in(it))
             .collect();
@@ -176,7 +185,7 @@ impl ControlPlane {
         });
     }
 
-    /// Recreates what [`Self::dump`] returned.
+    /// Recreates what [`Self::dump`] returned, but for the devices that claims were given.
     pub fn load(&self, objects: &[Value]) {
         for (_, kind) in KINDS {
             for object in objects.iter().filter(|object| object["kind"] == kind) {
