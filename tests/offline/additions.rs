@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::reports::{HEALTHY, report};
+use crate::reports::{HEALTHY, drain_verdict, report, report_also_saved};
 use crate::support::objects::*;
 
 fn changed(web: &Value, on: &[usize], patch: Value) -> Vec<Value> {
@@ -91,4 +91,56 @@ fn fields_of_a_newer_kubernetes_are_unknown() {
     ] {
         report(&[&nodes(3, 0)], &workload).is("unknown unknown allow").finds("not-judged", &[]);
     }
+}
+
+#[test]
+fn the_newest_pod_tells_what_admission_adds_now() {
+    let web = deployment("web", 3).cpu("900m").unavailable(0);
+    let large = json!({"containers": [container("main", "3")]});
+    for (newest, expected) in [(2, "stalls - warn"), (0, HEALTHY)] {
+        let mut objects = running(&web, "old", &[0, 1, 2]);
+        for (index, pod) in objects.iter_mut().skip(2).enumerate() {
+            let started = format!("2026-01-0{}T00:00:00Z", if index == newest { 2 } else { 1 });
+            let patch = if index == 2 { large.clone() } else { json!({}) };
+            *pod = pod.take().spec(patch).with(json!({"status": {"startTime": started}}));
+        }
+        let nodes: Vec<_> = nodes(3, 0).into_iter().map(|node| sized(node, json!({"cpu": "3"}))).collect();
+        report_also_saved(&[&nodes, &objects], &web.clone().image("2")).is(expected);
+    }
+}
+
+fn recommending(cpu: &str) -> Value {
+    let recommendation = json!({"containerRecommendations": [{"containerName": "main", "target": {"cpu": cpu}}]});
+    object("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "web")
+        .spec(json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}))
+        .with(json!({"status": {"recommendation": recommendation}}))
+}
+
+#[test]
+fn new_pods_get_a_vertical_autoscalers_target_within_its_policy() {
+    let web = deployment("web", 2).cpu("1");
+    let cluster = [nodes(2, 0), running(&web, "old", &[0, 1])].concat();
+    let under = |policy: Value| {
+        let policies = [json!({"containerName": "*"}).with(policy)];
+        recommending("5").spec(json!({"resourcePolicy": {"containerPolicies": policies}}))
+    };
+    for harmless in [
+        recommending("2"),
+        recommending("5").spec(json!({"updatePolicy": {"updateMode": "Off"}})),
+        recommending("5").spec(json!({"targetRef": {"name": "api"}})),
+        under(json!({"mode": "Off"})),
+        under(json!({"maxAllowed": {"cpu": "2"}})),
+        under(json!({"controlledResources": ["memory"]})),
+    ] {
+        report_also_saved(&[&cluster, &[harmless]], &web.clone().image("2")).is(HEALTHY);
+    }
+    report_also_saved(&[&cluster, &[recommending("5")]], &web.image("2"))
+        .is("stalls - warn")
+        .says("VerticalPodAutoscaler web");
+
+    let web = deployment("web", 2).cpu("1");
+    let guarded =
+        [nodes(2, 0), running(&web, "old", &[0, 0]), vec![disruption_budget("web", json!({"maxUnavailable": 1}))]];
+    assert_eq!(drain_verdict(&[&guarded.concat(), &[recommending("2")]]), "completes");
+    assert_eq!(drain_verdict(&[&guarded.concat(), &[recommending("5")]]), "stalls");
 }

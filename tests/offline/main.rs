@@ -25,6 +25,7 @@ mod jobs;
 mod kustomize;
 mod landing;
 mod large;
+mod managed;
 mod naive_rollout;
 mod naive_scheduler;
 mod node_groups;
@@ -51,6 +52,7 @@ mod storage;
 mod structure;
 mod two_spreads;
 mod unjudged;
+mod versions;
 mod waivers;
 
 use elbowroom::internals::Engine;

@@ -158,3 +158,13 @@ fn a_wish_that_the_result_defeats_is_refused_with_the_reason() {
         place(&spelt_twice, &deployment("web", 2), "--prefer iKind=spot").succeeded().stderr.contains("spelt ikind")
     );
 }
+
+#[test]
+fn a_rollout_is_kept_even_by_the_hash_that_argo_gives_its_pods() {
+    let rollout = |strategy| argo_rollout(deployment("web", 6), strategy);
+    for strategy in [json!({"canary": {}}), json!({"blueGreen": {}})] {
+        let written = placed(&nodes(3, 3), &rollout(strategy), "--even-over node");
+        let spread = &written["spec"]["template"]["spec"]["topologySpreadConstraints"][0];
+        assert_eq!(spread["matchLabelKeys"], json!(["rollouts-pod-template-hash"]), "{written}");
+    }
+}

@@ -77,3 +77,27 @@ pub fn reports<const N: usize>(cluster: &[&[Value]], input: &[Value]) -> [Report
 pub fn check(nodes: &[Value], others: &[Value], workload: &Value) -> Report {
     report(&[nodes, others], workload)
 }
+
+/// The verdict on a drain of the first node. A snapshot of the cluster must give the same.
+#[track_caller]
+pub fn drain_verdict(cluster: &[&[Value]]) -> String {
+    let verdict = |objects: &[Value]| run_on(objects, "audit -o json --without-node node-0").json()["drain"].take();
+    let [direct, again] = [cluster.concat(), snapshot_of(cluster)].map(|objects| verdict(&objects));
+    assert_eq!(direct["verdict"], again["verdict"], "{direct} {again}");
+    text(&direct["verdict"]).into()
+}
+
+fn snapshot_of(cluster: &[&[Value]]) -> Vec<Value> {
+    items(&run_on(&cluster.concat(), "snapshot").succeeded().json()["items"]).cloned().collect()
+}
+
+/// A snapshot of the cluster must give the same verdicts.
+#[track_caller]
+pub fn report_also_saved(cluster: &[&[Value]], workload: &Value) -> Report {
+    let [saved] = reports(&[&snapshot_of(cluster)], std::slice::from_ref(workload));
+    let direct = report(cluster, workload);
+    for field in ["apply", "nextRollout"] {
+        assert_eq!(direct.0[field], saved.0[field], "{} {}", direct.0, saved.0);
+    }
+    direct
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::reports::{HEALTHY, report};
+use crate::reports::{HEALTHY, report, report_also_saved};
 use crate::support::objects::*;
 
 fn database(replicas: u32, class: &str) -> Value {
@@ -124,4 +124,45 @@ fn a_node_attaches_only_so_many_volumes() {
     let sharing = [&bound_claim("other", "ReadWriteMany", None)[..], &[mounting("first"), mounting("second")]].concat();
     report(&[&cluster, &sharing], &database(3, "zonal")).is(HEALTHY);
     report(&[&cluster, &sharing], &database(4, "zonal")).is("stalls - warn");
+}
+
+#[test]
+fn in_tree_volumes_count_against_the_limit_of_their_driver() {
+    let limited = storage_node(0, Some(2)).to_string().replace(DRIVER, "ebs.csi.aws.com");
+    let cluster = [node(0), serde_json::from_str(&limited).unwrap(), storage_class("gp2", "kubernetes.io/aws-ebs")];
+    let [volume, claim] = bound_claim("old", "ReadWriteOnce", None);
+    let mounted = [
+        volume.spec(json!({"csi": null, "awsElasticBlockStore": {"volumeID": "vol-1"}})),
+        claim,
+        pod("old", "old", 0).spec(json!({"volumes": [{"persistentVolumeClaim": {"claimName": "old"}}]})),
+    ];
+    report_also_saved(&[&cluster], &database(2, "gp2")).is(HEALTHY);
+    report_also_saved(&[&cluster, &mounted], &database(2, "gp2")).is("stalls - warn");
+}
+
+#[test]
+fn a_new_volume_needs_published_capacity() {
+    let cluster = [nodes(2, 2), zonal(2, None), vec![tracking_driver()]].concat();
+    let places =
+        [storage_capacity("zonal", (ZONE, "zone-a"), "10Gi"), storage_capacity("zonal", (ZONE, "zone-b"), "3Gi")];
+    let set = |replicas, size| with_claims_of(stateful_set("db", replicas), "zonal", &[size]);
+    for (set, expected) in [
+        (set(2, "4Gi"), HEALTHY),
+        (set(1, "11Gi"), "stalls - warn"),
+        (set(2, "4Gi").apart(HOST), "stalls - warn"),
+        // A thin driver has room for all.
+        (set(3, "4Gi"), "may-stall completes warn"),
+    ] {
+        let told = report_also_saved(&[&cluster, &places], &set).is(expected);
+        assert_eq!(told.0["findings"].to_string().contains("CSIStorageCapacity"), expected != HEALTHY, "{}", told.0);
+    }
+    let small_pieces = [places[0].clone().with(json!({"maximumVolumeSize": "2Gi"}))];
+    report_also_saved(&[&cluster, &small_pieces], &set(1, "4Gi")).is("stalls - warn");
+    report(&[&cluster], &set(1, "11Gi")).is("unknown unknown allow");
+    report(&[&nodes(2, 2), &zonal(2, None), &places], &set(1, "11Gi")).is(HEALTHY);
+
+    let claim = set(1, "11Gi")["spec"]["volumeClaimTemplates"][0].take();
+    let scratch = deployment("web", 1)
+        .pod(json!({"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": claim}}]}));
+    report(&[&cluster, &places], &scratch).is("stalls - warn");
 }

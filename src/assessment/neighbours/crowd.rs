@@ -109,6 +109,7 @@ impl<'c, 'a> Crowd<'c, 'a> {
                 || cluster.pods.of_workload(&workload.namespace, &workload.id).all(|it| it.shape.is_a_placeholder());
             if neighbour == Neighbour::of(self.assessor.workload())
                 || (self.is_applied_too)(workload)
+                || self.assessor.workload().takes_over_from(workload)
                 || is_a_placeholder()
             {
                 continue;

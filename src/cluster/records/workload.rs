@@ -96,6 +96,17 @@ impl Workload {
         Self { template: lender.template.clone(), digest: lender.digest, selector, ..self.clone() }
     }
 
+    /// Whether it is a Rollout that will scale this Deployment down.
+    pub fn takes_over_from(&self, other: &Self) -> bool {
+        let scales_down = |argo: &ArgoRollout| {
+            argo.lender() == Some(&other.id.name)
+                && argo.workload_ref.as_ref().is_some_and(|it| matches!(&*it.scale_down, "onsuccess" | "progressively"))
+        };
+        self.namespace == other.namespace
+            && other.id.kind == WorkloadKind::Deployment
+            && self.argo.as_deref().is_some_and(scales_down)
+    }
+
     /// The same with a template that equals no revision's, as after a restart.
     pub fn restarted(&self) -> Self {
         Self { digest: Digest { rest: !self.digest.rest, ..self.digest }, ..self.clone() }
