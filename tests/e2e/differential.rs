@@ -41,7 +41,9 @@ impl Tally {
         );
         let columns = "NAME:.metadata.name,NODE:.spec.nodeName,SIZE:.spec.replicas,WHY:.status.conditions[*].message";
         let state = plane.kubectl(&format!("get pods,rs,deploy,sts,ds -o custom-columns={columns}")).stdout;
-        println!("{disagreement}\n{state}");
+        let columns = "CLAIM:.metadata.name,FOR:.status.reservedFor[*].uid,HAS:.status.allocation.devices.results[*].device";
+        let claims = plane.kubectl(&format!("get resourceclaims -o custom-columns={columns}")).stdout;
+        println!("{disagreement}\n{state}{claims}");
         self.disagreements.push(disagreement);
     }
 }
