@@ -11,7 +11,7 @@ pub enum Refusal {
     OutOfVolumeReach(Text),
     OutOfOrdinalVolumeReach,
     ClaimInUse(Text),
-    /// For this claim, or for an ephemeral one.
+    /// For this claim, or for one from a template.
     NoVolume(Option<Text>),
     LacksKey(Text),
     LacksFeature(&'static str),

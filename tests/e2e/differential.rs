@@ -41,7 +41,8 @@ impl Tally {
         );
         let columns = "NAME:.metadata.name,NODE:.spec.nodeName,SIZE:.spec.replicas,WHY:.status.conditions[*].message";
         let state = plane.kubectl(&format!("get pods,rs,deploy,sts,ds -o custom-columns={columns}")).stdout;
-        let columns = "CLAIM:.metadata.name,FOR:.status.reservedFor[*].uid,HAS:.status.allocation.devices.results[*].device";
+        let columns =
+            "CLAIM:.metadata.name,FOR:.status.reservedFor[*].uid,HAS:.status.allocation.devices.results[*].device";
         let claims = plane.kubectl(&format!("get resourceclaims -o custom-columns={columns}")).stdout;
         println!("{disagreement}\n{state}{claims}");
         self.disagreements.push(disagreement);
@@ -129,6 +130,12 @@ fn stage(plane: &ControlPlane, draw: &Draw) -> Vec<Value> {
     plane.dump()
 }
 
+fn reload(plane: &ControlPlane, cluster: &[Value]) -> Vec<Value> {
+    plane.clear();
+    plane.load(cluster);
+    cluster.to_vec()
+}
+
 fn thinly_provisioned(object: &Value) -> Value {
     if object["kind"] == "CSIStorageCapacity" { object.clone().labelled(THIN_KEY, "true") } else { object.clone() }
 }
@@ -145,8 +152,7 @@ fn run_case(plane: &ControlPlane, seed: u64, sort: &str, tally: &Mutex<Tally>) {
     };
     let mut observed = observe();
     let observe_again = |cluster: &[Value], observed: &mut Vec<Value>| {
-        plane.clear();
-        plane.load(cluster);
+        reload(plane, cluster);
         observed.iter_mut().zip(observe()).for_each(|(so_far, again)| add_outcomes(so_far, &again));
     };
     // Nothing shows whether a driver's capacity falls with each volume, so a verdict must hold for both sorts.
@@ -168,6 +174,7 @@ fn run_case(plane: &ControlPlane, seed: u64, sort: &str, tally: &Mutex<Tally>) {
         [text(&input[0]["kind"]), if stalled { "stalls" } else { "completes" }]
             .iter()
             .for_each(|what| tally.count(format!("case: {what}")));
+        tally.count(format!("apply judged: {}", text(&judged["apply"])));
         tally.count(format!("verdict: {grade:?}"));
         tally.count(format!("{sort}: {grade:?}"));
         match grade {
@@ -183,15 +190,13 @@ fn run_case(plane: &ControlPlane, seed: u64, sort: &str, tally: &Mutex<Tally>) {
         .cluster
         .iter()
         .any(|object| object["kind"] == "Pod" && object["metadata"]["labels"]["sidecar"].is_string());
+    if !(["plain", "devices"].contains(&sort) || has_pods) {
+        return;
+    }
     for index in 0..remedies(&case).len() {
-        if sort == "devices" {
-            // Allocated claims cannot be loaded, so its pods are placed anew.
-            run_remedy(plane, &Case { cluster: stage(plane, &draw), ..case.clone() }, index, tally);
-        } else if sort == "plain" || has_pods {
-            plane.clear();
-            plane.load(&case.cluster);
-            run_remedy(plane, &case, index, tally);
-        }
+        // Allocated claims cannot be loaded, so those pods are placed anew.
+        let cluster = if sort == "devices" { stage(plane, &draw) } else { reload(plane, &case.cluster) };
+        run_remedy(plane, &Case { cluster, ..case.clone() }, index, tally);
     }
 }
 

@@ -55,6 +55,31 @@ fn a_repelled_hook_is_warned_of_and_its_fix_lets_it_run() {
 }
 
 #[test]
+fn on_the_shipped_rights_it_counts_devices_and_storage_capacity() {
+    let (plane, server) = guarded(&nodes(2, 2));
+    let devices =
+        [device_class("gpu"), device_slice("gpu", 0, 2), device_slice("gpu", 1, 1), device_template("gpu", 1)];
+    let storage =
+        [tracking_driver(), storage_class("zonal", DRIVER), storage_capacity("zonal", (ZONE, "zone-a"), "8Gi")];
+    devices.iter().chain(&storage).for_each(|object| plane.put(object));
+    plane.let_it_catch_up(&server);
+    let trainer = claiming(deployment("trainer", 3), &["gpu-1"]);
+    let output = plane.dry_run("create", &trainer).succeeded();
+    assert!(output.codes().contains(&"repaired"), "{output:?}");
+    plane.roll_out(&trainer);
+    assert_eq!(plane.observe_a_restart(&trainer), json!(["completes"]));
+
+    plane.let_it_catch_up(&server);
+    for (workload, code) in [
+        (claiming(deployment("second", 1), &["gpu-1"]), "no-node-fits"),
+        (with_claims_of(stateful_set("db", 1), "zonal", &["20Gi"]), "volume-unavailable"),
+    ] {
+        let output = plane.dry_run("create", &workload).succeeded();
+        assert_eq!(output.codes(), [code], "{output:?}");
+    }
+}
+
+#[test]
 fn a_server_works_on_the_old_rights_and_takes_up_what_comes_later() {
     let plane = ControlPlane::start(&[nodes(3, 0), vec![storage_class("zonal", DRIVER)]].concat());
     plane.install_accounts();

@@ -59,6 +59,13 @@ pub fn exit_status(cluster: &[&[Value]], input: &[Value], flags: &str) -> i32 {
     checked(cluster, input, flags).code.unwrap()
 }
 
+/// The text of `check --explain`.
+pub fn explained(cluster: &[&[Value]], workload: &Value) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, workload.to_string()).unwrap();
+    run_on(&cluster.concat(), &format!("check --explain -f {}", file.path().display())).stdout
+}
+
 fn checked(cluster: &[&[Value]], input: &[Value], flags: &str) -> Output {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, list(input).to_string()).unwrap();

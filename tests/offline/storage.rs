@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::reports::{HEALTHY, report, report_also_saved};
+use crate::reports::{HEALTHY, explained, report, report_also_saved};
 use crate::support::objects::*;
 
 fn database(replicas: u32, class: &str) -> Value {
@@ -156,6 +156,8 @@ fn a_new_volume_needs_published_capacity() {
         let told = report_also_saved(&[&cluster, &places], &set).is(expected);
         assert_eq!(told.0["findings"].to_string().contains("CSIStorageCapacity"), expected != HEALTHY, "{}", told.0);
     }
+    let text = explained(&[&cluster, &places], &set(2, "4Gi").apart(HOST));
+    assert!(text.contains("\n    node-1 can get no new volume for it\n"), "{text}");
     let small_pieces = [places[0].clone().with(json!({"maximumVolumeSize": "2Gi"}))];
     report_also_saved(&[&cluster, &small_pieces], &set(1, "4Gi")).is("stalls - warn");
     report(&[&cluster], &set(1, "11Gi")).is("unknown unknown allow");

@@ -47,7 +47,14 @@ pub fn draw(assessor: &Assessor) -> String {
     let Frame { mut pods, waiting } = trace.frames.last().cloned().unwrap_or_default();
     pods.sort_unstable();
     match waiting.iter().max_by_key(|(pod, _)| pod) {
-        Some((pod, pin)) => text += &why_not(simulation, simulation.model.explain(*pod, &pods, pin.as_ref()).refusals),
+        Some((pod, pin)) => {
+            let mut exclusions = simulation.model.explain(*pod, &pods, pin.as_ref());
+            // The filters do not know which volumes the other ordinals have left.
+            if !simulation.model.context.claim_templates.is_empty() {
+                exclusions.refuse(Refusal::NoVolume(None), simulation.question.nodes.all());
+            }
+            text += &why_not(simulation, exclusions.refusals);
+        }
         None => text += "\nThe next pod is never created.\n",
     }
     text

@@ -14,7 +14,7 @@ pub fn describe(refusal: &Refusal, count: usize) -> String {
         Refusal::OutOfOrdinalVolumeReach => "cannot reach the volumes of this ordinal".into(),
         Refusal::ClaimInUse(claim) => format!("cannot mount claim {claim}, which another pod holds"),
         Refusal::NoVolume(Some(claim)) => format!("can get no volume for claim {claim}"),
-        Refusal::NoVolume(None) => "can get no ephemeral volume".into(),
+        Refusal::NoVolume(None) => "can get no new volume for it".into(),
         Refusal::LacksKey(key) => format!("{lacks} the label {key}"),
         Refusal::LacksFeature(feature) => format!("{lacks} the declared feature {feature}"),
         Refusal::LacksDriver(driver) => format!("{lacks} the CSI driver {driver}"),

@@ -120,6 +120,9 @@ fn headline(assessor: &Assessor, stall: &Stall, code: Code, is_rollout: bool) ->
         }
         Phase::NextRollout => format!("The next rollout of {workload} {would} hang"),
         Phase::Apply if is_rollout => format!("The rollout of {workload} {would} hang"),
+        Phase::Apply if workload.api().has_replicas && stall.plan.replicas == 1 => {
+            format!("{workload} {would} not run its replica")
+        }
         Phase::Apply => format!("{workload} {would} not run all its {pods}"),
     };
     if workload.paused { format!("{text} once resumed") } else { text }
