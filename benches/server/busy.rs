@@ -44,8 +44,27 @@ pub fn run() {
     }
     let feed = Feed::of(cluster.objects());
     let load = Load::new(|variant| requests(cluster, variant), &feed.server);
-    let measured = load.measure(&feed.server, setting("ROUNDS", 3000) as usize);
-    println!("\n| Request, on the busy cluster | Median, µs | ÷ floor | 99th ÷ floor's |\n|---|---|---|---|");
+    let floor = print_latencies("on the busy cluster", &load, &feed.server);
+    let [memory, code] = ["VmRSS", "RssFile"].map(|field| resident(&feed.server, field));
+    println!("\nResident memory: {} MiB, of which {code:.1} are code", mark(memory, 75.0));
+    beside_hostile_requests(&feed.server, &load, floor);
+    drop(feed);
+    with_daemons(cluster);
+    two_spreads();
+}
+
+/// Each new node starts with a pod of each DaemonSet.
+fn with_daemons(cluster: Busy) {
+    let feed = Feed::of(cluster.objects().chain(cluster.daemon_sets(8)));
+    let needs_nodes = |it: &Request| it.name == "opted-out" || it.verdicts[0] == "may-stall";
+    let load = Load::new(|variant| cluster.requests(variant).into_iter().filter(needs_nodes).collect(), &feed.server);
+    print_latencies("beside 8 DaemonSets", &load, &feed.server);
+}
+
+/// Returns the floor of `/validate`.
+fn print_latencies(title: &str, load: &Load, server: &Server) -> f64 {
+    let measured = load.measure(server, setting("ROUNDS", 3000) as usize);
+    println!("\n| Request, {title} | Median, µs | ÷ floor | 99th ÷ floor's |\n|---|---|---|---|");
     for (shape, request) in load.shapes.iter().enumerate() {
         let both = |cell: &dyn Fn(usize) -> String| format!("{} / {}", cell(2 * shape), cell(2 * shape + 1));
         println!(
@@ -56,10 +75,7 @@ pub fn run() {
             both(&|it| mark(measured[it].percentile(99) / measured[it % 2].percentile(99), targets(request).1)),
         );
     }
-    let [memory, code] = ["VmRSS", "RssFile"].map(|field| resident(&feed.server, field));
-    println!("\nResident memory: {} MiB, of which {code:.1} are code", mark(memory, 75.0));
-    beside_hostile_requests(&feed.server, &load, measured[1].median());
-    two_spreads();
+    measured[1].median()
 }
 
 fn two_spreads() {

@@ -59,9 +59,15 @@ impl NewNode {
 
     /// Starts its daemons on these copies of it.
     pub fn start_daemons(&self, nodes: &mut Nodes, copies: &[NodeId]) {
-        for Daemon { namespace, owner, shape, made_from } in self.daemons.iter().cloned() {
-            let hosts = copies.iter().copied().map(Some).collect();
-            nodes.add_pods(Newcomers { namespace, owner, shape, made_from, nodes: hosts });
+        let on_each = |Daemon { namespace, owner, shape, made_from }| Newcomers {
+            namespace,
+            owner,
+            shape,
+            made_from,
+            nodes: copies.iter().copied().map(Some).collect(),
+        };
+        if !self.daemons.is_empty() {
+            nodes.add_pods_to_each(copies, self.daemons.iter().cloned().map(on_each));
         }
     }
 }

@@ -105,7 +105,10 @@ fn made_to_order(need: Need, name: &Text, pool: &NodePool, sets: Vec<Labels>) ->
     if is_held_by_the_count {
         offer.note(Uncertainty::NodeLimit, name);
     }
-    offer.note(Uncertainty::Sizes, name);
+    // Where each pod can have a node of its own, only pods that must be together gain by a larger one.
+    if count < need.most_pods.saturating_mul(sets.len()) || !need.pod.spec.required_affinity().is_empty() {
+        offer.note(Uncertainty::Sizes, name);
+    }
     offer
 }
 

@@ -124,7 +124,7 @@ pub fn refusals(
     pod: &Text,
     lifted: &[(Text, Text)],
 ) -> Vec<(BudgetStatus, Block)> {
-    let Some((group, member)) = cluster.pods.named(namespace, pod).filter(|(_, member)| member.has_started) else {
+    let Some((group, member)) = cluster.pods.named(namespace, pod).filter(|(_, member)| member.has_started()) else {
         return Vec::new();
     };
     let is_lifted = |name: &Text| lifted.iter().any(|lifted| (&lifted.0, &lifted.1) == (namespace, name));

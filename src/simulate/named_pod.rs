@@ -126,7 +126,7 @@ impl NamedPod {
     pub fn claim_held_away_from(&self, cluster: &Cluster, nodes: &Nodes, node: NodeId) -> Option<Text> {
         let is_held = |claim: &&Text| {
             let users = cluster.pods.in_namespace(&self.namespace).filter(|group| group.shape.claims.contains(claim));
-            let users = users.flat_map(|group| &nodes.moved().current(group).members).filter(|pod| pod.has_started);
+            let users = users.flat_map(|group| &nodes.moved().current(group).members).filter(|pod| pod.has_started());
             let mut hosts =
                 users.filter_map(|pod| pod.active_node().or_else(|| pod.node().filter(|&host| nodes.is_dead(host))));
             hosts.any(|host| host != node)

@@ -177,6 +177,17 @@ impl Busy {
         namespaces.chain(others).chain(pools).chain(self.filled_nodes()).chain(workloads)
     }
 
+    /// Each with a pod on every node.
+    pub fn daemon_sets(self, count: usize) -> impl Iterator<Item = Value> {
+        (0..count).flat_map(move |index| {
+            let set = app(&format!("agent-{index}"), "team-0", 0, "10m")
+                .with(json!({"kind": "DaemonSet", "spec": {"replicas": null, "strategy": null}}));
+            let pod = started(object("v1", "Pod", "").with(set["spec"]["template"].clone()).with(owned_by(&set)));
+            let pods = (0..self.nodes).map(move |node| on_node(pod.clone(), format!("agent-{index}-{node:05}"), node));
+            [stored(set)].into_iter().chain(pods)
+        })
+    }
+
     /// The floor comes first. Each variant has other names, labels and images.
     pub fn requests(self, variant: usize) -> Vec<Request> {
         let (name, namespace) = (format!("web-{variant}"), format!("team-{}", variant % NAMESPACES));

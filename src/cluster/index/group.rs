@@ -20,15 +20,41 @@ pub struct Member {
     pub(super) name: PodName,
     pub(super) node: NodeId,
     pub state: PodState,
-    pub has_started: bool,
     /// See [`Pod::since`](crate::cluster::Pod::since). One field for both times keeps a member small.
     pub since: Time,
-    pub(super) has_a_start_time: bool,
+    pub(super) start: Start,
+}
+
+// There is one for each pod of the cluster.
+const _: () = assert!(size_of::<Member>() == 16);
+
+/// Whether a pod's phase is past Pending, and whether it has a start time, in one byte.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Start {
+    Pending,
+    PendingWithATime,
+    Started,
+    StartedWithATime,
+}
+
+impl Start {
+    pub(super) fn of(has_started: bool, start_time: Time) -> Self {
+        match (has_started, start_time) {
+            (false, NOT_STARTED) => Self::Pending,
+            (false, _) => Self::PendingWithATime,
+            (true, NOT_STARTED) => Self::Started,
+            (true, _) => Self::StartedWithATime,
+        }
+    }
 }
 
 impl Member {
+    pub fn has_started(&self) -> bool {
+        matches!(self.start, Start::Started | Start::StartedWithATime)
+    }
+
     pub fn start_time(&self) -> Time {
-        if self.has_a_start_time { self.since } else { NOT_STARTED }
+        if matches!(self.start, Start::PendingWithATime | Start::StartedWithATime) { self.since } else { NOT_STARTED }
     }
 
     pub fn node(&self) -> Option<NodeId> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::group::{Group, Member, NO_NODE, Place};
+use super::group::{Group, Member, NO_NODE, Place, Start};
 use super::label_index::GroupId;
 use super::topology::NodeId;
 use crate::cluster::fields::template::MadeFrom;
@@ -72,6 +72,6 @@ impl Moved {
 }
 
 fn fresh(node: Option<NodeId>, state: PodState) -> Member {
-    let (name, has_started) = (Default::default(), node.is_some());
-    Member { name, node: node.unwrap_or(NO_NODE), state, has_started, since: 0, has_a_start_time: false }
+    let start = if node.is_some() { Start::Started } else { Start::Pending };
+    Member { name: Default::default(), node: node.unwrap_or(NO_NODE), state, since: 0, start }
 }

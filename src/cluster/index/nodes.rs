@@ -436,6 +436,23 @@ impl Nodes {
         self.moved.add(pods);
     }
 
+    /// The same for groups with one pod on each of these nodes, which are alike and empty. The sum is worked out once.
+    pub fn add_pods_to_each(&mut self, copies: &[NodeId], groups: impl Iterator<Item = Newcomers>) {
+        let Some((&first, rest)) = copies.split_first() else { return };
+        for group in groups {
+            self.charge(first, &group.shape, 1);
+            self.moved.add(group);
+        }
+        let first = first as usize;
+        for index in rest.iter().map(|&id| id as usize) {
+            self.slots[index].uses = self.slots[first].uses.clone();
+            self.assumed[index] = self.assumed[first];
+            for column in self.stocks.iter_mut().map(|stock| &mut stock.free).chain([&mut self.mounts]) {
+                column.add(index, column.get(first).wrapping_sub(column.get(index)));
+            }
+        }
+    }
+
     /// Books a pod on a node (`sign` 1) or off it (`sign` -1).
     pub fn charge(&mut self, id: NodeId, pod: &PodShape, sign: i64) {
         if !pod.claims.is_empty() {

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use super::label_index::GroupId;
 
-use super::group::{Group, Member, NO_NODE, Place};
+use super::group::{Group, Member, NO_NODE, Place, Start};
 use super::label_index::{COMMON_FROM, LabelIndex};
 use super::nodes::Nodes;
 use super::pod_name::PodNames;
@@ -21,7 +21,6 @@ use super::table::tally;
 use super::topology::{NodeId, NodeSet};
 use crate::cluster::fields::labels::{Fingerprint, hash_of_pair};
 use crate::cluster::fields::template::MadeFrom;
-use crate::cluster::records::pod::NOT_STARTED;
 use crate::cluster::{Labels, Owner, Pod, PodShape, PodState, PodTerm, Selector, Text, WorkloadId, WorkloadKind};
 
 impl Place {
@@ -116,7 +115,7 @@ impl Pods {
         Pod {
             node: member.node().map(|node| nodes.name(node).clone()).unwrap_or_default(),
             state: member.state,
-            has_started: member.has_started,
+            has_started: member.has_started(),
             start_time: member.start_time(),
             since: member.since,
             ..Pod::unbound(PodShape::clone(&group.shape), group.made_from.clone(), group.owner.clone())
@@ -263,8 +262,7 @@ impl Pods {
         let short_name = self.names.add(name, &group.owner.name);
         let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
         let Pod { state, has_started, start_time, since, .. } = pod;
-        let has_a_start_time = start_time != NOT_STARTED;
-        let member = Member { name: short_name, node, state, has_started, since, has_a_start_time };
+        let member = Member { name: short_name, node, state, since, start: Start::of(has_started, start_time) };
         if let Some(node) = member.active_node() {
             nodes.charge(node, &group.shape, 1);
             self.by_label.add_pod(&group.shape.labels, node);
