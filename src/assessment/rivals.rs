@@ -1,6 +1,7 @@
 //! Other workloads' Pending pods. The scheduler tries them first unless they rank lower, so they may take the place that
 //! a rollout counts on, or that it frees.
 
+use crate::cluster::fields::pod_spec::has_default_filters;
 use crate::cluster::{Group, HOST_KEY, Node, NodeId, NodeSet, Nodes, PodState, Quote, Resource, Staying, Text, ids};
 use crate::rollout::{Note, Simulation};
 use crate::scheduler::work::cost;
@@ -117,8 +118,7 @@ fn rivals<'s>(simulation: &'s Simulation) -> Vec<Rival<'s>> {
     let cluster = context.cluster;
     let goes_first = |(group, _): &(&Group, u32)| {
         let spec = group.made_from.spec();
-        let is_in_the_queue =
-            spec.scheduling_gates.is_empty() && matches!(spec.scheduler_name.as_str(), "" | "default-scheduler");
+        let is_in_the_queue = spec.scheduling_gates.is_empty() && has_default_filters(&spec.scheduler_name);
         is_in_the_queue && group.shape.priority >= simulation.pod().shape.priority && !context.owns(group)
     };
     let rival = |(group, count): (&'s Group, u32)| {

@@ -95,6 +95,21 @@ fn a_later_document_that_does_not_fit_may_take_what_the_next_rollout_frees() {
 }
 
 #[test]
+fn a_later_daemon_waits_for_its_own_node_and_may_take_what_the_next_rollout_frees_there() {
+    let web = stateful_set("web", 2).host_port(8080);
+    let agent = workload("DaemonSet", "agent").host_port(8080);
+    let [first, second] = reports(&[&nodes(3, 0)], &[web.clone(), agent.clone()]);
+    first.is("completes may-stall warn").says("DaemonSet shop/agent");
+    second.is("stalls - warn");
+    // Here it waits on a node that the first cannot use.
+    let taken = [node(3).labelled("pool", "b"), pod("proxy", "proxy", 3).host_port(8080)];
+    let in_pool = |workload: Value, pool: &str| workload.pod(json!({"nodeSelector": {"pool": pool}}));
+    let pool: Vec<_> = nodes(2, 0).into_iter().map(|node| node.labelled("pool", "a")).collect();
+    let [first, _] = reports(&[&pool, &taken], &[in_pool(web, "a"), in_pool(agent, "b")]);
+    first.is(HEALTHY);
+}
+
+#[test]
 fn an_update_lands_where_its_old_pods_draw_it() {
     let zonal = |sort: &str| json!({"affinity": {sort: {REQUIRED: [term("web", ZONE)]}}});
     let web = deployment("web", 2).pod(zonal("podAffinity"));

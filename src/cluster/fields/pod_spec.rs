@@ -49,6 +49,17 @@ impl PodSpec {
         *self.scheduler_name == PACKING_SCHEDULER
     }
 
+    /// As the DaemonSet controller makes it for this node.
+    pub fn held_to(&self, node: &Text) -> Self {
+        let by_name =
+            Requirement { key: "metadata.name".into(), operator: Operator::In, values: [node.clone()].into() };
+        let term = NodeTerm { match_fields: [by_name].into(), ..NodeTerm::default() };
+        let mut spec = self.clone();
+        spec.affinity.get_or_insert_default().node_affinity.required =
+            Some(NodeSelector { node_selector_terms: [term].into() });
+        spec
+    }
+
     /// What it needs of a node's `status.declaredFeatures`.
     pub fn required_feature(&self) -> Option<&'static str> {
         let mut rules = self.all_containers().flat_map(|(_, container)| &container.restart_policy_rules);

@@ -45,9 +45,7 @@ impl Arrival {
         };
         arrival.preempted.sort_by_key(NamedPod::path);
         let made_from = MadeFrom::template(simulation.question.workload.template.clone());
-        // A daemon that waits for its one node is no rival for the others.
-        let is_new = |pod: &&RunPod| pod.stored.is_none() && (pod.node.is_some() || pod.target.is_none());
-        for (index, made) in run.pods.iter().filter(is_new).enumerate() {
+        for (index, made) in run.pods.iter().filter(|pod| pod.stored.is_none()).enumerate() {
             let mut shape = PodShape::clone(simulation.model.own.shape(made.pod_type));
             let key = workload.api().revision_key;
             // No other workload's new pods may seem to be of this revision.
@@ -56,9 +54,14 @@ impl Arrival {
             }
             shape.claims = [&shape.claims, &arrival.add_claims(simulation, made)[..]].concat().into();
             let mut pod = Pod::unbound(shape, made_from.clone(), Owner::directly(&workload.id));
-            match made.node {
-                Some(node) => (pod.node, pod.state) = (simulation.question.nodes.name(node).clone(), PodState::Ready),
-                None => {
+            let nodes = simulation.question.nodes;
+            match (made.node, made.target) {
+                (Some(node), _) => (pod.node, pod.state) = (nodes.name(node).clone(), PodState::Ready),
+                (None, Some(target)) => {
+                    pod.made_from = MadeFrom::pod(made_from.spec().held_to(nodes.name(target)), "");
+                    pod.unschedulable = Some(Quote(IMAGINED.into()));
+                }
+                (None, None) => {
                     pod.unschedulable =
                         Some(Quote(if assessor.can_grow() { "It awaits a node." } else { IMAGINED }.into()))
                 }

@@ -60,10 +60,14 @@ impl Player for NodeByNode<'_, '_> {
 
         let is_targeted = |pod: &&RunPod| pod.node.is_some_and(|node| self.targets.contains(node as usize));
         let kept = run.pods.iter().filter(is_targeted).filter(|pod| !self.is_old_on(pod, &roomy)).cloned();
-        run.skip_to(kept.chain(ids(&roomy).map(|node| self.new_pod(node).ready_on(node))).collect());
+        let mut pods: Vec<_> = kept.chain(ids(&roomy).map(|node| self.new_pod(node).ready_on(node))).collect();
         if full.is_clear() || !self.simulation.model.may_preempt(self.simulation.revisions.new) {
+            // Any of them may be the one that waits, for what another workload's rollout frees on its node.
+            pods.extend(ids(&full).map(|node| self.new_pod(node)));
+            run.skip_to(pods);
             return full.is_clear();
         }
+        run.skip_to(pods);
         // A node without an old pod waits for no other, and one that is stuck holds up the rest.
         let mut stuck = self.update(run, &full.difference(&with_old).collect());
         let mut waiting: Vec<_> = full.intersection(&with_old).collect();
