@@ -92,6 +92,27 @@ fn a_stateful_set_replaces_several_pods_at_a_time_where_that_is_seen_to_be_on() 
 }
 
 #[test]
+fn before_1_37_an_outdated_pod_that_is_down_uses_up_max_unavailable() {
+    let strategy = |fields| json!({"podManagementPolicy": "Parallel", "updateStrategy": {"rollingUpdate": fields}});
+    for (minor, stored_fields, [if_pending, if_unready]) in [
+        (35, json!({"partition": 0}), ["completes"; 2]),
+        (35, json!({"maxUnavailable": 1}), ["stalls", "may-stall"]),
+        (37, json!({"maxUnavailable": 1}), ["completes"; 2]),
+    ] {
+        let stored = stateful_set("db", 2).cpu("3").spec(strategy(stored_fields));
+        let mut objects = running_set(&stored, &[0, 0]);
+        let second = objects.remove(2);
+        for (pod, expected) in [
+            (unschedulable(second.clone(), "Insufficient cpu"), if_pending),
+            (with_condition(second.cpu("1"), "Ready", "False", "ContainersNotReady", ""), if_unready),
+        ] {
+            let told = report(&[&at(minor, nodes(1, 0)), &objects, &[pod]], &stored.clone().cpu("500m"));
+            assert_eq!(told.0["apply"], expected, "{minor}: {}", told.0);
+        }
+    }
+}
+
+#[test]
 fn a_value_in_node_affinity_must_be_a_label_value_from_1_33() {
     let term = json!({"matchExpressions": [{"key": "pool", "operator": "NotIn", "values": ["a, b"]}]});
     let web =

@@ -9,6 +9,8 @@ pub enum Allowance {
     OneAtATime,
     /// So many pods may be unavailable, whatever their ordinals and whatever made them so.
     Unavailable(u32),
+    /// The same, but outdated pods that are down anyway go first, outside the allowance. It is `Parallel` from 1.37.
+    BesideThoseDown(u32),
     /// It asks for several at a time, and nothing shows whether it gets them.
     Unknown(u32),
 }
@@ -23,8 +25,10 @@ impl Allowance {
         // With the gate on the API server fills the field in, and with it off drops it.
         let shown_by = |stored: &Workload| stored.stateful.as_ref()?.has_max_unavailable;
         let by_others = || cluster.workloads_of(WorkloadKind::StatefulSet).filter_map(shown_by).max();
-        let is_on = (cluster.nodes.minor_version() >= 37).then_some(true);
-        match is_on.or_else(|| shown_by(previous?)).or_else(by_others) {
+        if cluster.nodes.minor_version() >= 37 {
+            return if is_ordered { Self::Unavailable(asked) } else { Self::BesideThoseDown(asked) };
+        }
+        match previous.and_then(shown_by).or_else(by_others) {
             Some(true) => Self::Unavailable(asked),
             None if asked > 1 => Self::Unknown(asked),
             Some(false) | None => Self::OneAtATime,
@@ -34,14 +38,13 @@ impl Allowance {
     pub fn pods(self) -> usize {
         match self {
             Self::OneAtATime => 1,
-            Self::Unavailable(pods) | Self::Unknown(pods) => pods as usize,
+            Self::Unavailable(pods) | Self::BesideThoseDown(pods) | Self::Unknown(pods) => pods as usize,
         }
     }
 
     /// The positions whose pods the controller deletes now, of those that are `updated`.
     pub fn due(
         self,
-        is_parallel: bool,
         updated: std::ops::Range<usize>,
         is_outdated: impl Fn(usize) -> bool,
         is_available: impl Fn(usize) -> bool,
@@ -52,10 +55,12 @@ impl Allowance {
             return Vec::from_iter(next.filter(|&position| is_outdated(position)));
         }
         let unavailable = (0..updated.end).filter(|&position| !is_available(position)).count();
+        let spare = self.pods().saturating_sub(unavailable);
         let outdated = highest_first.filter(|&position| is_outdated(position));
-        // Those that are down anyway go first, outside the allowance.
-        let down = outdated.clone().filter(|&position| is_parallel && !is_available(position));
-        let up = outdated.filter(|&position| is_available(position)).take(self.pods().saturating_sub(unavailable));
-        down.chain(up).collect()
+        if !matches!(self, Self::BesideThoseDown(_)) {
+            return outdated.take(spare).collect();
+        }
+        let (up, down): (Vec<_>, Vec<_>) = outdated.partition(|&position| is_available(position));
+        down.into_iter().chain(up.into_iter().take(spare)).collect()
     }
 }

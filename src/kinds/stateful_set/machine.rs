@@ -205,7 +205,7 @@ impl Machine for StatefulSetMachine<'_, '_> {
         let updated = self.ordinals.first_updated as usize..self.replicas;
         let may_update = if parallel { first_absent.is_none() } else { all_run && condemned.is_empty() };
         if may_update {
-            let due = self.ordinals.allowance.due(parallel, updated.clone(), is_outdated, |it| state[it].runs());
+            let due = self.ordinals.allowance.due(updated.clone(), is_outdated, |it| state[it].runs());
             next.extend(due.split_first().map(|(&first, rest)| {
                 let mut after = replaced(state, first, Slot::Absent);
                 rest.iter().for_each(|&position| after.slots[position] = Slot::Absent);

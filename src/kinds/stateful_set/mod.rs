@@ -75,16 +75,20 @@ impl Controller for StatefulSet {
         let is_unready = |pod: &OwnPod| {
             pod.state == PodState::Unready && !pod.node.is_some_and(|node| simulation.question.nodes.is_dead(node))
         };
-        if is_ordered && revisions.pods.iter().any(|pod| revisions.is_old(pod.revision) && is_unready(pod)) {
+        let allowance = Allowance::of(simulation.question, plan);
+        let old_and_unready =
+            revisions.pods.iter().filter(|pod| revisions.is_old(pod.revision) && is_unready(pod)).count();
+        let use_it_up = matches!(allowance, Allowance::Unavailable(pods) if pods as usize <= old_and_unready);
+        if (is_ordered && old_and_unready > 0) || use_it_up {
             forecast.worsen(Phase::Apply, Verdict::MayStall, &Note::UnreadyPod);
         }
         // The update never replaces those below the partition, so they use up its allowance for as long as they are so.
         let first = simulation.question.workload.stateful.as_ref().map_or(0, |stateful| stateful.first_ordinal);
         let is_kept = |pod: &&OwnPod| pod.ordinal.is_some_and(|it| it.saturating_sub(first) < plan.strategy.partition);
         let unready = revisions.pods.iter().filter(is_kept).filter(|pod| pod.state == PodState::Unready).count();
-        if unready > 0
+        if matches!(allowance, Allowance::Unavailable(_) | Allowance::BesideThoseDown(_))
             && plan.strategy.partition < plan.replicas
-            && matches!(Allowance::of(simulation.question, plan), Allowance::Unavailable(pods) if pods as usize <= unready)
+            && allowance.pods() <= unready
         {
             let replaces_any = revisions.pods.iter().any(|pod| revisions.is_old(pod.revision) && !is_kept(&pod));
             let phase = if replaces_any { Phase::Apply } else { Phase::NextRollout };

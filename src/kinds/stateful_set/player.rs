@@ -70,7 +70,7 @@ impl<'s> StatefulSetPlayer<'s> {
         let is_available = |position| pod_at(position).is_some_and(|pod| pod.stage == Stage::Ready);
         let updated = self.ordinals.first_updated as usize..self.replicas;
         let is_done = unavailable == 0 && condemned.is_empty() && !updated.clone().any(is_outdated);
-        let due = self.ordinals.allowance.due(self.ordinals.parallel, updated, is_outdated, is_available);
+        let due = self.ordinals.allowance.due(updated, is_outdated, is_available);
         due.into_iter().filter_map(|position| by_position[position]).for_each(|index| run.delete(index));
         is_done
     }

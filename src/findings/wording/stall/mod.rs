@@ -182,7 +182,7 @@ fn reason_of_note(assessor: &Assessor, stall: &Stall) -> Option<Reason> {
             Reason::plain(format!("a Pending pod {pod} is ahead of its new ones, and may take their place"))
         }
         Note::UnreadyPod => {
-            Reason::plain("an old pod is not ready, and OrderedReady waits until it is or you delete it".into())
+            Reason::plain("an old pod is not ready, and the controller waits until it is or you delete it".into())
         }
         Note::UnreadyBelowPartition => Reason::plain(
             "a pod below the partition is not ready and uses up maxUnavailable, so no other is replaced until it is"
