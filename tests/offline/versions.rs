@@ -97,6 +97,7 @@ fn before_1_37_an_outdated_pod_that_is_down_uses_up_max_unavailable() {
     for (minor, stored_fields, [if_pending, if_unready]) in [
         (35, json!({"partition": 0}), ["completes"; 2]),
         (35, json!({"maxUnavailable": 1}), ["stalls", "may-stall"]),
+        (35, json!({"maxUnavailable": 2}), ["completes"; 2]),
         (37, json!({"maxUnavailable": 1}), ["completes"; 2]),
     ] {
         let stored = stateful_set("db", 2).cpu("3").spec(strategy(stored_fields));
@@ -110,6 +111,9 @@ fn before_1_37_an_outdated_pod_that_is_down_uses_up_max_unavailable() {
             assert_eq!(told.0["apply"], expected, "{minor}: {}", told.0);
         }
     }
+    let single = stateful_set("db", 1).cpu("5").spec(strategy(json!({"maxUnavailable": 2})));
+    let stuck = with_pods_changed(running_set(&single, &[0]), |pod| unschedulable(pod, "Insufficient cpu"));
+    report(&[&at(35, nodes(1, 0)), &stuck], &single.cpu("1")).is(HEALTHY);
 }
 
 #[test]

@@ -17,7 +17,8 @@ pub enum Allowance {
 
 impl Allowance {
     pub fn of(Question { cluster, workload, previous, .. }: Question, plan: Plan) -> Self {
-        let asked = plan.unavailable().max(1);
+        // More than the replicas still matters, since it lets a pod be replaced that is down.
+        let asked = plan.strategy.max_unavailable.rounded_down(plan.replicas).max(1);
         let is_ordered = workload.stateful.as_ref().is_none_or(|stateful| !stateful.parallel);
         if !plan.strategy.is_rolling() || (asked == 1 && is_ordered) {
             return Self::OneAtATime;
@@ -30,7 +31,7 @@ impl Allowance {
         }
         match previous.and_then(shown_by).or_else(by_others) {
             Some(true) => Self::Unavailable(asked),
-            None if asked > 1 => Self::Unknown(asked),
+            None if plan.unavailable() > 1 => Self::Unknown(asked),
             Some(false) | None => Self::OneAtATime,
         }
     }
