@@ -19,7 +19,7 @@ pub fn findings(
         return Vec::new();
     }
     let borrows = |rollout: &&Workload| {
-        rollout.argo.as_ref().is_some_and(|argo| argo.lender() == Some(&lender.id.name))
+        rollout.refers_to(lender)
             && rollout.template.spec.containers.is_empty()
             && modes::mode(context, rollout) != Mode::Off
             && !is_applied_too(rollout)

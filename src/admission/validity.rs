@@ -44,9 +44,8 @@ pub fn check(manifest: &Manifest, previous: Option<&Workload>) -> Result<(), Inv
 /// A node is asked for by label values. In required node affinity that is checked from 1.33, unless the stored object has
 /// a bad one too. The webhook leaves this to the API server, and judges such a rule as the scheduler would.
 pub fn check_node_labels(cluster: &Cluster, workload: &Workload, previous: Option<&Workload>) -> Result<(), Invalid> {
-    let in_affinity = |workload: &Workload| {
-        workload.template.spec.required_nodes()?.node_selector_terms.iter().find_map(NodeTerm::invalid_value).cloned()
-    };
+    let in_affinity =
+        |workload: &Workload| workload.template.spec.node_terms().iter().find_map(NodeTerm::invalid_value).cloned();
     let mut selected = workload.template.spec.node_selector.entries().map(|(_, value)| value);
     let is_let_in = matches!(cluster.nodes.minor_version(), 1..33) || previous.and_then(in_affinity).is_some();
     let (at, value) = match (selected.find(|value| !is_a_label_value(value)), in_affinity(workload)) {

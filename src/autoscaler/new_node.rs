@@ -130,7 +130,7 @@ impl Daemon {
 }
 
 fn tied_to<'c>(cluster: &'c Cluster, nodes: &'c Nodes, node: NodeId) -> impl Iterator<Item = &'c Group> {
-    let added = nodes.moved().added().filter(move |group| group.active_nodes().any(|host| host == node));
+    let added = nodes.moved().added_on(node);
     let stored = cluster.pods_on(nodes, node).into_iter().map(|(_, group, _)| group);
     stored.chain(added).filter(|group| group.owner.is_tied_to_its_node())
 }

@@ -35,7 +35,7 @@ pub fn offer(need: Need, volumes: &[Requirement], group: &NodeGroup, is_silent: 
     } else {
         Offer::of(copies(need, &members), headroom)
     };
-    if is_expendable(&need.pod.shape) && !(offer.is_empty() && offer.obstacles.is_empty()) {
+    if is_expendable(&need.pod.shape) && offer.holds_promise() {
         return Offer::refused(Misfit::Expendable);
     }
     let hindrance =

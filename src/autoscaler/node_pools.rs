@@ -43,7 +43,7 @@ pub fn offer(need: Need, name: &Text, pool: &NodePool, mut sets: Vec<Labels>, bl
         sets.extend(unseen);
     }
     let mut offer = made_to_order(need, name, pool, sets);
-    if offer.is_empty() && offer.obstacles.is_empty() {
+    if !offer.holds_promise() {
         return offer;
     }
     if has_unseen_zones {
@@ -62,7 +62,7 @@ pub fn offer(need: Need, name: &Text, pool: &NodePool, mut sets: Vec<Labels>, bl
 
 /// Why Karpenter launches nothing for the pod, in any pool.
 fn refusal(Need { cluster, namespace, pod, .. }: Need) -> Option<Misfit> {
-    let mut terms = pod.spec.required_nodes().into_iter().flat_map(|required| &required.node_selector_terms);
+    let mut terms = pod.spec.node_terms().iter();
     if terms.any(|term| !term.match_fields.is_empty() || term.match_expressions.iter().any(|it| it.key == HOST_KEY)) {
         return Some(Misfit::NamesHosts);
     }
@@ -173,9 +173,8 @@ impl<'a> BlindSpot<'a> {
 
 /// Autopilot names its nodes `gk3-`, and auto-provisioning its pools `nap-`.
 pub fn is_auto_provisioned<'g>(nodes: &Nodes, mut groups: impl Iterator<Item = &'g NodeGroup>) -> bool {
-    let is_autopilot = |node| nodes.name(node).starts_with("gk3-");
     let mut pools = nodes.topology(GKE_POOL_KEY).into_iter().flat_map(|pools| pools.domains());
-    pools.any(|(_, pool)| pool.value.starts_with("nap-") || is_autopilot(pool.members()[0]))
+    pools.any(|(_, pool)| pool.value.starts_with("nap-") || nodes.is_autopilots(pool.members()[0]))
         || groups.any(|group| group.name.contains("/gk3-") || group.name.contains("-nap-"))
         || nodes.is_autopilot()
 }

@@ -34,7 +34,7 @@ impl Size {
     /// Of the sizes that are listed, only those count that leave the `wanted` amount for pods.
     pub fn of(nodes: &Nodes, pool: &NodePool, pod: &AdmittedPod, resource: &str, wanted: i64) -> Self {
         let tells_a_size = |key: &Text| TYPE_KEYS.contains(&key.as_str()) || attribute_of(key).is_some();
-        let terms = pod.spec.required_nodes().into_iter().flat_map(|required| &required.node_selector_terms);
+        let terms = pod.spec.node_terms().iter();
         let required = terms.flat_map(|term| &term.match_expressions).chain(&pool.requirements).map(|it| &it.key);
         if !required.chain(pool.labels.iter().chain(pod.node_selector.iter()).map(|(key, _)| key)).any(tells_a_size) {
             return Self::ANY;

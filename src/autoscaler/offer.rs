@@ -89,6 +89,11 @@ impl Offer {
         self.sorts.is_empty() || self.in_all == 0 || self.in_each_place == 0
     }
 
+    /// Whether it has nodes, or may have once an obstacle is gone.
+    pub fn holds_promise(&self) -> bool {
+        !self.is_empty() || !self.obstacles.is_empty()
+    }
+
     /// Notes that there may be more than it offers.
     pub fn note(&mut self, why: Uncertainty, source: &Text) {
         self.obstacles.push(Obstacle { why, source: source.clone() });
@@ -96,8 +101,7 @@ impl Offer {
 
     /// It offers nothing unless that uncertainty is lifted.
     pub fn withhold(&mut self, why: Uncertainty, source: &Text, lifted: Option<Uncertainty>) {
-        let offers_something = !self.is_empty() || !self.obstacles.is_empty();
-        if offers_something && lifted < Some(why) {
+        if self.holds_promise() && lifted < Some(why) {
             self.sorts.clear();
             self.note(why, source);
         }

@@ -253,7 +253,7 @@ impl Cluster {
 
     /// At least those of them that have claims, and the pods that the cluster lacks.
     pub fn claim_users_on<'c>(&'c self, nodes: &'c Nodes, node: NodeId) -> impl Iterator<Item = &'c Group> {
-        let added = nodes.moved().added().filter(move |group| group.active_nodes().any(|host| host == node));
+        let added = nodes.moved().added_on(node);
         self.still_on(nodes, node, self.pods.claim_users_on(node)).into_iter().map(|(_, group, _)| group).chain(added)
     }
 

@@ -95,6 +95,13 @@ impl Report {
         (!before.stalls() && badness(self) > badness(before)) || is_new(Code::PreemptsOthers)
     }
 
+    /// The webhook would warn of a concern among these findings.
+    pub fn warn_of(&mut self, findings: &[Finding]) {
+        if findings.iter().any(Finding::is_a_concern) && !self.is_opted_out {
+            self.action = self.action.max(Action::Warn);
+        }
+    }
+
     pub fn fails_others(&self) -> bool {
         self.findings.iter().any(|finding| finding.fails_others)
     }

@@ -203,8 +203,9 @@ impl Finding {
         }
     }
 
-    /// If the warning grows too long, what comes before this sentence is cut.
-    pub fn end_the_warning_with(&mut self, sentence: &str) {
+    /// Adds it to the message and to the warning. If that grows too long, what comes before this sentence is cut.
+    pub fn end_with(&mut self, sentence: &str) {
+        self.add_sentence(sentence);
         let room = self.room_in_a_warning().saturating_sub(sentence.len() + 1).max(80);
         self.summary = format!("{} {sentence}", printable_within(&self.summary, room));
     }

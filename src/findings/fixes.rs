@@ -146,7 +146,7 @@ fn change_strategy(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<F
 /// Not for a pod that mounts a folder of its node, which it would leave behind.
 fn unpin(assessor: &Assessor) -> Option<Fix> {
     let spec = &assessor.workload().template.spec;
-    let mut terms = spec.required_nodes().into_iter().flat_map(|required| &required.node_selector_terms);
+    let mut terms = spec.node_terms().iter();
     let is_pinned = spec.node_selector.contains(HOST_KEY) || terms.any(NodeTerm::names_its_nodes);
     if !is_pinned || spec.volumes.has_host_path || !assessor.workload().api().has_replicas {
         return None;
@@ -300,8 +300,8 @@ fn more_nodes(assessor: &Assessor, plan: Plan, causes: &[Rule]) -> Option<Fix> {
     let names_a_node = |term: &NodeTerm| {
         !term.match_fields.is_empty() || term.match_expressions.iter().any(|requirement| is_by_node(&requirement.key))
     };
-    let names_nodes = pod.node_selector.iter().any(|(key, _)| is_by_node(key))
-        || pod.spec.required_nodes().is_some_and(|required| required.node_selector_terms.iter().any(names_a_node));
+    let names_nodes =
+        pod.node_selector.iter().any(|(key, _)| is_by_node(key)) || pod.spec.node_terms().iter().any(names_a_node);
     let helps = matches!(causes, [Rule::AntiAffinity | Rule::HostPort | Rule::Resources])
         && assessor.workload().api().has_replicas
         && pod.shape.repels.iter().all(|term| is_by_node(&term.topology_key))

@@ -50,8 +50,7 @@ impl Judgement {
         }
         let mut finding = finding.unwrap_or_else(|| stall::finding(assessor, &diagnosis));
         if let Some(sentence) = way_out.map(|way_out| autoscalers::obstacle(settings, way_out.obstacle)) {
-            finding.add_sentence(&sentence);
-            finding.end_the_warning_with(&sentence);
+            finding.end_with(&sentence);
         } else if growth.is_coming() {
             finding.add_sentence(autoscalers::DESPITE_NEW_NODES);
         }

@@ -244,7 +244,7 @@ impl Linter<'_, '_> {
         let selector: Vec<_> =
             spec.node_selector.iter().map(|(key, value)| Requirement::new(key, Operator::In, value)).collect();
         // Charts list alternatives for other clusters. That is fine as long as one of them matches here.
-        let alternatives = spec.required_nodes().map_or(&[][..], |required| &required.node_selector_terms);
+        let alternatives = spec.node_terms();
         let one_matches =
             alternatives.len() > 1 && alternatives.iter().any(|term| !node_affinity::matching(nodes, term).is_clear());
         let required =

@@ -89,7 +89,7 @@ pub enum Note {
     Rejected(Rejection),
     SingleNodeVolume(Text),
     DeadNodes(usize),
-    /// An ordered StatefulSet waits for an old pod that is not ready.
+    /// A StatefulSet waits for an old pod that is not ready.
     UnreadyPod,
     /// Such pods use up a StatefulSet's `maxUnavailable`.
     UnreadyBelowPartition,

@@ -23,7 +23,7 @@ pub fn is_oversized(spec: &PodSpec) -> bool {
         |size: fn(&Container) -> usize| spec.all_containers().map(|(_, container)| size(container)).sum::<usize>();
     let resource_entries =
         sum(|container| 1 + container.resources.requests.iter().chain(container.resources.limits.iter()).count());
-    let terms = spec.required_nodes().into_iter().flat_map(|required| &required.node_selector_terms);
+    let terms = spec.node_terms().iter();
     let terms = terms.chain(spec.preferred_nodes().iter().map(|preferred| &preferred.preference));
     let requirements = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
     let node_rules = requirements.clone().count() + spec.node_selector.iter().count() + spec.tolerations.len();

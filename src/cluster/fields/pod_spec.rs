@@ -51,8 +51,7 @@ impl PodSpec {
 
     /// As the DaemonSet controller makes it for this node.
     pub fn held_to(&self, node: &Text) -> Self {
-        let by_name =
-            Requirement { key: "metadata.name".into(), operator: Operator::In, values: [node.clone()].into() };
+        let by_name = Requirement::new(&"metadata.name".into(), Operator::In, node);
         let term = NodeTerm { match_fields: [by_name].into(), ..NodeTerm::default() };
         let mut spec = self.clone();
         spec.affinity.get_or_insert_default().node_affinity.required =
@@ -83,6 +82,11 @@ impl PodSpec {
 
     pub fn required_nodes(&self) -> Option<&NodeSelector> {
         self.affinity.as_ref()?.node_affinity.required.as_ref()
+    }
+
+    /// The terms of its required node affinity, if it has any.
+    pub fn node_terms(&self) -> &[NodeTerm] {
+        self.required_nodes().map_or(&[], |required| &required.node_selector_terms)
     }
 
     pub fn preferred_nodes(&self) -> &[PreferredNodes] {

@@ -46,6 +46,11 @@ impl Moved {
         self.added.iter().map(Arc::as_ref)
     }
 
+    /// Those of them that have a pod on this node.
+    pub fn added_on(&self, node: NodeId) -> impl Iterator<Item = &Group> {
+        self.added().filter(move |group| group.active_nodes().any(|host| host == node))
+    }
+
     /// Some may have left again.
     pub fn arrivals_on(&self, node: NodeId) -> impl Iterator<Item = Place> {
         let from_first = self.arrivals.range((node, Place { group: 0, position: 0 })..);

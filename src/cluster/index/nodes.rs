@@ -154,7 +154,11 @@ impl Nodes {
 
     /// Whether they all have the names of GKE Autopilot.
     pub fn is_autopilot(&self) -> bool {
-        !self.present.is_clear() && ids(&self.present).all(|node| self.name(node).starts_with("gk3-"))
+        !self.present.is_clear() && ids(&self.present).all(|node| self.is_autopilots(node))
+    }
+
+    pub fn is_autopilots(&self, node: NodeId) -> bool {
+        self.name(node).starts_with("gk3-")
     }
 
     /// The minor version of the newest kubelet, which the control plane has at least. It is 0 if no node tells.

@@ -96,15 +96,17 @@ impl Workload {
         Self { template: lender.template.clone(), digest: lender.digest, selector, ..self.clone() }
     }
 
-    /// Whether it is a Rollout that will scale this Deployment down.
-    pub fn takes_over_from(&self, other: &Self) -> bool {
-        let scales_down = |argo: &ArgoRollout| {
-            argo.lender() == Some(&other.id.name)
-                && argo.workload_ref.as_ref().is_some_and(|it| matches!(&*it.scale_down, "onsuccess" | "progressively"))
-        };
+    /// Whether it is a Rollout whose `workloadRef` names this Deployment.
+    pub fn refers_to(&self, other: &Self) -> bool {
         self.namespace == other.namespace
             && other.id.kind == WorkloadKind::Deployment
-            && self.argo.as_deref().is_some_and(scales_down)
+            && self.argo.as_ref().is_some_and(|argo| argo.lender() == Some(&other.id.name))
+    }
+
+    /// The same where it will scale that down.
+    pub fn takes_over_from(&self, other: &Self) -> bool {
+        let reference = self.argo.as_ref().and_then(|argo| argo.workload_ref.as_ref());
+        self.refers_to(other) && reference.is_some_and(|it| matches!(&*it.scale_down, "onsuccess" | "progressively"))
     }
 
     /// The same with a template that equals no revision's, as after a restart.

@@ -132,9 +132,7 @@ impl Release<'_> {
             self.candidates.iter().any(|it| (&it.workload.namespace, &it.workload.id) == (&other.namespace, &other.id))
         };
         let findings = borrowers::findings(context, workload, previous.as_ref(), is_applied_too);
-        if findings.iter().any(Finding::is_a_concern) && !report.is_opted_out {
-            report.action = report.action.max(Action::Warn);
-        }
+        report.warn_of(&findings);
         report.findings.extend(findings);
     }
 

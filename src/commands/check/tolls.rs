@@ -8,7 +8,7 @@ use crate::assessment::neighbours::maxima::AtMost;
 use crate::assessment::neighbours::{Depth, Neighbour, Toll};
 use crate::cluster::{Cluster, Workload};
 use crate::commands::report::Report;
-use crate::findings::{Action, Finding, neighbours, scaling};
+use crate::findings::{Finding, neighbours, scaling};
 use crate::scheduler::WorkLimit;
 use crate::settings::Settings;
 
@@ -70,9 +70,7 @@ impl<'t> Tolls<'t> {
             self.entries[index].findings.push(finding);
         }
         for (report, Entry { mut findings, .. }) in reports.iter_mut().zip(self.entries) {
-            if findings.iter().any(Finding::is_a_concern) && !report.is_opted_out {
-                report.action = report.action.max(Action::Warn);
-            }
+            report.warn_of(&findings);
             findings.iter_mut().for_each(|it| it.at = format!("{}{}", report.kind.api().template_holder, it.at).into());
             let after_stalls = report.findings.iter().take_while(|it| it.code.is_a_stall()).count();
             report.findings.splice(after_stalls..after_stalls, findings);

@@ -64,9 +64,10 @@ pub fn not_judged(workload: &Workload, name: AutoscalerName, most: u32, forecast
 }
 
 pub fn obstacle(settings: &Settings, Obstacle { why, source }: &Obstacle) -> String {
-    let unnamed = if source.is_empty() { "node auto-provisioning" } else { "a NodePool" };
-    let pool =
-        if source.is_empty() { unnamed.into() } else { settings.named_or(format_args!("NodePool {source}"), unnamed) };
+    let pool = match source.as_str() {
+        "" => "node auto-provisioning".into(),
+        _ => settings.named_or(format_args!("NodePool {source}"), "a NodePool"),
+    };
     let group = source.rsplit('/').next().unwrap_or_default();
     let group = settings.named_or(format_args!("node group {group}"), "a node group");
     let but = match why {

@@ -63,8 +63,7 @@ pub fn add_the_cost_in_nodes(notice: &mut Finding) {
     let sentence = format!(
         "That can cost nodes: Karpenter may keep one in each zone where one would do. To opt out, set {SPREAD_KEY}=off."
     );
-    notice.end_the_warning_with(&sentence);
-    notice.add_sentence(&sentence);
+    notice.end_with(&sentence);
 }
 
 pub fn spread_kept_soft(workload: &Workload, key: &str, could_stall: bool) -> Finding {

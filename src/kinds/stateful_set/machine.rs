@@ -212,12 +212,11 @@ impl Machine for StatefulSetMachine<'_, '_> {
                 after
             }));
         }
+        if !next.is_empty() {
+            return Ok(Progress::Moving);
+        }
         let old_pods_remain = updated.into_iter().any(is_outdated);
-        Ok(match next.is_empty() {
-            false => Progress::Moving,
-            true if all_run && !old_pods_remain => Progress::Finished,
-            true => Progress::Stuck { old_pods_remain },
-        })
+        Ok(if all_run && !old_pods_remain { Progress::Finished } else { Progress::Stuck { old_pods_remain } })
     }
 
     fn frame(&self, state: &State) -> Frame {

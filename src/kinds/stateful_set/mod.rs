@@ -70,6 +70,10 @@ impl Controller for StatefulSet {
         }
         hazards::pods_on_dead_nodes(simulation, forecast);
         let revisions = &simulation.revisions;
+        // Finding the allowance may take a look at every StatefulSet.
+        if revisions.pods.iter().all(|pod| pod.state != PodState::Unready) {
+            return;
+        }
         let is_ordered = simulation.question.workload.stateful.as_ref().is_some_and(|stateful| !stateful.parallel);
         // One on a dead node waits only for that node.
         let is_unready = |pod: &OwnPod| {

@@ -18,7 +18,9 @@ pub trait Stock {
     fn free(&self, node: NodeId) -> i64;
 
     /// Those of `among` that have less left.
-    fn short_of(&self, amount: i64, among: &NodeSet) -> NodeSet;
+    fn short_of(&self, amount: i64, among: &NodeSet) -> NodeSet {
+        among.ones().filter(|&node| self.free(node as NodeId) < amount).collect()
+    }
 }
 
 pub struct Capacity<'a> {

@@ -8,9 +8,7 @@ use foldhash::HashMap;
 
 use super::filter::Incoming;
 use crate::cluster::records::devices::Devices;
-use crate::cluster::{
-    Cluster, Group, GroupId, LARGEST, NodeId, NodeSet, Nodes, Origin, PodShape, Resource, Staying, Text, ids,
-};
+use crate::cluster::{Cluster, Group, GroupId, LARGEST, NodeId, Nodes, Origin, PodShape, Resource, Staying, Text};
 use crate::scheduler::constraints::{Exclusions, FilterContext, Stock};
 use crate::scheduler::devices::{Demand, demands, overlap};
 use crate::scheduler::work::cost;
@@ -133,9 +131,5 @@ impl FreeDevices<'_> {
 impl Stock for FreeDevices<'_> {
     fn free(&self, node: NodeId) -> i64 {
         *self.known_free.borrow_mut().entry(node).or_insert_with(|| self.count_free(node))
-    }
-
-    fn short_of(&self, amount: i64, among: &NodeSet) -> NodeSet {
-        ids(among).filter(|&node| self.free(node) < amount).map(|node| node as usize).collect()
     }
 }

@@ -88,10 +88,6 @@ impl Stock for FreeStorage {
     fn free(&self, node: NodeId) -> i64 {
         self.0[node as usize]
     }
-
-    fn short_of(&self, amount: i64, among: &NodeSet) -> NodeSet {
-        among.ones().filter(|&node| self.0[node] < amount).collect()
-    }
 }
 
 #[cfg(test)]
