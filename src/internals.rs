@@ -87,13 +87,13 @@ impl Engine {
         let written = |&(manifest, stored): &(&Value, Option<&Value>)| match RawObject::from_value(manifest, "default")
         {
             Some(RawObject { kind: Kind::Workload(kind), namespace, .. }) => {
-                Ok(Written { kind, namespace, manifest: manifest.clone(), stored: stored.cloned() })
+                Ok(Written { kind, namespace, manifest: manifest.clone(), stored: stored.cloned(), original: None })
             }
             _ => Err("not a workload"),
         };
         let workloads = input.iter().map(written).collect::<Result<_, _>>()?;
         let settings = Settings { names_everything: true, ..self.settings.clone() };
-        let mut input = Input { cluster: &mut self.cluster.write(), settings: &settings, workloads };
+        let mut input = Input { cluster: &mut self.cluster.write(), settings: &settings, workloads, supporting: &[] };
         input.check(inspect).map_err(|Rejected(_, invalid)| invalid.why)
     }
 }

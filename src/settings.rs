@@ -73,9 +73,10 @@ pub struct Waiver {
 
 impl Waiver {
     pub fn covers(&self, workload: &Workload, code: &str) -> bool {
+        let (_, own) = workload.known_as();
         let names_it = |written: &str| match written.split_once('/') {
-            Some((namespace, name)) => workload.namespace == namespace && workload.id.name == name,
-            None => workload.id.name == written,
+            Some((namespace, name)) => workload.namespace == namespace && own == name,
+            None => own == written,
         };
         self.code == code && self.workload.as_deref().is_none_or(names_it)
     }

@@ -7,7 +7,7 @@ use crate::cluster::fields::meta::SPREAD_KEY;
 use crate::cluster::{Cluster, MODE_KEY, Text, Workload};
 use crate::findings::Finding;
 use crate::findings::wording::notices;
-use crate::settings::{Choice, Mode, SpreadMode};
+use crate::settings::{Choice, Mode, Settings, SpreadMode};
 
 /// No annotation undoes this.
 pub fn is_opted_out(cluster: &Cluster, namespace: &str) -> bool {
@@ -19,6 +19,11 @@ pub fn mode(context: Context, workload: &Workload) -> Mode {
         return Mode::Off;
     }
     choose(context, workload, MODE_KEY, &workload.mode, &mut Vec::new()).unwrap_or(context.settings.mode)
+}
+
+/// For what has no annotation of ours.
+pub fn mode_in(cluster: &Cluster, settings: &Settings, namespace: &str) -> Mode {
+    label(cluster, namespace, MODE_KEY).and_then(|mode| Mode::named(mode)).unwrap_or(settings.mode)
 }
 
 pub fn spread(context: Context, workload: &Workload) -> SpreadMode {

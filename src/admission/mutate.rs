@@ -9,7 +9,7 @@ use super::modes;
 use super::repair::{self, Repair};
 use super::repair_record::Field;
 use super::submission::{Change, Submission};
-use crate::assessment::{Assessor, AssessorCache, Context};
+use crate::assessment::{AssessorCache, Context};
 use crate::cluster::{INJECTED_KEY, Manifest, REPAIRED_KEY, Strategy, Workload};
 use crate::findings::Finding;
 use crate::findings::edit::{add, entry, remove, set_strategy};
@@ -62,7 +62,7 @@ pub fn mutate(context: Context, submission: &Submission) -> Mutation {
     let (workload, inherited) = with_inherited_spread(context, submission);
     let change = Change::of(context.cluster, &workload, previous);
     let growth = AssessorCache::default();
-    let assessor = std::cell::LazyCell::new(|| Assessor::new(context, &workload, previous, &growth));
+    let assessor = std::cell::LazyCell::new(|| repair::assessor_for(context, &workload, previous, &growth));
     let repair = repair::decide(submission, mode, (context.fresh && change != Change::NoRollout).then(|| &*assessor));
     let constraints = inherited.unwrap_or_else(|| {
         let spread = modes::spread(context, &workload);

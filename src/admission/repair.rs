@@ -6,13 +6,14 @@ use super::authorship::Authorship;
 use super::repair_record::{Field, Record};
 use super::submission::Submission;
 use crate::assessment::simulator::Simulator;
-use crate::assessment::{Assessor, Diagnosis, Stall};
-use crate::cluster::{Manifest, Strategy};
+use crate::assessment::{Assessor, AssessorCache, Context, Diagnosis, Stall};
+use crate::cluster::{Manifest, Strategy, Workload};
 use crate::findings::Finding;
 use crate::findings::wording::notices::{self, Undoing};
 use crate::findings::wording::stall;
 use crate::prove::StrategyLimits;
 use crate::rollout::{Forecast, Plan, Question, Verdict};
+use crate::scheduler::Rule;
 use crate::scheduler::constraints::Assumptions;
 use crate::settings::Mode;
 
@@ -34,9 +35,21 @@ pub fn newly_made(submission: &Submission) -> Option<String> {
         .then(|| notices::repair_event(&submission.new, record.undone(strategy), strategy))
 }
 
+/// No strategy helps a pod that does not start, so that must not stand in the way of a repair.
+pub fn assessor_for<'a>(
+    context: Context<'a>,
+    workload: &'a Workload,
+    previous: Option<&'a Workload>,
+    cache: &'a AssessorCache,
+) -> Assessor<'a> {
+    Assessor::ignoring(Rule::Startup, context, workload, previous, cache)
+}
+
 /// Whether this object lacks a repair that `/mutate` would make now, as when its replica had a stale cache.
-pub fn was_missed(submission: &Submission, mode: Mode, assessor: &Assessor) -> bool {
-    let Repair { strategy, annotation, .. } = decide(submission, mode, Some(assessor));
+pub fn was_missed(context: Context, submission: &Submission, mode: Mode) -> bool {
+    let cache = AssessorCache::default();
+    let assessor = assessor_for(context, &submission.new.workload, submission.previous(), &cache);
+    let Repair { strategy, annotation, .. } = decide(submission, mode, Some(&assessor));
     annotation.is_some() && strategy != submission.new.workload.strategy
 }
 

@@ -96,7 +96,7 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
         .as_ref()
         .is_some_and(|diagnosis| is_denied(&assessor, &submission.new, diagnosis, mode, change));
     // Its author has done nothing wrong: the replica that took `/mutate` was behind, or out of reach.
-    let missed_its_repair = deserves_denial && repair::was_missed(submission, mode, &assessor);
+    let missed_its_repair = deserves_denial && repair::was_missed(context, submission, mode);
     let denied = deserves_denial && !missed_its_repair && !context.work.is_exhausted();
     let Judgement { forecast, diagnosis, mut finding } = judgement.with_fixes(&assessor);
     let denial = if denied { finding.take() } else { None };

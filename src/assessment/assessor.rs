@@ -13,9 +13,9 @@ use crate::kinds::controller::Controller;
 use crate::kinds::controller_of;
 use crate::prove::StrategyLimits;
 use crate::rollout::{Forecast, Note, Plan, Question, Simulation, Unmodelled, Verdict, storage};
-use crate::scheduler::WorkLimit;
 use crate::scheduler::constraints::Assumptions;
 use crate::scheduler::pod_admission::learned;
+use crate::scheduler::{Rule, WorkLimit};
 use crate::settings::Settings;
 
 /// What an [`Assessor`] works out once and then borrows, and so cannot own.
@@ -61,6 +61,19 @@ impl<'a> Assessor<'a> {
         let Context { cluster, work, .. } = context;
         let question = Question { cluster, nodes, workload, previous, work };
         Self::asking(context, question, Assumptions::default(), cache)
+    }
+
+    /// As if the rule were out of the way.
+    pub fn ignoring(
+        rule: Rule,
+        context: Context<'a>,
+        workload: &'a Workload,
+        previous: Option<&'a Workload>,
+        cache: &'a AssessorCache,
+    ) -> Self {
+        let Context { cluster, work, .. } = context;
+        let question = Question { cluster, nodes: &cluster.nodes, workload, previous, work };
+        Self::asking(context, question, Assumptions::default().ignoring(rule), cache)
     }
 
     fn asking(

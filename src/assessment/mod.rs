@@ -11,6 +11,7 @@ pub mod evidence;
 pub mod growth;
 pub mod landing;
 pub mod neighbours;
+pub mod pods;
 pub mod replica_range;
 pub mod rivals;
 pub mod severity;

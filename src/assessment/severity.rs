@@ -15,8 +15,9 @@ pub enum Severity {
     MayStall,
     NoSpareNode,
     PiledUp,
-    /// `audit` lists this and the next as advice.
+    /// `audit` lists this and the next two as advice.
     ScalesPastRoom,
+    BlocksDrains,
     NotJudged,
     Advice,
     Healthy,
@@ -47,6 +48,7 @@ impl Severity {
             Self::NoSpareNode => "NoSpareNode",
             Self::PiledUp => "PiledUp",
             Self::ScalesPastRoom => "ScalesPastRoom",
+            Self::BlocksDrains => "BlocksDrains",
             Self::NotJudged => "NotJudged",
             Self::Advice => "Advice",
             Self::Healthy => "Healthy",

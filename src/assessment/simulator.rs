@@ -3,9 +3,10 @@
 use std::cell::OnceCell;
 
 use super::rivals::Crowding;
-use crate::cluster::{Kind, Staying};
+use crate::cluster::{Kind, Staying, StrategyType};
 use crate::kinds::controller::Aftermath;
 use crate::kinds::controller_of;
+use crate::prove::hazards;
 use crate::rollout::{
     Forecast, Note, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled, Verdict, Wanted, storage,
     unmodelled,
@@ -115,7 +116,7 @@ impl<'a> Simulator<'a> {
     }
 
     fn as_things_stand(&self, plan: Plan) -> Forecast {
-        let forecast = self.in_one_simulation(plan);
+        let forecast = self.with_pods_deleted(plan, self.in_one_simulation(plan));
         let goes_on = matches!(forecast.apply, Verdict::Completes | Verdict::MayStall) && plan.replicas > 0;
         let aftermath = if goes_on { controller_of(self.question.workload).aftermath(self.question) } else { None };
         let Some(Aftermath { workload, nodes }) = &aftermath else { return forecast };
@@ -123,6 +124,19 @@ impl<'a> Simulator<'a> {
             Simulator::new(Question { workload, nodes, ..self.question }, self.assumptions).in_one_simulation(plan);
         let note = if forecast.apply == Verdict::Completes { later.note } else { forecast.note };
         Forecast { next_rollout: later.next_rollout.or(forecast.next_rollout), note, ..forecast }
+    }
+
+    /// Under `OnDelete` the next rollout is whatever deletes the pods, in an order that nobody has chosen yet. It stalls if
+    /// their successors could not run even with all of them gone.
+    fn with_pods_deleted(&self, plan: Plan, forecast: Forecast) -> Forecast {
+        let is_held =
+            plan.strategy.kind == StrategyType::OnDelete && self.simulation().is_some_and(Simulation::has_old_pods);
+        if !is_held || !forecast.all_complete() {
+            return forecast;
+        }
+        let anew =
+            Simulator::new(Question { previous: None, ..self.question }, self.assumptions).in_one_simulation(plan);
+        Forecast { next_rollout: Some(anew.apply), note: anew.note, ..forecast }
     }
 
     fn in_one_simulation(&self, plan: Plan) -> Forecast {
@@ -218,6 +232,7 @@ fn run(simulation: &Simulation, plan: Plan) -> Forecast {
         partial.note.get_or_insert(Note::Unmodelled(Unmodelled::OutOfSteps));
     }
     let mut forecast = partial.finish();
+    hazards::other_os(simulation, || controller.target_nodes(simulation), &mut forecast);
     controller.weigh_hazards(simulation, plan, &mut forecast);
     forecast
 }

@@ -26,7 +26,7 @@ impl Stall {
         let is_no_better = |stall: Stall| stall.self_inflicted && stall.forecast.turnover == forecast.turnover;
         let self_inflicted = certain
             && as_written.is_none_or(|stall| stall.is_some_and(is_no_better))
-            && !matches!(forecast.note, Some(Note::Rejected(_) | Note::DeadNodes(_)))
+            && !matches!(forecast.note, Some(Note::Rejected(_) | Note::DeadNodes(_) | Note::OtherOs(..)))
             && assessor.deciding().after_preemption().is_some_and(Simulation::one_pod_fits)
             && assessor.best_case().forecast(plan).of(phase) == Some(Verdict::Stalls);
         Some(Self { plan, phase, certain, self_inflicted, rests_on_additions, forecast: forecast.clone() })

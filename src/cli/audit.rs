@@ -9,7 +9,7 @@ use super::origin::Origin;
 use super::output::landing::LandingOptions;
 use super::rehearsals::RehearsalOptions;
 use super::{output, tell};
-use crate::commands::audit::{Audited, BlockingBudget, audit, other_budgets};
+use crate::commands::audit::{Audited, BlockingBudget, audit, other_budgets, other_owners, sort};
 use crate::commands::rehearse::Rehearsed;
 use crate::flags::CommandFlags;
 
@@ -51,6 +51,8 @@ pub fn run(options: AuditOptions, out: &mut dyn Write) -> Result<bool> {
     let budgets = other_budgets(&cluster, namespace);
     let rehearsed = rehearsals.play(&mut cluster, &settings, &entries);
     entries.retain(|entry| namespace.is_none_or(|name| entry.report.namespace == name));
+    entries.extend(other_owners(&cluster, &settings, namespace));
+    sort(&mut entries);
     if entries.is_empty() {
         tell("note", "there is no workload to audit");
     }

@@ -21,9 +21,9 @@ pub fn run(inputs: &mut Inputs) -> Result<()> {
         let outcomes = mend(input, |index| why_not[index].is_none())?;
         Ok((outcomes, std::mem::take(&mut input.workloads)))
     })?;
-    let documents = inputs.workloads.iter().map(|workload| inputs.document(workload));
+    let own = inputs.workloads.iter().zip(mended).filter(|(input, _)| input.stand_in.is_none());
     let changes: Vec<_> =
-        documents.zip(mended).map(|(document, it)| Change { document, wanted: it.manifest }).collect();
+        own.map(|(input, it)| Change { document: inputs.document(input), wanted: it.manifest }).collect();
     let files = editing::edit_files(&inputs.documents, &changes)?;
 
     // The report that follows points at the lines as they are now.

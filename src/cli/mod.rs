@@ -13,6 +13,7 @@ mod progress;
 mod rehearsals;
 mod selector;
 mod snapshot;
+mod why;
 
 use std::ffi::OsString;
 use std::io::{BufWriter, ErrorKind, Write};
@@ -30,6 +31,7 @@ use crate::webhook::server::{self, ServeOptions};
     version,
     after_help = "Examples:
   elbowroom check -f deploy.yaml
+  elbowroom why deployment/web -n shop
   elbowroom audit --without-zone eu-west-1a
   elbowroom snapshot > cluster.json"
 )]
@@ -45,6 +47,7 @@ enum Command {
   elbowroom check -f deploy.yaml --explain
   elbowroom check -f deploy.yaml --landing --by karpenter.sh/capacity-type
   helm template ./chart | elbowroom check -f - --nodes 3 --zones 3
+  elbowroom check -k overlays/prod
   elbowroom check -f manifests/ --snapshot cluster.json -o sarif
 
 Exit status: 0; 1 if a workload stalls as written or was not judged (see --fail-on); 2 for bad input.")]
@@ -67,6 +70,14 @@ Exit status: 0; 1 if the wish cannot be met; 2 for bad input.")]
 
 Exit status: 0; 1 if a workload stalls or a rehearsal would hang or was not judged; 2 for bad input.")]
     Audit(audit::AuditOptions),
+
+    /// Say why a pod or a workload is stuck, who is in its way, and what would get it out
+    #[command(after_help = "Examples:
+  elbowroom why web-7d9c-x2x4q -n shop
+  elbowroom why statefulset/db -n shop -o json
+
+Exit status: 0 if it runs or only waits its turn; 1 if it is stuck; 2 if it does not exist.")]
+    Why(why::WhyOptions),
 
     /// Print what the engine needs of a cluster, without environment values, commands or images. Keep it private
     #[command(after_help = "Examples:
@@ -91,6 +102,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Check(options) => check::run(options, &mut out),
         Command::Place(options) => place::run(options, &mut out),
         Command::Audit(options) => audit::run(options, &mut out),
+        Command::Why(options) => why::run(options, &mut out),
         Command::Snapshot(origin) => snapshot::run(&origin, &mut out).map(|()| false),
         Command::Certs(options) => certs::run(options, &mut out).map(|()| false),
         Command::Completions { shell } => {

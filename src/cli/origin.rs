@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use k8s_openapi::jiff::Timestamp;
 use tokio::runtime::Runtime;
 
 use super::progress::Progress;
@@ -104,7 +105,7 @@ impl Origin {
         progress: &Progress,
         visit: &mut impl FnMut(Listing) -> Result<()>,
     ) -> Result<Coverage> {
-        let mut coverage = Coverage::default();
+        let mut coverage = Coverage { taken_at: Some(Timestamp::now()), ..Coverage::default() };
         let client = &connection.client;
         for kind in Kind::ALL {
             let plural = kind.endpoint().plural;

@@ -10,6 +10,7 @@ use crate::assessment::{Label, Wish};
 use crate::cluster::{HOST_KEY, Text, ZONE_KEY};
 use crate::commands::place::{Placement, place};
 use crate::files::editing::{self, Change};
+use crate::files::manifests::Kustomize;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("wish").required(true).multiple(true))]
@@ -64,13 +65,15 @@ fn at_least(text: &str) -> Result<Wish, &'static str> {
 }
 
 fn chosen<'i>(inputs: &'i Inputs, wanted: Option<&str>) -> Result<&'i InputWorkload> {
+    let own = || inputs.workloads.iter().filter(|input| input.stand_in.is_none());
+    ensure!(own().next().is_some(), "the input has no workload whose placement rules can be written");
     let full_name = |input: &InputWorkload| format!("{}/{}", input.kind.api().name.to_lowercase(), input.object.name);
     let is_wanted = |input: &&InputWorkload| {
-        let is_the_only_sort = !input.kind.api().runs_once || inputs.workloads.len() == 1;
+        let is_the_only_sort = !input.kind.api().runs_once || own().count() == 1;
         wanted.map_or(is_the_only_sort, |name| input.object.name == name || full_name(input).eq_ignore_ascii_case(name))
     };
-    let all = || inputs.workloads.iter().map(full_name).collect::<Vec<_>>().join(", ");
-    match inputs.workloads.iter().filter(is_wanted).collect::<Vec<_>>()[..] {
+    let all = || own().map(full_name).collect::<Vec<_>>().join(", ");
+    match own().filter(is_wanted).collect::<Vec<_>>()[..] {
         [only] => Ok(only),
         [] => bail!("the input has no workload {}; it has {}", wanted.unwrap_or_default(), all()),
         _ => bail!("pick one workload with --workload: {}", all()),
@@ -79,7 +82,7 @@ fn chosen<'i>(inputs: &'i Inputs, wanted: Option<&str>) -> Result<&'i InputWorkl
 
 pub fn run(options: PlaceOptions, out: &mut dyn Write) -> Result<bool> {
     let wishes = [options.one_per, options.even_over, options.at_least, options.prefer].concat();
-    let mut inputs = options.inputs.load()?;
+    let mut inputs = options.inputs.load(options.inputs.read(Kustomize::LeaveUnrendered)?)?;
     let input = chosen(&inputs, options.workload.as_deref())?;
     let (index, name) = (input.document, input.object.to_string());
     ensure!(!input.kind.api().runs_once, "{name} has no replicas to place");

@@ -14,17 +14,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use k8s_openapi::jiff::Timestamp;
 
 pub use fields::additions::{Additions, DryRun};
 pub use fields::argo::ArgoStrategy;
 pub use fields::digest::Digest;
-pub use fields::hook::Hook;
+pub use fields::hook::{Hook, SyncPhase, Syncing, Turn};
 pub use fields::labels::{Labels, Requirement, Selector, Text};
 pub use fields::meta::{
-    HOST_KEY, INJECTED_KEY, LAST_APPLIED_KEY, MODE_KEY, Quote, REPAIRED_KEY, RESTARTED_KEY, Time, ZONE_KEY,
+    HOST_KEY, INJECTED_KEY, LAST_APPLIED_KEY, MODE_KEY, OS_KEY, Quote, REPAIRED_KEY, RESTARTED_KEY, Time, ZONE_KEY,
 };
 pub use fields::pod_spec::{
-    Inclusion, NodeSelector, NodeTerm, PodSpec, PodTerm, SpreadConstraint, Taint, Toleration, Unsatisfiable,
+    Inclusion, NodeSelector, NodeTerm, Os, PodSpec, PodTerm, SpreadConstraint, Taint, Toleration, Unsatisfiable,
 };
 pub use fields::quantity::{LARGEST, Quantity};
 pub use fields::resources::{Requirements, Role};
@@ -60,7 +61,8 @@ use records::record::{NAME_KEY, Namespace};
 pub use records::storage::Volume;
 use records::storage::{StorageClass, StorageDriver, StorageNodes, Volumes};
 use records::storage_capacity::StorageCapacity;
-pub use records::workload::{Workload, WorkloadId, WorkloadKind};
+pub use records::unready::{Symptom, Unready};
+pub use records::workload::{StandsFor, Workload, WorkloadId, WorkloadKind};
 pub use records::workload_kind::History;
 pub use scope::Which;
 pub use staging::Staging;
@@ -100,9 +102,10 @@ pub struct Cluster {
     pub create_failures: Table<CreateFailure>,
     /// By pod.
     pub unschedulable: Table<Quote>,
+    pub unready: Table<Unready>,
     pub lingering: Table<Lingering>,
     pub room_needs: RoomNeeds,
-    /// The newest heartbeat of a node, or the age of the newest pod. It stands for the present, in a snapshot as in a live cluster.
+    /// When it was read, or else the newest time in a node or a pod that is no deadline.
     pub present: Time,
     pub gaps: Gaps,
     /// By namespace and workload. Only `check` asks for these.
@@ -159,8 +162,16 @@ impl Cluster {
         self.workloads[kind as usize].values()
     }
 
-    pub fn workloads_in(&self, namespace: &str, kind: WorkloadKind) -> impl Iterator<Item = &Workload> {
+    pub fn workloads_in(&self, namespace: &str, kind: WorkloadKind) -> impl Iterator<Item = &Workload> + use<'_> {
         self.workloads[kind as usize].within(namespace).map(|(_, workload)| workload)
+    }
+
+    /// The unfinished ones. Each is named after its CronJob and a time.
+    pub fn jobs_of<'c>(&'c self, cron_job: &Workload) -> impl Iterator<Item = &'c Workload> {
+        let is_its = |job: &&Workload| {
+            job.operator_owned && job.id.name.rsplit_once('-').is_some_and(|(stem, _)| stem == cron_job.id.name)
+        };
+        self.workloads_in(&cron_job.namespace, WorkloadKind::Job).filter(is_its)
     }
 
     /// Oldest first.
@@ -275,19 +286,25 @@ impl Cluster {
         pods
     }
 
+    pub fn advance_to(&mut self, now: Timestamp) {
+        self.present = self.present.max(now.as_second().try_into().unwrap_or(0));
+    }
+
     /// The record that would put it back.
     pub fn pod(&self, namespace: &str, name: &str) -> Option<Pod> {
         let (group, member) = self.pods.named(namespace, name)?;
         Some(Pod {
             unschedulable: self.unschedulable.get(namespace, name).cloned(),
+            unready: self.unready.get(namespace, name).cloned(),
             lingering: self.lingering.get(namespace, name).cloned(),
             ..self.pods.record_of(&self.nodes, group, member)
         })
     }
 
-    fn put_pod(&mut self, namespace: &Text, name: &Text, mut pod: Pod) {
-        self.present = self.present.max(pod.since);
+    pub fn put_pod(&mut self, namespace: &Text, name: &Text, mut pod: Pod) {
+        self.present = self.present.max(pod.since).max(pod.changed);
         self.unschedulable.set(namespace, name, pod.unschedulable.take());
+        self.unready.set(namespace, name, pod.unready.take());
         self.lingering.set(namespace, name, pod.lingering.take());
         if pod.has_finished {
             return self.pods.remove(&mut self.nodes, namespace, name);
@@ -397,6 +414,7 @@ impl Cluster {
             None if kind == Kind::Node => self.nodes.remove(name),
             None => {
                 self.unschedulable.remove(namespace, name);
+                self.unready.remove(namespace, name);
                 self.lingering.remove(namespace, name);
                 self.pods.remove(&mut self.nodes, namespace, name);
             }
@@ -422,7 +440,11 @@ impl Cluster {
             None if kind == Kind::Node => {
                 Box::new(self.nodes.iter().map(|(id, _)| (&NO_NAMESPACE, self.nodes.name(id).clone())))
             }
-            None => Box::new(self.pods.keys()),
+            None => {
+                let finished =
+                    self.lingering.keys().filter(|(namespace, name)| self.pods.named(namespace, name).is_none());
+                Box::new(self.pods.keys().chain(finished.map(|(namespace, name)| (namespace, name.clone()))))
+            }
         }
     }
 

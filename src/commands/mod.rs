@@ -6,3 +6,4 @@ pub mod landing;
 pub mod place;
 pub mod rehearse;
 pub mod report;
+pub mod why;

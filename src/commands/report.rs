@@ -14,7 +14,10 @@ use crate::settings::Settings;
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    pub kind: WorkloadKind,
+    pub kind: Text,
+    /// Another kind is judged as one of these.
+    #[serde(skip)]
+    pub judged_as: WorkloadKind,
     pub namespace: Text,
     pub name: Text,
     pub apply: Verdict,
@@ -43,10 +46,12 @@ impl std::fmt::Display for Report {
 
 impl Report {
     pub fn new(workload: &Workload, forecast: &Forecast, action: Action, findings: Vec<Finding>) -> Self {
+        let (kind, name) = workload.known_as();
         Self {
-            kind: workload.id.kind,
+            kind: kind.into(),
+            judged_as: workload.id.kind,
             namespace: workload.namespace.clone(),
-            name: workload.id.name.clone(),
+            name: name.clone(),
             apply: forecast.apply,
             next_rollout: forecast.next_rollout,
             action,

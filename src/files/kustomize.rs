@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::yaml::{AliasAllowance, Reader};
 
-const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const PATCH_LISTS: [&str; 3] = ["patches", "patchesStrategicMerge", "patchesJson6902"];
 /// A patch that has one of these words can clash with an edit of its base.
 const RESHAPING_WORDS: [&str; 4] = ["strategy", "replicas", "affinity", "topologyspread"];
@@ -26,6 +26,10 @@ fn text_of(path: &Path) -> Option<String> {
     Some(encoding_rs::UTF_8.decode(&std::fs::read(path).ok()?).0.into())
 }
 
+pub fn is_a_kustomization(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| FILE_NAMES.iter().any(|known| name == *known))
+}
+
 impl Kustomizations {
     /// Those in the folders of these files, and above them.
     pub fn around<'p>(files: impl Iterator<Item = &'p PathBuf>, alias_allowance: &mut AliasAllowance) -> Self {
@@ -35,7 +39,7 @@ impl Kustomizations {
         }
         let mut found = Self::default();
         for path in folders.iter().flat_map(|folder| FILE_NAMES.map(|name| folder.join(name))) {
-            for kustomization in documents(&text_of(&path).unwrap_or_default(), alias_allowance) {
+            for kustomization in documents_in(&path, alias_allowance) {
                 found.add(&path, &kustomization, alias_allowance);
             }
         }
@@ -83,6 +87,11 @@ impl Kustomizations {
         let (_, kustomization) = self.reshaped.iter().find(|(target, _)| may_be_it(target))?;
         Some(format!("{} patches its strategy, its replicas or its rules", kustomization.display()))
     }
+}
+
+/// Empty if the file is missing or does not parse.
+pub fn documents_in(file: &Path, alias_allowance: &mut AliasAllowance) -> Vec<Value> {
+    documents(&text_of(file).unwrap_or_default(), alias_allowance)
 }
 
 fn documents(text: &str, alias_allowance: &mut AliasAllowance) -> Vec<Value> {

@@ -1,28 +1,30 @@
 //! Reads manifests from files, folders and standard input.
 
 use std::io::Read;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::kustomize::{self, Kustomizations};
+use super::kustomize::{self, Kustomizations, is_a_kustomization};
 use super::located::{Lines, Located};
+use super::overlays::{Overlay, Survey};
 use super::proofread::{Mistake, proofread};
 use super::templates::Templates;
 use super::yaml::{self, AliasAllowance, Reader};
 
 const LARGEST_FILE: u64 = 64 << 20;
-const NOT_WHOLE: &str =
-    "this is a kustomize patch, and was not judged; try `kubectl kustomize DIR | elbowroom check -f -`";
+const NOT_WHOLE: &str = "this is a kustomize patch, and was not judged; try `elbowroom check -k DIR`";
 
 /// A file as it was read.
 #[derive(Clone)]
 pub struct Source {
     pub name: Arc<str>,
-    /// `None` for standard input.
+    /// `None` for standard input, and for what kustomize printed.
     pub path: Option<PathBuf>,
+    pub overlay: Option<Overlay>,
     /// A file that was found in a folder, rather than named, may be something else, such as a chart's values.
     pub is_named: bool,
     pub bytes: Vec<u8>,
@@ -34,12 +36,20 @@ impl Source {
         let mut bytes = Vec::new();
         input.take(LARGEST_FILE + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
         ensure!(bytes.len() as u64 <= LARGEST_FILE, "{name} is larger than {} MiB", LARGEST_FILE >> 20);
-        Ok(Self { name, path: path.map(Path::to_owned), is_named, bytes })
+        Ok(Self { name, path: path.map(Path::to_owned), overlay: None, is_named, bytes })
+    }
+
+    fn rendered(overlay: Overlay) -> Result<Self> {
+        let bytes = overlay.render()?;
+        let name = overlay.file.to_string_lossy().into();
+        ensure!(bytes.len() as u64 <= LARGEST_FILE, "{name} renders more than {} MiB", LARGEST_FILE >> 20);
+        Ok(Self { name, path: None, overlay: Some(overlay), is_named: false, bytes })
     }
 
     /// A rendered line is not the template's line, so it never follows the template's name as if it were.
     fn place(&self, line: u64, template: Option<&str>) -> String {
         match (template, &self.path) {
+            _ if self.overlay.is_some() => format!("{} (rendered line {line})", self.name),
             (Some(template), None) => format!("{template} (rendered line {line})"),
             (Some(template), Some(_)) => format!("{}:{line} (from {template})", self.name),
             (None, _) => format!("{}:{line}", self.name),
@@ -64,35 +74,80 @@ impl Document {
         self.source.place(self.lines.of(pointer), self.template.as_deref())
     }
 
-    /// The template, where there is no rendered file to point at.
-    pub fn piped_template(&self) -> Option<&str> {
-        if self.source.path.is_none() { self.template.as_deref() } else { None }
+    /// The Helm template or the kustomization, where there is no rendered file to point at.
+    pub fn rendered_from(&self) -> Option<&str> {
+        match &*self.source {
+            Source { overlay: Some(_), name, .. } => Some(name),
+            Source { path: None, .. } => self.template.as_deref(),
+            Source { .. } => None,
+        }
     }
 }
 
-/// `-` is standard input. `notes` gets what is odd but not wrong.
-pub fn read(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<(Vec<Document>, Kustomizations)> {
-    let mut files = Vec::new();
-    for path in paths {
-        let found = files_at(path).with_context(|| format!("cannot read {}", path.display()))?;
-        files.extend(found.into_iter().map(|file| (file == *path, file)));
+/// What is made of a folder's kustomizations.
+#[derive(Clone, Copy)]
+pub enum Kustomize<'p> {
+    /// The outermost are rendered, and so are those in these further folders.
+    Render(&'p [PathBuf]),
+    /// Their files are read as they are, to be edited.
+    LeaveUnrendered,
+}
+
+#[derive(Default)]
+pub struct Manifests {
+    pub documents: Vec<Document>,
+    /// The documents that are applied together: the plain files, and then each overlay.
+    pub sets: Vec<Range<usize>>,
+    pub kustomizations: Kustomizations,
+    /// What is odd but not wrong.
+    pub notes: Vec<String>,
+}
+
+impl Manifests {
+    /// `-` is standard input.
+    pub fn read(paths: &[PathBuf], kustomize: Kustomize) -> Result<Self> {
+        let mut files = Vec::new();
+        for path in paths {
+            let found = files_at(path).with_context(|| format!("cannot read {}", path.display()))?;
+            files.extend(found.into_iter().map(|file| (file == *path, file)));
+        }
+        let alias_allowance = &mut AliasAllowance::default();
+        let mut overlays = Vec::new();
+        if let Kustomize::Render(folders) = kustomize {
+            let survey =
+                Survey::of(files.iter().filter(|(is_named, _)| !is_named).map(|(_, file)| file), alias_allowance);
+            files.retain(|(is_named, file)| *is_named || !survey.covers(file));
+            overlays = survey.overlays;
+            for folder in folders {
+                overlays.push(Overlay::in_folder(folder, alias_allowance)?);
+            }
+        }
+        let kustomizations = Kustomizations::around(files.iter().map(|(_, file)| file), alias_allowance);
+        let mut read = Self { kustomizations, ..Self::default() };
+        for (is_named, file) in files.into_iter().filter(|(is_named, file)| *is_named || !is_a_kustomization(file)) {
+            let source = if file == Path::new("-") {
+                Source::read(None, is_named, std::io::stdin())?
+            } else if read.kustomizations.has_the_patch(&file) {
+                read.notes.push(format!("{}: {NOT_WHOLE}", file.display()));
+                continue;
+            } else {
+                let opened = std::fs::File::open(&file).with_context(|| format!("cannot open {}", file.display()))?;
+                Source::read(Some(&file), is_named, opened)?
+            };
+            read.documents.extend(parse(source, alias_allowance, &mut read.notes)?);
+        }
+        read.sets.push(0..read.documents.len());
+        for overlay in overlays {
+            let start = read.documents.len();
+            read.documents.extend(parse(Source::rendered(overlay)?, alias_allowance, &mut read.notes)?);
+            read.sets.push(start..read.documents.len());
+        }
+        Ok(read)
     }
-    let mut alias_allowance = AliasAllowance::default();
-    let kustomizations = Kustomizations::around(files.iter().map(|(_, file)| file), &mut alias_allowance);
-    let mut documents = Vec::new();
-    for (is_named, file) in files {
-        let source = if file == Path::new("-") {
-            Source::read(None, is_named, std::io::stdin())?
-        } else if kustomizations.has_the_patch(&file) {
-            notes.push(format!("{}: {NOT_WHOLE}", file.display()));
-            continue;
-        } else {
-            let opened = std::fs::File::open(&file).with_context(|| format!("cannot open {}", file.display()))?;
-            Source::read(Some(&file), is_named, opened)?
-        };
-        documents.extend(parse(source, &mut alias_allowance, notes)?);
+
+    pub fn has_overlays(&self) -> bool {
+        self.sets.len() > 1
     }
-    Ok((documents, kustomizations))
 }
 
 /// The file itself, or the YAML and JSON files below a folder, hidden ones aside.
@@ -108,7 +163,8 @@ fn files_at(path: &Path) -> std::io::Result<Vec<PathBuf>> {
             .extension()
             .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)));
         if !entry.file_name().to_string_lossy().starts_with('.')
-            && (entry.file_type()?.is_dir() || (is_manifest && entry.path().is_file()))
+            && (entry.file_type()?.is_dir()
+                || ((is_manifest || is_a_kustomization(&entry.path())) && entry.path().is_file()))
         {
             files.extend(files_at(&entry.path())?);
         }

@@ -5,6 +5,7 @@ pub mod kustomize;
 mod located;
 pub mod manifests;
 pub mod object;
+pub mod overlays;
 mod proofread;
 pub mod redact;
 mod scalars;

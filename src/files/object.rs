@@ -3,18 +3,22 @@
 use foldhash::HashSet;
 
 use super::yaml::drop_nulls;
+use k8s_openapi::jiff::Timestamp;
+
 use crate::cluster::fields::meta::describe;
 use crate::cluster::{Cluster, Kind, Text, undecoded};
 
-/// Which kinds a source is known to have in full, and which it may not list.
+/// Which kinds a source is known to have in full, which it may not list, and when it was read.
 #[derive(Default)]
 pub struct Coverage {
     pub listed: HashSet<Kind>,
     pub forbidden: Vec<Kind>,
+    pub taken_at: Option<Timestamp>,
 }
 
 impl Coverage {
     pub fn store_in(&self, cluster: &mut Cluster) {
+        self.taken_at.into_iter().for_each(|time| cluster.advance_to(time));
         self.listed.iter().for_each(|&kind| cluster.gaps.set_listed(kind));
         self.forbidden.iter().for_each(|&kind| cluster.gaps.set_forbidden(kind, true));
     }

@@ -26,9 +26,14 @@ const METADATA: &str = "name namespace labels deletionTimestamp ownerReferences>
 const CONTAINER: &str = "name resources ports restartPolicy restartPolicyRules>action";
 const POD: &str = "resources overhead nodeName nodeSelector affinity tolerations topologySpreadConstraints hostNetwork \
     priority priorityClassName preemptionPolicy runtimeClassName schedulerName schedulingGates resourceClaims \
-    activeDeadlineSeconds volumes>persistentVolumeClaim>claimName volumes>gcePersistentDisk>- \
+    activeDeadlineSeconds restartPolicy os volumes>persistentVolumeClaim>claimName volumes>gcePersistentDisk>- \
     volumes>awsElasticBlockStore>- volumes>azureDisk>- volumes>iscsi>- volumes>rbd>- volumes>hostPath>- \
     volumes>emptyDir>- schedulingGroup>- workloadRef>-";
+/// The messages name images and commands.
+const CONTAINER_STATE: &str = "ready started restartCount state>waiting>reason state>running>- state>terminated>reason \
+    state>terminated>exitCode state>terminated>startedAt state>terminated>finishedAt lastState>terminated>reason \
+    lastState>terminated>exitCode lastState>terminated>startedAt";
+const PROBE: &str = "initialDelaySeconds periodSeconds failureThreshold";
 const CLAIM: &str = "metadata>name metadata>annotations>volume.beta.kubernetes.io/storage-class spec>accessModes \
     spec>volumeName spec>storageClassName spec>resources>requests spec>selector spec>volumeMode";
 const JOB: &str = "suspend parallelism completions managedBy scheduling>-";
@@ -50,7 +55,8 @@ fn fields(kind: Kind) -> &'static str {
         Kind::Namespace => "",
         Kind::Node => {
             "spec>taints spec>unschedulable status>allocatable status>capacity status>conditions>type status>conditions>status \
-             status>conditions>lastHeartbeatTime metadata>annotations>cluster.x-k8s.io/owner-name \
+             status>conditions>lastHeartbeatTime status>conditions>lastTransitionTime \
+             metadata>annotations>cluster.x-k8s.io/owner-name \
              status>declaredFeatures status>nodeInfo>kubeletVersion"
         }
         Kind::Pod => {
@@ -58,11 +64,11 @@ fn fields(kind: Kind) -> &'static str {
              status>containerStatuses>name status>containerStatuses>resources status>containerStatuses>allocatedResources \
              status>initContainerStatuses>name status>initContainerStatuses>resources \
              status>initContainerStatuses>allocatedResources status>startTime metadata>finalizers \
-             metadata>creationTimestamp status>resources status>allocatedResources"
+             metadata>creationTimestamp status>resources status>allocatedResources status>conditions>lastTransitionTime"
         }
         Kind::ReplicaSet | Kind::ControllerRevision => "metadata>creationTimestamp spec>replicas revision data>spec>-",
         Kind::Workload(_) => {
-            "spec>replicas spec>paused spec>selector spec>workloadRef spec>updateStrategy spec>podManagementPolicy \
+            "spec>replicas spec>paused spec>progressDeadlineSeconds spec>selector spec>workloadRef spec>updateStrategy spec>podManagementPolicy \
              spec>ordinals status>currentPodHash status>active metadata>generation status>updateRevision \
              status>observedGeneration status>replicas status>availableReplicas status>desiredNumberScheduled \
              status>currentNumberScheduled status>conditions>type status>conditions>status status>conditions>reason"
@@ -144,6 +150,21 @@ fn keep_pod(from: &Value, to: &mut Value) {
     keep(from, to, "spec>", POD);
     keep(from, to, "spec>volumes>ephemeral>volumeClaimTemplate>", CLAIM);
     ["spec>containers>", "spec>initContainers>"].iter().for_each(|within| keep(from, to, within, CONTAINER));
+}
+
+/// Why a pod is not ready. Most are, and need none of it.
+fn keep_symptoms(from: &Value, to: &mut Value) {
+    let mut conditions = from["status"]["conditions"].as_array().into_iter().flatten();
+    if conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True") {
+        return;
+    }
+    keep(from, to, "spec>", "readinessGates");
+    for (containers, statuses) in [("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")] {
+        keep(from, to, &format!("status>{statuses}>"), CONTAINER_STATE);
+        ["startupProbe", "readinessProbe"]
+            .iter()
+            .for_each(|it| keep(from, to, &format!("spec>{containers}>{it}>"), PROBE));
+    }
 }
 
 fn hashed(image: &Value) -> Value {
@@ -267,7 +288,10 @@ pub fn redact(object: &RawObject) -> serde_json::Result<Value> {
     keep_failure_messages(&from, &mut to);
     match object.kind {
         Kind::Node => keep_pulled_images(&from, &mut to),
-        Kind::Pod => keep_pod(&from, &mut to),
+        Kind::Pod => {
+            keep_pod(&from, &mut to);
+            keep_symptoms(&from, &mut to);
+        }
         Kind::ControllerRevision if from["data"]["spec"]["template"].is_object() => {
             to["data"]["spec"]["template"] = template(&from["data"]["spec"]["template"]);
         }

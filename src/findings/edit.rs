@@ -10,8 +10,8 @@ use super::rules::{self, PREFERRED, REQUIRED};
 use crate::cluster::fields::pod_spec::{Effect, PreferredPods, names_nodes};
 use crate::cluster::fields::quantity::display;
 use crate::cluster::{
-    HOST_KEY, Inclusion, NodeSelector, PodSpec, Selector, Strategy, Text, Toleration, Unsatisfiable, Workload,
-    WorkloadKind,
+    HOST_KEY, Inclusion, NodeSelector, OS_KEY, Os, PodSpec, Selector, Strategy, Text, Toleration, Unsatisfiable,
+    Workload, WorkloadKind,
 };
 
 /// Where in a pod spec a rule about other pods stands.
@@ -86,6 +86,8 @@ pub enum Edit {
     /// Turns every required anti-affinity term into a preferred one.
     SoftenAntiAffinity,
     Tolerate(Text),
+    /// Adds it to the node selector.
+    SelectOs(Os),
     /// Takes the names of nodes out of the node selector and the required node affinity.
     Unpin,
     /// Sets what a container requests of a resource.
@@ -238,6 +240,14 @@ fn edit_pod(workload: &Workload, edit: &Edit, spec: &mut PodSpec, patch: &mut Ve
             let toleration = json!({"key": key, "operator": "Exists"});
             patch.push(append("/spec/template/spec/tolerations", &spec.tolerations, toleration));
             spec.tolerations = [&spec.tolerations[..], &[Toleration::of(key, Effect::Any)]].concat().into();
+        }
+        Edit::SelectOs(os) => {
+            let selector = "/spec/template/spec/nodeSelector";
+            patch.push(match spec.node_selector.is_empty() {
+                true => add(selector, json!({OS_KEY: os.name()})),
+                false => add(&entry(selector, OS_KEY), os.name()),
+            });
+            spec.node_selector = spec.node_selector.with(OS_KEY, os.name().into());
         }
         Edit::Unpin => unpin(spec, patch)?,
         Edit::Request { container, resource, amount } => set_request(spec, container, resource, *amount, patch)?,

@@ -34,6 +34,8 @@ codes! {
     VolumeUnavailable = "volume-unavailable",
     SingleNodeVolume = "single-node-volume",
     DeadNodes = "dead-nodes",
+    OtherOs = "other-os",
+    SyncWaveHangs = "sync-wave-hangs",
     StuckReported = "stuck-reported",
     HpaExceedsRoom = "hpa-exceeds-room",
     PreemptsOthers = "preempts-others",
@@ -49,6 +51,7 @@ codes! {
     DriftsAfterRollout = "drifts-after-rollout",
     NoSpareNode = "no-spare-node",
     ReplicasPiledUp = "replicas-piled-up",
+    PodLingers = "pod-lingers",
     DrainBlocked = "drain-blocked",
     PodStranded = "pod-stranded",
     PodDestroyed = "pod-destroyed",
@@ -170,12 +173,17 @@ pub struct Finding {
     pub quiet: bool,
     /// Another workload surely loses a pod for good, or stalls, which fails `check` as a stall does.
     pub fails_others: bool,
+    /// Findings with the same are due to one thing outside their workloads. It is never shown.
+    pub shared_cause: Option<String>,
 }
 
 /// The API server cuts longer warnings once there are many.
 const LONGEST_WARNING: usize = 256;
 
 impl Finding {
+    /// The shared cause of all that waits for nodes that are down.
+    pub const DEAD_NODES: &str = "nodes that are down";
+
     pub fn new(code: Code, message: String) -> Self {
         Self {
             code,
@@ -186,6 +194,7 @@ impl Finding {
             at: Cow::default(),
             quiet: false,
             fails_others: false,
+            shared_cause: None,
         }
     }
 

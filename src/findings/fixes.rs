@@ -8,7 +8,7 @@ use super::{harm, requests};
 use crate::assessment::autoscalers::is_autoscaled;
 use crate::assessment::{Assessor, Diagnosis, DownNodes, Stall};
 use crate::cluster::fields::quantity::display;
-use crate::cluster::{HOST_KEY, Inclusion, NodeTerm, PodTerm, SpreadConstraint, Text, Unsatisfiable, Workload};
+use crate::cluster::{HOST_KEY, Inclusion, NodeTerm, OS_KEY, PodTerm, SpreadConstraint, Text, Unsatisfiable, Workload};
 use crate::prove::strategy_search::least_that_works;
 use crate::rollout::storage::supplies;
 use crate::rollout::{Note, Phase, Plan};
@@ -62,6 +62,11 @@ fn as_the_nodes_are(assessor: &Assessor, Diagnosis { stall, causes, .. }: &Diagn
     if let Some(Note::ClaimQuota(shortage)) = &stall.forecast.note {
         let helps = completes_without(assessor, stall.plan, Rule::Quota);
         fixes.extend(helps.then(|| Fix::elsewhere(storage::raise_quota(shortage))));
+    }
+    if let Some(Note::OtherOs(os, _)) = stall.forecast.note {
+        let advice = format!("add {OS_KEY}: {} to its nodeSelector", os.name());
+        let price = format!("it then has no pod on {} nodes", os.other().name());
+        fixes.extend(checked(assessor, &[Edit::SelectOs(os)], &advice, Some(&price)));
     }
     if causes.contains(&Rule::Storage) {
         fixes.extend(provide_volumes(assessor, stall.plan));

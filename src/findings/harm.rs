@@ -22,6 +22,7 @@ pub fn of_edit(assessor: &Assessor, edit: &Edit) -> Harm {
         | Edit::RequireNodes(_)
         | Edit::RequirePods(_)
         | Edit::Tolerate(_)
+        | Edit::SelectOs(_)
         | Edit::Unpin
         | Edit::Request { .. }
         | Edit::DropLabel(_) => Harm::Costly,

@@ -2,10 +2,10 @@
 
 use super::finding::Finding;
 use super::fixes;
-use super::wording::neighbours::{Reader, room_taken};
+use super::wording::neighbours::{Reader, held_by_others, room_taken};
 use super::wording::{autoscalers, notes, stall};
 use crate::assessment::growth::WayOut;
-use crate::assessment::neighbours::holders::holder;
+use crate::assessment::neighbours::holders::{holder, rule_holders};
 use crate::assessment::{Assessor, Diagnosis, Stall};
 use crate::autoscaler::Uncertainty;
 use crate::rollout::{Forecast, Simulation, Verdict};
@@ -61,6 +61,12 @@ impl Judgement {
         let lacks_room = diagnosis.causes.all().any(|rule| rule == Rule::Resources);
         if let Some(holder) = lacks_room.then(|| holder(assessor)).flatten() {
             let sentence = room_taken(Reader { settings, workload: assessor.workload() }, &holder);
+            finding.add_to_warning_if_it_fits(&sentence);
+            finding.add_sentence(&sentence);
+        }
+        if let Some(sentence) =
+            held_by_others(Reader { settings, workload: assessor.workload() }, &rule_holders(assessor))
+        {
             finding.add_to_warning_if_it_fits(&sentence);
             finding.add_sentence(&sentence);
         }

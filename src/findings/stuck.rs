@@ -3,7 +3,9 @@
 use super::finding::{Code, Finding};
 use super::judgement::Judgement;
 use super::wording::running;
-use crate::assessment::{Assessor, Evidence, Severity, Stall};
+use crate::assessment::{Assessor, Diagnosis, DownNodes, Evidence, Severity, Stall};
+use crate::rollout::{Simulation, Verdict};
+use crate::scheduler::Rule;
 
 pub struct Stuck {
     /// That of the judgement's finding, if it is about a stall.
@@ -19,7 +21,9 @@ impl Stuck {
         let evidence = Evidence::against(assessor, stalls_now);
         let is_about_creation = |stall: &Finding| matches!(stall.code, Code::PodRejected | Code::QuotaExhausted);
         let is_told = |evidence: &Evidence| {
-            stalls_now && (!evidence.is_about_creation() || judgement.finding.as_ref().is_some_and(is_about_creation))
+            stalls_now
+                && !evidence.is_beyond_the_model()
+                && (!evidence.is_about_creation() || judgement.finding.as_ref().is_some_and(is_about_creation))
         };
         Self {
             forecast: judgement.stall().map(|stall| Severity::of_stall(workload, stall, evidence.as_ref())),
@@ -27,5 +31,24 @@ impl Stuck {
                 .filter(|evidence| !is_told(evidence))
                 .map(|evidence| (Severity::of_evidence(&evidence), running::stuck_reported(workload, &evidence))),
         }
+    }
+}
+
+/// For the judgement's finding. A workload's own rules stall only itself, however many others have the same.
+pub fn shared_cause(assessor: &Assessor, judgement: &Judgement) -> Option<String> {
+    let (Diagnosis { stall, causes, .. }, finding) = judgement.diagnosis.as_ref().zip(judgement.finding.as_ref())?;
+    let workload = assessor.workload();
+    let is_cured_by_nodes = || {
+        let completes = |restored: &Assessor| restored.forecast(stall.plan).of(stall.phase) == Some(Verdict::Completes);
+        DownNodes::of(assessor).is_some() && assessor.with_nodes_restored(completes)
+    };
+    let fits_an_empty_node = || assessor.best_case().simulation().is_some_and(Simulation::one_pod_fits);
+    match finding.code {
+        _ if stall.self_inflicted => None,
+        _ if finding.code == Code::DeadNodes || is_cured_by_nodes() => Some(Finding::DEAD_NODES.into()),
+        Code::QuotaExhausted => Some(format!("quota of {}", workload.namespace)),
+        _ if causes.main == [Rule::Resources] => fits_an_empty_node().then(|| "full nodes".into()),
+        Code::NoNodeFits | Code::PodRejected => Some(finding.message.replace(&workload.to_string(), "")),
+        _ => None,
     }
 }

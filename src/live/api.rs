@@ -22,9 +22,8 @@ const ESCAPED_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
 fn field_selector(Scope { kind, which, .. }: &Scope, detail: Detail) -> Option<String> {
     let of_the_kind = match kind {
-        Kind::Pod if matches!(detail, Detail::Whole | Detail::Metadata) => {
-            Some("status.phase!=Succeeded,status.phase!=Failed".into())
-        }
+        // No denial rests on a finished pod. The audit needs those that a finalizer keeps.
+        Kind::Pod if detail == Detail::Metadata => Some("status.phase!=Succeeded,status.phase!=Failed".into()),
         Kind::AutoscalerStatus => return Some(format!("metadata.name={STATUS_CONFIG_MAP}")),
         Kind::CreateFailure => Some(format!("reason={}", CreateFailure::REASON)),
         _ => None,
@@ -121,21 +120,19 @@ pub enum Listing {
 /// Hands every object of a kind to `visit`.
 pub async fn list(client: &Client, kind: Kind, mut visit: impl FnMut(Listing)) -> kube::Result<()> {
     let scope = Scope::all(kind);
-    match list_in(client, &scope, Detail::Everything, |object, _| visit(Listing::Object(object))).await {
+    match list_in(client, &scope, Detail::Whole, |object, _| visit(Listing::Object(object))).await {
         // The continue token has expired. Without pages that cannot happen again.
         Err(Error::Api(status)) if status.code == 410 => visit(Listing::Restart(kind)),
         listed => return listed.map(drop),
     }
-    list_in(client, &scope, Detail::EverythingInOnePage, |object, _| visit(Listing::Object(object))).await.map(drop)
+    list_in(client, &scope, Detail::WholeInOnePage, |object, _| visit(Listing::Object(object))).await.map(drop)
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
     Whole,
     Metadata,
-    /// With the pods that have finished, since a drain waits for one that a finalizer keeps.
-    Everything,
-    EverythingInOnePage,
+    WholeInOnePage,
 }
 
 /// A consistent list. It holds one object at a time, and returns the version at which the list was made.
@@ -152,7 +149,7 @@ pub async fn list_in(
             _ => None,
         },
         // Before Kubernetes 1.34 only a first page comes from the API server's cache, and the others from etcd.
-        limit: matches!(detail, Detail::Whole | Detail::Everything).then_some(PAGE_SIZE),
+        limit: (detail == Detail::Whole).then_some(PAGE_SIZE),
         ..Default::default()
     };
     let mut visit_item = |json: &[u8]| {
@@ -161,7 +158,7 @@ pub async fn list_in(
     };
     loop {
         let request = match detail {
-            Detail::Whole | Detail::Everything | Detail::EverythingInOnePage => collection(scope).list(&page),
+            Detail::Whole | Detail::WholeInOnePage => collection(scope).list(&page),
             Detail::Metadata => collection(scope).list_metadata(&page),
         };
         let mut request = request.map_err(Error::BuildRequest)?;

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
+use k8s_openapi::jiff::Timestamp;
 use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard, RwLockWriteGuard};
 
 use super::relevance;
@@ -82,6 +83,16 @@ impl Cache {
     /// Whether a verdict may have moved since the last call.
     pub fn take_change(&self) -> bool {
         self.changed.swap(false, AcqRel)
+    }
+
+    /// That is a change only while some pod does not serve.
+    pub fn advance_to(&self, now: Timestamp) {
+        let mut cluster = self.write_unnoticed();
+        cluster.advance_to(now);
+        let is_deleted = cluster.lingering.values().any(|pod| pod.deadline.is_some());
+        if is_deleted || cluster.unready.values().next().is_some() || cluster.pods.waiting().next().is_some() {
+            self.changed.store(true, Release);
+        }
     }
 
     /// With a change waiting anyway, as on a busy cluster, nothing is compared.

@@ -18,6 +18,8 @@ pub fn is_known(cluster: &Cluster, RawObject { namespace, name, .. }: &RawObject
                 && member.node().map_or("", |node| cluster.nodes.name(node)) == pod.node
                 && (&group.owner, &*group.shape) == (&pod.owner, &pod.shape)
                 && cluster.unschedulable.get(namespace, name) == pod.unschedulable.as_ref()
+                && cluster.unready.get(namespace, name) == pod.unready.as_ref()
+                && cluster.lingering.get(namespace, name) == pod.lingering.as_ref()
         }),
         Record::Workload(workload) => cluster.workload(namespace, &workload.id) == Some(workload),
         Record::Revision(OwnedRevision { owner, revision }) => {
@@ -37,8 +39,11 @@ pub fn is_known(cluster: &Cluster, RawObject { namespace, name, .. }: &RawObject
         }
         Record::VerticalAutoscaler(new) => cluster.vertical_autoscalers.get(namespace, name) == Some(new),
         Record::StorageCapacity(new) => prints_alike(cluster.storage_capacities.get(namespace, name), new),
-        // A budget holds up no rollout.
-        Record::DisruptionBudget(_) => true,
+        // A budget holds up no rollout, and is told of only if its controller fails.
+        Record::DisruptionBudget(new) => {
+            cluster.disruption_budgets.get(namespace, name).and_then(|it| it.sync_failure.as_ref())
+                == new.sync_failure.as_ref()
+        }
         // Nothing rewrites the other kinds while the cluster is at rest.
         _ => false,
     }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::bounds::most_on_one_node;
 use super::contenders::Contenders;
-use crate::cluster::{Access, Cluster, Group, NodeSet, PodState, ids};
+use crate::cluster::{Access, Cluster, Group, NodeSet, OS_KEY, Os, PodState, ids};
 use crate::rollout::{Forecast, Note, OwnPod, Phase, Plan, Simulation, Verdict};
 use crate::scheduler::Rule;
 use crate::scheduler::constraints::{PodTypeSet, Resident};
@@ -86,6 +86,33 @@ pub fn single_node_volume(simulation: &Simulation, plan: Plan, overlaps: bool, f
             verdict(fit_one_of(&feasible, Contenders { floating, ..next }, at_once)),
             &note,
         );
+    }
+}
+
+/// The scheduler ignores a pod's `os`, and the kubelet of another system refuses the pod. A DaemonSet has `targets`, on
+/// each of which it must run. Without an `os` it is taken to be for Linux, until it is seen to run on Windows.
+pub fn other_os(simulation: &Simulation, targets: impl FnOnce() -> Option<NodeSet>, forecast: &mut Forecast) {
+    let Simulation { question, model, revisions } = simulation;
+    let stated = question.workload.template.spec.os.name;
+    let os = stated.unwrap_or(Os::Linux);
+    let running = |os: Os| question.nodes.topology(OS_KEY)?.with_value(os.name());
+    let Some(others) = running(os.other()).filter(|_| model.context.assumptions.heed(Rule::Startup)) else { return };
+    let targets = targets();
+    let is_a_daemon = targets.is_some();
+    if stated.is_none() {
+        let is_mixed = targets.as_ref().zip(running(os)).is_some_and(|(targets, own)| own.meets(targets));
+        let ready = revisions.pods.iter().filter(|pod| pod.state == PodState::Ready);
+        if !is_mixed || others.meets(&ready.filter_map(|pod| Some(pod.node? as usize)).collect()) {
+            return;
+        }
+    }
+    let nodes = targets.unwrap_or_else(|| model.survey(revisions.new).open);
+    let count = others.members().iter().filter(|&&node| nodes.contains(node as usize)).count();
+    let is_certain = stated.is_some() && (is_a_daemon || count == nodes.count_ones(..));
+    let has_pods_to_make = is_a_daemon || revisions.submitted().placed < question.workload.replicas;
+    if count > 0 {
+        let phase = if has_pods_to_make { Phase::Apply } else { Phase::NextRollout };
+        forecast.worsen(phase, if is_certain { Verdict::Stalls } else { Verdict::MayStall }, &Note::OtherOs(os, count));
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::argo::UnmodelledRollout;
-use crate::cluster::Text;
+use crate::cluster::{Os, Text};
 use crate::scheduler::ClaimShortage;
 use crate::scheduler::pod_admission::Rejection;
 
@@ -89,8 +89,12 @@ pub enum Note {
     Rejected(Rejection),
     SingleNodeVolume(Text),
     DeadNodes(usize),
-    /// A StatefulSet waits for an old pod that is not ready.
-    UnreadyPod,
+    /// A StatefulSet waits for this old pod, which is not ready.
+    UnreadyPod(Text),
+    /// This pod of a DaemonSet fails where the others run, and its successor may too.
+    FailingDaemon(Text),
+    /// Its pods are for one system, and may get so many nodes of the other.
+    OtherOs(Os, usize),
     /// Such pods use up a StatefulSet's `maxUnavailable`.
     UnreadyBelowPartition,
     ClaimQuota(ClaimShortage),
@@ -222,11 +226,11 @@ mod tests {
     fn a_hazard_only_worsens_and_leaves_its_note_on_the_worst_trouble() {
         let mut forecast = Forecast::COMPLETE;
         forecast.worsen(Phase::NextRollout, Verdict::Stalls, &Note::DeadNodes(1));
-        forecast.worsen(Phase::NextRollout, Verdict::MayStall, &Note::UnreadyPod);
-        forecast.worsen(Phase::Apply, Verdict::MayStall, &Note::UnreadyPod);
+        forecast.worsen(Phase::NextRollout, Verdict::MayStall, &Note::ScarceStorage);
+        forecast.worsen(Phase::Apply, Verdict::MayStall, &Note::ScarceStorage);
         assert_eq!(forecast.trouble(), Some((Phase::NextRollout, Verdict::Stalls)));
         assert_eq!(forecast.note, Some(Note::DeadNodes(1)));
-        forecast.worsen(Phase::Apply, Verdict::Stalls, &Note::UnreadyPod);
-        assert_eq!((forecast.next_rollout, forecast.note), (None, Some(Note::UnreadyPod)));
+        forecast.worsen(Phase::Apply, Verdict::Stalls, &Note::ScarceStorage);
+        assert_eq!((forecast.next_rollout, forecast.note), (None, Some(Note::ScarceStorage)));
     }
 }

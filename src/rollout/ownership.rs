@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::forecast::Phase;
 use super::question::Question;
-use crate::cluster::{Group, Labels, PodShape, PodSpec, Revision, Text, Toleration, Workload};
+use crate::cluster::{Cluster, Group, Labels, PodShape, PodSpec, Revision, Text, Toleration, Workload};
 
 /// Labels in which the pods of one revision differ from its template, where a ReplicaSet does not make them.
 pub const PER_POD_LABELS: [&str; 3] =
@@ -48,9 +48,12 @@ impl<'a> Owned<'a> {
                 let revisions = cluster.revisions(&workload.namespace, &workload.id).iter().collect();
                 Self { revisions, groups, departing: Vec::new() }
             }
+            None if workload.stands_for.is_some() => {
+                Self { revisions: Vec::new(), groups: Vec::new(), departing: pods_of_the_original(cluster, workload) }
+            }
             None => Self { revisions: Vec::new(), groups: Vec::new(), departing: groups },
         };
-        owned.revisions.extend(cluster.adoptable_revisions(workload));
+        owned.revisions.extend(cluster.adoptable_revisions(workload).filter(|_| workload.stands_for.is_none()));
         owned.revisions.sort_by_key(|revision| (revision.created, &revision.name));
         (conventions.adopt_pods)(question, &mut owned);
         for group in owned.groups.iter_mut().chain(&mut owned.departing) {
@@ -68,4 +71,15 @@ impl<'a> Owned<'a> {
         let bare = cluster.pods.bare_matching(&workload.namespace, &workload.selector);
         self.groups.extend(bare.filter(|group| cluster.pods.names_in(group, |_| true).all(|name| will_do(&name))));
     }
+}
+
+/// For a stand-in: the pods that the object behind it owns, directly or through workloads of its own making.
+pub fn pods_of_the_original<'a>(cluster: &'a Cluster, stand_in: &Workload) -> Vec<&'a Group> {
+    let (kind, name) = stand_in.known_as();
+    let is_its = |Group { owner, shape, .. }: &Group| {
+        let workload = owner.workload.as_ref().and_then(|id| cluster.workload(&stand_in.namespace, id));
+        let is_made = !owner.name.is_empty() && workload.is_none_or(|it| it.operator_owned);
+        (*owner.kind == kind && owner.name == *name) || (is_made && stand_in.selector.matches(&shape.labels))
+    };
+    cluster.pods.in_namespace(&stand_in.namespace).filter(|group| kind != "Pod" && is_its(group)).collect()
 }

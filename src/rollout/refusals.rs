@@ -7,7 +7,7 @@ pub fn cannot_create_pods(cluster: &Cluster, workload: &Workload) -> bool {
     match workload.distress.as_deref() {
         Some(Distress::ReplicaFailure(_) | Distress::OverQuota(_)) => true,
         Some(Distress::PodsMissing { .. } | Distress::BetweenPods) => last_refusal(cluster, workload).is_some(),
-        Some(Distress::ProgressDeadlineExceeded(_)) | None => false,
+        Some(Distress::ProgressDeadlineExceeded(_) | Distress::InvalidSpec(_) | Distress::Aborted(_)) | None => false,
     }
 }
 

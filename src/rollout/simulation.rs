@@ -4,7 +4,7 @@ use super::forecast::{Note, Phase};
 use super::ownership::Conventions;
 use super::question::Question;
 use super::revisions::{OwnPod, Revisions};
-use crate::cluster::{PodState, Selector};
+use crate::cluster::{PodState, Selector, Text};
 use crate::scheduler::constraints::{Assumptions, Constraints, PodTypeId};
 use crate::scheduler::{AdmittedPod, PlacementModel};
 
@@ -62,6 +62,12 @@ impl<'a> Simulation<'a> {
 
     pub fn has_pending_pods(&self) -> bool {
         self.revisions.pods.iter().any(|pod| pod.state == PodState::Unbound)
+    }
+
+    pub fn name_of(&self, pod: &OwnPod) -> Text {
+        let pods = &self.question.cluster.pods;
+        let (group, member) = pods.at(pod.place);
+        pods.name_of(group, member)
     }
 
     /// It neither starts nor stops there. A restored node is alive.

@@ -7,6 +7,7 @@ pub mod constraints;
 pub mod devices;
 mod feasibility;
 pub mod filters;
+pub mod holders;
 pub mod lone_pod;
 mod model;
 pub mod pod_admission;

@@ -30,6 +30,24 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// The name of kube-scheduler's plugin. For a lack of something that is no resource, its `Capacity` has it.
+    pub fn filter(&self) -> &'static str {
+        match self {
+            Self::NotSelected => "NodeAffinity",
+            Self::Cordoned => "NodeUnschedulable",
+            Self::Tainted(_) => "TaintToleration",
+            Self::OutOfVolumeReach(_) | Self::OutOfOrdinalVolumeReach | Self::NoVolume(_) => "VolumeBinding",
+            Self::ClaimInUse(_) | Self::Contested(Contested::Claim(_)) => "VolumeRestrictions",
+            Self::LacksKey(_) | Self::Skewed(_) => "PodTopologySpread",
+            Self::LacksFeature(_) => "NodeDeclaredFeatures",
+            Self::LacksDriver(_) => "NodeVolumeLimits",
+            Self::AwaitsObject(..) => "DynamicResources",
+            Self::PortTaken(_) | Self::Contested(Contested::Port(_)) => "NodePorts",
+            Self::Avoided(_) | Self::Repelled | Self::NoCompanion | Self::Contested(_) => "InterPodAffinity",
+            Self::Lacks(_) => "NodeResourcesFit",
+        }
+    }
+
     /// Whether it could end once some pods have left the node.
     pub fn is_due_to_pods(&self) -> bool {
         match self {
@@ -81,4 +99,6 @@ pub enum Rule {
     OrdinalVolumes,
     /// An ordered StatefulSet waits for a Pending pod of an earlier template.
     OutdatedPod,
+    /// A pod may not start on the node that it gets.
+    Startup,
 }

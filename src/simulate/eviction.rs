@@ -57,7 +57,7 @@ impl BudgetStatus {
         let expected = expected_pods(cluster, namespace, &groups, budget);
         let desired_healthy = desired_healthy(budget, expected);
         let asks_the_controllers = !matches!(budget.min_available, Some(Amount::Count(_)));
-        let unscalable = groups.iter().filter(|group| group.owner.lacks_scale).map(|group| &group.owner.name).min();
+        let unscalable = groups.iter().filter(|group| group.owner.lacks_scale()).map(|group| &group.owner.name).min();
         let fault = match (&budget.sync_failure, unscalable) {
             (Some(why), _) => Some(Block::ControllerFailed(why.clone())),
             (None, _) if !asks_the_controllers => None,
@@ -84,6 +84,11 @@ impl BudgetStatus {
     /// The operator that may get a drain past this block.
     pub fn lifter(&self, block: &Block) -> Option<&Text> {
         if self.is_liftable && !matches!(block, Block::SharesAPod { .. }) { self.operator.as_ref() } else { None }
+    }
+
+    /// Why its controller fails, or will.
+    pub fn failure(&self) -> Option<Block> {
+        self.fault.clone().filter(|fault| matches!(fault, Block::ControllerFailed(_) | Block::UnscalableOwner(_)))
     }
 
     pub fn disruptions_allowed(&self) -> u32 {
@@ -150,7 +155,7 @@ fn is_liftable(cluster: &Cluster, namespace: &str, budget: &DisruptionBudget) ->
         return true;
     }
     let of_the_database = selector.without(|key| key != DATABASE_KEY);
-    let instances = cluster.pods.matching(namespace, &of_the_database).filter(|group| !group.owner.lacks_scale);
+    let instances = cluster.pods.matching(namespace, &of_the_database).filter(|group| !group.owner.lacks_scale());
     let instances = instances.filter(|group| !group.shape.labels.contains("cnpg.io/poolerName"));
     instances.flat_map(|group| &group.members).filter(|pod| pod.state == PodState::Ready).count() > 1
 }

@@ -12,7 +12,8 @@ use crate::cluster::records::disruption::LONGHORN_COMPONENT_KEY;
 use crate::cluster::records::pod::ordinal_in;
 use crate::cluster::records::pod_shape::container_resources;
 use crate::cluster::{
-    Access, Additions, Cluster, NodeId, NodeSet, Nodes, Place, Pod, PodShape, PodState, Selector, Text, Workload,
+    Access, Additions, Cluster, Group, Member, NodeId, NodeSet, Nodes, Place, Pod, PodShape, PodState, Selector, Text,
+    Workload,
 };
 use crate::prove::hazards::{Attachment, attachment};
 use crate::rollout::refusals::cannot_create_pods;
@@ -56,6 +57,10 @@ impl NamedPod {
     /// As the cluster has it.
     pub fn at(cluster: &Cluster, place: Place) -> Self {
         let (group, member) = cluster.pods.at(place);
+        Self::of(cluster, group, member)
+    }
+
+    pub fn of(cluster: &Cluster, group: &Group, member: &Member) -> Self {
         let pod = cluster.pods.record_of(&cluster.nodes, group, member);
         Self { namespace: group.namespace.clone(), name: cluster.pods.name_of(group, member), pod }
     }
@@ -158,8 +163,9 @@ impl NamedPod {
         pod.assuming(assumptions, among.cluster, among.nodes, &[], among.work)
     }
 
+    /// A daemon that has never had its node names it in its node affinity.
     fn pin(&self, nodes: &Nodes) -> Option<NodeSet> {
-        self.belongs_to_its_node().then(|| nodes.only(&self.pod.node))
+        (self.belongs_to_its_node() && !self.pod.node.is_empty()).then(|| nodes.only(&self.pod.node))
     }
 
     pub fn feasible_nodes(&self, among: Surroundings) -> NodeSet {
@@ -187,7 +193,7 @@ impl NamedPod {
             return Err(why);
         }
         let pin = self.pin(among.nodes);
-        let recourse = if pin.is_some() { Recourse::Preemption } else { recourse };
+        let recourse = if self.belongs_to_its_node() { Recourse::Preemption } else { recourse };
         let (model, selectors) = (self.model(among, existing()), [self.owner_selector(among.cluster)]);
         let cycle = Cycle::new(&model, &selectors, recourse);
         let alone = QueuedPod { pod_type: LONE, own: &OwnPlacement::default(), pin: pin.as_ref() };

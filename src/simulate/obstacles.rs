@@ -2,12 +2,9 @@
 
 use foldhash::HashMap;
 
-use crate::cluster::{Cluster, Group, Lingering, Member, NODE_POOL_KEY, NodeId, PodState, Text, Time, WorkloadKind};
+use crate::cluster::{Cluster, Group, Lingering, Member, NODE_POOL_KEY, NodeId, PodState, Text, WorkloadKind};
 use crate::rollout::Verdict;
 use crate::scheduler::filters::node_unschedulable::cordon_taint;
-
-/// A deleted pod that is still there so long after its grace period is taken to stay.
-const OVERDUE: Time = 300;
 
 /// Worst first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,8 +63,12 @@ impl Obstacle {
         all.into_iter().filter_map(|(obstacle, applies)| applies.then_some(obstacle)).collect()
     }
 
-    fn of_a_lingering_pod(cluster: &Cluster, Lingering { node, deadline, finalizer }: &Lingering) -> Option<Self> {
-        if deadline.is_some_and(|deadline| deadline.saturating_add(OVERDUE) < cluster.present) {
+    /// A drain waits neither for a pod without a node, nor for a daemon.
+    fn of_a_lingering_pod(cluster: &Cluster, pod @ Lingering { node, finalizer, .. }: &Lingering) -> Option<Self> {
+        if node.is_empty() || pod.owner.is_tied_to_its_node() {
+            return None;
+        }
+        if pod.is_overdue_at(cluster.present) {
             let is_dead = cluster.nodes.named(node).is_some_and(|node| node.dead);
             return Some(if is_dead && finalizer.is_none() {
                 Self::DeadNode

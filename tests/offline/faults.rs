@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::beside_kubectl;
 use crate::support::control_plane::Output;
 use crate::support::server::elbowroom;
 use crate::support::{in_repository, items, read_yaml, text};
@@ -24,16 +25,16 @@ fn matches(pattern: &str, said: &str) -> bool {
 
 fn broken_expectations(folder: &str) -> Vec<String> {
     let expected = read_yaml(in_repository(folder).join("expected.json")).remove(0);
+    let (here, mut arguments) = (in_repository(folder), Vec::from_iter(items(&expected["command"]).map(text)));
     // On a copy, since `--fix` may write.
-    let (copy, manifest) = (tempfile::NamedTempFile::new().unwrap(), in_repository(folder).join("workload.yaml"));
-    let mut command = elbowroom();
-    command.args(items(&expected["command"]).map(text));
-    if expected["command"][0] == "check" {
+    let (copy, manifest) = (tempfile::NamedTempFile::new().unwrap(), here.join("workload.yaml"));
+    if arguments[0] == "check" && !arguments.contains(&"-f") {
         std::fs::write(&copy, std::fs::read(&manifest).unwrap()).unwrap();
-        command.arg("-f").arg(copy.path());
+        arguments.extend(["-f", copy.path().to_str().unwrap()]);
     }
+    let mut command = if manifest.exists() || arguments[0] != "check" { elbowroom() } else { beside_kubectl() };
     let output =
-        Output::of(command.args(["-o", "json", "--snapshot"]).arg(in_repository(folder).join("cluster.yaml")), b"");
+        Output::of(command.current_dir(here).args(arguments).args(["-o", "json", "--snapshot", "cluster.yaml"]), b"");
     // An invalid input gets only a message.
     let printed = if output.code == Some(2) { Value::Null } else { output.json() };
     let name = expected["workload"].as_str().unwrap_or("web");
@@ -91,4 +92,9 @@ fn upstream_rules_are_mirrored() {
 #[test]
 fn what_is_done_to_neighbours_is_told() {
     assert_all_hold("tests/cases/neighbours", 13);
+}
+
+#[test]
+fn what_is_stuck_is_seen_and_repositories_are_read() {
+    assert_all_hold("tests/cases/stuck", 16);
 }

@@ -110,6 +110,13 @@ fn run(arguments: &str, input: &[u8]) -> Output {
     Output::of(support::server::elbowroom().current_dir(in_repository("")).args(arguments.split_whitespace()), input)
 }
 
+/// The program, with nothing but kubectl on its PATH.
+fn beside_kubectl() -> std::process::Command {
+    let mut command = support::server::elbowroom();
+    command.env("PATH", support::programs::find("kubectl").unwrap().parent().unwrap());
+    command
+}
+
 /// Runs the program on a snapshot of these objects.
 fn run_on(objects: &[Value], arguments: &str) -> Output {
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -1,12 +1,14 @@
-//! The workload that took the room that a stored one lacks, where the cluster shows it.
+//! The workloads that hold what a stalled one lacks: its host port, its claim, or its room.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::neighbour::Neighbour;
 use crate::assessment::Assessor;
 use crate::cluster::records::pod::NOT_STARTED;
 use crate::cluster::{Group, Member, NodeId, NodeSet, Text, Time, ids};
-use crate::rollout::Simulation;
+use crate::rollout::{Phase, Simulation};
+use crate::scheduler::constraints::Scope;
+use crate::scheduler::holders::behind;
 use crate::scheduler::work::cost;
 use crate::scheduler::{Capacity, Refusal};
 
@@ -21,6 +23,21 @@ pub struct Holder {
     pub outranks: bool,
     /// When its newest pod there started or its revision was made, if that was after the workload's own.
     pub came_later: Option<Time>,
+}
+
+/// The first refusal whose cause the workload's own manifest does not show, with the owners of the pods behind it.
+pub fn rule_holders(assessor: &Assessor) -> Option<(Refusal, BTreeSet<Neighbour>)> {
+    let simulation = assessor.today.after_preemption()?;
+    let mut refusals = simulation.constraints(Phase::Apply).exclusions.refusals.iter();
+    let (refusal, nodes) =
+        refusals.find(|(why, _)| matches!(why, Refusal::PortTaken(_) | Refusal::ClaimInUse(_) | Refusal::Repelled))?;
+    let context = &simulation.model.context;
+    let owners = behind(context, simulation.pod(), refusal).into_iter().filter_map(|(group, scope)| {
+        let is_in_the_way = |node: NodeId| !matches!(scope, Scope::Node) || nodes.contains(node as usize);
+        let pod = group.members.iter().find(|pod| pod.node().is_some_and(is_in_the_way))?;
+        Some(Neighbour::owning(&group.namespace, &context.cluster.pods.name_of(group, pod), &group.owner))
+    });
+    Some((refusal.clone(), owners.take(MOST_NODES).collect()))
 }
 
 /// `None` for a template that has yet to be stored, which never had the room.

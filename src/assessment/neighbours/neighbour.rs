@@ -9,22 +9,21 @@ use crate::cluster::{Owner, Text, Workload};
 pub struct Neighbour {
     pub namespace: Text,
     pub name: Text,
-    /// Empty for a controller that we do not read.
-    pub kind: &'static str,
+    pub kind: Text,
 }
 
 impl Neighbour {
-    pub fn of(Workload { namespace, id, .. }: &Workload) -> Self {
-        Self { namespace: namespace.clone(), name: id.name.clone(), kind: id.kind.name() }
+    pub fn of(workload: &Workload) -> Self {
+        let (kind, name) = workload.known_as();
+        Self { namespace: workload.namespace.clone(), name: name.clone(), kind: kind.into() }
     }
 
     pub fn owning(namespace: &Text, pod: &Text, owner: &Owner) -> Self {
         let (kind, name) = match &owner.workload {
-            Some(id) => (id.kind.name(), &id.name),
-            None if owner.name.is_empty() || owner.is_tied_to_its_node() => ("Pod", pod),
-            None => ("", &owner.name),
+            Some(id) => (id.kind.name().into(), id.name.clone()),
+            None => owner.known_as(pod),
         };
-        Self { namespace: namespace.clone(), name: name.clone(), kind }
+        Self { namespace: namespace.clone(), name, kind }
     }
 
     pub fn is_a_pod(&self) -> bool {
@@ -34,7 +33,6 @@ impl Neighbour {
 
 impl fmt::Display for Neighbour {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let space = if self.kind.is_empty() { "" } else { " " };
-        write!(f, "{}{space}{}/{}", self.kind, self.namespace, self.name)
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
     }
 }

@@ -24,7 +24,7 @@ pub fn write(results: &[Checked], out: &mut dyn Write) -> std::io::Result<()> {
     for Checked { document, report, fails, .. } in results {
         let name = escaped(&report.to_string());
         let class = escaped(document.template.as_ref().unwrap_or(&document.source.name));
-        let place = match document.piped_template() {
+        let place = match document.rendered_from() {
             Some(template) => format!(r#"file="{}""#, escaped(template)),
             None => format!(r#"file="{}" line="{}""#, escaped(&document.source.name), document.lines.of("")),
         };

@@ -6,9 +6,12 @@ pub mod landing;
 pub mod rehearsals;
 mod routine;
 pub mod sarif;
+mod snippets;
 mod table;
 pub mod text;
+pub mod why;
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
@@ -18,6 +21,7 @@ use crate::cluster::{INJECTED_KEY, REPAIRED_KEY};
 use crate::commands::report::Report;
 use crate::files::editing::{self, Change};
 use crate::files::manifests::Document;
+use crate::rollout::Verdict;
 
 pub struct Checked<'a> {
     pub document: &'a Document,
@@ -26,14 +30,38 @@ pub struct Checked<'a> {
     pub drawing: String,
 }
 
-pub fn json(results: &[Checked], out: &mut dyn Write) -> Result<()> {
-    let entry = |result: &Checked| {
-        let mut entry = json!(result.report);
-        (entry["file"], entry["line"]) = (json!(result.document.source.name), result.document.lines.of("").into());
-        entry["template"] = json!(result.document.template);
+impl Checked<'_> {
+    /// Takes in the result for another sort of pods of the same document. It always says that it has.
+    pub fn absorb(&mut self, part: &mut Self) -> bool {
+        let badness =
+            |it: &Self| [Verdict::Stalls, Verdict::Unknown, Verdict::MayStall].map(|bad| it.report.apply == bad);
+        if badness(part) > badness(self) {
+            std::mem::swap(self, part);
+        }
+        self.fails |= part.fails;
+        self.report.action = self.report.action.max(part.report.action);
+        self.report.findings.append(&mut part.report.findings);
+        true
+    }
+}
+
+pub fn json(results: &[Checked], skipped: &BTreeMap<String, usize>, out: &mut dyn Write) -> Result<()> {
+    let entry = |Checked { document, report, .. }: &Checked| {
+        let (mut entry, overlay) = (json!(report), document.source.overlay.as_ref());
+        // No line of a kustomization is the workload's.
+        let line = if overlay.is_some() { 1 } else { document.lines.of("") };
+        (entry["file"], entry["line"]) = (json!(document.source.name), line.into());
+        entry["template"] = json!(document.template);
+        entry["overlay"] = json!(overlay.map(|overlay| overlay.folder().to_string_lossy()));
+        for (index, finding) in
+            report.findings.iter().enumerate().filter(|_| overlay.is_some() || document.template.is_some())
+        {
+            let snippets = finding.fixes.iter().map(|fix| json!(snippets::of(document, fix).map(|it| it.yaml)));
+            entry["findings"][index]["fixSnippets"] = snippets.collect();
+        }
         entry
     };
-    Ok(writeln!(out, "{:#}", json!({"workloads": results.iter().map(entry).collect::<Vec<_>>()}))?)
+    Ok(writeln!(out, "{:#}", json!({"workloads": results.iter().map(entry).collect::<Vec<_>>(), "skipped": skipped}))?)
 }
 
 /// Without our annotations, so that once committed the changes are the author's own.

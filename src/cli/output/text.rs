@@ -1,19 +1,20 @@
 //! Results for a person.
 
+use std::collections::BTreeMap;
 use std::io::{Result, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 
-use super::routine::SharedNote;
+use super::routine::{SharedCauses, SharedNote};
+use super::snippets::{self, Snippet};
 use super::{Checked, landing};
 use crate::assessment::Severity;
 use crate::cluster::WorkloadKind;
 use crate::commands::audit::{Audited, BlockingBudget};
 use crate::commands::place::Placement;
-use crate::commands::report::Report;
 use crate::findings::finding::printable;
-use crate::findings::{Code, Finding, counted};
+use crate::findings::{Code, Finding, Fix, counted};
 use crate::rollout::Verdict;
 
 const WIDTH: usize = 100;
@@ -36,23 +37,24 @@ pub(super) fn wrapped(text: &str, first_indent: &str, out: &mut dyn Write) -> Re
 }
 
 pub(super) fn finding(heading: &str, finding: &Finding, out: &mut dyn Write) -> Result<()> {
-    finding_with_command(heading, finding, None, out)
+    finding_with(heading, finding, |_| None, out)
 }
 
-/// A command stands under the fix that it makes, and so under its price.
-fn finding_with_command(
+/// What there is to paste for a fix stands under it, and so under its price. Only the first fix gets that.
+fn finding_with(
     heading: &str,
     finding: &Finding,
-    fix_and_command: Option<(&String, &String)>,
+    to_paste: impl Fn(&Fix) -> Option<String>,
     out: &mut dyn Write,
 ) -> Result<()> {
     let code = painted(if finding.is_a_concern() { YELLOW } else { BOLD }, finding.code.name());
     writeln!(out, "  {}{code}", printable(heading))?;
     wrapped(&finding.message, "    ", out)?;
-    for fix in finding.fixes.iter().map(ToString::to_string) {
-        wrapped(&fix, "    fix: ", out)?;
-        if let Some((_, command)) = fix_and_command.filter(|(its_fix, _)| **its_fix == fix) {
-            writeln!(out, "    $ {}", printable(command))?;
+    let mut has_pasted = false;
+    for fix in &finding.fixes {
+        wrapped(&fix.to_string(), "    fix: ", out)?;
+        if let Some(lines) = to_paste(fix).filter(|_| !std::mem::replace(&mut has_pasted, true)) {
+            lines.lines().try_for_each(|line| writeln!(out, "    {}", printable(line)))?;
         }
     }
     Ok(())
@@ -65,9 +67,9 @@ fn drawn(drawing: &str, out: &mut dyn Write) -> Result<()> {
     drawing.lines().try_for_each(|line| writeln!(out, "{}", format!("  {}", printable(line)).trim_end()))
 }
 
-fn headline(report: &Report, fails: bool) -> String {
-    let runs_once = report.kind.api().runs_once;
-    let occasion = match report.kind {
+fn headline(Checked { document, report, fails, .. }: &Checked) -> String {
+    let runs_once = report.judged_as.api().runs_once;
+    let occasion = match report.judged_as {
         // Helm makes a hook anew for each upgrade.
         WorkloadKind::Job => "upgrade",
         _ if runs_once => "run",
@@ -75,19 +77,29 @@ fn headline(report: &Report, fails: bool) -> String {
     };
     let next = report.next_rollout.filter(|verdict| !runs_once || *verdict != Verdict::Completes);
     let next = next.map(|verdict| format!(", next {occasion} {}", verdict.name())).unwrap_or_default();
-    let verdicts = painted(if fails { RED } else { GREEN }, &format!("apply {}{next}", report.apply.name()));
-    // Of Jobs, the webhook sees only hooks.
-    let action = if runs_once { String::new() } else { format!(" (webhook: {})", report.action.name()) };
-    format!("{}: {verdicts}{action}", painted(BOLD, &report.to_string()))
+    let verdicts = painted(if *fails { RED } else { GREEN }, &format!("apply {}{next}", report.apply.name()));
+    let action = match report.judged_as.name() == report.kind {
+        false => " (placement only)".into(),
+        // Of Jobs, the webhook sees only hooks.
+        true if runs_once => String::new(),
+        true => format!(" (webhook: {})", report.action.name()),
+    };
+    let overlay =
+        document.source.overlay.as_ref().map(|it| format!(" in {}", it.folder().display())).unwrap_or_default();
+    format!("{}: {verdicts}{action}", painted(BOLD, &format!("{report}{overlay}")))
 }
 
-pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
+pub fn checked(results: &[Checked], skipped: &BTreeMap<String, usize>, out: &mut dyn Write) -> Result<()> {
     let reports = results.iter().map(|result| &result.report);
     let routine = SharedNote::among(reports, Code::SpreadInjected, "would get topology spread from the webhook");
-    for Checked { document, report, fails, drawing } in results {
-        writeln!(out, "{}", headline(report, *fails))?;
+    for result @ Checked { document, report, drawing, .. } in results {
+        writeln!(out, "{}", headline(result))?;
         for found in routine.others(report) {
-            finding(&format!("{}: ", document.place(&found.at)), found, out)?;
+            let snippet = |fix: &Fix| {
+                let Snippet { heading, yaml } = snippets::of(document, fix)?;
+                Some(format!("     {}\n       {}", printable(&heading), yaml.replace('\n', "\n       ")))
+            };
+            finding_with(&format!("{}: ", document.place(&found.at)), found, snippet, out)?;
         }
         drawn(drawing, out)?;
         report.landing.iter().try_for_each(|forecast| drawn(&landing::draw(forecast.as_ref()), out))?;
@@ -105,6 +117,10 @@ pub fn checked(results: &[Checked], out: &mut dyn Write) -> Result<()> {
         writeln!(out, "What was not judged fails the check. To accept that, add --waive not-judged=NAME.\n")?;
     }
     let failed = results.iter().filter(|result| result.fails).count();
+    if !skipped.is_empty() {
+        let counts: Vec<_> = skipped.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        wrapped(&format!("Skipped: {}.", counts.join(", ")), "", out)?;
+    }
     writeln!(out, "{} checked, {failed} failed.", counted(results.len(), "workload"))
 }
 
@@ -134,7 +150,9 @@ pub fn audited(entries: &[Audited], budgets: &[BlockingBudget], out: &mut dyn Wr
             Severity::MayStall => (YELLOW, "A rollout may stall"),
             Severity::NoSpareNode => (YELLOW, "No spare node"),
             Severity::PiledUp => (YELLOW, "Piled up"),
-            Severity::ScalesPastRoom | Severity::NotJudged | Severity::Advice => (BOLD, "Other findings"),
+            Severity::ScalesPastRoom | Severity::BlocksDrains | Severity::NotJudged | Severity::Advice => {
+                (BOLD, "Other findings")
+            }
             Severity::Healthy => continue,
         };
         writeln!(out, "{}", painted(colour, &format!("{title} ({})", section.len())))?;
@@ -142,14 +160,23 @@ pub fn audited(entries: &[Audited], budgets: &[BlockingBudget], out: &mut dyn Wr
         let routine =
             SharedNote::among(reports, Code::NoSpareNode, "roll, but may keep a replica Pending if a node is lost");
         routine.summary.iter().try_for_each(|summary| writeln!(out, "  {}", printable(summary)))?;
+        let mut causes = SharedCauses::among(section.iter().map(|entry| &entry.report));
         for entry in section {
             let patch = entry.kubectl_patch_fix.as_ref().zip(entry.kubectl_patch.as_ref());
+            let command = |fix: &Fix| {
+                patch.filter(|(its, _)| **its == fix.to_string()).map(|(_, it)| format!("$ {}", printable(it)))
+            };
             for told in routine.others(&entry.report) {
-                finding_with_command(&format!("{}: ", entry.report), told, patch, out)?;
+                let Some(others) = causes.others_with(&entry.report, told) else { continue };
+                finding_with(&format!("{}: ", entry.report), told, command, out)?;
+                others.iter().try_for_each(|others| wrapped(others, "    ", out))?;
                 if told.code == Code::ReplicasPiledUp {
                     entry.even_out.iter().try_for_each(|command| writeln!(out, "    $ {}", printable(command)))?;
                 }
             }
+        }
+        if section[0].severity == Severity::StuckNow {
+            writeln!(out, "  For what is in the way of each, run: elbowroom why KIND/NAME -n NAMESPACE")?;
         }
         writeln!(out)?;
     }

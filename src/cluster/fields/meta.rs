@@ -17,6 +17,7 @@ pub const INJECTED_KEY: &str = "elbowroom.dev/injected";
 pub const LAST_APPLIED_KEY: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub const RESTARTED_KEY: &str = "kubectl.kubernetes.io/restartedAt";
 pub const HOST_KEY: &str = "kubernetes.io/hostname";
+pub const OS_KEY: &str = "kubernetes.io/os";
 pub const ZONE_KEY: &str = "topology.kubernetes.io/zone";
 pub const TEMPLATE_HASH_KEY: &str = "pod-template-hash";
 pub const ROLLOUT_HASH_KEY: &str = "rollouts-pod-template-hash";
@@ -127,6 +128,10 @@ pub struct Annotations<'a> {
     pub helm_hook: Option<Text>,
     #[serde(rename = "argocd.argoproj.io/hook")]
     pub argo_hook: Option<Text>,
+    #[serde(rename = "argocd.argoproj.io/sync-wave")]
+    pub sync_wave: Option<Text>,
+    #[serde(rename = "helm.sh/hook-weight")]
+    pub hook_weight: Option<Text>,
     #[serde(rename = "volume.kubernetes.io/selected-node")]
     pub selected_node: Option<Text>,
     #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
@@ -162,6 +167,8 @@ pub struct Condition {
     pub message: Quote,
     #[serde(rename = "lastHeartbeatTime")]
     pub heartbeat: Option<Text>,
+    #[serde(rename = "lastTransitionTime")]
+    pub transition: Option<Text>,
 }
 
 /// Seconds since 1970.

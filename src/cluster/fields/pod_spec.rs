@@ -35,6 +35,43 @@ pub struct PodSpec {
     /// It is scheduled together with other pods. Kubernetes 1.35 called this `workloadRef`.
     #[serde(alias = "workloadRef")]
     pub scheduling_group: Present,
+    pub restart_policy: RestartPolicy,
+    pub os: PodOs,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash, Deserialize)]
+pub enum RestartPolicy {
+    #[serde(alias = "OnFailure")]
+    Never,
+    #[default]
+    #[serde(other)]
+    Always,
+}
+
+/// The scheduler ignores it, and a kubelet of another system refuses the pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash, Deserialize)]
+#[serde(default)]
+pub struct PodOs {
+    pub name: Option<Os>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Os {
+    Windows,
+    #[serde(other)]
+    Linux,
+}
+
+impl Os {
+    /// The value of a node's label.
+    pub fn name(self) -> &'static str {
+        if self == Self::Linux { "linux" } else { "windows" }
+    }
+
+    pub fn other(self) -> Self {
+        if self == Self::Linux { Self::Windows } else { Self::Linux }
+    }
 }
 
 /// GKE gives it to pods under its optimize-utilization profile, which Autopilot has. It prefers fuller nodes.
@@ -45,6 +82,11 @@ pub fn has_default_filters(scheduler: &str) -> bool {
 }
 
 impl PodSpec {
+    /// Whether its pods are meant to finish.
+    pub fn runs_once(&self) -> bool {
+        self.restart_policy == RestartPolicy::Never
+    }
+
     pub fn is_packed(&self) -> bool {
         *self.scheduler_name == PACKING_SCHEDULER
     }

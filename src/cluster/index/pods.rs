@@ -148,10 +148,6 @@ impl Pods {
         self.on(node).take_while(|place| !self.group(place.group).shape.claims.is_empty())
     }
 
-    pub fn has_terminating_on(&self, node: NodeId) -> bool {
-        self.on(node).any(|place| self.at(place).1.state == PodState::Terminating)
-    }
-
     pub fn of_jobs(&self) -> impl Iterator<Item = &Group> {
         self.of_jobs.iter().map(|&group| self.group(group))
     }

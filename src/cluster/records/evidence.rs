@@ -20,6 +20,10 @@ pub enum Distress {
     },
     /// A Job has no pod, which is also so while it backs off. Only an Event tells whether one was refused.
     BetweenPods,
+    /// Argo Rollouts does nothing for such a Rollout.
+    InvalidSpec(Quote),
+    /// Argo Rollouts has gone back to the stable revision, and stays there.
+    Aborted(Quote),
 }
 
 #[derive(Default, Deserialize)]
@@ -32,6 +36,7 @@ pub struct WorkloadStatus {
     /// A CronJob writes a list.
     active: Value,
     conditions: Vec<Condition>,
+    abort: bool,
     replicas: u32,
     available_replicas: u32,
     desired_number_scheduled: u32,
@@ -51,6 +56,16 @@ impl WorkloadStatus {
             (Some(why), None) if why.0.contains("exceeded quota") => Some(Distress::OverQuota(why)),
             (Some(why), _) => Some(Distress::ReplicaFailure(why)),
             (None, overdue) => overdue.map(|overdue| Distress::ProgressDeadlineExceeded(overdue.message.clone())),
+        }
+    }
+
+    pub fn of_rollout(&self) -> Option<Distress> {
+        let invalid = condition(&self.conditions, "InvalidSpec").filter(|invalid| invalid.status == "True");
+        let aborted = condition(&self.conditions, "Progressing").filter(|progress| progress.reason == "RolloutAborted");
+        match invalid {
+            Some(invalid) => Some(Distress::InvalidSpec(invalid.message.clone())),
+            None if self.abort => Some(Distress::Aborted(aborted.map(|it| it.message.clone()).unwrap_or_default())),
+            None => self.of_deployment(),
         }
     }
 

@@ -24,6 +24,7 @@ use crate::cluster::{Digest, Hook, Selector, Template, Text};
 struct Spec<'a> {
     replicas: Option<i32>,
     paused: bool,
+    progress_deadline_seconds: Option<u32>,
     #[serde(borrow)]
     selector: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -137,6 +138,7 @@ impl<'a> Manifest<'a> {
             replicas,
             parallelism: spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(u32::MAX)),
             paused: spec.paused,
+            progress_deadline: spec.progress_deadline_seconds.unwrap_or(Workload::DEFAULT_PROGRESS_DEADLINE),
             selector,
             strategy: written.as_ref().map_or(defaults, |written: &WrittenStrategy| written.or(defaults)),
             template: Arc::new(template),
@@ -144,6 +146,7 @@ impl<'a> Manifest<'a> {
             stateful: stateful.map(Box::new),
             argo,
             hook: if kind == WorkloadKind::Job { Hook::marked_on(&meta) } else { None },
+            stands_for: None,
             update_revision: status.update_revision.clone(),
             operator_owned: meta.controller().is_some(),
             manager: Manager::marked_on(&meta).map(Box::new),

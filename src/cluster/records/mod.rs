@@ -13,5 +13,6 @@ pub mod pod_shape;
 pub mod record;
 pub mod storage;
 pub mod storage_capacity;
+pub mod unready;
 pub mod workload;
 pub mod workload_kind;

@@ -95,6 +95,6 @@ impl Node {
             cordoned: spec.unschedulable,
             dead: ready.is_some_and(|ready| ready.status != "True"),
         };
-        Ok((node, ready.and_then(|ready| time(ready.heartbeat.as_ref()))))
+        Ok((node, ready.and_then(|ready| time(ready.heartbeat.as_ref().max(ready.transition.as_ref())))))
     }
 }

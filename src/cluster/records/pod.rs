@@ -4,10 +4,12 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::pod_shape::{PodShape, container_resources};
+use super::unready::Unready;
 use super::workload::{WorkloadId, WorkloadKind};
 use super::workload_kind::History;
 use crate::cluster::fields::meta::{Condition, Meta, Object, Time, condition, time};
 use crate::cluster::fields::resources::Resources;
+use crate::cluster::fields::sharing::SharedText;
 use crate::cluster::fields::template::MadeFrom;
 use crate::cluster::{PodSpec, Quote, Requirements, Text};
 
@@ -24,9 +26,9 @@ pub enum PodState {
 pub struct Owner {
     /// The controlling object's name. For a Deployment's pod that is the ReplicaSet.
     pub name: Text,
+    /// Its kind, with the group if a kind of workload has the same name.
+    pub kind: SharedText,
     pub workload: Option<WorkloadId>,
-    /// A Job, a DaemonSet or a static pod's node. None has the `scale` subresource that a disruption budget may ask.
-    pub lacks_scale: bool,
 }
 
 impl Owner {
@@ -41,16 +43,30 @@ impl Owner {
                 WorkloadKind::in_group(group, kind).map(|kind| WorkloadId { kind, name: controller.name.clone() })
             }
         };
-        let lacks_scale = match &workload {
-            Some(workload) => !workload.kind.api().has_scale(),
-            None => (controller.group(), controller.kind.as_str()) == ("", "Node"),
-        };
-        Self { name: controller.name.clone(), workload, lacks_scale }
+        let kind = WorkloadKind::told_apart(controller.group(), &controller.kind);
+        Self { name: controller.name.clone(), kind: kind.into(), workload }
+    }
+
+    /// A Job, a DaemonSet or a static pod's node. None has the `scale` subresource that a disruption budget may ask.
+    pub fn lacks_scale(&self) -> bool {
+        self.workload.as_ref().map_or(*self.kind == "Node", |id| !id.kind.api().has_scale())
     }
 
     /// For a pod that is only played, and has no ReplicaSet.
     pub fn directly(id: &WorkloadId) -> Self {
-        Self { name: id.name.clone(), workload: Some(id.clone()), lacks_scale: false }
+        Self { name: id.name.clone(), kind: Text::new_static(id.kind.name()).into(), workload: Some(id.clone()) }
+    }
+
+    /// The kind and the name under which this pod of its is told of. The API server takes any text in an owner
+    /// reference, but only that of a real object is plain.
+    pub fn known_as(&self, pod: &Text) -> (Text, Text) {
+        let is_plain = |text: &str| {
+            (1..=253).contains(&text.len()) && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-.".contains(&it))
+        };
+        match is_plain(&self.kind) && is_plain(&self.name) && *self.kind != "Node" {
+            true => (Text::clone(&self.kind), self.name.clone()),
+            false => ("Pod".into(), pod.clone()),
+        }
     }
 
     pub fn is_a(&self, kind: WorkloadKind) -> bool {
@@ -59,7 +75,7 @@ impl Owner {
 
     /// A DaemonSet, or the node of a static pod.
     pub fn is_tied_to_its_node(&self) -> bool {
-        self.workload.as_ref().map_or(self.lacks_scale, |id| !id.kind.api().has_replicas)
+        self.workload.as_ref().map_or(self.lacks_scale(), |id| !id.kind.api().has_replicas)
     }
 
     /// The workload that a ReplicaSet is named after.
@@ -84,7 +100,10 @@ pub struct Pod {
     pub since: Time,
     /// What the scheduler says, if it has found no node for it.
     pub unschedulable: Option<Quote>,
+    pub unready: Option<Unready>,
     pub lingering: Option<Lingering>,
+    /// When one of its conditions last changed.
+    pub changed: Time,
     /// Only one that lingers is kept, and only as such.
     pub has_finished: bool,
 }
@@ -93,8 +112,9 @@ pub struct Pod {
 pub const NOT_STARTED: Time = Time::MAX;
 
 /// A pod that has been deleted and is still there, or that a finalizer would keep.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Lingering {
+    pub owner: Owner,
     pub node: Text,
     /// The end of its grace period, once it is deleted.
     pub deadline: Option<Time>,
@@ -102,13 +122,19 @@ pub struct Lingering {
 }
 
 impl Lingering {
-    /// A drain waits neither for a pod without a node, nor for a daemon.
+    /// A deleted pod that is still there so long after its grace period is taken to stay.
+    const OVERDUE: Time = 300;
+
     fn of(pod: &Meta, node: &Text, owner: &Owner) -> Option<Self> {
         let deadline = time(pod.deletion_timestamp.as_ref());
         // The Job controller takes its own off as soon as the pod has stopped.
         let finalizer = pod.finalizers.iter().find(|name| *name != "batch.kubernetes.io/job-tracking");
-        let lingers = (deadline.is_some() || finalizer.is_some()) && !node.is_empty() && !owner.is_tied_to_its_node();
-        lingers.then(|| Self { node: node.clone(), deadline, finalizer: finalizer.cloned() })
+        let lingers = deadline.is_some() || finalizer.is_some();
+        lingers.then(|| Self { owner: owner.clone(), node: node.clone(), deadline, finalizer: finalizer.cloned() })
+    }
+
+    pub fn is_overdue_at(&self, present: Time) -> bool {
+        self.deadline.is_some_and(|deadline| deadline.saturating_add(Self::OVERDUE) < present)
     }
 }
 
@@ -214,7 +240,9 @@ impl Pod {
             start_time: start_time.unwrap_or(NOT_STARTED),
             since,
             unschedulable,
+            unready: (state == PodState::Unready).then(|| Unready::decode(json)).transpose()?,
             lingering,
+            changed: time(status.conditions.iter().filter_map(|it| it.transition.as_ref()).max()).unwrap_or(0),
             has_finished,
         }))
     }
@@ -231,7 +259,9 @@ impl Pod {
             start_time: NOT_STARTED,
             since: 0,
             unschedulable: None,
+            unready: None,
             lingering: None,
+            changed: 0,
             has_finished: false,
         }
     }

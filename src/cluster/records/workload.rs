@@ -11,7 +11,7 @@ use super::workload_kind::{History, KindApi};
 use crate::cluster::fields::argo::ArgoRollout;
 use crate::cluster::fields::labels::hash_of_pair;
 use crate::cluster::fields::manager::Manager;
-use crate::cluster::{Digest, Hook, Labels, Selector, Strategy, Template, Text};
+use crate::cluster::{Digest, Hook, Labels, Selector, Strategy, Template, Text, Time};
 
 /// A workload within its namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,6 +37,15 @@ pub struct Stateful {
     pub claim_templates: Box<[ClaimTemplate]>,
 }
 
+/// The object in whose place a workload is judged: one of another kind that makes pods, or a pod.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StandsFor {
+    pub kind: Text,
+    pub name: Text,
+    /// Such as "workers", where its pods are of several sorts.
+    pub part: Option<Text>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
     pub id: WorkloadId,
@@ -46,6 +55,8 @@ pub struct Workload {
     /// How many pods a Job runs at once, if there is room.
     pub parallelism: u32,
     pub paused: bool,
+    /// In seconds. A kind without a progress deadline has that of a Deployment.
+    pub progress_deadline: Time,
     pub selector: Selector,
     pub strategy: Strategy,
     pub template: Arc<Template>,
@@ -53,6 +64,7 @@ pub struct Workload {
     pub stateful: Option<Box<Stateful>>,
     pub argo: Option<Box<ArgoRollout>>,
     pub hook: Option<Hook>,
+    pub stands_for: Option<Box<StandsFor>>,
     /// From its status: the revision that its template had when last observed.
     pub update_revision: Text,
     pub operator_owned: bool,
@@ -65,6 +77,41 @@ pub struct Workload {
 }
 
 impl Workload {
+    pub const DEFAULT_PROGRESS_DEADLINE: Time = 600;
+
+    /// One pod of this template, which is judged as a Job's is.
+    pub fn standing_for(what: StandsFor, namespace: &Text, template: Template) -> Self {
+        Self {
+            // No stored Job has such a name.
+            id: WorkloadId { kind: WorkloadKind::Job, name: format!("<{}>", what.name).into() },
+            namespace: namespace.clone(),
+            replicas: 1,
+            parallelism: 1,
+            paused: false,
+            progress_deadline: Self::DEFAULT_PROGRESS_DEADLINE,
+            selector: Selector::default(),
+            strategy: WorkloadKind::Job.api().default_strategy,
+            template: Arc::new(template),
+            digest: Digest::default(),
+            stateful: None,
+            argo: None,
+            hook: None,
+            stands_for: Some(Box::new(what)),
+            update_revision: Text::default(),
+            operator_owned: true,
+            manager: None,
+            distress: None,
+            mode: None,
+            spread: None,
+            waived: None,
+        }
+    }
+
+    /// The kind and the name by which its author knows it.
+    pub fn known_as(&self) -> (&str, &Text) {
+        self.stands_for.as_ref().map_or((self.id.kind.name(), &self.id.name), |it| (&it.kind, &it.name))
+    }
+
     pub fn api(&self) -> &'static KindApi {
         self.id.kind.api()
     }
@@ -117,6 +164,8 @@ impl Workload {
 
 impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}/{}", self.id.kind, self.namespace, self.id.name)
+        let (kind, name) = self.known_as();
+        write!(f, "{kind} {}/{name}", self.namespace)?;
+        self.stands_for.iter().flat_map(|it| &it.part).try_for_each(|part| write!(f, " ({part})"))
     }
 }

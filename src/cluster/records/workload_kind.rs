@@ -124,6 +124,7 @@ const ROLLOUT: KindApi = KindApi {
     may_be_patched_or_denied: false,
     revision_key: ROLLOUT_HASH_KEY,
     revision_hash: |revision| revision.labels.get(ROLLOUT_HASH_KEY),
+    distress: |status, _, _| status.of_rollout(),
     check_types: |_| Ok(()),
     ..DEPLOYMENT
 };
@@ -173,6 +174,12 @@ impl WorkloadKind {
 
     pub fn in_group(group: &str, name: &str) -> Option<Self> {
         Self::named(name).filter(|kind| kind.api().group == group)
+    }
+
+    /// The name of any kind, such that none passes for one of these. OpenKruise has a StatefulSet, and Volcano a Job.
+    pub fn told_apart(group: &str, name: &str) -> Text {
+        let is_a_namesake = Self::named(name).is_some_and(|known| known.api().group != group);
+        if is_a_namesake { format!("{name}.{group}").into() } else { name.into() }
     }
 
     /// The kind that a ReplicaSet or a ControllerRevision with these labels was made by.

@@ -10,12 +10,13 @@ use piles::piled_up;
 use super::landing::{Landing, LandingRequest};
 use super::report::{Report, examine};
 use crate::assessment::evidence::awaits_new_nodes;
+use crate::assessment::pods::{Ailing, Stray};
 use crate::assessment::{Assessor, AssessorCache, Context, Severity};
 use crate::cluster::{Cluster, Text, Workload};
 use crate::findings::way_out::{self, Remedy};
 use crate::findings::wording::{notes, running};
-use crate::findings::{Action, Code, Finding, Stuck, budgets, scaling};
-use crate::rollout::{Plan, Simulation, Verdict};
+use crate::findings::{Action, Code, Finding, Stuck, budgets, scaling, stuck};
+use crate::rollout::{Forecast, Plan, Simulation, Verdict};
 use crate::scheduler::WorkLimit;
 use crate::settings::Settings;
 
@@ -61,10 +62,40 @@ pub fn audit(
         assess_stored(cluster, settings, workload, |assessor| audit_one(assessor, shared.collect(), landing))
     };
     let mut entries: Vec<_> = chosen.into_par_iter().enumerate().map(judge).collect();
-    entries.sort_by_cached_key(|Audited { report, severity, .. }| {
-        (*severity, report.namespace.clone(), report.name.clone(), report.kind)
-    });
+    sort(&mut entries);
     entries
+}
+
+/// Worst first.
+pub fn sort(entries: &mut [Audited]) {
+    entries.sort_by_cached_key(|Audited { report, severity, .. }| {
+        (*severity, report.namespace.clone(), report.name.clone(), report.judged_as, report.kind.clone())
+    });
+}
+
+/// An entry for each owner of other pods that has a finding.
+pub fn other_owners(cluster: &Cluster, settings: &Settings, namespace: Option<&str>) -> Vec<Audited> {
+    Stray::all(cluster, namespace).par_iter().filter_map(|stray| audit_stray(cluster, settings, stray)).collect()
+}
+
+/// `None` if it has no finding. Its controller is not modelled, so it is never said to complete.
+pub fn audit_stray(cluster: &Cluster, settings: &Settings, stray: &Stray) -> Option<Audited> {
+    let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::FULL) };
+    let workload = stray.as_a_workload();
+    let stuck = stray.evidence(context).map(|evidence| running::stuck_reported(&workload, &evidence));
+    let (apply, action) =
+        if stuck.is_some() { (Verdict::Stalls, Action::Warn) } else { (Verdict::Unknown, Action::Allow) };
+    let findings: Vec<_> = stuck.into_iter().chain(running::lingering(&workload, &stray.ailing(cluster))).collect();
+    findings.first()?;
+    let mut report =
+        Report::new(&workload, &Forecast { apply, next_rollout: None, ..Forecast::COMPLETE }, action, findings);
+    report.waive(&workload, settings);
+    let severity = match report.findings.first() {
+        Some(_) if report.stalls() => Severity::StuckNow,
+        Some(_) => Severity::Advice,
+        None => Severity::Healthy,
+    };
+    Some(Audited { report, severity, kubectl_patch: None, kubectl_patch_fix: None, even_out: Vec::new() })
 }
 
 /// The budgets that can never allow an eviction, and that no workload's entry tells of.
@@ -95,6 +126,9 @@ fn audit_one(assessor: &Assessor, shared: Vec<Finding>, landing: Option<LandingR
     let workload = assessor.workload();
     let (judgement, findings) = examine(assessor);
     let mut report = Report::new(workload, &judgement.forecast, Action::Allow, findings);
+    if let Some(stall) = report.findings.first_mut() {
+        stall.shared_cause = stall.shared_cause.take().or_else(|| stuck::shared_cause(assessor, &judgement));
+    }
     let mut patch = None;
     match judgement.finding.as_ref().and_then(|finding| way_out::remedy(workload, &finding.fixes)) {
         Some(Remedy::Command(command, fix)) => patch = Some((command, fix.to_string())),
@@ -115,6 +149,7 @@ fn audit_one(assessor: &Assessor, shared: Vec<Finding>, landing: Option<LandingR
     let spare = (can_move && has_no_spare_node(assessor)).then(|| running::no_spare_node(workload));
     let (pile, even_out) = can_move.then(|| piled_up(assessor)).flatten().unzip();
     report.findings.splice(0..0, spare.into_iter().chain(pile));
+    report.findings.extend(running::lingering(workload, &Ailing::all_of(assessor.context.cluster, workload)));
     report.findings.extend(shared);
     report.waive(workload, assessor.context.settings);
     let has = |code| report.finding(code).is_some();

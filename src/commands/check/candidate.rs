@@ -3,16 +3,19 @@
 use serde_json::Value;
 
 use super::arrival::Arrival;
+use super::stand_ins::Original;
 use crate::admission::mutate::{mutate, with_inherited_spread};
 use crate::admission::submission::Submission;
 use crate::admission::validate::{Others, validate};
 use crate::admission::{Invalid, check_node_labels, modes};
 use crate::assessment::autoscalers::rescaled;
 use crate::assessment::{Assessor, AssessorCache, Context};
-use crate::cluster::{Cluster, LAST_APPLIED_KEY, RESTARTED_KEY, Text, Workload, WorkloadKind};
+use crate::cluster::{Cluster, LAST_APPLIED_KEY, Manifest, RESTARTED_KEY, Syncing, Text, Workload, WorkloadKind};
 use crate::commands::report::{Report, examine};
+use crate::findings::finding::Harm;
 use crate::findings::wording::notices;
 use crate::findings::{Action, Code, Finding};
+use crate::rollout::ownership::pods_of_the_original;
 use crate::scheduler::WorkLimit;
 use crate::settings::{Mode, Settings};
 use crate::simulate::Picker;
@@ -24,6 +27,10 @@ pub struct Candidate {
     /// The same with what the webhook adds and repairs, which decides where its pods land.
     admitted: Workload,
     pub previous: Option<Workload>,
+    pub syncing: Syncing,
+    original: Option<Original>,
+    /// It stands in for an object that has pods, and nothing tells whether its controller would replace those.
+    keeps_its_pods: bool,
     rescaled: Option<String>,
     action: Action,
     /// What the webhooks said.
@@ -90,11 +97,56 @@ impl Candidate {
             admitted: Workload { replicas: workload.replicas, ..admitted.new.workload },
             workload,
             previous: submitted.previous().cloned(),
+            syncing: Syncing::marked_on(&submitted.new.meta),
+            original: None,
+            keeps_its_pods: false,
             rescaled: rescaled.map(|(autoscaler, replicas)| notices::rescaled(autoscaler, replicas)),
             action,
             told: told.map(|finding| Finding { fixes: Vec::new(), ..finding }).collect(),
             patched: (!mutation.patch.is_empty() && action != Action::Deny).then(|| as_written(object, manifest)),
         })
+    }
+
+    /// The webhook never sees the original.
+    pub fn standing_in(
+        cluster: &Cluster,
+        kind: WorkloadKind,
+        namespace: &Text,
+        manifest: &Value,
+        original: &Original,
+    ) -> Result<Self, Invalid> {
+        let json = manifest.to_string();
+        let Manifest { mut workload, meta, .. } = Submission::decode(kind, namespace, &json, None)?.new;
+        workload.stands_for = Some(Box::new(original.what.clone()));
+        // An apply moves no pod.
+        let stored = cluster.pods.named(namespace, &original.what.name).filter(|_| original.what.kind == "Pod");
+        if workload.hook.is_none() && stored.is_some_and(|(_, pod)| pod.node().is_some()) {
+            workload.replicas = 0;
+        }
+        Ok(Self {
+            syncing: Syncing::marked_on(&meta),
+            original: Some(original.clone()),
+            keeps_its_pods: !pods_of_the_original(cluster, &workload).is_empty(),
+            admitted: workload.clone(),
+            workload,
+            previous: None,
+            rescaled: None,
+            action: Action::Allow,
+            told: Vec::new(),
+            patched: None,
+        })
+    }
+
+    /// Takes out of a stand-in's report what would hold only for the stand-in.
+    pub fn translate(&self, report: &mut Report) {
+        let Some(Original { pod_spec, .. }) = self.original else { return };
+        report.next_rollout = None;
+        for finding in &mut report.findings {
+            finding.at = finding.at.replacen("/spec/template/spec", pod_spec, 1).into();
+            finding.fixes.retain(|fix| fix.harm != Harm::FewerReplicas);
+            finding.fixes.iter_mut().for_each(|fix| fix.patch = None);
+        }
+        report.warn_of(&report.findings.clone());
     }
 
     /// With a work limit of its own. `previous` is its stored object, or `None` to ask as if its old pods were gone.
@@ -110,11 +162,14 @@ impl Candidate {
     }
 
     pub fn arrival(&self, cluster: &Cluster, settings: &Settings, picker: Picker) -> Arrival {
+        if self.keeps_its_pods {
+            return Arrival::default();
+        }
         let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::UNHURRIED) };
         Arrival::of(&Assessor::new(context, &self.workload, self.previous.as_ref(), &AssessorCache::default()), picker)
     }
 
-    /// Asks what its apply does to other workloads. `None` if it is denied.
+    /// Asks what its apply does to other workloads. `None` if it is denied, or moves no pod that we know of.
     pub fn assess_admitted<T>(
         &self,
         cluster: &Cluster,
@@ -122,7 +177,7 @@ impl Candidate {
         ask: impl FnOnce(&Assessor) -> T,
     ) -> Option<T> {
         let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::UNHURRIED) };
-        let is_admitted = self.action != Action::Deny;
+        let is_admitted = self.action != Action::Deny && !self.keeps_its_pods;
         is_admitted
             .then(|| ask(&Assessor::new(context, &self.admitted, self.previous.as_ref(), &AssessorCache::default())))
     }

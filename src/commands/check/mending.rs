@@ -32,7 +32,7 @@ impl Mended {
     pub fn next_offer(&self, manifest: &Value) -> Option<Offer> {
         let fixes = self.report.findings.iter().flat_map(|finding| finding.fixes.iter().map(move |fix| (finding, fix)));
         fixes.filter(|(_, fix)| fix.may_be_written()).find_map(|(finding, fix)| {
-            let manifest = patched(self.report.kind, manifest, fix).filter(|next| !self.tried.contains(next))?;
+            let manifest = patched(self.report.judged_as, manifest, fix).filter(|next| !self.tried.contains(next))?;
             Some(Offer { finding: finding.clone(), fix: fix.clone(), manifest })
         })
     }

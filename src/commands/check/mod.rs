@@ -5,7 +5,9 @@ mod candidate;
 pub mod mending;
 mod order;
 mod release;
+pub mod stand_ins;
 mod tolls;
+pub mod waves;
 
 use std::borrow::Cow;
 
@@ -13,6 +15,8 @@ use serde_json::Value;
 
 use candidate::Candidate;
 use release::Release;
+use stand_ins::Original;
+use waves::Supporting;
 
 use super::report::Report;
 use crate::admission::Invalid;
@@ -27,6 +31,8 @@ pub struct Written {
     pub manifest: Value,
     /// The object of the same name in the cluster.
     pub stored: Option<Value>,
+    /// The object of another kind that it stands in for.
+    pub original: Option<Original>,
 }
 
 /// The workload at this index is one that the API server would reject.
@@ -37,6 +43,8 @@ pub struct Input<'i> {
     pub cluster: &'i mut Cluster,
     pub settings: &'i Settings,
     pub workloads: Vec<Written>,
+    /// They are in the cluster by now.
+    pub supporting: &'i [Supporting],
 }
 
 impl Input<'_> {
@@ -44,11 +52,15 @@ impl Input<'_> {
     pub fn check(&mut self, inspect: impl FnMut(usize, &Assessor)) -> Result<Vec<Report>, Rejected> {
         let candidate = |(index, written @ Written { kind, namespace, stored, .. }): (usize, &Written)| {
             let manifest = self.with_borrowed_template(written);
-            Candidate::new(self.cluster, self.settings, *kind, namespace, &manifest, stored.as_ref())
-                .map_err(|invalid| Rejected(index, invalid))
+            let candidate = match &written.original {
+                Some(original) => Candidate::standing_in(self.cluster, *kind, namespace, &manifest, original),
+                None => Candidate::new(self.cluster, self.settings, *kind, namespace, &manifest, stored.as_ref()),
+            };
+            candidate.map_err(|invalid| Rejected(index, invalid))
         };
         let candidates = self.workloads.iter().enumerate().map(candidate).collect::<Result<Vec<_>, _>>()?;
-        Ok(Release { settings: self.settings, candidates: &candidates }.check(self.cluster, inspect))
+        Ok(Release { settings: self.settings, candidates: &candidates, supporting: self.supporting }
+            .check(self.cluster, inspect))
     }
 
     /// A Rollout whose `workloadRef` is in the input gets the template as it is there.

@@ -1,26 +1,23 @@
 //! The order in which the workloads of one input get their pods.
 
-use crate::cluster::{Hook, PodTerm, Workload};
+use super::candidate::Candidate;
+use crate::cluster::{PodTerm, Workload};
 
-/// Indexes: the hooks that come first, then the workloads as they are written, then the other Jobs. One that must sit
-/// beside another waits for that one.
-pub fn in_turn(workloads: &[&Workload]) -> Vec<usize> {
-    let stage = |workload: &Workload| match workload.hook {
-        Some(Hook::Alone | Hook::BesideOld) => 0,
-        _ if workload.api().runs_once => 2,
-        _ => 1,
-    };
-    let mut waiting: Vec<_> = (0..workloads.len()).collect();
-    waiting.sort_by_key(|&index| stage(workloads[index]));
+/// Indexes, by phase and wave. Within one, the workloads come as they are written and then the Jobs. One that must sit
+/// beside another of its wave waits for that one.
+pub fn in_turn(candidates: &[Candidate]) -> Vec<usize> {
+    let stage = |&index: &usize| (candidates[index].syncing.turn, candidates[index].workload.api().runs_once);
+    let mut sorted: Vec<_> = (0..candidates.len()).collect();
+    sorted.sort_by_key(stage);
     let mut order = Vec::new();
-    while !waiting.is_empty() {
-        let is_ready = |&index: &usize| {
-            stage(workloads[index]) != 1
-                || !waiting.iter().any(|&other| other != index && sits_beside(workloads[index], workloads[other]))
-        };
-        let in_the_first_stage =
-            waiting.iter().take_while(|&&index| stage(workloads[index]) == stage(workloads[waiting[0]]));
-        order.push(waiting.remove(in_the_first_stage.into_iter().position(is_ready).unwrap_or(0)));
+    for mut waiting in sorted.chunk_by(|a, b| stage(a) == stage(b)).map(<[_]>::to_vec) {
+        while !waiting.is_empty() {
+            let is_ready = |&index: &usize| {
+                let awaits = |&other: &usize| sits_beside(&candidates[index].workload, &candidates[other].workload);
+                !waiting.iter().filter(|&&other| other != index).any(awaits)
+            };
+            order.push(waiting.remove(waiting.iter().position(is_ready).unwrap_or(0)));
+        }
     }
     order
 }

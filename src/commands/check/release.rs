@@ -9,6 +9,7 @@ use super::arrival::Arrival;
 use super::candidate::{Candidate, Neighbours};
 use super::order;
 use super::tolls::Tolls;
+use super::waves::{self, Supporting};
 use crate::admission::borrowers;
 use crate::assessment::{Assessor, Context};
 use crate::cluster::{Cluster, Hook, Staging, Workload};
@@ -81,6 +82,7 @@ impl Outcome {
 pub struct Release<'r> {
     pub settings: &'r Settings,
     pub candidates: &'r [Candidate],
+    pub supporting: &'r [Supporting],
 }
 
 impl Release<'_> {
@@ -119,8 +121,10 @@ impl Release<'_> {
         }
         let mut reports: Vec<_> = reports.into_iter().flatten().collect();
         tolls.add_to(cluster, &mut reports);
+        waves::add_deadlocks(cluster, self.supporting, self.candidates, &mut reports);
         for (report, candidate) in reports.iter_mut().zip(self.candidates) {
             self.add_borrowers(cluster, candidate, report);
+            candidate.translate(report);
             report.waive(&candidate.workload, self.settings);
         }
         reports
@@ -150,7 +154,7 @@ impl Release<'_> {
         let picker = |seed: u64| Picker::new(picking_in(number), seed.wrapping_add(number as u64));
         let mut world = World::new(cluster, self.settings, picker(0));
         let mut arrivals = Vec::new();
-        for index in order::in_turn(&self.candidates.iter().map(|it| &it.workload).collect::<Vec<_>>()) {
+        for index in order::in_turn(self.candidates) {
             let candidate = &self.candidates[index];
             let previous = candidate.previous.as_ref();
             let mut cluster = world.cluster.nested();
@@ -172,7 +176,7 @@ impl Release<'_> {
         }
         for turn in 0..arrivals.len() - 1 {
             let workload = &self.candidates[arrivals[turn].0].workload;
-            if !workload.api().runs_once || workload.hook == Some(Hook::BesideOld) {
+            if !workload.api().runs_once || matches!(workload.hook, Some(Hook::BesideOld | Hook::InItsWave)) {
                 visit(self.scene_after(&mut world, &arrivals, turn, Moment::Afterwards));
             }
         }

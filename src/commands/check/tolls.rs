@@ -71,7 +71,9 @@ impl<'t> Tolls<'t> {
         }
         for (report, Entry { mut findings, .. }) in reports.iter_mut().zip(self.entries) {
             report.warn_of(&findings);
-            findings.iter_mut().for_each(|it| it.at = format!("{}{}", report.kind.api().template_holder, it.at).into());
+            findings
+                .iter_mut()
+                .for_each(|it| it.at = format!("{}{}", report.judged_as.api().template_holder, it.at).into());
             let after_stalls = report.findings.iter().take_while(|it| it.code.is_a_stall()).count();
             report.findings.splice(after_stalls..after_stalls, findings);
         }

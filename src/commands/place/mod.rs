@@ -204,6 +204,7 @@ fn bears_on_a_wish(finding: &Finding) -> bool {
             | PreferenceOutscored
             | SingleNodeVolume
             | DeadNodes
+            | OtherOs
     )
 }
 
@@ -235,7 +236,7 @@ impl Subject<'_, '_> {
     fn with_its_strategy(&mut self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Rejected> {
         let mut trial = self.try_out(manifest, wishes)?;
         let Some(strategy) = trial.better_strategy else { return Ok(trial) };
-        json_patch::patch(&mut trial.manifest, &[set_strategy(trial.report.kind, strategy)])
+        json_patch::patch(&mut trial.manifest, &[set_strategy(trial.report.judged_as, strategy)])
             .map_err(|error| Rejected(self.index, error.to_string().into()))?;
         self.try_out(trial.manifest, wishes)
     }

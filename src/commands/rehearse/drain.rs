@@ -118,7 +118,7 @@ impl<'d> Drains<'d> {
     pub fn on(cluster: &'d mut Cluster, settings: &'d Settings, audited: &[Audited]) -> Self {
         let with = |is_chosen: fn(Severity) -> bool| {
             let reports = audited.iter().filter(move |entry| is_chosen(entry.severity)).map(|entry| &entry.report);
-            reports.map(|it| (it.namespace.clone(), WorkloadId { kind: it.kind, name: it.name.clone() }))
+            reports.map(|it| (it.namespace.clone(), WorkloadId { kind: it.judged_as, name: it.name.clone() }))
         };
         let unstalled: Vec<_> = with(|severity| severity >= Severity::MayStall).collect();
         let may_stall = with(|severity| severity == Severity::MayStall).collect();

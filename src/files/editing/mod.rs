@@ -16,9 +16,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 pub use files::{EditedFile, print, write_in_place};
+pub use style::Style;
 
 use sections::Section;
-use style::Style;
 
 use super::manifests::{Document, Source};
 use super::yaml;

@@ -26,6 +26,8 @@ const OUR_API: &str = "elbowroom.dev/v1";
 /// Items of these kinds name a resource that the snapshot's maker was forbidden to list, or that it listed.
 const FORBIDDEN: &str = "Forbidden";
 const LISTED: &str = "Listed";
+/// The name of this one is the time at which the cluster was read.
+const TAKEN: &str = "Taken";
 
 /// For these kinds, "there are none" and "they were not listed" lead to different verdicts.
 const MARKED_AS_LISTED: [Kind; 8] = [
@@ -39,13 +41,15 @@ const MARKED_AS_LISTED: [Kind; 8] = [
     Kind::ResourceClaimTemplate,
 ];
 
-fn mark(mark: &str, kind: Kind) -> Value {
-    serde_json::json!({"apiVersion": OUR_API, "kind": mark, "metadata": {"name": kind.endpoint().plural}})
+fn mark(mark: &str, name: impl ToString) -> Value {
+    serde_json::json!({"apiVersion": OUR_API, "kind": mark, "metadata": {"name": name.to_string()}})
 }
 
 pub fn coverage_items(coverage: &Coverage) -> impl Iterator<Item = Value> {
     let listed = MARKED_AS_LISTED.into_iter().filter(|kind| coverage.listed.contains(kind));
-    listed.map(|kind| mark(LISTED, kind)).chain(coverage.forbidden.iter().map(|&kind| mark(FORBIDDEN, kind)))
+    let forbidden = coverage.forbidden.iter().map(|kind| mark(FORBIDDEN, kind.endpoint().plural));
+    let taken = coverage.taken_at.map(|time| mark(TAKEN, format_args!("{time:.0}")));
+    listed.map(|kind| mark(LISTED, kind.endpoint().plural)).chain(forbidden).chain(taken)
 }
 
 #[derive(Deserialize)]
@@ -96,6 +100,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(RawObject) -> Result<()>) -> Resu
                 match kind.as_str() {
                     FORBIDDEN => coverage.forbidden.extend(marked),
                     LISTED => coverage.listed.extend(marked),
+                    TAKEN => coverage.taken_at = name.parse().ok(),
                     _ => {}
                 }
             } else if let Some(kind) = Kind::of(&api_version, &kind) {

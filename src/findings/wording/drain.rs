@@ -1,6 +1,7 @@
 //! What a drain meets on its nodes, besides budgets and a lack of room.
 
 use super::lists::some_of;
+use super::pods::ailing::RESTORE_OR_FENCE;
 use crate::findings::{Code, Finding, Fix};
 use crate::simulate::obstacles::{Met, Obstacle};
 
@@ -27,8 +28,7 @@ fn obstacle(alike: &[Met]) -> Option<Finding> {
                 "The drain of {nodes} would wait for ever for {pods} {names}: no pod finishes terminating on a node that \
                  is not Ready. Until it has, a StatefulSet makes no successor, and its volumes stay attached."
             ),
-            "restore the node, or once its machine is surely off, taint it node.kubernetes.io/out-of-service:NoExecute"
-                .into(),
+            RESTORE_OR_FENCE.into(),
         ),
         Obstacle::Overdue(Some(finalizer)) => (
             Code::DrainBlocked,

@@ -8,6 +8,7 @@ pub mod lists;
 pub mod neighbours;
 pub mod notes;
 pub mod notices;
+pub mod pods;
 pub mod refusals;
 pub mod release;
 pub mod running;

@@ -12,6 +12,7 @@ use crate::cluster::Workload;
 use crate::cluster::fields::quantity::display;
 use crate::findings::{Code, Finding, counted};
 use crate::rollout::Verdict;
+use crate::scheduler::Refusal;
 use crate::settings::Settings;
 use crate::simulate::victims::Fate;
 
@@ -211,4 +212,14 @@ pub fn room_taken(
     };
     let up_to = if *nodes == 1 { "on 1 node".into() } else { format!("on a node, and it is in the way on {nodes}") };
     format!("{neighbour} {why} the room: {} {resource} {up_to}.", display(resource, *amount))
+}
+
+pub fn held_by_others(reader: Reader, holders: &Option<(Refusal, BTreeSet<Neighbour>)>) -> Option<String> {
+    let (refusal, owners) = holders.as_ref().filter(|(_, owners)| !owners.is_empty())?;
+    let who = reader.neighbours(owners.iter(), 3);
+    Some(match refusal {
+        Refusal::PortTaken(port) => format!("Host port {port} is held by {who}."),
+        Refusal::ClaimInUse(claim) => format!("Claim {claim} is held by {who}."),
+        _ => format!("The anti-affinity is that of {who}."),
+    })
 }

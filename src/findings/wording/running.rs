@@ -1,8 +1,10 @@
 //! What `audit` finds of the pods that run.
 
 use super::landing;
+use super::pods::ailing;
+use crate::assessment::pods::{Ailing, Ailment};
 use crate::assessment::{Evidence, Pile};
-use crate::cluster::{HOST_KEY, Quote, Text, Workload};
+use crate::cluster::{Distress, HOST_KEY, Quote, Text, Workload};
 use crate::findings::{Code, Finding, Fix, counted};
 use crate::rollout::Verdict;
 use crate::simulate::{Block, BudgetStatus};
@@ -20,8 +22,62 @@ pub fn stuck_reported(workload: &Workload, evidence: &Evidence) -> Finding {
         Evidence::Overdue(Quote(what)) => {
             format!("{workload} has passed its progress deadline. Kubernetes says: {what}")
         }
+        Evidence::InvalidSpec(why) => {
+            format!("{workload} is invalid (InvalidSpec), so Argo Rollouts does not act on it.{}", from_argo(why))
+        }
+        Evidence::Aborted(why) => {
+            format!(
+                "{workload} was aborted, and stays on its stable revision until it is retried or changed.{}",
+                from_argo(why)
+            )
+        }
+        Evidence::Ailing { pod, others } => return held_up(workload, pod, *others),
     };
-    Finding::new(Code::StuckReported, message)
+    let shared_cause = match evidence {
+        // Without the pod's name before it, and the amounts behind it.
+        Evidence::PodsRefused(Quote(why)) => {
+            let refusal =
+                why.rsplit_once(" is forbidden: ").or(why.rsplit_once(" error: ")).map_or(&**why, |(_, rest)| rest);
+            let is_a_quota = |(quota, _)| format!("{} {quota}", workload.namespace);
+            Some(refusal.split_once(", requested").map_or(refusal.into(), is_a_quota))
+        }
+        Evidence::Unschedulable { why: Quote(why), .. } => Some(why.to_string()),
+        _ => None,
+    };
+    Finding { shared_cause, ..Finding::new(Code::StuckReported, message) }
+}
+
+fn from_argo(Quote(why): &Quote) -> String {
+    if why.is_empty() { String::new() } else { format!(" Argo says: {why}") }
+}
+
+fn held_up(workload: &Workload, pod: &Ailing, others: usize) -> Finding {
+    let lead = match workload.distress.as_deref() {
+        _ if workload.known_as().0 == "Pod" => String::new(),
+        Some(Distress::ProgressDeadlineExceeded(_)) => format!("{workload} has passed its progress deadline."),
+        _ if others == 0 => format!("{workload} is held up by a pod."),
+        _ => format!("{workload} is held up by {}.", counted(others + 1, "pod")),
+    };
+    let mut finding = ailing::finding(Code::StuckReported, &lead, &workload.namespace, pod);
+    let is_ordered = workload.stateful.as_ref().is_some_and(|set| !set.parallel);
+    if is_ordered && pod.fails() {
+        let advice = format!(
+            "once the template is right, delete pod {}, which no update replaces while it is not ready",
+            pod.name
+        );
+        finding.fixes.push(Fix::elsewhere(advice));
+    }
+    finding
+}
+
+/// For deleted pods that stay, although others have taken their place.
+pub fn lingering(workload: &Workload, pods: &[Ailing]) -> Option<Finding> {
+    let is_deleted =
+        |pod: &&Ailing| matches!(pod.ailment, Ailment::Terminating(_) | Ailment::OnADeadNode { is_deleted: true });
+    let mut staying = pods.iter().filter(|pod| pod.is_stuck && !pod.holds_up_its_owner).filter(is_deleted);
+    let first = staying.next()?;
+    let lead = format!("{workload} has {} that will not go.", counted(1 + staying.count(), "deleted pod"));
+    Some(ailing::finding(Code::PodLingers, &lead, &workload.namespace, first).quiet())
 }
 
 pub fn no_spare_node(workload: &Workload) -> Finding {
@@ -139,10 +195,14 @@ pub fn never_evictable(protected: &str, name: &str, budget: &BudgetStatus, block
             "give the budget maxUnavailable: 1 (the pod is then down while it moves; more replicas avoid that)".into(),
         ),
         Block::WantsAll { .. } | Block::NoThreshold => Some("give the budget maxUnavailable: 1".into()),
+        Block::ControllerFailed(_) | Block::UnscalableOwner(_) => Some(
+            "have the budget select only pods whose owner has replicas, or give it a number as minAvailable".into(),
+        ),
         Block::SharesAPod { .. } => Some(format!("narrow the selector of {name}, or delete it")),
         _ => None,
     };
     let mut finding = Finding::new(Code::BudgetNeverAllows, message).quiet();
+    finding.shared_cause = Some(format!("{}/{}", budget.namespace, budget.name));
     finding.fixes.extend(advice.map(Fix::elsewhere));
     add_operator(&mut finding, budget, block);
     finding

@@ -4,18 +4,19 @@ mod node_by_node;
 mod player;
 mod targets;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use node_by_node::NodeByNode;
 
 use super::controller::{Controller, InvalidStrategy, SurgeWait};
-use crate::cluster::{Amount, NodeSet, PodShape, Strategy, StrategyType, Workload};
+use crate::cluster::{Amount, NodeSet, PodShape, PodState, Strategy, StrategyType, Workload};
 use crate::prove::{StrategyLimits, Works};
 use crate::rollout::{
-    Conventions, Note, PER_POD_LABELS, PartialForecast, Phase, Plan, Question, Simulation, Unmodelled, Verdict,
-    unmodelled,
+    Conventions, Forecast, Note, OwnPod, PER_POD_LABELS, PartialForecast, Phase, Plan, Question, Simulation,
+    Unmodelled, Verdict, unmodelled,
 };
-use crate::scheduler::OutOfSteps;
+use crate::scheduler::{OutOfSteps, Rule};
 use crate::simulate::Player;
 
 pub struct DaemonSet;
@@ -56,6 +57,34 @@ impl Controller for DaemonSet {
         }
         NodeByNode::new(simulation, plan)?.settle(forecast);
         Ok(())
+    }
+
+    /// A pod that fails where others of its revision run has a cause on its node, which no update need mend. Where none
+    /// runs, the update is likely the cure.
+    fn weigh_hazards(&self, simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
+        let Simulation { question: Question { cluster, workload, .. }, model, revisions } = simulation;
+        let is_unready = |pod: &&OwnPod| pod.state == PodState::Unready && !simulation.is_on_a_dead_node(pod);
+        if !plan.strategy.is_rolling()
+            || !model.context.assumptions.heed(Rule::Startup)
+            || !revisions.pods.iter().any(|it| is_unready(&it))
+        {
+            return;
+        }
+        let targets = targets::target_nodes(simulation);
+        let running: BTreeSet<_> =
+            revisions.pods.iter().filter(|it| it.state == PodState::Ready).map(|it| it.revision).collect();
+        let suspects = revisions.pods.iter().filter(is_unready).filter(|pod| {
+            running.contains(&pod.revision) && pod.node.is_some_and(|node| targets.contains(node as usize))
+        });
+        let failing =
+            suspects.map(|pod| (simulation.name_of(pod), revisions.is_old(pod.revision))).filter(|(name, _)| {
+                let unready = cluster.unready.get(&workload.namespace, name);
+                unready.is_some_and(|it| it.is_stuck_at(cluster.present, Workload::DEFAULT_PROGRESS_DEADLINE))
+            });
+        if let Some((name, is_old)) = failing.min() {
+            let phase = if is_old { Phase::Apply } else { Phase::NextRollout };
+            forecast.worsen(phase, Verdict::MayStall, &Note::FailingDaemon(name));
+        }
     }
 
     fn player<'s>(&self, simulation: &'s Simulation, plan: Plan) -> Option<Box<dyn Player + 's>> {

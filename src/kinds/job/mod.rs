@@ -54,8 +54,11 @@ impl Player for JobPlayer<'_> {
     }
 }
 
-/// Other Jobs' pods will finish, so they count as gone.
+/// Other Jobs' pods will finish, so they count as gone. A pod that is meant to last cannot wait for that.
 fn outlast_other_jobs<'a>(Question { cluster, workload, .. }: Question<'a>, owned: &mut Owned<'a>) {
+    if workload.stands_for.is_some() && workload.hook.is_none() && !workload.template.spec.runs_once() {
+        return;
+    }
     let is_another =
         |group: &&Group| group.namespace != workload.namespace || group.owner.workload.as_ref() != Some(&workload.id);
     owned.departing.extend(cluster.pods.of_jobs().filter(is_another));

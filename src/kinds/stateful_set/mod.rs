@@ -80,11 +80,11 @@ impl Controller for StatefulSet {
             pod.state == PodState::Unready && !pod.node.is_some_and(|node| simulation.question.nodes.is_dead(node))
         };
         let allowance = Allowance::of(simulation.question, plan);
-        let old_and_unready =
-            revisions.pods.iter().filter(|pod| revisions.is_old(pod.revision) && is_unready(pod)).count();
-        let use_it_up = matches!(allowance, Allowance::Unavailable(pods) if pods as usize <= old_and_unready);
-        if (is_ordered && old_and_unready > 0) || use_it_up {
-            forecast.worsen(Phase::Apply, Verdict::MayStall, &Note::UnreadyPod);
+        let old_and_unready = revisions.pods.iter().filter(|pod| revisions.is_old(pod.revision) && is_unready(pod));
+        let use_it_up =
+            matches!(allowance, Allowance::Unavailable(pods) if pods as usize <= old_and_unready.clone().count());
+        if let Some(first) = old_and_unready.min_by_key(|pod| pod.ordinal).filter(|_| is_ordered || use_it_up) {
+            forecast.worsen(Phase::Apply, Verdict::MayStall, &Note::UnreadyPod(simulation.name_of(first)));
         }
         // The update never replaces those below the partition, so they use up its allowance for as long as they are so.
         let first = simulation.question.workload.stateful.as_ref().map_or(0, |stateful| stateful.first_ordinal);

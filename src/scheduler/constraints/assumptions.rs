@@ -33,7 +33,7 @@ impl Assumptions {
         never_preempts: false,
         uses_up_storage: false,
         binding: None,
-        ignored_rules: bit(Rule::Quota) | bit(Rule::Storage),
+        ignored_rules: bit(Rule::Quota) | bit(Rule::Storage) | bit(Rule::Startup),
     };
 
     pub fn staying(self, staying: Staying) -> Self {

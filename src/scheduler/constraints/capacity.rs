@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::context::FilterContext;
 use super::own_pods::{OwnPods, PodTypeId, PodTypeSet, Resident};
-use crate::cluster::{NodeId, NodeSet, Nodes, Resource, Staying};
+use crate::cluster::{Group, NodeId, NodeSet, Nodes, Resource, Staying};
 
 /// How many pods of the largest size it takes until less than `need` is left.
 pub fn slots_in(left: i64, need: i64, largest: i64) -> u64 {
@@ -16,6 +16,12 @@ pub fn slots_in(left: i64, need: i64, largest: i64) -> u64 {
 /// What is left on each node of something that no pod requests by name. It counts the pods that stay.
 pub trait Stock {
     fn free(&self, node: NodeId) -> i64;
+
+    /// The name of kube-scheduler's plugin.
+    fn filter(&self) -> &'static str;
+
+    /// What one of these pods would give back.
+    fn taken_by(&self, group: &Group) -> i64;
 
     /// Those of `among` that have less left.
     fn short_of(&self, amount: i64, among: &NodeSet) -> NodeSet {
@@ -71,6 +77,16 @@ impl<'a> Capacity<'a> {
     /// Whether it is a resource that pods request by name.
     pub fn is_requested(&self) -> bool {
         self.stock.is_none()
+    }
+
+    /// `None` for one of the nodes' resources.
+    pub fn filter(&self) -> Option<&'static str> {
+        self.stock.as_ref().map(|stock| stock.filter())
+    }
+
+    /// By a pod of any workload.
+    pub fn taken_by(&self, group: &Group) -> i64 {
+        self.stock.as_ref().map_or(self.resource.taken_by(&group.shape), |stock| stock.taken_by(group))
     }
 
     pub fn demand(&self, pod: PodTypeId) -> i64 {

@@ -129,6 +129,14 @@ impl FreeDevices<'_> {
 }
 
 impl Stock for FreeDevices<'_> {
+    fn filter(&self) -> &'static str {
+        "DynamicResources"
+    }
+
+    fn taken_by(&self, group: &Group) -> i64 {
+        self.asked_by(&group.namespace, &group.shape)
+    }
+
     fn free(&self, node: NodeId) -> i64 {
         *self.known_free.borrow_mut().entry(node).or_insert_with(|| self.count_free(node))
     }

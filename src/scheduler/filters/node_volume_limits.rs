@@ -130,6 +130,14 @@ impl<'a> Attachments<'a> {
 }
 
 impl Stock for Attachments<'_> {
+    fn filter(&self) -> &'static str {
+        "NodeVolumeLimits"
+    }
+
+    fn taken_by(&self, group: &Group) -> i64 {
+        group.shape.claims.iter().filter(|claim| self.is_the_drivers(&group.namespace, claim)).count() as i64
+    }
+
     fn free(&self, node: NodeId) -> i64 {
         *self.known_free.borrow_mut().entry(node).or_insert_with(|| self.count_free(node))
     }

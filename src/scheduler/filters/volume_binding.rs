@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::filter::Incoming;
 use super::node_affinity::matching_any;
 use crate::cluster::records::claim::ClaimTemplate;
-use crate::cluster::{LARGEST, NodeId, NodeSet, Text};
+use crate::cluster::{Group, LARGEST, NodeId, NodeSet, Text};
 use crate::scheduler::constraints::{Exclusions, FilterContext, Stock};
 use crate::scheduler::storage_capacity::{places, tracked_class, yet_to_publish};
 use crate::scheduler::{AdmittedPod, Capacity, Constraint, Refusal, Rule, Supply};
@@ -85,6 +85,15 @@ impl FreeStorage {
 }
 
 impl Stock for FreeStorage {
+    fn filter(&self) -> &'static str {
+        "VolumeBinding"
+    }
+
+    /// A volume outlasts its pod.
+    fn taken_by(&self, _: &Group) -> i64 {
+        0
+    }
+
     fn free(&self, node: NodeId) -> i64 {
         self.0[node as usize]
     }

@@ -8,12 +8,13 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use tokio::time::sleep;
 
-use super::board::{Notices, Standing, Subject, in_trouble};
+use super::board::{Notices, Standing, in_trouble};
 use super::calls::{Complaint, WRITE_PAUSE, in_time, is_refusal, reference_to, status_of, stem};
 use super::election::Election;
 use super::ledger::Ledger;
 use super::options::Output;
 use super::passes::Auditor;
+use super::subject::Subject;
 use crate::findings::wording::watching;
 
 /// The API server rejects a longer one.
@@ -113,9 +114,9 @@ impl Announcer<'_> {
         if !self.auditor.options.tells(Output::Events) {
             return Ok(None);
         }
-        Ok(reference_to(self.client, subject).await?.map(|workload| Event {
+        Ok(reference_to(self.client, &self.auditor.cache, subject).await?.map(|workload| Event {
             metadata: ObjectMeta {
-                name: Some(format!("{}.{:016x}", stem(&subject.id.name), fastrand::u64(..))),
+                name: Some(format!("{}.{:016x}", stem(&subject.name), fastrand::u64(..))),
                 namespace: Some(subject.namespace.to_string()),
                 ..ObjectMeta::default()
             },

@@ -1,27 +1,14 @@
 //! What the audit has to tell. Every output reads it from here.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use tokio::sync::watch;
 
+use super::subject::Subject;
 use super::trouble::Trouble;
-use crate::cluster::{Text, WorkloadId};
 use crate::findings::Finding;
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Subject {
-    pub namespace: Text,
-    pub id: WorkloadId,
-}
-
-impl fmt::Display for Subject {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}/{}", self.id.kind, self.namespace, self.id.name)
-    }
-}
 
 pub struct Notice {
     pub trouble: Trouble,

@@ -15,9 +15,9 @@ pub fn register(board: &Board, registry: &mut Registry) {
     for (subject, notice) in in_trouble(&notices) {
         for code in &notice.trouble.codes {
             let labels = [
-                ("kind", subject.id.kind.name()),
+                ("kind", subject.kind.as_str()),
                 ("namespace", &subject.namespace),
-                ("name", &subject.id.name),
+                ("name", &subject.name),
                 ("code", code.name()),
             ];
             // The names in a snapshot have passed no API server.

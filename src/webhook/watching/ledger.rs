@@ -8,10 +8,9 @@ use k8s_openapi::api::events::v1::Event;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 
-use super::board::Subject;
 use super::calls::{STATE_NAME, in_time};
+use super::subject::Subject;
 use super::trouble::{REPORTED, Trouble};
-use crate::cluster::{WorkloadId, WorkloadKind};
 use crate::findings::Code;
 
 /// A ConfigMap holds 1 MiB, and the owed Events need the rest. The next leader tells again what did not fit.
@@ -77,10 +76,9 @@ fn parse(data: &BTreeMap<String, String>) -> (BTreeMap<Subject, Trouble>, Vec<Ev
 /// `None` for what another release wrote and this one does not know.
 fn parse_line(line: &str) -> Option<(Subject, Trouble)> {
     let [kind, namespace, name, severity, codes] = line.split([' ', '/']).collect::<Vec<_>>().try_into().ok()?;
-    let id = WorkloadId { kind: WorkloadKind::named(kind)?, name: name.into() };
     let severity = REPORTED.into_iter().find(|known| known.name() == severity)?;
     let codes = codes.split(',').map(Code::named).collect::<Option<_>>()?;
-    Some((Subject { namespace: namespace.into(), id }, Trouble { severity, codes }))
+    Some((Subject { namespace: namespace.into(), kind: kind.into(), name: name.into() }, Trouble { severity, codes }))
 }
 
 #[cfg(test)]

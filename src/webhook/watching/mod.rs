@@ -10,6 +10,7 @@ pub mod options;
 pub mod passes;
 mod reports;
 mod settling;
+mod subject;
 mod trouble;
 
 use std::collections::BTreeMap;
@@ -21,13 +22,14 @@ use kube::{Api, Client};
 use tokio::time::sleep;
 
 use announcer::Announcer;
-use board::{Notice, Standing, Subject, in_trouble};
+use board::{Notice, Standing, in_trouble};
 use calls::{Complaint, status_of};
 use election::{Election, Role};
 use ledger::Ledger;
 use options::Output;
 use passes::Auditor;
 use reports::Reports;
+use subject::Subject;
 use trouble::Trouble;
 
 /// Without a client there are only gauges. Never returns.

@@ -1,6 +1,6 @@
 //! Judges the stored workloads after a change, a few milliseconds at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::sleep;
 
-use super::board::{Board, Standing, Subject};
+use super::board::{Board, Standing};
 use super::options::AuditOptions;
 use super::settling::Settling;
+use super::subject::Subject;
 use super::trouble::{Fixes, Health, Trouble, health};
 use crate::assessment::Severity;
 use crate::findings::wording::watching;
@@ -21,6 +22,8 @@ use crate::settings::Settings;
 const SLICE: Duration = Duration::from_millis(4);
 /// After each slice, as a multiple of it. Watch events catch up meanwhile.
 const REST: u32 = 3;
+/// As a multiple of the settling time. A slow pod turns into a stuck one without any watch event.
+const CLOCK_PERIOD: u32 = 3;
 
 pub struct Auditor<'a> {
     pub cache: Arc<Cache>,
@@ -36,9 +39,16 @@ impl Auditor<'_> {
         let mut settling = Settling::new(settle, &told, Instant::now());
         drop(told);
         self.board.is_judging.store(true, Relaxed);
-        let (mut owes_a_pass, mut rested_at) = (true, Instant::now());
+        let (mut owes_a_pass, mut rested_at, mut clock_read_at) = (true, Instant::now(), None);
         loop {
             let (began, began_at, busy_before) = (Instant::now(), Timestamp::now(), self.busy());
+            if self.cache.is_live
+                && self.cache.is_fresh()
+                && clock_read_at.is_none_or(|then| began >= then + settle * CLOCK_PERIOD)
+            {
+                self.cache.advance_to(began_at);
+                clock_read_at = Some(began);
+            }
             owes_a_pass |= !self.cache.is_fresh();
             if self.cache.is_fresh() && began >= rested_at {
                 if self.cache.take_change() || owes_a_pass {
@@ -88,11 +98,11 @@ impl Auditor<'_> {
 
     /// False if the cache went stale on the way.
     async fn pass(&self, settling: &mut Settling) -> bool {
-        let subjects = self.cache.read_briefly(|cluster| {
-            let stored = cluster.workloads().map(|it| Subject { namespace: it.namespace.clone(), id: it.id.clone() });
-            let gone = settling.subjects().filter(|it| cluster.workload(&it.namespace, &it.id).is_none());
-            stored.chain(gone.cloned()).collect::<Vec<_>>()
-        });
+        let mut subjects = self.cache.read_briefly(Subject::all_in);
+        // Some of those that were in trouble are gone, or no longer suspect.
+        let mut former: BTreeSet<_> = settling.subjects().collect();
+        subjects.iter().for_each(|subject| _ = former.remove(subject));
+        subjects.extend(former.into_iter().cloned());
         let (excluded, subjects): (Vec<_>, _) =
             subjects.into_iter().partition(|it| self.options.excludes(&it.namespace));
         excluded.iter().for_each(|subject| settling.observe(subject, Health::Unwatched, Instant::now()));
@@ -128,7 +138,7 @@ impl Auditor<'_> {
 
 /// Unlike a brief read, a long one never has requests queue behind the writer that waits for it.
 fn judge_one(cache: &Cache, settings: &Settings, subject: &Subject, fixes: Fixes) -> Health {
-    let judge = || cache.read_at_length(|cluster| health(cluster, settings, &subject.namespace, &subject.id, fixes));
+    let judge = || cache.read_at_length(|cluster| health(cluster, settings, subject, fixes));
     catch_unwind(AssertUnwindSafe(judge))
         .unwrap_or_else(|_| Health::Troubled(Severity::NotJudged, vec![watching::internal_error(subject)]))
 }

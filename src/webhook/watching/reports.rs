@@ -11,13 +11,15 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::board::{Notice, Notices, Standing, Subject};
+use super::board::{Notice, Notices, Standing};
 use super::calls::{Complaint, WRITE_PAUSE, in_time, reference_to, status_of, stem};
 use super::election::Election;
 use super::passes::Auditor;
+use super::subject::Subject;
 use crate::assessment::Severity;
 use crate::findings::Code;
 use crate::findings::wording::watching;
+use crate::live::cache::Cache;
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const DIGEST_KEY: &str = "elbowroom.dev/digest";
@@ -117,7 +119,7 @@ impl<'a> Reports<'a> {
                     is_whole = false;
                     continue;
                 }
-                self.write(self.put(subject, &key.1, results, &digest)).await;
+                self.write(self.put(&auditor.cache, subject, &key.1, results, &digest)).await;
                 stored.insert(key, digest);
             }
             // The watches share this thread.
@@ -149,8 +151,15 @@ impl<'a> Reports<'a> {
         in_time(self.within(namespace).delete(name, &DeleteParams::default())).await.map(drop)
     }
 
-    async fn put(&self, subject: &Subject, name: &str, mut results: Vec<Value>, digest: &str) -> Result<()> {
-        let Some(workload) = reference_to(self.client, subject).await? else { return Ok(()) };
+    async fn put(
+        &self,
+        cache: &Cache,
+        subject: &Subject,
+        name: &str,
+        mut results: Vec<Value>,
+        digest: &str,
+    ) -> Result<()> {
+        let Some(workload) = reference_to(self.client, cache, subject).await? else { return Ok(()) };
         let now = json!({"seconds": Timestamp::now().as_second(), "nanos": 0});
         results.iter_mut().for_each(|result| result["timestamp"] = now.clone());
         let count = |outcome: &str| results.iter().filter(|result| result["result"] == outcome).count();
@@ -175,8 +184,8 @@ impl<'a> Reports<'a> {
     }
 }
 
-fn name_for(Subject { id, .. }: &Subject) -> String {
-    let name = format!("elbowroom-{}-{}", id.kind.name().to_lowercase(), id.name);
+fn name_for(Subject { kind, name, .. }: &Subject) -> String {
+    let name = format!("elbowroom-{}-{name}", kind.to_lowercase());
     if stem(&name) == name { name } else { format!("{}-{:016x}", stem(&name), xxh3_64(name.as_bytes())) }
 }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::board::{Notice, Notices, Standing, Subject};
+use super::board::{Notice, Notices, Standing};
+use super::subject::Subject;
 use super::trouble::{Health, Trouble};
 use crate::assessment::Severity;
-use crate::cluster::WorkloadKind;
 
 // These are multiples of the settling time.
 const JOB_WAIT: u32 = 15;
@@ -59,7 +59,7 @@ impl Case {
         let Some((since, _)) = self.differs else { return false };
         match self.told {
             Some(_) => now - since >= settle * 2u32.saturating_pow(self.changes.saturating_sub(1)).min(LONGEST_WAIT),
-            None if subject.id.kind == WorkloadKind::Job => self.backlog_at(now) >= settle * JOB_WAIT,
+            None if matches!(&*subject.kind, "Job" | "Pod") => self.backlog_at(now) >= settle * JOB_WAIT,
             None => self.backlog_at(now) >= settle,
         }
     }
@@ -173,13 +173,13 @@ impl Settling {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::records::workload::WorkloadId;
+    use crate::cluster::WorkloadKind;
     use crate::findings::finding::{Code, Finding};
 
     /// Each letter is a second, and a verdict settles in two. `.` is sound, `a` and `b` are troubles, `?` is unread or
     /// not judged, `u` has an unready pod, and a blank is unwatched or untold.
     fn told(kind: WorkloadKind, seen: &str) -> String {
-        let subject = Subject { namespace: "shop".into(), id: WorkloadId { kind, name: "web".into() } };
+        let subject = Subject { namespace: "shop".into(), kind: kind.name().into(), name: "web".into() };
         let letters = [('a', Code::RolloutDeadlock), ('b', Code::NoNodeFits), ('?', Code::NotJudged)];
         let finding = |letter| Finding::new(letters.iter().find(|it| it.0 == letter).unwrap().1, String::new());
         let health = |letter| match letter {

@@ -1,20 +1,22 @@
 //! What the server asks of each stored workload: only whether it is stuck, or would be.
 
+use super::subject::Subject;
 use crate::admission::modes;
 use crate::admission::waivers::is_waived;
 use crate::assessment::{Assessor, Severity};
-use crate::cluster::{Cluster, Kind, PodState, Workload, WorkloadId, WorkloadKind};
-use crate::commands::audit::assess_stored;
+use crate::cluster::{Cluster, Kind, PodState, Text, Workload, WorkloadKind};
+use crate::commands::audit::{assess_stored, audit_stray};
 use crate::findings::wording::notes;
-use crate::findings::{Code, Finding, Judgement, Stuck, scaling};
+use crate::findings::{Code, Finding, Judgement, Stuck, budgets, scaling};
 use crate::settings::{Mode, Settings};
 
 /// The severities that the server reports.
-pub const REPORTED: [Severity; 5] = [
+pub const REPORTED: [Severity; 6] = [
     Severity::StuckNow,
     Severity::NextRolloutStalls,
     Severity::MayStall,
     Severity::ScalesPastRoom,
+    Severity::BlocksDrains,
     Severity::NotJudged,
 ];
 
@@ -50,7 +52,9 @@ pub enum Fixes {
     Unwanted,
 }
 
-pub fn health(cluster: &Cluster, settings: &Settings, namespace: &str, id: &WorkloadId, fixes: Fixes) -> Health {
+pub fn health(cluster: &Cluster, settings: &Settings, subject: &Subject, fixes: Fixes) -> Health {
+    let namespace = &subject.namespace;
+    let Some(id) = &subject.workload_id() else { return health_of_another(cluster, settings, subject) };
     let kind = Kind::Workload(id.kind);
     // What was listed before the right was lost may be long out of date.
     if cluster.gaps.is_forbidden(kind) {
@@ -58,7 +62,7 @@ pub fn health(cluster: &Cluster, settings: &Settings, namespace: &str, id: &Work
     }
     let Some(workload) = cluster.workload(namespace, id) else {
         let is_hidden = cluster.gaps.keys(kind).any(|key| key.0 == namespace && *key.1 == id.name);
-        return if is_hidden { Health::Unread(None) } else { Health::Unwatched };
+        return if is_hidden { Health::Unread(None) } else { health_of_another(cluster, settings, subject) };
     };
     // Each run has a new name. A CronJob is judged in place of its Jobs.
     if id.kind == WorkloadKind::Job && workload.operator_owned {
@@ -76,6 +80,31 @@ pub fn health(cluster: &Cluster, settings: &Settings, namespace: &str, id: &Work
             }
         }
     })
+}
+
+/// Of a budget, or of pods that no stored workload owns.
+fn health_of_another(cluster: &Cluster, settings: &Settings, subject: &Subject) -> Health {
+    let Subject { namespace, name, .. } = subject;
+    if modes::mode_in(cluster, settings, namespace) == Mode::Off {
+        return Health::Unwatched;
+    }
+    if subject.kind == Subject::BUDGET {
+        let Some(budget) = cluster.disruption_budgets.get(namespace, name) else { return Health::Unwatched };
+        let finding = budgets::failing(cluster, namespace, name, budget);
+        return finding.map_or(Health::Sound, |finding| Health::Troubled(Severity::BlocksDrains, vec![finding]));
+    }
+    let Some(stray) = subject.stray(cluster) else { return Health::Unwatched };
+    let serves = |pod: &Text| {
+        cluster
+            .pods
+            .named(namespace, pod)
+            .is_none_or(|(_, it)| matches!(it.state, PodState::Ready | PodState::Terminating))
+    };
+    match audit_stray(cluster, settings, &stray).filter(|entry| entry.severity == Severity::StuckNow) {
+        Some(entry) => Health::Troubled(Severity::StuckNow, entry.report.findings.into_iter().take(1).collect()),
+        None if stray.pods.iter().all(serves) => Health::Sound,
+        None => Health::Unready,
+    }
 }
 
 fn has_an_unready_pod(cluster: &Cluster, workload: &Workload) -> bool {

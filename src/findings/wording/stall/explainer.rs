@@ -117,6 +117,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
             Rule::Storage => self.storage(),
             Rule::OrdinalVolumes => self.ordinal_volumes(),
             Rule::OutdatedPod => Some(self.outdated_pods()),
+            Rule::Startup => None,
         }
     }
 

@@ -9,8 +9,9 @@ pub use explainer::pod_names;
 use explainer::{Explainer, Reason};
 
 use super::notes;
+use super::pods::ailing;
 use crate::assessment::{Assessor, Diagnosis, Doubt, Stall};
-use crate::cluster::{Additions, Amount};
+use crate::cluster::{Additions, Amount, OS_KEY, StrategyType};
 use crate::findings::{Code, Finding, counted};
 use crate::kinds::controller::SurgeWait;
 use crate::rollout::{Note, Phase, Plan, Simulation, Verdict};
@@ -33,7 +34,7 @@ pub fn finding(assessor: &Assessor, diagnosis: &Diagnosis) -> Finding {
     };
 
     let headline = headline(assessor, stall, code, is_rollout);
-    let can_surge = is_rollout && !matches!(code, Code::NoNodeFits | Code::PodRejected);
+    let can_surge = is_rollout && !matches!(code, Code::NoNodeFits | Code::PodRejected | Code::OtherOs);
     let waits = if can_surge { surge_wait(assessor, stall.plan) } else { None };
     let doubt =
         doubt.as_ref().map(|doubt| format!("this is not certain: {}", notes::doubt(assessor.context.settings, doubt)));
@@ -77,6 +78,7 @@ fn code(Diagnosis { stall, causes, .. }: &Diagnosis, simulation: Option<&Simulat
     match &stall.forecast.note {
         Some(Note::Rejected(_)) => Code::PodRejected,
         Some(Note::SingleNodeVolume(_)) => Code::SingleNodeVolume,
+        Some(Note::OtherOs(..)) => Code::OtherOs,
         Some(Note::DeadNodes(_)) => Code::DeadNodes,
         Some(Note::ClaimQuota(_)) => Code::QuotaExhausted,
         Some(Note::ScarceStorage) => Code::VolumeUnavailable,
@@ -101,7 +103,7 @@ fn field_of(cause: Option<&Rule>) -> &'static str {
         Some(Rule::Resources | Rule::Devices) => "/spec/template/spec/containers/0/resources",
         Some(Rule::Quota) => "/spec/replicas",
         Some(Rule::OrdinalVolumes) => "/spec/volumeClaimTemplates",
-        Some(Rule::OutdatedPod) | None => "/spec/template/spec",
+        Some(Rule::OutdatedPod | Rule::Startup) | None => "/spec/template/spec",
     }
 }
 
@@ -110,10 +112,14 @@ fn headline(assessor: &Assessor, stall: &Stall, code: Code, is_rollout: bool) ->
     let would = if stall.certain { "would" } else { "may" };
     let pods = if !workload.api().has_replicas { "pods".into() } else { counted(stall.plan.replicas, "replica") };
     let text = match stall.phase {
+        _ if workload.known_as().0 == "Pod" => format!("{workload} {would} not run"),
         _ if workload.api().runs_once => {
             format!("{workload} {} start no pod", if stall.certain { "could" } else { "may" })
         }
         _ if matches!(code, Code::NoNodeFits | Code::PodRejected) => format!("{workload} could start no new pod"),
+        Phase::NextRollout if stall.plan.strategy.kind == StrategyType::OnDelete => {
+            format!("{workload} {would} not get its pods back once they are deleted (OnDelete)")
+        }
         Phase::NextRollout if stall.self_inflicted => format!("{workload} could never be updated"),
         Phase::NextRollout if stall.forecast.apply == Verdict::MayStall => {
             format!("This rollout of {workload} may hang, and the next {would}")
@@ -161,6 +167,7 @@ fn ordinal(number: u32) -> String {
 }
 
 fn reason_of_note(assessor: &Assessor, stall: &Stall) -> Option<Reason> {
+    let unready = |pod: &str| assessor.context.cluster.unready.get(&assessor.workload().namespace, pod);
     Some(match stall.forecast.note.as_ref()? {
         Note::Unmodelled(_) => return None,
         Note::Rejected(why) => {
@@ -181,8 +188,21 @@ fn reason_of_note(assessor: &Assessor, stall: &Stall) -> Option<Reason> {
             };
             Reason::plain(format!("a Pending pod {pod} is ahead of its new ones, and may take their place"))
         }
-        Note::UnreadyPod => {
-            Reason::plain("an old pod is not ready, and the controller waits until it is or you delete it".into())
+        Note::UnreadyPod(pod) => Reason::plain(format!(
+            "old pod {pod} is not ready{}, and the controller waits until it is or you delete it",
+            unready(pod).filter(|it| !it.reason.is_empty()).map(|it| format!(" ({})", it.reason)).unwrap_or_default()
+        )),
+        Note::FailingDaemon(pod) => {
+            let short = format!("pod {pod} already {}", ailing::symptom(unready(pod)?));
+            let long = format!("{short}, while others run. Its successor may too, and then counts against the update's limit for good");
+            Reason { long, short: Some(short) }
+        }
+        Note::OtherOs(os, count) => {
+            let nodes = format!("{} with {OS_KEY}={}", counted(*count, "node"), os.other().name());
+            Reason::plain(match assessor.workload().template.spec.os.name {
+                Some(_) => format!("its pods are for {} (os.name), and nothing keeps them off {nodes}", os.name()),
+                None => format!("it also gets a pod on {nodes}, and nothing shows that its images run there"),
+            })
         }
         Note::UnreadyBelowPartition => Reason::plain(
             "a pod below the partition is not ready and uses up maxUnavailable, so no other is replaced until it is"

@@ -1,0 +1,5 @@
+//! What is said of single pods.
+
+pub mod ailing;
+pub mod pending;
+pub mod state;
