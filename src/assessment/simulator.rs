@@ -44,6 +44,18 @@ impl<'a> Simulator<'a> {
     }
 
     pub fn forecast(&self, plan: Plan) -> Forecast {
+        let forecast = self.of_both_phases(plan);
+        match forecast.apply {
+            // How the original of a stand-in rolls is not known, so nothing is held against it.
+            Verdict::Completes if self.question.workload.stands_for.is_some() => Forecast::COMPLETE,
+            Verdict::MayStall if self.question.workload.stands_for.is_some() => {
+                Forecast { next_rollout: Some(Verdict::Completes), ..forecast }
+            }
+            _ => forecast,
+        }
+    }
+
+    fn of_both_phases(&self, plan: Plan) -> Forecast {
         let forecast = self.as_things_stand(plan);
         match self.simulation() {
             Some(simulation) if plan.replicas > 0 && forecast.apply != Verdict::Unknown => {

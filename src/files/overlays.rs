@@ -1,6 +1,6 @@
 //! Finds the outermost kustomizations of a folder, and has kustomize render each.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -35,13 +35,26 @@ impl Survey {
         let mut all: Vec<_> = found.map(|file| Overlay::read(file.clone(), alias_allowance)).collect();
         // Flux has a resource of the same name.
         all.retain(|it| it.kustomization["apiVersion"].as_str().is_none_or(|version| !version.contains("fluxcd.io")));
-        let mut survey = Self { overlays: Vec::new(), named: HashSet::new() };
-        all.iter().for_each(|overlay| overlay.add_paths(&overlay.kustomization, &mut survey.named));
-        // Those in a circle name each other, and kustomize says so.
-        let is_a_circle = all.iter().all(|overlay| survey.covers(overlay.folder()));
-        survey.overlays =
-            all.into_iter().filter(|it| (is_a_circle || !survey.covers(it.folder())) && !it.is_a_component()).collect();
-        survey
+        let paths_of = |overlay: &Overlay| {
+            let mut paths = HashSet::new();
+            overlay.add_paths(&overlay.kustomization, &mut paths);
+            paths
+        };
+        let mut waiting: Vec<_> =
+            all.into_iter().map(|it| (it.folder().canonicalize().unwrap_or_default(), paths_of(&it), it)).collect();
+        let named: HashSet<_> = waiting.iter().flat_map(|(_, paths, _)| paths.iter().cloned()).collect();
+        // Those that no other names come first. What they do not lead to is in a circle, and kustomize will say so.
+        waiting.sort_by_key(|(folder, ..)| named.contains(folder));
+        let by_folder: HashMap<_, _> = waiting.iter().map(|(folder, paths, _)| (folder, paths)).collect();
+        let (mut overlays, mut reached) = (Vec::new(), HashSet::new());
+        for (folder, _, overlay) in waiting.iter().filter(|(.., it)| !it.is_a_component()) {
+            overlays.extend((!reached.contains(folder)).then(|| overlay.clone()));
+            let mut ahead = vec![folder];
+            while let Some(next) = ahead.pop() {
+                ahead.extend(by_folder.get(next).filter(|_| reached.insert(next)).into_iter().copied().flatten());
+            }
+        }
+        Self { overlays, named }
     }
 
     pub fn covers(&self, path: &Path) -> bool {

@@ -76,10 +76,12 @@ impl<'a> Owned<'a> {
 /// For a stand-in: the pods that the object behind it owns, directly or through workloads of its own making.
 pub fn pods_of_the_original<'a>(cluster: &'a Cluster, stand_in: &Workload) -> Vec<&'a Group> {
     let (kind, name) = stand_in.known_as();
+    let is_whole = stand_in.stands_for.as_ref().is_some_and(|it| it.part.is_none());
     let is_its = |Group { owner, shape, .. }: &Group| {
         let workload = owner.workload.as_ref().and_then(|id| cluster.workload(&stand_in.namespace, id));
         let is_made = !owner.name.is_empty() && workload.is_none_or(|it| it.operator_owned);
-        (*owner.kind == kind && owner.name == *name) || (is_made && stand_in.selector.matches(&shape.labels))
+        (is_whole && *owner.kind == kind && owner.name == *name)
+            || (is_made && stand_in.selector.matches(&shape.labels))
     };
     cluster.pods.in_namespace(&stand_in.namespace).filter(|group| kind != "Pod" && is_its(group)).collect()
 }

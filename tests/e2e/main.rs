@@ -24,6 +24,7 @@ mod scalars;
 mod spread;
 mod tools;
 mod watching;
+mod why;
 mod workloads;
 
 use serde_json::Value;

@@ -314,3 +314,43 @@ fn a_snapshot_gives_a_gauge_for_each_trouble_and_for_nothing_else() {
     assert_eq!(gauges(&fixed), expected);
     assert_eq!(gauges(&elastic), expected[..3]);
 }
+
+#[test]
+fn an_operators_pod_a_finished_pod_that_stays_and_a_failing_budget_are_told_of() {
+    let plane = ControlPlane::start(&nodes(3, 0));
+    plane.serve_reports(OLDER);
+    let server = plane.install(&BRISK);
+    let owner = json!({"apiVersion": "core.strimzi.io/v1beta2", "kind": "StrimziPodSet", "name": "queue", "uid": "queue-uid", "controller": true});
+    let owned = json!({"metadata": {"ownerReferences": [owner]}, "spec": {"nodeName": null}, "status": null});
+    let mut broker = pod("queue-0", "queue", 0).with(owned);
+    broker["spec"]["containers"][0]["resources"] = json!({"requests": {"memory": "40Gi"}});
+    plane.put(&broker);
+    plane.put(&disruption_budget("queue", json!({"maxUnavailable": 1})));
+
+    let db = stateful_set("db", 1);
+    plane.roll_out(&db);
+    let held = object("v1", "Pod", "db-0");
+    plane.patch(&held, json!({"metadata": {"finalizers": ["example.test/backup"]}}));
+    // A finished pod's deadline is the moment of its deletion, so only another time can put that in the past.
+    plane.must("PATCH", &format!("{}/status", path_of(&held)), &json!({"status": {"phase": "Succeeded"}}));
+    plane.delete(&held);
+    let later = k8s_openapi::jiff::Timestamp::now() + Duration::from_secs(3600);
+    let heartbeat = json!({"status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": format!("{later:.0}")}]}});
+    plane.must("PATCH", &format!("{}/status", path_of(&node(0))), &heartbeat);
+
+    let all = ["db stuck-reported", "queue budget-never-allows", "queue stuck-reported"];
+    wait_until("all are told of", || {
+        gauges(&server) == all && plane.told_of("queue").len() == 2 && plane.reports(OLDER).len() == 3
+    });
+    let mut reasons = plane.told_of("queue");
+    reasons.sort();
+    assert_eq!(reasons, ["Warning BlocksDrains", "Warning StuckNow"]);
+    let scopes: Vec<_> = plane.reports(OLDER).into_iter().map(|mut report| report["scope"].take()).collect();
+    assert!(scopes.iter().any(|scope| scope["kind"] == "StrimziPodSet" && scope["uid"] == "queue-uid"), "{scopes:?}");
+
+    plane.patch(&held, json!({"metadata": {"finalizers": null}}));
+    plane.delete(&broker);
+    wait_until("all clear", || {
+        gauges(&server).is_empty() && plane.told_of("db") == ["Warning StuckNow", "Normal Recovered"]
+    });
+}

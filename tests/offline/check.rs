@@ -58,11 +58,31 @@ fn sarif_and_junit_carry_the_findings_as_text() {
         (text(&sarif["version"]), text(&result["ruleId"]), text(&result["level"])),
         ("2.1.0", "rollout-deadlock", "error")
     );
-    let place = json!({"artifactLocation": {"uri": "examples/demo/2-written-zero.yaml"}, "region": {"startLine": 22}});
+    let region = json!({"startLine": 22, "startColumn": 1, "endLine": 22, "endColumn": 25});
+    let place = json!({"artifactLocation": {"uri": "examples/demo/2-written-zero.yaml"}, "region": region});
     assert_eq!(result["locations"][0]["physicalLocation"], place);
     assert_text(
         "junit.xml",
         &check("-o junit", stream(&[deployment("a<&\">\u{1}", 4).apart(HOST), deployment("fine", 1)])).stdout,
+    );
+}
+
+#[test]
+fn sarif_describes_its_rules_and_an_alert_keeps_its_fingerprint_through_edits() {
+    let sarif = |input: &[Value], nodes: u32| {
+        run(&format!("check -f - --nodes {nodes} -o sarif"), stream(input).as_bytes()).json()["runs"][0].take()
+    };
+    let fingerprints = |run: &Value| {
+        Vec::from_iter(items(&run["results"]).map(|it| it["partialFingerprints"]["primaryLocationLineHash"].clone()))
+    };
+    let [web, api] = ["web", "api"].map(|name| deployment(name, 5).apart(HOST));
+    let (alone, beside) = (sarif(std::slice::from_ref(&web), 3), sarif(&[api, web], 4));
+    assert!(fingerprints(&alone)[0].is_string() && fingerprints(&beside)[0] != fingerprints(&beside)[1]);
+    assert_eq!(fingerprints(&alone)[0], fingerprints(&beside)[1]);
+    let rule = &alone["tool"]["driver"]["rules"][0];
+    assert_eq!(rule["shortDescription"]["text"], "Some replicas would stay Pending.");
+    assert!(
+        rule["fullDescription"]["text"].is_string() && text(&rule["help"]["text"]).contains("Usual fixes: Add nodes")
     );
 }
 

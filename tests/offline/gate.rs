@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::control_plane::Output;
-use crate::support::objects::{classic, deployment, nodes, running};
+use crate::support::objects::*;
 use crate::support::{in_repository, items};
 use crate::{run, run_on};
 
@@ -39,7 +39,7 @@ fn a_piped_finding_names_its_template_in_every_format() {
     assert_eq!(json!([entry["file"], entry["line"], entry["template"]]), json!(["<stdin>", 15, WEB]));
     assert_eq!(
         check("-o sarif", &input).json()["runs"][0]["results"][0]["locations"][0]["physicalLocation"],
-        json!({"artifactLocation": {"uri": WEB}, "region": {"startLine": 1}})
+        json!({"artifactLocation": {"uri": WEB}, "region": {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 2}})
     );
     assert_has(&check("-o junit", &input).stdout, &format!(r#"classname="{WEB}" file="{WEB}">"#));
     assert_eq!(templates(check("-o yaml", &input).stdout.as_bytes()), json!([WEB]));
@@ -132,4 +132,20 @@ fn a_job_has_no_next_rollout_and_no_word_from_the_webhook() {
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "once"}, "spec": {"template": pod}});
     let output = check("", &job.to_string()).succeeded();
     assert_eq!(output.stdout.lines().next(), Some("Job default/once: apply completes"));
+}
+
+#[test]
+fn a_fix_for_a_chart_comes_as_values() {
+    let snippets = |template: &str, workload: Value| {
+        let input = format!("# Source: {template}\n{workload}");
+        let printed = check("-o json", &input).json();
+        (printed["workloads"][0]["findings"][0]["fixSnippets"].clone(), check("", &input).stdout)
+    };
+    let (of_a_subchart, text) = snippets(WEB, classic().unavailable(0));
+    let values = "front:\n  strategy:\n    type: RollingUpdate\n    rollingUpdate:\n      maxSurge: 25%\n      maxUnavailable: 1";
+    assert_eq!(of_a_subchart[0], values);
+    assert_has(&text, &format!("As Helm values, if {WEB} reads them under the usual names:"));
+    let (softened, _) = snippets("shop/templates/web.yaml", deployment("web", 4).apart(HOST));
+    assert_eq!(softened[0], Value::Null, "add 1 node");
+    assert!(softened[1].as_str().unwrap().contains("requiredDuringSchedulingIgnoredDuringExecution: []"), "{softened}");
 }

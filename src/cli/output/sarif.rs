@@ -112,3 +112,18 @@ fn uri(path: &str) -> String {
         &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
     percent_encoding::utf8_percent_encode(path.trim_start_matches("./"), RESERVED).to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_rule_has_descriptions_that_code_scanning_takes() {
+        for rule in Code::ALL.iter().copied().map(rule) {
+            for field in ["shortDescription", "fullDescription", "help"] {
+                let text = rule[field]["text"].as_str().unwrap();
+                assert!(text.contains(' ') && text.len() <= 1024 && !text.contains("]("), "{rule}");
+            }
+        }
+    }
+}

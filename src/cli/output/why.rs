@@ -13,6 +13,8 @@ use crate::findings::counted;
 use crate::findings::wording::pods::pending;
 
 const GAUGE_WIDTH: i128 = 8;
+/// Beside longer names, such as a cloud gives its nodes, the reasons go below.
+const WIDEST_TABLE: usize = 60;
 
 pub fn json(
     subject: &Subject,
@@ -40,34 +42,38 @@ pub fn text(Subject { kind, namespace, name }: &Subject, answer: &Answer, out: &
         wrapped(&finding.message, "    ", out)?;
     }
     if !answer.lines.is_empty() {
-        write!(out, "\n{}", table(&rows(&answer.lines)))?;
+        writeln!(out)?;
+        draw(&answer.lines, out)?;
     }
     let mut fixes: Vec<_> = answer.findings.iter().flat_map(|finding| &finding.fixes).collect();
     fixes.sort_by_key(|fix| fix.rank());
     fixes.dedup_by_key(|fix| &fix.advice);
     if !fixes.is_empty() {
-        writeln!(out, "\n  {}", if fixes.len() == 1 { "The way out:" } else { "Ways out, least harmful first:" })?;
+        writeln!(out, "\n  {}", if fixes.len() == 1 { "What to do:" } else { "Ways out, least harmful first:" })?;
     }
     fixes.iter().try_for_each(|fix| wrapped(&fix.to_string(), "    - ", out))
 }
 
-fn rows(lines: &[Line]) -> Vec<Vec<String>> {
-    let has_gauges = lines.iter().take(MOST_LINES).any(|line| line.gauge.is_some());
-    let mut rows = Vec::new();
-    for line in lines.iter().take(MOST_LINES) {
-        let row = |nodes: String, gauge: String, text: String| {
-            [Some(nodes), has_gauges.then_some(gauge), Some(text)].into_iter().flatten().collect()
-        };
-        rows.push(row(pending::nodes(line), gauge(line), pending::why_not(line)));
-        if !line.holders.is_empty() {
-            rows.push(row(String::new(), String::new(), format!("held by {}", pending::holders(line))));
+/// The names and the gauges are a table, and the reasons are wrapped beside it.
+fn draw(lines: &[Line], out: &mut dyn Write) -> Result<()> {
+    let (shown, rest) = lines.split_at(lines.len().min(MOST_LINES));
+    let rows: Vec<_> = shown.iter().map(|line| vec![pending::nodes(line), gauge(line)]).collect();
+    let drawn = table(&rows);
+    let width = drawn.lines().map(|row| row.chars().count()).max().unwrap_or(0) + 2;
+    for (row, line) in drawn.lines().zip(shown) {
+        let holders = if line.holders.is_empty() { String::new() } else { format!(": {}", pending::holders(line)) };
+        let reasons = pending::why_not(line) + &holders;
+        if width <= WIDEST_TABLE {
+            wrapped(&reasons, &format!("{row:width$}"), out)?;
+        } else {
+            writeln!(out, "{row}")?;
+            wrapped(&reasons, "      ", out)?;
         }
     }
-    let rest: usize = lines.iter().skip(MOST_LINES).map(|line| line.nodes.len()).sum();
-    rows.extend(
-        (rest > 0).then(|| vec![format!("... and {} that are further off (see -o json)", counted(rest, "node"))]),
-    );
-    rows
+    match rest.iter().map(|line| line.nodes.len()).sum::<usize>() {
+        0 => Ok(()),
+        count => writeln!(out, "  ... and {} further off (see -o json)", counted(count, "node")),
+    }
 }
 
 /// "[######..] 1 of 4 free", for the node that has most.

@@ -4,7 +4,7 @@ use crate::assessment::Assessor;
 use crate::assessment::neighbours::applies::with_applies;
 use crate::assessment::rivals::IMAGINED;
 use crate::cluster::fields::template::MadeFrom;
-use crate::cluster::{Claim, Owner, Pod, PodShape, PodState, Quote, Staging, Text};
+use crate::cluster::{Claim, Owner, Pod, PodShape, PodState, Quote, Staging, StandsFor, Text, Workload};
 use crate::rollout::Simulation;
 use crate::rollout::revisions::NEW_HASH;
 use crate::scheduler::supply::{suitable_volumes, volume_reach};
@@ -53,7 +53,7 @@ impl Arrival {
                 shape = PodShape::clone(&simulation.pod().revised(key, &format!("<{workload}>").into()).shape);
             }
             shape.claims = [&shape.claims, &arrival.add_claims(simulation, made)[..]].concat().into();
-            let mut pod = Pod::unbound(shape, made_from.clone(), Owner::directly(&workload.id));
+            let mut pod = Pod::unbound(shape, made_from.clone(), owner_for(workload));
             let nodes = simulation.question.nodes;
             match (made.node, made.target) {
                 (Some(node), _) => (pod.node, pod.state) = (nodes.name(node).clone(), PodState::Ready),
@@ -66,8 +66,11 @@ impl Arrival {
                         Some(Quote(if assessor.can_grow() { "It awaits a node." } else { IMAGINED }.into()))
                 }
             }
-            // No real pod has such a name.
-            let name = format!("{}-<{} {index}>", workload.id.name, workload.id.kind).into();
+            // No real pod of a controller has such a name.
+            let name = match workload.known_as() {
+                ("Pod", name) => name.clone(),
+                (kind, name) => format!("{name}-<{kind} {}{index}>", part_of(workload)).into(),
+            };
             arrival.pods.push(NamedPod { namespace: workload.namespace.clone(), name, pod });
         }
         arrival
@@ -128,4 +131,17 @@ impl Arrival {
     pub fn withdraw(&self, staging: &mut Staging) {
         self.pods.iter().for_each(|pod| staging.set_pod(&self.namespace, &pod.name, None));
     }
+}
+
+/// A stand-in's pods go by the name of its original.
+fn owner_for(workload: &Workload) -> Owner {
+    match workload.stands_for.as_deref() {
+        Some(StandsFor { kind, .. }) if kind == "Pod" => Owner::default(),
+        Some(StandsFor { kind, name, .. }) => Owner { name: name.clone(), kind: kind.clone().into(), workload: None },
+        None => Owner::directly(&workload.id),
+    }
+}
+
+fn part_of(workload: &Workload) -> String {
+    workload.stands_for.iter().flat_map(|it| &it.part).map(|part| format!("{part} ")).collect()
 }

@@ -64,13 +64,16 @@ impl Standing {
                 true => Wait::Batch,
                 false => Wait::Rollout,
             };
+            // A mere risk would distract from what holds it up now, unless it is likely the reason for that.
+            let is_told = |finding: &Finding| stalls_now || reported.is_none() || finding.code == Code::OtherOs;
+            let finding = judgement.finding.filter(|finding| forecast.is_some() && is_told(finding));
             Self {
                 is_stuck: forecast
                     .iter()
                     .chain(reported.as_ref().map(|(it, _)| it))
                     .any(|it| *it == Severity::StuckNow),
                 reported: reported.map(|(_, finding)| finding),
-                forecast: judgement.finding.filter(|_| forecast.is_some()),
+                forecast: finding,
                 lingering: running::lingering(workload, &Ailing::all_of(cluster, workload)),
                 has_only_a_failing_pod: !stalls_now && is_unready(evidence.as_ref()),
                 culprit: evidence.and_then(Evidence::into_pod),

@@ -66,7 +66,7 @@ fn explain_among_all(cluster: &mut Cluster, settings: &Settings, pod: &NamedPod,
         deleted.take(1).map(|(owner, it)| ailing::finding(Code::PodLingers, "", &owner.namespace, &it)).collect();
     if finding.code != Code::StuckReported {
         let ways = ways_out(&mut Trial { cluster, settings, pod }, &refusing, has_fixes, !further.is_empty());
-        finding.fixes.splice(0..0, ways);
+        finding.fixes.extend(ways);
     }
     finding.fixes.sort_by_key(Fix::rank);
     Some(Explained { finding, further, lines: refusing.lines })

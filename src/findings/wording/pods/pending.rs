@@ -18,6 +18,7 @@ use crate::findings::{Code, Finding, Fix, counted};
 use crate::rollout::storage::supplies;
 use crate::rollout::{Note, Wanted};
 use crate::scheduler::Refusal;
+use crate::scheduler::filters::node_unschedulable::cordon_taint;
 use crate::simulate::named_pod::NamedPod;
 
 const MOST_NAMED: usize = 3;
@@ -68,11 +69,7 @@ pub fn finding(assessor: &Assessor, Refusing { lines, room, .. }: &Refusing, sai
         ),
     };
     if !nearest.holders.is_empty() {
-        let pods = nearest
-            .holders
-            .iter()
-            .map(|(pod, owner)| if owner.is_a_pod() { owner.to_string() } else { format!("pod {pod} of {owner}") });
-        finding.add_sentence(&format!("In its way: {}.", some_of(pods, MOST_NAMED)));
+        finding.add_sentence(&format!("In its way: {}.", holders_with_pods(nearest)));
     }
     let obstacle =
         WayOut::of(assessor, assessor.plan(), &forecast).map(|it| autoscalers::obstacle(settings, it.obstacle));
@@ -118,22 +115,39 @@ pub fn nodes(line: &Line) -> String {
 
 /// What follows the nodes' names.
 pub fn why_not(Line { nodes, refusals, are_too_small, .. }: &Line) -> String {
-    let mut told: Vec<_> = refusals.iter().map(|(why, _)| describe(why, nodes.len())).collect();
+    // Pods of one workload mostly keep each other away, and a cordon comes with a taint.
+    let is_implied = |why: &Refusal| match why {
+        Refusal::Repelled => refusals.iter().any(|(it, _)| matches!(it, Refusal::Avoided(_))),
+        Refusal::Tainted(key) => *key == cordon_taint().key && refusals.iter().any(|(it, _)| *it == Refusal::Cordoned),
+        _ => false,
+    };
+    let mut told: Vec<_> =
+        refusals.iter().filter(|(why, _)| !is_implied(why)).map(|(why, _)| describe(why, nodes.len())).collect();
     told.dedup();
-    match told[..] {
-        [] => "would take it".into(),
-        _ if *are_too_small => format!("{}, even when empty", told.join(" and ")),
-        _ => told.join(" and "),
+    match some_of(told.into_iter(), usize::MAX) {
+        told if told.is_empty() => "would take it".into(),
+        told if *are_too_small => format!("{told}, even when empty"),
+        told => told,
     }
+}
+
+/// "Deployment shop/web (pod web-x7k2p and 2 more)".
+fn holders_with_pods(line: &Line) -> String {
+    let with_pods = |owner: &Neighbour| {
+        let pods = line.holders.iter().filter(|(_, its)| its == owner).map(|(pod, _)| pod.to_string());
+        if owner.is_a_pod() { owner.to_string() } else { format!("{owner} (pod {})", some_of(pods, 1)) }
+    };
+    some_of(owners(line).map(with_pods), MOST_NAMED)
+}
+
+fn owners(line: &Line) -> impl Iterator<Item = &Neighbour> {
+    let mut seen = BTreeSet::new();
+    line.holders.iter().map(|(_, owner)| owner).filter(move |owner| seen.insert(*owner))
 }
 
 /// The owners of the pods that hold these nodes.
 pub fn holders(line: &Line) -> String {
-    let mut seen = BTreeSet::new();
-    some_of(
-        line.holders.iter().map(|(_, owner)| owner).filter(|owner| seen.insert(*owner)).map(Neighbour::to_string),
-        2,
-    )
+    some_of(owners(line).map(Neighbour::to_string), 2)
 }
 
 /// `alone` is one of them that no other replica stands in for.

@@ -6,36 +6,34 @@ use crate::assessment::pods::{Ailing, Ailment, Wait};
 use crate::cluster::{Owner, PodState, Text, Time, Workload};
 use crate::findings::counted;
 
-/// " for 12m", or nothing if that is not known.
-fn lasting(since: Option<Time>, present: Time) -> String {
-    match since.filter(|&since| since > 0).map_or(0, |since| present.saturating_sub(since)) {
-        0 => String::new(),
-        seconds @ 1..120 => format!(" for {seconds}s"),
-        seconds @ 120..7200 => format!(" for {}m", seconds / 60),
-        seconds @ 7200..172_800 => format!(" for {}h", seconds / 3600),
-        seconds => format!(" for {}d", seconds / 86_400),
-    }
+/// "has been Pending for 12m", or "is Pending" if that is not known.
+fn has_been(state: &str, since: Option<Time>, present: Time) -> String {
+    let (count, unit) = match since.filter(|&since| since > 0).map_or(0, |since| present.saturating_sub(since)) {
+        0 => return format!("is {state}"),
+        seconds @ 1..120 => (seconds, 's'),
+        seconds @ 120..7200 => (seconds / 60, 'm'),
+        seconds @ 7200..172_800 => (seconds / 3600, 'h'),
+        seconds => (seconds / 86_400, 'd'),
+    };
+    format!("has been {state} for {count}{unit}")
 }
 
 /// These two follow the pod's name.
 pub fn of_a_pending_pod(since: Time, present: Time, wait: Option<Wait>) -> String {
     let waits = wait.map(|wait| format!(", and waits {}", pending::wait(wait))).unwrap_or_default();
-    format!("has been Pending{}{waits}.", lasting(Some(since), present))
+    format!("{}{waits}.", has_been("Pending", Some(since), present))
 }
 
 /// The finding of one that is stuck says the rest.
 pub fn of_an_ailing_pod(pod: &Ailing, is_stuck: bool, present: Time) -> String {
-    let lasting = lasting(pod.since, present);
+    let has_been = |state| has_been(state, pod.since, present);
     match pod.ailment {
-        Ailment::Terminating(_) | Ailment::OnADeadNode { is_deleted: true } => {
-            format!("has been Terminating{lasting}.")
-        }
-        Ailment::Unattended(_) => format!("has been Pending{lasting}."),
+        Ailment::Terminating(_) | Ailment::OnADeadNode { is_deleted: true } => has_been("Terminating") + ".",
+        Ailment::Unattended(_) => has_been("Pending") + ".",
         Ailment::Unready(unready) if !is_stuck => {
-            let so_far = if lasting.is_empty() { String::new() } else { format!(" has not been ready{lasting}, and") };
-            format!("{}. It{so_far} may only be slow.", ailing::symptom(unready))
+            format!("{}. It {}, and may only be slow.", ailing::symptom(unready), has_been("unready"))
         }
-        _ => format!("has not been ready{lasting}."),
+        _ => has_been("unready") + ".",
     }
 }
 

@@ -3,7 +3,7 @@
 use super::storage;
 use crate::assessment::{Causes, Diagnosis, Stall};
 use crate::cluster::fields::quantity::display;
-use crate::cluster::{NodeId, NodeSet, Workload, ids};
+use crate::cluster::{NodeId, NodeSet, StrategyType, Workload, ids};
 use crate::findings::counted;
 use crate::findings::wording::lists::some_of;
 use crate::findings::wording::refusals::{describe, domain_noun};
@@ -289,6 +289,7 @@ impl<'s, 'a> Explainer<'s, 'a> {
         let text = match most_pods(&self.simulation.model, new_alone, enough).unwrap_or(enough) {
             _ if !self.workload().api().has_replicas => format!("{each}, and {} can take one", self.share),
             room if room < enough => format!("{each}, and the nodes have room for {room}"),
+            _ if self.stall.plan.strategy.kind == StrategyType::OnDelete => each,
             _ => format!("{each}, and too little is free while the old pods run"),
         };
         self.with_nodes(text.clone(), text)
