@@ -17,6 +17,7 @@ mod real;
 mod scale;
 mod tenant;
 mod watch;
+mod why;
 
 /// A ratio, in bold where it misses its target.
 fn mark(ratio: f64, most: f64) -> String {
@@ -33,6 +34,7 @@ fn main() {
         ("landing", landing::run),
         ("audit", audit::run),
         ("scale", scale::run),
+        ("why", why::run),
         ("watch", watch::run),
         ("real", real::run),
         ("confirm", confirm::run),

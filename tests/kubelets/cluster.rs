@@ -83,6 +83,12 @@ impl Cluster {
         self.run(&server::program(), &format!("audit -o json {flags}"), "").json()
     }
 
+    /// Null for what has gone.
+    pub fn why(&self, subject: &str) -> Value {
+        let output = self.run(&server::program(), &format!("why {subject} -n {NAMESPACE} -o json"), "");
+        if output.stderr.contains("has no pod, workload") { Value::Null } else { output.json() }
+    }
+
     /// What `elbowroom audit` makes of one workload.
     pub fn severity_of(&self, name: &str) -> Value {
         let audited = self.audit(&format!("-n {NAMESPACE}"));

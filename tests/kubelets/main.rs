@@ -5,6 +5,7 @@ mod support;
 
 mod cluster;
 mod outage;
+mod why;
 
 use std::time::Duration;
 
