@@ -16,14 +16,22 @@ const ROUNDS: usize = 9;
 
 pub fn run() {
     let everywhere = json!({"labelSelector": {}, "namespaceSelector": {}, "topologyKey": HOST});
-    let alone = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [everywhere]}}});
-    let stuck = [deployment("fragmented", 2).cpu("3"), deployment("too-large", 2).cpu("500"), deployment("alone", 2).pod(alone)];
-    let refused = |workload| with_pods_changed(running(workload, "h1", &[0, 0]), |pod| unschedulable(pod, "Insufficient cpu"));
-    let without_owner = refused(&stuck[0]).pop().unwrap().with(json!({"metadata": {"name": "bare", "ownerReferences": null}}));
+    let alone =
+        json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [everywhere]}}});
+    let stuck = [
+        deployment("fragmented", 2).cpu("3"),
+        deployment("too-large", 2).cpu("500"),
+        deployment("alone", 2).pod(alone),
+    ];
+    let refused =
+        |workload| with_pods_changed(running(workload, "h1", &[0, 0]), |pod| unschedulable(pod, "Insufficient cpu"));
+    let without_owner =
+        refused(&stuck[0]).pop().unwrap().with(json!({"metadata": {"name": "bare", "ownerReferences": null}}));
     let busy = Busy { nodes: setting("NODES", 5000) as usize };
     let snapshot = snapshot_file(busy.objects().chain(stuck.iter().flat_map(refused)).chain([without_owner]));
     // The first is looked for once the cluster is loaded, and is not found. Without new nodes, the others are stuck.
-    let subjects = [("missing", 2), ("fragmented-h1-0", 1), ("deployment/too-large", 1), ("deployment/alone", 1), ("bare", 1)];
+    let subjects =
+        [("missing", 2), ("fragmented-h1-0", 1), ("deployment/too-large", 1), ("deployment/alone", 1), ("bare", 1)];
     let mut seconds = subjects.map(|_| Vec::new());
     for (index, (subject, status)) in (0..ROUNDS).flat_map(|_| subjects.into_iter().enumerate()) {
         let (mut command, began) = (elbowroom(), Instant::now());

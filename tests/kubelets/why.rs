@@ -54,7 +54,9 @@ fn it_is_right_about_a_bad_image_a_failing_probe_and_a_stopped_kubelet_and_patie
     let web = idle(&cluster, classic().unavailable(1));
     let (agent, db) = (idle(&cluster, workload("DaemonSet", "agent")), idle(&cluster, stateful_set("db", 1)));
     [&web, &agent, &db].into_iter().for_each(apply);
-    ["deployment/web", "daemonset/agent"].iter().for_each(|it| _ = cluster.kubectl(&format!("rollout status {it}")).succeeded());
+    ["deployment/web", "daemonset/agent"]
+        .iter()
+        .for_each(|it| _ = cluster.kubectl(&format!("rollout status {it}")).succeeded());
     let missing = json!({"image": "localhost/missing:1"});
     apply(&web.clone().container(missing.clone()));
     apply(&agent.clone().container(missing));
@@ -69,7 +71,8 @@ fn it_is_right_about_a_bad_image_a_failing_probe_and_a_stopped_kubelet_and_patie
     cluster.kubectl("delete deployment/web deployment/slow daemonset/agent").succeeded();
 
     let pods = cluster.get("pods")["items"].take();
-    let node_of = |name: &str| text(&items(&pods).find(|it| it["metadata"]["name"] == name).unwrap()["spec"]["nodeName"]);
+    let node_of =
+        |name: &str| text(&items(&pods).find(|it| it["metadata"]["name"] == name).unwrap()["spec"]["nodeName"]);
     becomes_stuck(&cluster, 700, "statefulset/unready", "the readiness probe of container main does not pass");
     let node = node_of("db-0");
     cluster.tell_kubelet("stop", node);

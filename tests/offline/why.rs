@@ -65,7 +65,7 @@ fn fragmented_room_is_told_from_a_shortage_and_from_small_nodes() {
         ),
         (full.clone(), "2500m", "only 1500m free in all: that is a real shortage", "add a node like node-0"),
         (full, "5", "has 4: no node is large enough", "lower the cpu request"),
-        (daemons, "3", "less its daemons: no node is large enough", "lower the cpu request"),
+        (daemons, "3", "less what must stay there: no node is large enough", "lower the cpu request"),
     ] {
         let answer = why(&[&cluster, &[pending(db().cpu(cpu))]], "db-0");
         assert_says(&answer, words);
@@ -138,6 +138,19 @@ fn the_holder_of_a_port_a_claim_or_a_domain_is_named() {
         in_one_zone["nodes"],
         json!([{"names": ["node-0", "node-1"], "refusedBy": ["InterPodAffinity"], "holders": ["shop/other"]}])
     );
+}
+
+#[test]
+fn the_pod_that_its_affinity_needs_is_no_holder() {
+    let near =
+        json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term("cache", HOST)]}}});
+    let [cache, web] =
+        [("cache", "2"), ("web", "1")].map(|(name, cpu)| running(&deployment(name, 1).cpu(cpu), "h1", &[0]));
+    let holders = |cpu| {
+        why(&[&nodes(2, 0), &cache, &web, &[pending(db().cpu(cpu).pod(near.clone()))]], "db-0")["nodes"][0]["holders"]
+            .take()
+    };
+    assert_eq!([holders("2"), holders("3")], [json!(["shop/web-h1-0"]), json!([])]);
 }
 
 #[test]

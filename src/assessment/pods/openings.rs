@@ -20,15 +20,21 @@ pub struct Opening {
 }
 
 impl Opening {
-    /// `None` if the node is too small beside its daemons. `short` is what it lacks.
-    pub fn new(cluster: &Cluster, node: NodeId, by_rule: Vec<Place>, short: &[&Capacity]) -> Option<Self> {
+    /// `None` if the node is too small beside its daemons and the pods that `must_stay`. `short` is what it lacks.
+    pub fn new(
+        cluster: &Cluster,
+        node: NodeId,
+        by_rule: Vec<Place>,
+        short: &[&Capacity],
+        must_stay: impl Fn(&Group) -> bool,
+    ) -> Option<Self> {
         let taken_by = |group: &Group| short.iter().map(|capacity| capacity.taken_by(group)).collect::<Vec<_>>();
         let mut missing: Vec<_> = short.iter().map(|it| it.need.saturating_sub(it.reported_free(node))).collect();
         let mut occupants = Vec::new();
         for (place, group, _) in if short.is_empty() { Vec::new() } else { cluster.pods_on(&cluster.nodes, node) } {
             if by_rule.contains(&place) {
                 missing = without(&missing, &taken_by(group));
-            } else if !group.owner.is_tied_to_its_node() {
+            } else if !group.owner.is_tied_to_its_node() && !must_stay(group) {
                 occupants.push((place, taken_by(group)));
             }
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::openings::Opening;
 use crate::assessment::neighbours::Neighbour;
-use crate::cluster::{Cluster, Group, NodeId, Place, Staying, Text, ids};
+use crate::cluster::{Cluster, Group, NodeId, Place, PodState, Staying, Text, ids};
 use crate::scheduler::constraints::Scope;
 use crate::scheduler::{Capacity, LONE, LonePod, PlacementModel, Refusal, WorkLimit, holders};
 
@@ -19,7 +19,7 @@ pub struct Line {
     pub nodes: Vec<Text>,
     /// Each with the name of its filter. There is none for nodes that would take the pod.
     pub refusals: Vec<(Refusal, &'static str)>,
-    /// They would lack room with only their daemons on them.
+    /// They would lack room beside only their daemons, and the pods that its affinity needs.
     pub are_too_small: bool,
     /// Of the first resource that the first node lacks: its name, what is free, and what is allocatable.
     pub gauge: Option<(Text, i64, i64)>,
@@ -87,12 +87,21 @@ impl Refusing {
 
         let pod = model.own.admitted(LONE);
         let behind: Vec<_> = obstacles.iter().map(|(why, _)| holders::behind(&model.context, pod, why)).collect();
+        let terms = pod.spec.required_affinity();
+        let is_a_companion =
+            |other: &Group| !terms.is_empty() && terms.iter().all(|it| it.selects(&other.shape.labels));
         let mut openings = Vec::new();
         for closed in all.iter_mut().filter(|it| lasting(it) == 0 && !it.is_too_small).take(MOST_OPENINGS) {
             let by_rule = closed.refusals.iter().flat_map(|&index| closing(&model, &behind[index], closed.node));
-            let opening =
-                Opening::new(cluster, closed.node, Vec::from_iter(BTreeSet::from_iter(by_rule)), &closed.short);
+            let by_rule = Vec::from_iter(BTreeSet::from_iter(by_rule));
+            let open = |must_stay: &dyn Fn(&Group) -> bool| {
+                Opening::new(cluster, closed.node, by_rule.clone(), &closed.short, must_stay)
+            };
+            // The pods in its way may be the very ones that its affinity needs.
+            let works = |opening: &Opening| terms.is_empty() || is_open_without(cluster, group, opening, work);
+            let opening = open(&|_| false).filter(works).or_else(|| open(&is_a_companion));
             closed.is_too_small = opening.is_none();
+            let opening = opening.filter(works);
             closed.holders = opening.iter().flat_map(Opening::holders).map(|place| named(cluster, place)).collect();
             openings.extend(opening.filter(|_| !closed.refusals.is_empty()));
         }
@@ -153,6 +162,17 @@ impl Room {
         let requested = counted.first()?.short.iter().filter(|it| it.is_requested());
         requested.map(of).min_by_key(|it| i128::from(it.largest.unwrap_or(it.free_in_all)) * 1000 / i128::from(it.need))
     }
+}
+
+fn is_open_without(cluster: &Cluster, pod: &Group, opening: &Opening, work: &WorkLimit) -> bool {
+    let mut nodes = cluster.nodes.clone();
+    for Place { group, position } in opening.holders() {
+        nodes.move_pod(cluster.pods.group(group), position, None, PodState::Unbound);
+    }
+    LonePod::of(pod)
+        .model(cluster, &nodes, &[], work)
+        .feasible_nodes(LONE, &[], &[], None)
+        .contains(opening.node as usize)
 }
 
 fn allocatable(cluster: &Cluster, node: NodeId, capacity: &Capacity) -> i64 {

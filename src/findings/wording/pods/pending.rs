@@ -94,7 +94,7 @@ fn lack_of(Room { resource, need, nodes, free_in_all, most_free, largest }: &Roo
             display(resource, *largest)
         ),
         Some(largest) => format!(
-            "and the largest node that it could use has {}, less its daemons: no node is large enough",
+            "and the largest node that it could use has {}, less what must stay there: no node is large enough",
             display(resource, *largest)
         ),
         None if free_in_all >= need => {
@@ -126,7 +126,7 @@ pub fn why_not(Line { nodes, refusals, are_too_small, .. }: &Line) -> String {
     told.dedup();
     match some_of(told.into_iter(), usize::MAX) {
         told if told.is_empty() => "would take it".into(),
-        told if *are_too_small => format!("{told}, even when empty"),
+        told if *are_too_small => format!("{told}, whichever pods move"),
         told => told,
     }
 }
