@@ -19,7 +19,7 @@ pub fn run() {
     let alone =
         json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [everywhere]}}});
     let stuck = [
-        deployment("fragmented", 2).cpu("3"),
+        deployment("fragmented", 2).cpu("9"),
         deployment("too-large", 2).cpu("500"),
         deployment("alone", 2).pod(alone),
     ];
@@ -39,6 +39,10 @@ pub fn run() {
         let output = Output::of(&mut command, b"");
         seconds[index].push(began.elapsed().as_secs_f64());
         assert_eq!(output.code, Some(status), "{output:?}");
+        assert!(
+            !output.stdout.contains("would take it") && output.stdout.contains("- move ") == (index % 3 == 1),
+            "{output:?}"
+        );
     }
     let medians = seconds.map(|mut all| *all.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
     println!("\n| `why` | Median, s | ÷ the load |\n|---|---|---|");

@@ -26,7 +26,7 @@ impl Causes {
         if matches!(stall.forecast.note, Some(Note::SingleNodeVolume(_))) {
             return only(Rule::Volume);
         }
-        if matches!(stall.forecast.note, Some(Note::OtherOs(..) | Note::FailingDaemon(_))) {
+        if matches!(stall.forecast.note, Some(Note::OtherOs(..) | Note::FailingDaemon(_) | Note::LingeringPod(_))) {
             return only(Rule::Startup);
         }
         if matches!(stall.forecast.note, Some(Note::ClaimQuota(_) | Note::ScarceStorage | Note::WaitingPod { .. })) {

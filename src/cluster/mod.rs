@@ -166,6 +166,14 @@ impl Cluster {
         self.workloads[kind as usize].within(namespace).map(|(_, workload)| workload)
     }
 
+    /// With those that have finished, which are in no group.
+    pub fn deleted_pods_of<'c>(&'c self, workload: &'c Workload) -> impl Iterator<Item = (&'c Text, &'c Lingering)> {
+        // A controller may cut its own name short to make a pod's.
+        let stem = &workload.id.name[..workload.id.name.floor_char_boundary(50)];
+        let lingering = self.lingering.starting_with(&workload.namespace, stem);
+        lingering.filter(|(_, pod)| pod.deadline.is_some() && pod.owner.workload.as_ref() == Some(&workload.id))
+    }
+
     /// The unfinished ones. Each is named after its CronJob and a time.
     pub fn jobs_of<'c>(&'c self, cron_job: &Workload) -> impl Iterator<Item = &'c Workload> {
         let is_its = |job: &&Workload| {
@@ -295,7 +303,7 @@ impl Cluster {
         let (group, member) = self.pods.named(namespace, name)?;
         Some(Pod {
             unschedulable: self.unschedulable.get(namespace, name).cloned(),
-            unready: self.unready.get(namespace, name).cloned(),
+            unready: self.unready.get(namespace, name).cloned().map(Box::new),
             lingering: self.lingering.get(namespace, name).cloned(),
             ..self.pods.record_of(&self.nodes, group, member)
         })
@@ -304,7 +312,7 @@ impl Cluster {
     pub fn put_pod(&mut self, namespace: &Text, name: &Text, mut pod: Pod) {
         self.present = self.present.max(pod.since).max(pod.changed);
         self.unschedulable.set(namespace, name, pod.unschedulable.take());
-        self.unready.set(namespace, name, pod.unready.take());
+        self.unready.set(namespace, name, pod.unready.take().map(|unready| *unready));
         self.lingering.set(namespace, name, pod.lingering.take());
         if pod.has_finished {
             return self.pods.remove(&mut self.nodes, namespace, name);

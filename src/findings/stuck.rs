@@ -4,11 +4,11 @@ use super::finding::{Code, Finding};
 use super::judgement::Judgement;
 use super::wording::running;
 use crate::assessment::{Assessor, Diagnosis, DownNodes, Evidence, Severity, Stall};
-use crate::rollout::{Simulation, Verdict};
+use crate::rollout::{Note, Simulation, Verdict};
 use crate::scheduler::Rule;
 
 pub struct Stuck {
-    /// That of the judgement's finding, if it is about a stall.
+    /// That of the judgement's finding, if it is about a stall, and not only about a pod that is reported.
     pub forecast: Option<Severity>,
     /// What the cluster says, unless the judgement's finding tells it already.
     pub reported: Option<(Severity, Finding)>,
@@ -25,11 +25,21 @@ impl Stuck {
                 && !evidence.is_beyond_the_model()
                 && (!evidence.is_about_creation() || judgement.finding.as_ref().is_some_and(is_about_creation))
         };
+        let is_about_a_pod = |stall: &Stall| {
+            matches!(stall.forecast.note, Some(Note::UnreadyPod(_) | Note::FailingDaemon(_) | Note::LingeringPod(_)))
+        };
+        let says_more = |stall: &&Stall| !(is_about_a_pod(stall) && matches!(evidence, Some(Evidence::Ailing { .. })));
         Self {
-            forecast: judgement.stall().map(|stall| Severity::of_stall(workload, stall, evidence.as_ref())),
-            reported: evidence
-                .filter(|evidence| !is_told(evidence))
-                .map(|evidence| (Severity::of_evidence(&evidence), running::stuck_reported(workload, &evidence))),
+            forecast: judgement
+                .stall()
+                .filter(says_more)
+                .map(|stall| Severity::of_stall(workload, stall, evidence.as_ref())),
+            reported: evidence.filter(|evidence| !is_told(evidence)).map(|evidence| {
+                (
+                    Severity::of_evidence(&evidence),
+                    running::stuck_reported(assessor.context.settings, workload, &evidence),
+                )
+            }),
         }
     }
 }

@@ -18,7 +18,7 @@ pub fn is_known(cluster: &Cluster, RawObject { namespace, name, .. }: &RawObject
                 && member.node().map_or("", |node| cluster.nodes.name(node)) == pod.node
                 && (&group.owner, &*group.shape) == (&pod.owner, &pod.shape)
                 && cluster.unschedulable.get(namespace, name) == pod.unschedulable.as_ref()
-                && cluster.unready.get(namespace, name) == pod.unready.as_ref()
+                && cluster.unready.get(namespace, name) == pod.unready.as_deref()
                 && cluster.lingering.get(namespace, name) == pod.lingering.as_ref()
         }),
         Record::Workload(workload) => cluster.workload(namespace, &workload.id) == Some(workload),

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use super::bounds::most_on_one_node;
 use super::contenders::Contenders;
-use crate::cluster::{Access, Cluster, Group, NodeSet, OS_KEY, Os, PodState, ids};
-use crate::rollout::{Forecast, Note, OwnPod, Phase, Plan, Simulation, Verdict};
+use crate::cluster::{Access, Cluster, Group, Lingering, NodeSet, OS_KEY, Os, PodState, ids};
+use crate::rollout::{Forecast, Note, OwnPod, Phase, Plan, Question, Simulation, Verdict};
 use crate::scheduler::Rule;
 use crate::scheduler::constraints::{PodTypeSet, Resident};
 use crate::scheduler::filters::volume_restrictions;
@@ -113,6 +113,19 @@ pub fn other_os(simulation: &Simulation, targets: impl FnOnce() -> Option<NodeSe
     if count > 0 {
         let phase = if has_pods_to_make { Phase::Apply } else { Phase::NextRollout };
         forecast.worsen(phase, if is_certain { Verdict::Stalls } else { Verdict::MayStall }, &Note::OtherOs(os, count));
+    }
+}
+
+/// For a controller that makes no successor while a pod exists. One on a dead node is told of as such.
+pub fn pods_that_stay(Simulation { question, model, .. }: &Simulation, forecast: &mut Forecast) {
+    let Question { cluster, nodes, workload, previous, .. } = *question;
+    let stays =
+        |pod: &Lingering| pod.is_overdue_at(cluster.present) && nodes.named(&pod.node).is_none_or(|it| !it.dead);
+    if previous.is_some()
+        && model.context.assumptions.heed(Rule::Startup)
+        && let Some((name, _)) = cluster.deleted_pods_of(workload).find(|(_, pod)| stays(pod))
+    {
+        forecast.worsen(Phase::Apply, Verdict::MayStall, &Note::LingeringPod(name.clone()));
     }
 }
 

@@ -93,6 +93,8 @@ pub enum Note {
     UnreadyPod(Text),
     /// This pod of a DaemonSet fails where the others run, and its successor may too.
     FailingDaemon(Text),
+    /// This pod was deleted and does not go, and its successor needs its name or its place.
+    LingeringPod(Text),
     /// Its pods are for one system, and may get so many nodes of the other.
     OtherOs(Os, usize),
     /// Such pods use up a StatefulSet's `maxUnavailable`.

@@ -99,6 +99,6 @@ pub enum Rule {
     OrdinalVolumes,
     /// An ordered StatefulSet waits for a Pending pod of an earlier template.
     OutdatedPod,
-    /// A pod may not start on the node that it gets.
+    /// A pod may not start on the node that it gets, or not go once it is deleted.
     Startup,
 }

@@ -27,6 +27,14 @@ fn a_pending_pod_is_named_only_to_its_own_namespace() {
 }
 
 #[test]
+fn the_holder_of_a_host_port_is_named_only_to_its_own_namespace() {
+    let payroll = running_set(&in_namespace(workload("DaemonSet", "payroll"), "finance").host_port(80), &[0]);
+    let [answer, checked] = said(&[nodes(1, 0), payroll].concat(), &deployment("web", 1).host_port(80), None);
+    assert!(answer.contains("held by 1 workload of another namespace") && !answer.contains("payroll"), "{answer}");
+    assert!(checked.contains("held by DaemonSet finance/payroll"), "{checked}");
+}
+
+#[test]
 fn nodes_pools_and_classes_are_named_only_by_the_commands() {
     let unready = with_condition(object("karpenter.sh/v1", "NodePool", "pool-of-finance"), "Ready", "False", "", "");
     let on_a_typo = deployment("web", 1).pod(json!({"nodeSelector": {HOST: "nod-1"}}));

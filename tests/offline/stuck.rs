@@ -315,5 +315,10 @@ fn an_update_behind_a_failing_pod_may_stall_unless_it_is_likely_the_cure() {
         .says("Pod web-2 already cannot pull");
     update(&with_last(pods.clone(), |pod| unready(pod, probing())), &daemon).is(HEALTHY);
     update(&with_pods_changed(pods, fail), &daemon).is(HEALTHY);
+    let kept = with_last(running_set(&set, &[0, 1, 2]), terminating);
+    update(&kept, &set).is(HEALTHY);
+    report(&[&nodes_at(10), &kept], &set.clone().image("2"))
+        .is("may-stall completes warn")
+        .says("web-2 is still Terminating");
     update(&with_last(running_set(&set, &[0, 1, 2]), fail), &set).says("Old pod web-2 is not ready (ImagePullBackOff)");
 }

@@ -7,9 +7,6 @@ use crate::cluster::{
 };
 use crate::prove::hazards::{Attachment, attachment};
 
-/// A controller cuts its own name short to make a pod's.
-const KEPT_OF_A_NAME: usize = 50;
-
 pub enum Ailment<'c> {
     OnADeadNode {
         is_deleted: bool,
@@ -107,17 +104,17 @@ impl<'c> Ailing<'c> {
         for group in cluster.pods.of_workload(namespace, id) {
             names.extend(group.members.iter().filter(is_suspect).map(|pod| cluster.pods.name_of(group, pod)));
         }
-        // One that has finished is in no group.
-        let stem = &id.name[..id.name.floor_char_boundary(KEPT_OF_A_NAME)];
-        let lingering = cluster.lingering.starting_with(namespace, stem);
-        let deleted = lingering.filter(|(_, pod)| pod.deadline.is_some() && pod.owner.workload.as_ref() == Some(id));
-        names.extend(deleted.map(|(name, _)| name.clone()));
+        names.extend(cluster.deleted_pods_of(workload).map(|(name, _)| name.clone()));
         names.sort_unstable();
         names.dedup();
         names.iter().filter_map(|name| Self::named(cluster, namespace, name)).collect()
     }
 
-    /// Whether the fault is in the pod or its node, as against its being slow or being deleted.
+    pub fn is_deleted(&self) -> bool {
+        matches!(self.ailment, Ailment::Terminating(_) | Ailment::OnADeadNode { is_deleted: true })
+    }
+
+    /// Whether it is stuck on getting ready, on a node that works.
     pub fn fails(&self) -> bool {
         self.is_stuck && matches!(self.ailment, Ailment::Unready(_))
     }

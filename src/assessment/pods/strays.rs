@@ -46,12 +46,20 @@ impl Stray {
         let is_its = |owner: &Owner, pod: &Text| {
             owner.known_as(pod) == (kind.clone(), name.clone()) && owning_workload(cluster, namespace, owner).is_none()
         };
-        let groups = cluster.pods.in_namespace(namespace).filter(|group| group.owner.name == *name);
-        let owned = groups.flat_map(|group| cluster.pods.names_in(group, |_| true).map(|pod| (&group.owner, pod)));
-        let alone = cluster.pods.named(namespace, name).map(|(group, _)| (&group.owner, name.clone()));
-        let lingering = cluster.lingering.within(namespace).filter(|(pod, it)| it.owner.name == *name || *pod == name);
-        let candidates = owned.chain(alone).chain(lingering.map(|(pod, it)| (&it.owner, pod.clone())));
-        let pods: BTreeSet<_> = candidates.filter(|(owner, pod)| is_its(owner, pod)).map(|(_, pod)| pod).collect();
+        let mut candidates = Vec::new();
+        if kind == "Pod" {
+            let owner = cluster.pods.named(namespace, name).map(|(group, _)| &group.owner);
+            candidates
+                .extend(owner.or(cluster.lingering.get(namespace, name).map(|it| &it.owner)).zip(Some(name.clone())));
+        } else {
+            for group in cluster.pods.in_namespace(namespace).filter(|group| group.owner.name == *name) {
+                candidates.extend(cluster.pods.names_in(group, |_| true).map(|pod| (&group.owner, pod)));
+            }
+            let lingering = cluster.lingering.within(namespace).filter(|(_, it)| it.owner.name == *name);
+            candidates.extend(lingering.map(|(pod, it)| (&it.owner, pod.clone())));
+        }
+        let pods: BTreeSet<_> =
+            candidates.into_iter().filter(|(owner, pod)| is_its(owner, pod)).map(|(_, pod)| pod).collect();
         (!pods.is_empty()).then(|| Self { namespace: namespace.clone(), kind: kind.clone(), name: name.clone(), pods })
     }
 

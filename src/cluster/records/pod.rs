@@ -100,7 +100,7 @@ pub struct Pod {
     pub since: Time,
     /// What the scheduler says, if it has found no node for it.
     pub unschedulable: Option<Quote>,
-    pub unready: Option<Unready>,
+    pub unready: Option<Box<Unready>>,
     pub lingering: Option<Lingering>,
     /// When one of its conditions last changed.
     pub changed: Time,
@@ -240,7 +240,7 @@ impl Pod {
             start_time: start_time.unwrap_or(NOT_STARTED),
             since,
             unschedulable,
-            unready: (state == PodState::Unready).then(|| Unready::decode(json)).transpose()?,
+            unready: (state == PodState::Unready).then(|| Unready::decode(json).map(Box::new)).transpose()?,
             lingering,
             changed: time(status.conditions.iter().filter_map(|it| it.transition.as_ref()).max()).unwrap_or(0),
             has_finished,

@@ -82,10 +82,11 @@ pub fn other_owners(cluster: &Cluster, settings: &Settings, namespace: Option<&s
 pub fn audit_stray(cluster: &Cluster, settings: &Settings, stray: &Stray) -> Option<Audited> {
     let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::FULL) };
     let workload = stray.as_a_workload();
-    let stuck = stray.evidence(context).map(|evidence| running::stuck_reported(&workload, &evidence));
+    let stuck = stray.evidence(context).map(|evidence| running::stuck_reported(settings, &workload, &evidence));
     let (apply, action) =
         if stuck.is_some() { (Verdict::Stalls, Action::Warn) } else { (Verdict::Unknown, Action::Allow) };
-    let findings: Vec<_> = stuck.into_iter().chain(running::lingering(&workload, &stray.ailing(cluster))).collect();
+    let findings: Vec<_> =
+        stuck.into_iter().chain(running::lingering(settings, &workload, &stray.ailing(cluster))).collect();
     findings.first()?;
     let mut report =
         Report::new(&workload, &Forecast { apply, next_rollout: None, ..Forecast::COMPLETE }, action, findings);
@@ -136,6 +137,10 @@ fn audit_one(assessor: &Assessor, shared: Vec<Finding>, landing: Option<LandingR
         None => {}
     }
     let Stuck { forecast, reported } = Stuck::of(assessor, &judgement);
+    if judgement.stall().is_some() && forecast.is_none() {
+        report.findings.remove(0);
+        patch = None;
+    }
     let reported = reported.map(|(severity, finding)| {
         add_reported(severity, finding, &mut report);
         severity
@@ -149,7 +154,11 @@ fn audit_one(assessor: &Assessor, shared: Vec<Finding>, landing: Option<LandingR
     let spare = (can_move && has_no_spare_node(assessor)).then(|| running::no_spare_node(workload));
     let (pile, even_out) = can_move.then(|| piled_up(assessor)).flatten().unzip();
     report.findings.splice(0..0, spare.into_iter().chain(pile));
-    report.findings.extend(running::lingering(workload, &Ailing::all_of(assessor.context.cluster, workload)));
+    report.findings.extend(running::lingering(
+        assessor.context.settings,
+        workload,
+        &Ailing::all_of(assessor.context.cluster, workload),
+    ));
     report.findings.extend(shared);
     report.waive(workload, assessor.context.settings);
     let has = |code| report.finding(code).is_some();

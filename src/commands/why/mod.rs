@@ -14,7 +14,7 @@ use crate::assessment::{Assessor, Context, Evidence, Severity, Stall};
 use crate::cluster::{Cluster, PodState, Text, Workload, WorkloadId, WorkloadKind};
 use crate::findings::wording::pods::{ailing, state};
 use crate::findings::wording::running;
-use crate::findings::{Code, Finding, Judgement, Stuck};
+use crate::findings::{Code, Finding, Fix, Judgement, Stuck};
 use crate::scheduler::WorkLimit;
 use crate::settings::Settings;
 use crate::simulate::named_pod::NamedPod;
@@ -74,7 +74,7 @@ impl Standing {
                     .any(|it| *it == Severity::StuckNow),
                 reported: reported.map(|(_, finding)| finding),
                 forecast: finding,
-                lingering: running::lingering(workload, &Ailing::all_of(cluster, workload)),
+                lingering: running::lingering(settings, workload, &Ailing::all_of(cluster, workload)),
                 has_only_a_failing_pod: !stalls_now && is_unready(evidence.as_ref()),
                 culprit: evidence.and_then(Evidence::into_pod),
                 wait: Some(wait),
@@ -86,8 +86,8 @@ impl Standing {
         let (evidence, workload) = (stray.evidence(context), stray.as_a_workload());
         Self {
             is_stuck: evidence.is_some(),
-            reported: evidence.as_ref().map(|evidence| running::stuck_reported(&workload, evidence)),
-            lingering: running::lingering(&workload, &stray.ailing(context.cluster)),
+            reported: evidence.as_ref().map(|evidence| running::stuck_reported(context.settings, &workload, evidence)),
+            lingering: running::lingering(context.settings, &workload, &stray.ailing(context.cluster)),
             culprit: evidence.and_then(Evidence::into_pod),
             ..Self::default()
         }
@@ -151,7 +151,7 @@ fn of_a_pod(cluster: &mut Cluster, settings: &Settings, namespace: &Text, name: 
         _ if !is_stuck => Some(Answer { state, ..Answer::default() }),
         Some(pod) => {
             let own = standing.reported.filter(|_| standing.culprit.as_ref() == Some(name));
-            let finding = own.unwrap_or_else(|| ailing::finding(Code::StuckReported, "", namespace, &pod));
+            let finding = own.unwrap_or_else(|| ailing::finding(settings, Code::StuckReported, "", namespace, &pod));
             Some(Answer { is_stuck, state, findings: vec![finding], lines: Vec::new() })
         }
         None => {
@@ -192,7 +192,7 @@ fn answer(
     standing: Standing,
     state: String,
 ) -> Answer {
-    let Standing { is_stuck, mut reported, forecast, lingering, culprit, has_only_a_failing_pod, .. } = standing;
+    let Standing { is_stuck, mut reported, mut forecast, lingering, culprit, has_only_a_failing_pod, .. } = standing;
     let pod = unbound.filter(|_| is_stuck && !has_only_a_failing_pod);
     let pod =
         pod.and_then(|name| Some(NamedPod { pod: cluster.pod(namespace, &name)?, namespace: namespace.clone(), name }));
@@ -203,7 +203,12 @@ fn answer(
     let is_unattended =
         pod.as_ref().is_some_and(|it| Ailing::named(cluster, namespace, &it.name).is_some_and(|it| it.is_stuck));
     let explained = pod.filter(|_| !is_unattended).and_then(|pod| pending::explain(cluster, settings, &pod, has_fixes));
-    let (own, further, lines) = explained.map(|it| (Some(it.finding), it.further, it.lines)).unwrap_or_default();
+    let (mut own, further, lines) = explained.map(|it| (Some(it.finding), it.further, it.lines)).unwrap_or_default();
+    // The workload's finding would only repeat the pod's.
+    if let Some(own) = &mut own {
+        own.fixes.extend(forecast.take_if(|it| it.code == own.code).into_iter().flat_map(|it| it.fixes));
+        own.fixes.sort_by_key(Fix::rank);
+    }
     let findings = reported.into_iter().chain(own).chain(further).chain(forecast).chain(lingering);
     Answer { is_stuck, state, findings: findings.collect(), lines }
 }

@@ -6,10 +6,10 @@ use foldhash::HashMap;
 
 use super::trial::Trial;
 use crate::assessment::neighbours::Neighbour;
+use crate::assessment::pods::Ailing;
 use crate::assessment::pods::ailing::owning_workload;
 use crate::assessment::pods::openings::Opening;
 use crate::assessment::pods::refusing::{Line, Refusing};
-use crate::assessment::pods::{Ailing, Ailment};
 use crate::assessment::{Assessor, AssessorCache, Context};
 use crate::cluster::{Cluster, Place, Pod, PodState, StandsFor, Template, Text, Workload, WorkloadKind};
 use crate::findings::wording::pods::{ailing, pending};
@@ -20,6 +20,7 @@ use crate::simulate::eviction::refusals;
 use crate::simulate::named_pod::{NamedPod, Surroundings};
 
 const MOST_PODS_MOVED: usize = 12;
+const MOST_PODS_STOPPED: usize = 3;
 /// So many groups of pods are asked whether another node would take one, and so many moves are played.
 const MOST_ASKED: usize = 300;
 const MOST_PLAYED: usize = 40;
@@ -60,10 +61,11 @@ fn explain_among_all(cluster: &mut Cluster, settings: &Settings, pod: &NamedPod,
     let mut finding = with_edits(Context { cluster, settings, fresh: true, work }, pod, &refusing, has_fixes);
     let holders = refusing.lines.iter().take(1).flat_map(|line| &line.holders);
     let deleted = holders.filter_map(|(name, owner)| Some((owner, Ailing::named(cluster, &owner.namespace, name)?)));
-    let deleted = deleted
-        .filter(|(_, it)| matches!(it.ailment, Ailment::Terminating(_) | Ailment::OnADeadNode { is_deleted: true }));
-    let further: Vec<_> =
-        deleted.take(1).map(|(owner, it)| ailing::finding(Code::PodLingers, "", &owner.namespace, &it)).collect();
+    let deleted = deleted.filter(|(_, it)| it.is_deleted());
+    let further: Vec<_> = deleted
+        .take(1)
+        .map(|(owner, it)| ailing::finding(settings, Code::PodLingers, "", &owner.namespace, &it))
+        .collect();
     if finding.code != Code::StuckReported {
         let ways = ways_out(&mut Trial { cluster, settings, pod }, &refusing, has_fixes, !further.is_empty());
         finding.fixes.extend(ways);
@@ -109,7 +111,7 @@ fn ways_out(trial: &mut Trial, refusing: &Refusing, has_fixes: bool, has_a_delet
         .openings
         .iter()
         .map(|it| (trial.cluster.nodes.name(it.node).clone(), at(trial.cluster, &it.holders())));
-    let others = holders.filter(|(_, pods)| !pods.iter().any(is_a_sibling));
+    let others = holders.filter(|(_, pods)| pods.len() <= MOST_PODS_STOPPED && !pods.iter().any(is_a_sibling));
     let fewest_holders = others.take(MOST_PLAYED).min_by_key(|(_, pods)| pods.len());
     let moves = moves(trial.cluster, &refusing.openings);
 

@@ -1,7 +1,7 @@
 //! What a drain meets on its nodes, besides budgets and a lack of room.
 
 use super::lists::some_of;
-use super::pods::ailing::RESTORE_OR_FENCE;
+use super::pods::ailing::{READ_THE_KUBELETS_LOG, RESTORE_OR_FENCE};
 use crate::findings::{Code, Finding, Fix};
 use crate::simulate::obstacles::{Met, Obstacle};
 
@@ -42,7 +42,7 @@ fn obstacle(alike: &[Met]) -> Option<Finding> {
             format!(
                 "The drain of {nodes} would wait for {pods} {names}, which {is} still Terminating long after the grace period."
             ),
-            "look in the kubelet's log for what it cannot stop or unmount".into(),
+            READ_THE_KUBELETS_LOG.into(),
         ),
         Obstacle::UndisruptableNode => (
             Code::DrainBlocked,

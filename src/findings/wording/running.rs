@@ -2,20 +2,24 @@
 
 use super::landing;
 use super::pods::ailing;
-use crate::assessment::pods::{Ailing, Ailment};
+use crate::assessment::pods::Ailing;
 use crate::assessment::{Evidence, Pile};
 use crate::cluster::{Distress, HOST_KEY, Quote, Text, Workload};
 use crate::findings::{Code, Finding, Fix, counted};
 use crate::rollout::Verdict;
+use crate::settings::Settings;
 use crate::simulate::{Block, BudgetStatus};
 
-pub fn stuck_reported(workload: &Workload, evidence: &Evidence) -> Finding {
+pub fn stuck_reported(settings: &Settings, workload: &Workload, evidence: &Evidence) -> Finding {
     let message = match evidence {
         Evidence::PodsRefused(Quote(why)) => format!("{workload} cannot create its pods. Kubernetes says: {why}"),
         Evidence::PodsMissing { existing, wanted } => format!(
             "{workload} has created {existing} of its {}. If it stays so, its Events will say why.",
             counted(*wanted, "pod")
         ),
+        Evidence::Unschedulable { why: Quote(why), .. } if workload.known_as().0 == "Pod" => {
+            format!("{workload} has no node. The scheduler says: {why}")
+        }
         Evidence::Unschedulable { pod, why: Quote(why) } => {
             format!("{workload} has a pod without a node, {pod}. The scheduler says: {why}")
         }
@@ -31,7 +35,7 @@ pub fn stuck_reported(workload: &Workload, evidence: &Evidence) -> Finding {
                 from_argo(why)
             )
         }
-        Evidence::Ailing { pod, others } => return held_up(workload, pod, *others),
+        Evidence::Ailing { pod, others } => return held_up(settings, workload, pod, *others),
     };
     let shared_cause = match evidence {
         // Without the pod's name before it, and the amounts behind it.
@@ -51,14 +55,14 @@ fn from_argo(Quote(why): &Quote) -> String {
     if why.is_empty() { String::new() } else { format!(" Argo says: {why}") }
 }
 
-fn held_up(workload: &Workload, pod: &Ailing, others: usize) -> Finding {
+fn held_up(settings: &Settings, workload: &Workload, pod: &Ailing, others: usize) -> Finding {
     let lead = match workload.distress.as_deref() {
         _ if workload.known_as().0 == "Pod" => String::new(),
         Some(Distress::ProgressDeadlineExceeded(_)) => format!("{workload} has passed its progress deadline."),
         _ if others == 0 => format!("{workload} is held up by a pod."),
         _ => format!("{workload} is held up by {}.", counted(others + 1, "pod")),
     };
-    let mut finding = ailing::finding(Code::StuckReported, &lead, &workload.namespace, pod);
+    let mut finding = ailing::finding(settings, Code::StuckReported, &lead, &workload.namespace, pod);
     let is_ordered = workload.stateful.as_ref().is_some_and(|set| !set.parallel);
     if is_ordered && pod.fails() {
         let advice = format!(
@@ -71,13 +75,11 @@ fn held_up(workload: &Workload, pod: &Ailing, others: usize) -> Finding {
 }
 
 /// For deleted pods that stay, although others have taken their place.
-pub fn lingering(workload: &Workload, pods: &[Ailing]) -> Option<Finding> {
-    let is_deleted =
-        |pod: &&Ailing| matches!(pod.ailment, Ailment::Terminating(_) | Ailment::OnADeadNode { is_deleted: true });
-    let mut staying = pods.iter().filter(|pod| pod.is_stuck && !pod.holds_up_its_owner).filter(is_deleted);
+pub fn lingering(settings: &Settings, workload: &Workload, pods: &[Ailing]) -> Option<Finding> {
+    let mut staying = pods.iter().filter(|pod| pod.is_stuck && !pod.holds_up_its_owner).filter(|pod| pod.is_deleted());
     let first = staying.next()?;
     let lead = format!("{workload} has {} that will not go.", counted(1 + staying.count(), "deleted pod"));
-    Some(ailing::finding(Code::PodLingers, &lead, &workload.namespace, first).quiet())
+    Some(ailing::finding(settings, Code::PodLingers, &lead, &workload.namespace, first).quiet())
 }
 
 pub fn no_spare_node(workload: &Workload) -> Finding {

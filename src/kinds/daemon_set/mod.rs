@@ -11,6 +11,7 @@ use node_by_node::NodeByNode;
 
 use super::controller::{Controller, InvalidStrategy, SurgeWait};
 use crate::cluster::{Amount, NodeSet, PodShape, PodState, Strategy, StrategyType, Workload};
+use crate::prove::hazards;
 use crate::prove::{StrategyLimits, Works};
 use crate::rollout::{
     Conventions, Forecast, Note, OwnPod, PER_POD_LABELS, PartialForecast, Phase, Plan, Question, Simulation,
@@ -59,31 +60,10 @@ impl Controller for DaemonSet {
         Ok(())
     }
 
-    /// A pod that fails where others of its revision run has a cause on its node, which no update need mend. Where none
-    /// runs, the update is likely the cure.
     fn weigh_hazards(&self, simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
-        let Simulation { question: Question { cluster, workload, .. }, model, revisions } = simulation;
-        let is_unready = |pod: &&OwnPod| pod.state == PodState::Unready && !simulation.is_on_a_dead_node(pod);
-        if !plan.strategy.is_rolling()
-            || !model.context.assumptions.heed(Rule::Startup)
-            || !revisions.pods.iter().any(|it| is_unready(&it))
-        {
-            return;
-        }
-        let targets = targets::target_nodes(simulation);
-        let running: BTreeSet<_> =
-            revisions.pods.iter().filter(|it| it.state == PodState::Ready).map(|it| it.revision).collect();
-        let suspects = revisions.pods.iter().filter(is_unready).filter(|pod| {
-            running.contains(&pod.revision) && pod.node.is_some_and(|node| targets.contains(node as usize))
-        });
-        let failing =
-            suspects.map(|pod| (simulation.name_of(pod), revisions.is_old(pod.revision))).filter(|(name, _)| {
-                let unready = cluster.unready.get(&workload.namespace, name);
-                unready.is_some_and(|it| it.is_stuck_at(cluster.present, Workload::DEFAULT_PROGRESS_DEADLINE))
-            });
-        if let Some((name, is_old)) = failing.min() {
-            let phase = if is_old { Phase::Apply } else { Phase::NextRollout };
-            forecast.worsen(phase, Verdict::MayStall, &Note::FailingDaemon(name));
+        hazards::pods_that_stay(simulation, forecast);
+        if plan.strategy.is_rolling() && simulation.model.context.assumptions.heed(Rule::Startup) {
+            weigh_failing_pods(simulation, forecast);
         }
     }
 
@@ -107,5 +87,30 @@ impl Controller for DaemonSet {
 
     fn target_nodes(&self, simulation: &Simulation) -> Option<NodeSet> {
         Some(targets::target_nodes(simulation))
+    }
+}
+
+/// A pod that fails where others of its revision run has a cause on its node, which no update need mend. Where none
+/// runs, the update is likely the cure.
+fn weigh_failing_pods(simulation: &Simulation, forecast: &mut Forecast) {
+    let Simulation { question: Question { cluster, workload, .. }, revisions, .. } = simulation;
+    let is_unready = |pod: &&OwnPod| pod.state == PodState::Unready && !simulation.is_on_a_dead_node(pod);
+    let unready: Vec<_> = revisions.pods.iter().filter(is_unready).collect();
+    if unready.is_empty() {
+        return;
+    }
+    let targets = targets::target_nodes(simulation);
+    let running: BTreeSet<_> =
+        revisions.pods.iter().filter(|it| it.state == PodState::Ready).map(|it| it.revision).collect();
+    let suspects = unready
+        .into_iter()
+        .filter(|pod| running.contains(&pod.revision) && pod.node.is_some_and(|node| targets.contains(node as usize)));
+    let failing = suspects.map(|pod| (simulation.name_of(pod), revisions.is_old(pod.revision))).filter(|(name, _)| {
+        let unready = cluster.unready.get(&workload.namespace, name);
+        unready.is_some_and(|it| it.is_stuck_at(cluster.present, Workload::DEFAULT_PROGRESS_DEADLINE))
+    });
+    if let Some((name, is_old)) = failing.min() {
+        let phase = if is_old { Phase::Apply } else { Phase::NextRollout };
+        forecast.worsen(phase, Verdict::MayStall, &Note::FailingDaemon(name));
     }
 }

@@ -65,6 +65,7 @@ impl Controller for StatefulSet {
     fn weigh_hazards(&self, simulation: &Simulation, plan: Plan, forecast: &mut Forecast) {
         hazards::single_node_volume(simulation, plan, plan.unavailable() == 0, forecast);
         new_volumes::weigh_quotas(simulation, plan, forecast);
+        hazards::pods_that_stay(simulation, forecast);
         if !plan.strategy.is_rolling() || simulation.model.context.assumptions.best_case {
             return;
         }

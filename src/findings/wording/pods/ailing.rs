@@ -5,13 +5,16 @@ use crate::cluster::{Quote, Symptom, Text, Unready};
 use crate::findings::finding::Harm;
 use crate::findings::way_out::quoted;
 use crate::findings::{Code, Finding, Fix, counted};
+use crate::settings::Settings;
 
 pub const RESTORE_OR_FENCE: &str =
     "restore the node, or once its machine is surely off, taint it node.kubernetes.io/out-of-service:NoExecute";
+pub const READ_THE_KUBELETS_LOG: &str = "look in the kubelet's log for what it cannot stop or unmount";
 
 /// `lead` is a sentence about its owner, or nothing.
-pub fn finding(code: Code, lead: &str, namespace: &Text, pod: &Ailing) -> Finding {
-    let mut finding = Finding::new(code, format!("{lead} Pod {} {}.", pod.name, state(pod)).trim_start().into());
+pub fn finding(settings: &Settings, code: Code, lead: &str, namespace: &Text, pod: &Ailing) -> Finding {
+    let mut finding =
+        Finding::new(code, format!("{lead} Pod {} {}.", pod.name, state(settings, pod)).trim_start().into());
     if let Ailment::Unready(Unready { message: Quote(said), .. }) = pod.ailment
         && !said.is_empty()
     {
@@ -21,13 +24,15 @@ pub fn finding(code: Code, lead: &str, namespace: &Text, pod: &Ailing) -> Findin
 }
 
 /// What follows the pod's name.
-pub fn state(Ailing { node, ailment, is_stuck, .. }: &Ailing) -> String {
+fn state(settings: &Settings, Ailing { node, ailment, is_stuck, .. }: &Ailing) -> String {
+    let on = settings.named_or(format_args!("on {node} "), "");
+    let node = settings.named_or(format_args!("node {node}"), "its node");
     match ailment {
         Ailment::OnADeadNode { is_deleted: true } => {
-            format!("is Terminating on node {node}, which is not Ready, and no pod finishes terminating there")
+            format!("is Terminating on {node}, which is not Ready, and no pod finishes terminating there")
         }
         Ailment::OnADeadNode { is_deleted: false } => {
-            format!("is on node {node}, which is not Ready, so it gets no traffic and cannot be stopped")
+            format!("is on {node}, which is not Ready, so it gets no traffic and cannot be stopped")
         }
         Ailment::Terminating(_) if !is_stuck => "is Terminating".into(),
         Ailment::Terminating(pod) => match &pod.finalizer {
@@ -37,9 +42,10 @@ pub fn state(Ailing { node, ailment, is_stuck, .. }: &Ailing) -> String {
             None => format!("is still Terminating on {node} long after its grace period"),
         },
         Ailment::AwaitsVolume { claim, holder, node: elsewhere } => {
-            format!("cannot mount claim {claim} (ReadWriteOnce) on {node}, since pod {holder} holds it on {elsewhere}")
+            let elsewhere = settings.named_or(elsewhere, "another node");
+            format!("{on}cannot mount claim {claim} (ReadWriteOnce), since pod {holder} holds it on {elsewhere}")
         }
-        Ailment::Unready(unready) => format!("on {node} {}", symptom(unready)),
+        Ailment::Unready(unready) => on + &symptom(unready),
         Ailment::Unattended("" | "default-scheduler") => "has not been looked at by the scheduler".into(),
         Ailment::Unattended(scheduler) => format!("has not been looked at by its scheduler, {scheduler}"),
     }
@@ -66,7 +72,7 @@ pub fn symptom(Unready { symptom, container, reason, .. }: &Unready) -> String {
     }
 }
 
-fn fixes(namespace: &Text, Ailing { name, node, ailment, .. }: &Ailing) -> Vec<Fix> {
+fn fixes(namespace: &Text, Ailing { name, ailment, .. }: &Ailing) -> Vec<Fix> {
     let kubectl = |verb: &str| format!("kubectl -n {} {verb} {}", quoted(namespace), quoted(name));
     let advice = match ailment {
         Ailment::OnADeadNode { .. } => RESTORE_OR_FENCE.into(),
@@ -79,10 +85,10 @@ fn fixes(namespace: &Text, Ailing { name, node, ailment, .. }: &Ailing) -> Vec<F
                 };
                 return vec![Fix::elsewhere(format!("get the controller behind {finalizer} to finish")), by_hand];
             }
-            None => format!("look in the kubelet's log on {node} for what it cannot stop or unmount"),
+            None => READ_THE_KUBELETS_LOG.into(),
         },
-        Ailment::AwaitsVolume { holder, node, .. } => {
-            let stop = Fix::elsewhere(format!("have pod {holder} stop, which needs a working kubelet on {node}"));
+        Ailment::AwaitsVolume { holder, .. } => {
+            let stop = Fix::elsewhere(format!("have pod {holder} stop, which needs a working kubelet on its node"));
             return vec![Fix { effect: Some("that pod no longer serves".into()), harm: Harm::Costly, ..stop }];
         }
         Ailment::Unattended(_) => "see that this scheduler runs, and that schedulerName is spelt right".into(),

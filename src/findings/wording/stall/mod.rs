@@ -197,6 +197,9 @@ fn reason_of_note(assessor: &Assessor, stall: &Stall) -> Option<Reason> {
             let long = format!("{short}, while others run. Its successor may too, and then counts against the update's limit for good");
             Reason { long, short: Some(short) }
         }
+        Note::LingeringPod(pod) => {
+            Reason::plain(format!("pod {pod} is still Terminating long after its grace period, and has no successor until it goes"))
+        }
         Note::OtherOs(os, count) => {
             let nodes = format!("{} with {OS_KEY}={}", counted(*count, "node"), os.other().name());
             Reason::plain(match assessor.workload().template.spec.os.name {
