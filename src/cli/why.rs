@@ -11,8 +11,9 @@ use crate::cluster::{Cluster, Kind, Text, WorkloadKind};
 use crate::commands::why::{Answer, Subject, why};
 use crate::findings::nearest::closest;
 use crate::findings::wording::lists::some_of;
-use crate::flags::CommandFlags;
+use crate::flags::SettingsFlags;
 use crate::live::api::Listing;
+use crate::settings::Settings;
 
 /// Those that kubectl has.
 const SHORT_NAMES: [(&str, &str); 7] = [
@@ -48,14 +49,14 @@ pub struct WhyOptions {
     origin: Origin,
 
     #[command(flatten)]
-    settings: CommandFlags,
+    settings: SettingsFlags,
 }
 
 pub fn run(options: WhyOptions, out: &mut dyn Write) -> Result<bool> {
     let written = options.subject.join("/");
     let (kind, name) = written.split_once('/').map_or((None, &*written), |(kind, name)| (Some(kind), name));
     let namespace = Text::from(options.namespace.map_or_else(|| options.origin.default_namespace(), Ok)?);
-    let settings = options.settings.settings();
+    let settings = Settings { names_everything: true, ..options.settings.settings() };
     // The cluster keeps no record of a pod or a Job that has finished.
     let mut namesakes = BTreeSet::new();
     let mut cluster = options.origin.load(&settings, |listing| {

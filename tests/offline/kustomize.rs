@@ -181,8 +181,7 @@ fn what_cannot_be_rendered_is_an_error_that_says_why() {
 fn kustomize_stands_in_where_there_is_no_kubectl() {
     use std::os::unix::fs::PermissionsExt;
     let (folder, programs) = (with_overlays(), tempfile::tempdir().unwrap());
-    let script =
-        format!("[ \"$1\" = build ] && exec '{}' kustomize \"$2\"", programs::find("kubectl").unwrap().display());
+    let script = format!("[ \"$1\" = build ] && exec '{}' kustomize \"$2\"", programs::any_kubectl().display());
     std::fs::write(programs.path().join("script"), script).unwrap();
     // Written by another process, since a file that any thread here has open for writing cannot be run.
     let install = "{ echo '#!/bin/sh'; cat script; } > kustomize";

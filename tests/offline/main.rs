@@ -114,10 +114,10 @@ fn run(arguments: &str, input: &[u8]) -> Output {
     Output::of(support::server::elbowroom().current_dir(in_repository("")).args(arguments.split_whitespace()), input)
 }
 
-/// The program, with nothing but kubectl on its PATH.
+/// The program, with kubectl's folder for its PATH.
 fn beside_kubectl() -> std::process::Command {
     let mut command = support::server::elbowroom();
-    command.env("PATH", support::programs::find("kubectl").unwrap().parent().unwrap());
+    command.env("PATH", support::programs::any_kubectl().parent().unwrap());
     command
 }
 

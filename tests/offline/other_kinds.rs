@@ -118,9 +118,10 @@ fn what_is_skipped_is_counted_by_kind_and_odd_shapes_are_no_error() {
         "{text}"
     );
 
-    let mistyped = monitor("Prometheus", json!({"resources": {"requests": {"memory": "4GB"}}})).to_string();
-    let refused = run("check -f - --nodes 1", mistyped.as_bytes());
-    assert!(refused.code == Some(2) && refused.stderr.contains("Prometheus shop/main is invalid"), "{refused:?}");
+    for mistyped in [json!({"resources": {"requests": {"memory": "4GB"}}}), json!({"replicas": "5"})] {
+        let refused = run("check -f - --nodes 1", monitor("Prometheus", mistyped).to_string().as_bytes());
+        assert!(refused.code == Some(2) && refused.stderr.contains("Prometheus shop/main is invalid"), "{refused:?}");
+    }
     for odd in [json!(7), json!("text"), json!([1]), json!({"a": [null]})] {
         let fields = "affinity containers storage resources podMetadata topologySpreadConstraints leaderWorkerTemplate template selector shards";
         for (field, object) in fields.split(' ').flat_map(|field| {

@@ -176,6 +176,9 @@ fn a_deleted_pod_that_stays_holds_up_only_an_owner_that_needs_its_name() {
             assert!(!worst(&[&nodes_at(3), &objects]).contains("stuck-now"));
         }
     }
+    let proxy = [node(3).dead(), unready(owned_by(pod("proxy", "proxy", 3), "v1", "Node", "node-3"), probing())];
+    assert_eq!(worst(&[&nodes_at(1), &proxy]), "nothing");
+    assert_has(&worst(&[&nodes_at(11), &proxy]), &["stuck-now Pod"]);
     let with_a_dead_node = [node(0), node(1).dead(), node(2)];
     assert_has(&worst(&[&with_a_dead_node, &set]), &["stuck-now", "web-1 is on node node-1, which is not Ready"]);
     assert_has(&worst(&[&with_a_dead_node, &with_last(operators("web-1"), terminating)]), &["stuck-now Cluster"]);

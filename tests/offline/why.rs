@@ -188,7 +188,7 @@ fn a_deadlocked_rollout_gets_its_workloads_fixes_and_one_that_goes_on_only_waits
             with_pods_changed(running(&web.clone().image("2"), "h2", &[0]), |pod| unschedulable(pod, "3 node(s)"));
         [&nodes(3, 0)[..], &running(&web, "h1", &[0, 1, 2])[1..], &new].concat()
     };
-    for subject in ["deploy/web", "deployments.apps web", "web", "web-h2-0", "pod/web-h2-0"] {
+    for subject in ["deploy/web", "deployments.apps web", "web", "rs/web-h2", "web-h2-0", "pod/web-h2-0"] {
         let answer = why(&[&rolling(classic())], subject);
         assert_says(&answer, "rollout-deadlock");
         assert!(fixes(&answer)[0].contains("maxUnavailable: 1"), "{answer:#}");

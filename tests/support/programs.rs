@@ -41,6 +41,11 @@ pub fn find(name: &str) -> Result<PathBuf, String> {
         .map_err(|why| format!("{missing} is not on PATH, and {why}"))
 }
 
+/// Of any version, to render kustomizations.
+pub fn any_kubectl() -> PathBuf {
+    on_path("kubectl").unwrap_or_else(|| find("kubectl").unwrap())
+}
+
 fn install(folder: &str, packages: &[String]) -> Result<PathBuf, String> {
     let programs = in_repository("target/programs");
     let (prefix, done) = (programs.join(folder), programs.join(format!("{folder}.installed")));

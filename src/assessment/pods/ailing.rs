@@ -59,9 +59,10 @@ impl<'c> Ailing<'c> {
                 let is_stuck = has_lasted(since) && !may_be_in_a_queue(cluster, group);
                 of(Ailment::Unattended(&spec.scheduler_name), since, is_stuck).filter(|_| is_ours)
             }
-            // It is deleted once its toleration ends, if it ever does.
+            // It is deleted once its toleration ends, if it ever does. A node's own pods are there while it boots.
             Some(node) if cluster.nodes.is_dead(node) => Some(Self {
-                holds_up_its_owner: keeps_its_name(&group.owner, name) || has_lasted(since),
+                holds_up_its_owner: (keeps_its_name(&group.owner, name) && !group.owner.is_tied_to_its_node())
+                    || has_lasted(since),
                 ..of(Ailment::OnADeadNode { is_deleted: false }, since, true)?
             }),
             Some(_) => {

@@ -10,6 +10,7 @@ use crate::findings::rules::{PREFERRED, REQUIRED};
 const MOST_SHARDS: u64 = 64;
 /// It gives a selector to a stand-in whose original has none.
 const STAND_IN_KEY: &str = "elbowroom.dev/stand-in";
+const COUNTS: [&str; 4] = ["/spec/replicas", "/spec/instances", "/spec/shards", "/spec/leaderWorkerTemplate/size"];
 
 /// From an object's name and the whole of it.
 type Parts = fn(&str, &Value) -> Vec<Part>;
@@ -74,7 +75,11 @@ pub fn of(object: &Value) -> Vec<StandIn> {
             part: part.label.as_deref().map(Into::into),
         };
         let original = Original { what, pod_spec: part.pod_spec };
-        let (kind, manifest) = part.into_manifest(&original.what, metadata);
+        let (kind, mut manifest) = part.into_manifest(&original.what, metadata);
+        // A count that is no number is refused, and not taken for the default.
+        if let Some(odd) = COUNTS.iter().filter_map(|at| object.pointer(at)).find(|count| !count.is_u64()) {
+            manifest["spec"]["replicas"] = odd.clone();
+        }
         StandIn { kind, manifest, original, is_a_guess: known.is_none() }
     };
     parts.into_iter().map(stand_in).collect()

@@ -107,6 +107,11 @@ pub fn why(cluster: &mut Cluster, settings: &Settings, subject: &Subject) -> Opt
     let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::FULL) };
     let stored = WorkloadKind::named(kind)
         .and_then(|kind| cluster.workload(namespace, &WorkloadId { kind, name: name.clone() }));
+    // A ReplicaSet fares as its Deployment does.
+    let stored = stored.or_else(|| {
+        let made = cluster.pods.in_namespace(namespace).find(|it| (&*it.owner.kind, &it.owner.name) == (kind, name))?;
+        owning_workload(cluster, namespace, &made.owner)
+    });
     let (standing, pods) = match stored {
         Some(workload) => (Standing::of_workload(cluster, settings, workload), pods_of(cluster, workload)),
         None => {
