@@ -1,6 +1,6 @@
 //! What the engine makes of a workload, before any mode has its say.
 
-use super::finding::Finding;
+use super::finding::{Code, Finding};
 use super::fixes;
 use super::wording::neighbours::{Reader, held_by_others, room_taken};
 use super::wording::{autoscalers, notes, stall};
@@ -67,7 +67,10 @@ impl Judgement {
         if let Some(sentence) =
             held_by_others(Reader { settings, workload: assessor.workload() }, &rule_holders(assessor))
         {
-            finding.add_to_warning_if_it_fits(&sentence);
+            // Elsewhere a warning has a fix, which is of more use.
+            if finding.code == Code::NoNodeFits && !assessor.workload().api().runs_once {
+                finding.add_to_warning_if_it_fits(&sentence);
+            }
             finding.add_sentence(&sentence);
         }
         let forecast = reported(today, diagnosis.stall.forecast.clone());

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::support::control_plane::{ControlPlane, path_of};
@@ -222,12 +223,10 @@ fn a_node_that_is_mostly_down_is_reported_and_pods_that_crash_are_no_recovery() 
     });
 
     let set_ready = |status: &str| {
+        let ready =
+            json!({"type": "Ready", "status": status, "lastTransitionTime": format!("{:.0}", Timestamp::now())});
         for pod in plane.pods_of(&web()) {
-            plane.must(
-                "PATCH",
-                &format!("{}/status", path_of(&pod)),
-                &with_condition(json!({}), "Ready", status, "", ""),
-            );
+            plane.must("PATCH", &format!("{}/status", path_of(&pod)), &json!({"status": {"conditions": [ready]}}));
         }
     };
     set_ready("False");
@@ -334,7 +333,7 @@ fn an_operators_pod_a_finished_pod_that_stays_and_a_failing_budget_are_told_of()
     // A finished pod's deadline is the moment of its deletion, so only another time can put that in the past.
     plane.must("PATCH", &format!("{}/status", path_of(&held)), &json!({"status": {"phase": "Succeeded"}}));
     plane.delete(&held);
-    let later = k8s_openapi::jiff::Timestamp::now() + Duration::from_secs(3600);
+    let later = Timestamp::now() + Duration::from_secs(3600);
     let heartbeat = json!({"status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": format!("{later:.0}")}]}});
     plane.must("PATCH", &format!("{}/status", path_of(&node(0))), &heartbeat);
 
