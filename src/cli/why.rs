@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::origin::Origin;
 use super::output;
-use crate::cluster::{Cluster, Kind, Text, WorkloadKind};
+use crate::cluster::{Cluster, Kind, Pod, Record, Text, WorkloadKind};
 use crate::commands::why::{Answer, Subject, why};
 use crate::findings::nearest::closest;
 use crate::findings::wording::lists::some_of;
@@ -52,54 +52,43 @@ pub struct WhyOptions {
     settings: SettingsFlags,
 }
 
+/// A pod or a workload of the name that was asked for, as it was listed. One that has finished gets no record.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Namesake {
+    namespace: Text,
+    kind: Text,
+    has_finished: bool,
+}
+
 pub fn run(options: WhyOptions, out: &mut dyn Write) -> Result<bool> {
     let written = options.subject.join("/");
     let (kind, name) = written.split_once('/').map_or((None, &*written), |(kind, name)| (Some(kind), name));
     let namespace = Text::from(options.namespace.map_or_else(|| options.origin.default_namespace(), Ok)?);
     let settings = Settings { names_everything: true, ..options.settings.settings() };
-    // The cluster keeps no record of a pod or a Job that has finished.
     let mut namesakes = BTreeSet::new();
     let mut cluster = options.origin.load(&settings, |listing| {
         if let Listing::Object(object) = listing
             && object.name == name
             && matches!(object.kind, Kind::Pod | Kind::Workload(_))
         {
-            let has_finished = matches!(object.kind.decode(&object.json), Ok(None));
-            namesakes.insert((object.namespace.clone(), Text::from(object.kind.endpoint().kind), has_finished));
+            let has_finished = matches!(
+                object.kind.decode(&object.json),
+                Ok(None | Some(Record::Pod(Pod { has_finished: true, .. })))
+            );
+            namesakes.insert(Namesake {
+                namespace: object.namespace.clone(),
+                kind: object.kind.endpoint().kind.into(),
+                has_finished,
+            });
         }
     })?;
-    let mut known = subjects_in(&cluster, &namespace);
-    let listed = namesakes.iter().filter(|(within, ..)| *within == namespace);
-    known.extend(listed.map(|(_, kind, _)| (kind.clone(), name.into())));
-    let is_meant = |known: &&Text| kind.is_none_or(|written| names_the_kind(written, known));
-    let kinds: Vec<_> =
-        known.iter().filter(|(_, known)| known == name).map(|(kind, _)| kind).filter(is_meant).collect();
-    // A pod comes first, and a built-in kind before its namesakes.
-    let is_first = |known: &&Text| *known == "Pod" || (kind.is_some() && WorkloadKind::named(known).is_some());
-    let kind = match (kinds.iter().copied().find(is_first), &kinds[..]) {
-        (Some(kind), _) | (None, &[kind]) => kind.clone(),
-        (None, []) => {
-            let elsewhere: BTreeSet<_> =
-                namesakes.iter().filter(|(_, kind, _)| is_meant(&kind)).map(|(it, ..)| it.to_string()).collect();
-            let nearest =
-                closest(name, known.iter().filter(|(kind, _)| is_meant(&kind)).map(|(_, name)| name.as_str()));
-            let hint = match nearest {
-                _ if !elsewhere.is_empty() => format!("; try -n with {}", some_of(elsewhere.into_iter(), 3)),
-                Some(nearest) => format!("; the nearest name is {nearest}"),
-                None => String::new(),
-            };
-            bail!("namespace {namespace} has no pod, workload or owner of pods called {written}{hint}")
-        }
-        (None, _) => bail!("{name} could be {}", some_of(kinds.iter().map(|kind| format!("{kind}/{name}")), 5)),
-    };
+    let kind = kind_meant(&cluster, &namesakes, &namespace, kind, name)?;
+    let has_finished =
+        namesakes.contains(&Namesake { namespace: namespace.clone(), kind: kind.clone(), has_finished: true });
     let subject = Subject { kind, namespace, name: name.into() };
     let answer = match why(&mut cluster, &settings, &subject) {
         Some(answer) => answer,
-        None if namesakes.contains(&(subject.namespace.clone(), subject.kind.clone(), true))
-            || subject.kind == "Pod" && cluster.lingering.get(&subject.namespace, name).is_some() =>
-        {
-            Answer { state: "It has finished.".into(), ..Answer::default() }
-        }
+        None if has_finished => Answer { state: "It has finished.".into(), ..Answer::default() },
         None => bail!("{written} could not be read"),
     };
     match options.output {
@@ -107,6 +96,38 @@ pub fn run(options: WhyOptions, out: &mut dyn Write) -> Result<bool> {
         Format::Json => output::why::json(&subject, &answer, out)?,
     }
     Ok(answer.is_stuck)
+}
+
+/// The kind of the one object that has this name, and the kind that was `written`, if any was.
+fn kind_meant(
+    cluster: &Cluster,
+    namesakes: &BTreeSet<Namesake>,
+    namespace: &Text,
+    written: Option<&str>,
+    name: &str,
+) -> Result<Text> {
+    let is_meant = |kind: &Text| written.is_none_or(|written| names_the_kind(written, kind));
+    let mut known = subjects_in(cluster, namespace);
+    known.extend(namesakes.iter().filter(|it| it.namespace == *namespace).map(|it| (it.kind.clone(), name.into())));
+    known.retain(|(kind, _)| is_meant(kind));
+    let kinds: Vec<_> = known.iter().filter(|(_, known)| known == name).map(|(kind, _)| kind).collect();
+    // A pod comes first, and a built-in kind before another group's of that name.
+    let is_first = |kind: &&Text| *kind == "Pod" || (written.is_some() && WorkloadKind::named(kind).is_some());
+    match (kinds.iter().copied().find(is_first), &kinds[..]) {
+        (Some(kind), _) | (None, &[kind]) => Ok(kind.clone()),
+        (None, []) => {
+            let elsewhere: BTreeSet<_> =
+                namesakes.iter().filter(|it| is_meant(&it.kind)).map(|it| it.namespace.to_string()).collect();
+            let hint = match closest(name, known.iter().map(|(_, name)| name.as_str())) {
+                _ if !elsewhere.is_empty() => format!("; try -n with {}", some_of(elsewhere.into_iter(), 3)),
+                Some(nearest) => format!("; the nearest name is {nearest}"),
+                None => String::new(),
+            };
+            let kind = written.map(|kind| format!("{kind}/")).unwrap_or_default();
+            bail!("namespace {namespace} has no pod, workload or owner of pods called {kind}{name}{hint}")
+        }
+        (None, _) => bail!("{name} could be {}", some_of(kinds.iter().map(|kind| format!("{kind}/{name}")), 5)),
+    }
 }
 
 /// The kind and the name of each pod, workload and other owner of pods.

@@ -200,6 +200,15 @@ fn a_deadlocked_rollout_gets_its_workloads_fixes_and_one_that_goes_on_only_waits
 }
 
 #[test]
+fn a_deployment_that_will_replace_its_pod_on_a_dead_node_is_not_stuck_and_that_pod_is() {
+    let pods = with_pods_changed(running(&deployment("web", 1), "h1", &[1]), |pod| unready(pod, json!({})));
+    let cluster = [&[node(0), node(1).dead()], &pods[..]];
+    let answer = why(&cluster, "deploy/web");
+    assert!(answer["stuck"] == false && text(&answer["state"]).contains("its node node-1 is not Ready"), "{answer}");
+    assert_says(&why(&cluster, "web-h1-0"), "restore the node");
+}
+
+#[test]
 fn what_does_not_exist_is_an_error_with_a_hint_and_what_has_finished_is_not() {
     let done = pod("done", "done", 0).with(json!({"status": {"phase": "Succeeded"}}));
     let cluster = [nodes(1, 0), vec![done, classic(), stateful_set("web", 0)]].concat();

@@ -28,7 +28,14 @@ pub fn of_a_pending_pod(since: Time, present: Time, wait: Option<Wait>) -> Strin
 pub fn of_an_ailing_pod(pod: &Ailing, is_stuck: bool, present: Time) -> String {
     let has_been = |state| has_been(state, pod.since, present);
     match pod.ailment {
-        _ if pod.is_deleted() => has_been("Terminating") + ".",
+        Ailment::OnADeadNode { is_deleted } => {
+            format!(
+                "{}, and its node {} is not Ready.",
+                has_been(if is_deleted { "Terminating" } else { "unready" }),
+                pod.node
+            )
+        }
+        Ailment::Terminating(_) => has_been("Terminating") + ".",
         Ailment::Unattended(_) => has_been("Pending") + ".",
         Ailment::Unready(unready) if !is_stuck => {
             format!("{}. It {}, and may only be slow.", ailing::symptom(unready), has_been("unready"))
