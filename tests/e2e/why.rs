@@ -92,8 +92,10 @@ fn remove_the_cause(plane: &ControlPlane, case: &Case) -> Option<&'static str> {
         assert!(names().iter().any(|pod| !before.contains(pod)), "{}: {answer:#}", case.name);
         return Some("a quota");
     };
-    let is_the_one =
+    // A way out can name a running sibling too.
+    let is_told =
         |pod: &Value| answer["findings"].to_string().contains(&format!("/{}", text(&pod["metadata"]["name"])));
+    let is_the_one = |pod: &Value| pod["spec"]["nodeName"].is_null() && is_told(pod);
     let pod = plane.pods_of(&case.workload).into_iter().find(is_the_one).unwrap();
     assert_eq!(why(plane, &pod)["nodes"], answer["nodes"], "{}", case.name);
     let cluster = without_the_cause(plane.dump(), text(&pod["metadata"]["name"]), line);
