@@ -6,4 +6,5 @@ pub mod landing;
 pub mod place;
 pub mod rehearse;
 pub mod report;
+pub mod subject;
 pub mod why;

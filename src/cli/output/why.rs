@@ -8,7 +8,8 @@ use super::table::table;
 use super::text::{BOLD, GREEN, RED, YELLOW, painted, wrapped};
 use crate::assessment::pods::refusing::{Line, MOST_LINES};
 use crate::cluster::fields::quantity::display;
-use crate::commands::why::{Answer, Subject};
+use crate::commands::subject::Subject;
+use crate::commands::why::Answer;
 use crate::findings::counted;
 use crate::findings::wording::pods::pending;
 
@@ -33,9 +34,9 @@ pub fn json(
     writeln!(out, "{answer:#}")
 }
 
-pub fn text(Subject { kind, namespace, name }: &Subject, answer: &Answer, out: &mut dyn Write) -> Result<()> {
+pub fn text(subject: &Subject, answer: &Answer, out: &mut dyn Write) -> Result<()> {
     let verdict = if answer.is_stuck { painted(RED, "is stuck") } else { painted(GREEN, "is not stuck") };
-    writeln!(out, "{} {verdict}.", painted(BOLD, &format!("{kind} {namespace}/{name}")))?;
+    writeln!(out, "{} {verdict}.", painted(BOLD, &subject.to_string()))?;
     wrapped(&answer.state, "  ", out)?;
     for finding in &answer.findings {
         writeln!(out, "\n  {}", painted(YELLOW, finding.code.name()))?;

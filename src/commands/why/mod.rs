@@ -3,28 +3,20 @@
 mod pending;
 mod trial;
 
-use serde::Serialize;
-
 use super::audit::assess_stored;
+use super::subject::Subject;
 use crate::assessment::evidence::awaits_new_nodes;
 use crate::assessment::pods::ailing::owning_workload;
 use crate::assessment::pods::refusing::Line;
 use crate::assessment::pods::{Ailing, Ailment, Stray, Wait};
 use crate::assessment::{Assessor, Context, Evidence, Severity, Stall};
-use crate::cluster::{Cluster, PodState, Text, Workload, WorkloadId, WorkloadKind};
+use crate::cluster::{Cluster, PodState, Text, Workload, WorkloadKind};
 use crate::findings::wording::pods::{ailing, state};
 use crate::findings::wording::running;
 use crate::findings::{Code, Finding, Fix, Judgement, Stuck};
 use crate::scheduler::WorkLimit;
 use crate::settings::Settings;
 use crate::simulate::named_pod::NamedPod;
-
-#[derive(Clone, Serialize)]
-pub struct Subject {
-    pub kind: Text,
-    pub namespace: Text,
-    pub name: Text,
-}
 
 #[derive(Default)]
 pub struct Answer {
@@ -105,8 +97,7 @@ pub fn why(cluster: &mut Cluster, settings: &Settings, subject: &Subject) -> Opt
         return of_a_pod(cluster, settings, namespace, name);
     }
     let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::FULL) };
-    let stored = WorkloadKind::named(kind)
-        .and_then(|kind| cluster.workload(namespace, &WorkloadId { kind, name: name.clone() }));
+    let stored = subject.workload_id().and_then(|id| cluster.workload(namespace, &id));
     // A ReplicaSet fares as its Deployment does.
     let stored = stored.or_else(|| {
         let made = cluster.pods.in_namespace(namespace).find(|it| (&*it.owner.kind, &it.owner.name) == (kind, name))?;
@@ -115,7 +106,7 @@ pub fn why(cluster: &mut Cluster, settings: &Settings, subject: &Subject) -> Opt
     let (standing, pods) = match stored {
         Some(workload) => (Standing::of_workload(cluster, settings, workload), pods_of(cluster, workload)),
         None => {
-            let stray = Stray::named(cluster, namespace, kind, name)?;
+            let stray = subject.stray(cluster)?;
             (Standing::of_stray(context, &stray), Vec::from_iter(stray.pods))
         }
     };

@@ -14,7 +14,7 @@ use super::election::Election;
 use super::ledger::Ledger;
 use super::options::Output;
 use super::passes::Auditor;
-use super::subject::Subject;
+use crate::commands::subject::Subject;
 use crate::findings::wording::watching;
 
 /// The API server rejects a longer one.

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use tokio::sync::watch;
 
-use super::subject::Subject;
 use super::trouble::Trouble;
+use crate::commands::subject::Subject;
 use crate::findings::Finding;
 
 pub struct Notice {

@@ -8,9 +8,9 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client};
 
-use super::subject::Subject;
 use crate::cluster::records::record::Endpoint;
 use crate::cluster::{Kind, WorkloadId};
+use crate::commands::subject::Subject;
 use crate::live::cache::Cache;
 
 /// Of the Lease and of the ConfigMap.

@@ -9,8 +9,8 @@ use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 
 use super::calls::{STATE_NAME, in_time};
-use super::subject::Subject;
 use super::trouble::{REPORTED, Trouble};
+use crate::commands::subject::Subject;
 use crate::findings::Code;
 
 /// A ConfigMap holds 1 MiB, and the owed Events need the rest. The next leader tells again what did not fit.

@@ -10,7 +10,6 @@ pub mod options;
 pub mod passes;
 mod reports;
 mod settling;
-mod subject;
 mod trouble;
 
 use std::collections::BTreeMap;
@@ -21,6 +20,7 @@ use futures::future::join_all;
 use kube::{Api, Client};
 use tokio::time::sleep;
 
+use crate::commands::subject::Subject;
 use announcer::Announcer;
 use board::{Notice, Standing, in_trouble};
 use calls::{Complaint, status_of};
@@ -29,7 +29,6 @@ use ledger::Ledger;
 use options::Output;
 use passes::Auditor;
 use reports::Reports;
-use subject::Subject;
 use trouble::Trouble;
 
 /// Without a client there are only gauges. Never returns.

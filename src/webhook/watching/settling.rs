@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::board::{Notice, Notices, Standing};
-use super::subject::Subject;
 use super::trouble::{Health, Trouble};
 use crate::assessment::Severity;
+use crate::commands::subject::Subject;
 
 // These are multiples of the settling time.
 const JOB_WAIT: u32 = 15;

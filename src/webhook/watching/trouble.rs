@@ -1,11 +1,11 @@
 //! What the server asks of each stored workload: only whether it is stuck, or would be.
 
-use super::subject::Subject;
 use crate::admission::modes;
 use crate::admission::waivers::is_waived;
 use crate::assessment::{Assessor, Severity};
 use crate::cluster::{Cluster, Kind, PodState, Text, Workload, WorkloadKind};
 use crate::commands::audit::{assess_stored, audit_stray};
+use crate::commands::subject::Subject;
 use crate::findings::wording::notes;
 use crate::findings::{Code, Finding, Judgement, Stuck, budgets, scaling};
 use crate::settings::{Mode, Settings};

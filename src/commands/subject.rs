@@ -1,12 +1,14 @@
-//! What the server's audit tells of.
+//! What `why` is asked about, and what the server's audit tells of.
 
 use std::fmt;
+
+use serde::Serialize;
 
 use crate::assessment::pods::Stray;
 use crate::cluster::{Cluster, Text, WorkloadId, WorkloadKind};
 
 /// A workload, the owner of other pods, a pod by itself, or a budget.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Subject {
     pub namespace: Text,
     pub kind: Text,
