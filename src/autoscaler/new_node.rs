@@ -100,9 +100,7 @@ impl Daemon {
         taints: &[Taint],
         example: Option<NodeId>,
     ) -> Vec<Self> {
-        let has_no_set = |group: &&Group| {
-            group.owner.workload.as_ref().is_none_or(|id| cluster.workload(&group.namespace, id).is_none())
-        };
+        let has_no_set = |group: &&Group| cluster.owning_workload(&group.namespace, &group.owner).is_none();
         let of_example = example.into_iter().flat_map(|example| tied_to(cluster, nodes, example));
         let mut daemons: Vec<_> = of_example.filter(has_no_set).map(Self::of).collect();
         let usual = [("kubernetes.io/os", "linux"), ("kubernetes.io/arch", "amd64")];

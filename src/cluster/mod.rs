@@ -154,6 +154,11 @@ impl Cluster {
         self.workloads[id.kind as usize].get(namespace, &id.name)
     }
 
+    /// `None` for the pods of any other controller, and of a workload that was not read.
+    pub fn owning_workload(&self, namespace: &str, owner: &Owner) -> Option<&Workload> {
+        self.workload(namespace, owner.workload.as_ref()?)
+    }
+
     pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
         self.workloads.iter().flat_map(Table::values)
     }

@@ -3,7 +3,6 @@
 use super::finding::Finding;
 use super::wording::running;
 use crate::assessment::autoscalers::autoscalers_of;
-use crate::assessment::pods::ailing::owning_workload;
 use crate::cluster::{Cluster, DisruptionBudget, Group, PodState, Text, Workload};
 use crate::simulate::eviction::{budgets_over, never_allows};
 use crate::simulate::{Block, BudgetStatus};
@@ -55,7 +54,7 @@ pub fn failing(cluster: &Cluster, namespace: &Text, name: &Text, budget: &Disrup
 pub fn over_other_pods(cluster: &Cluster, namespace: &Text, name: &Text, budget: &DisruptionBudget) -> Option<Finding> {
     let groups = || budget.selector.iter().flat_map(|selector| cluster.pods.matching(namespace, selector));
     let is_judged =
-        |group: &Group| owning_workload(cluster, namespace, &group.owner).is_some_and(|it| it.api().has_scale());
+        |group: &Group| cluster.owning_workload(namespace, &group.owner).is_some_and(|it| it.api().has_scale());
     let (pods, status) = (lasting_pods(groups()), || BudgetStatus::of(cluster, namespace, name, budget));
     if budget.sync_failure.is_some() {
         return failing(cluster, namespace, name, budget).filter(|_| !groups().any(is_judged));

@@ -78,7 +78,7 @@ pub fn pods_of_the_original<'a>(cluster: &'a Cluster, stand_in: &Workload) -> Ve
     let (kind, name) = stand_in.known_as();
     let is_whole = stand_in.stands_for.as_ref().is_some_and(|it| it.part.is_none());
     let is_its = |Group { owner, shape, .. }: &Group| {
-        let workload = owner.workload.as_ref().and_then(|id| cluster.workload(&stand_in.namespace, id));
+        let workload = cluster.owning_workload(&stand_in.namespace, owner);
         let is_made = !owner.name.is_empty() && workload.is_none_or(|it| it.operator_owned);
         (is_whole && *owner.kind == kind && owner.name == *name)
             || (is_made && stand_in.selector.matches(&shape.labels))

@@ -80,7 +80,7 @@ impl NamedPod {
     }
 
     pub fn workload<'c>(&self, cluster: &'c Cluster) -> Option<&'c Workload> {
-        cluster.workload(&self.namespace, self.pod.owner.workload.as_ref()?)
+        cluster.owning_workload(&self.namespace, &self.pod.owner)
     }
 
     /// A DaemonSet's pod or a static one, which a drain leaves.

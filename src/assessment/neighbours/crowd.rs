@@ -59,7 +59,7 @@ impl<'c, 'a> Crowd<'c, 'a> {
             about_others.filter(|it| cluster.nodes.topology(&it.topology_key).is_some_and(|it| !it.is_per_node()));
         let repelled = wide.flat_map(|term| other_matches(&simulation.model.context, term));
         let repelled: Vec<_> =
-            repelled.filter_map(|group| cluster.workload(&group.namespace, group.owner.workload.as_ref()?)).collect();
+            repelled.filter_map(|group| cluster.owning_workload(&group.namespace, &group.owner)).collect();
         if (repelled.is_empty() && cluster.room_needs.classes().next().is_none()) || !self.takes_other_room() {
             return;
         }

@@ -42,7 +42,7 @@ impl<'c> Ailing<'c> {
             return Some(Self::deleted(cluster, name, deleted, stored.is_none()));
         }
         let (group, member) = stored?;
-        let deadline = owning_workload(cluster, namespace, &group.owner).map_or(0, |it| it.progress_deadline);
+        let deadline = cluster.owning_workload(namespace, &group.owner).map_or(0, |it| it.progress_deadline);
         let patience = deadline.max(Workload::DEFAULT_PROGRESS_DEADLINE);
         let has_lasted =
             |since: Option<Time>| since.is_some_and(|since| since.saturating_add(patience) < cluster.present);
@@ -70,11 +70,10 @@ impl<'c> Ailing<'c> {
                 if let Some(held) = volume_held_elsewhere(cluster, group, member, unready) {
                     return of(held, since, true);
                 }
-                let runs_once = group.made_from.spec().runs_once() || group.owner.is_a(WorkloadKind::Job);
                 // A Job gives up by itself, and need never be ready.
                 let has_begun =
                     !matches!(unready.symptom, Symptom::CannotPull | Symptom::CannotStart | Symptom::Creating);
-                let is_stuck = !(runs_once && has_begun) && unready.is_stuck_at(cluster.present, patience);
+                let is_stuck = !(group.runs_once() && has_begun) && unready.is_stuck_at(cluster.present, patience);
                 of(Ailment::Unready(unready), since, is_stuck)
             }
         }
@@ -119,11 +118,6 @@ impl<'c> Ailing<'c> {
     pub fn fails(&self) -> bool {
         self.is_stuck && matches!(self.ailment, Ailment::Unready(_))
     }
-}
-
-/// `None` for the pods of any other controller, and of a workload that was not read.
-pub fn owning_workload<'c>(cluster: &'c Cluster, namespace: &str, owner: &Owner) -> Option<&'c Workload> {
-    cluster.workload(namespace, owner.workload.as_ref()?)
 }
 
 /// Whether nothing can take its place while it exists. Operators that number their pods work as a StatefulSet does.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::ailing::{Ailing, owning_workload};
+use super::ailing::Ailing;
 use super::waiting::Wait;
 use crate::assessment::context::Context;
 use crate::assessment::evidence::Evidence;
@@ -22,7 +22,7 @@ impl Stray {
     pub fn all(cluster: &Cluster, namespace: Option<&str>) -> Vec<Self> {
         let mut by_owner = BTreeMap::<_, BTreeSet<Text>>::new();
         let mut add = |within: &Text, owner: &Owner, pod: Text| {
-            if namespace.is_none_or(|name| within == name) && owning_workload(cluster, within, owner).is_none() {
+            if namespace.is_none_or(|name| within == name) && cluster.owning_workload(within, owner).is_none() {
                 by_owner.entry((within.clone(), owner.known_as(&pod))).or_default().insert(pod);
             }
         };
@@ -44,7 +44,7 @@ impl Stray {
     /// `None` if no pod has such an owner.
     pub fn named(cluster: &Cluster, namespace: &Text, kind: &Text, name: &Text) -> Option<Self> {
         let is_its = |owner: &Owner, pod: &Text| {
-            owner.known_as(pod) == (kind.clone(), name.clone()) && owning_workload(cluster, namespace, owner).is_none()
+            owner.known_as(pod) == (kind.clone(), name.clone()) && cluster.owning_workload(namespace, owner).is_none()
         };
         let mut candidates = Vec::new();
         if kind == "Pod" {

@@ -1,9 +1,7 @@
 //! Whether a pod that the scheduler has refused only waits its turn.
 
 use crate::assessment::context::Context;
-use crate::cluster::{
-    Cluster, Group, Member, NodeId, NodeSet, PodState, Quote, Staying, Text, Time, WorkloadKind, ids,
-};
+use crate::cluster::{Cluster, Group, Member, NodeId, NodeSet, PodState, Quote, Staying, Text, Time, ids};
 use crate::scheduler::lone_pod::existing;
 use crate::scheduler::{LONE, LonePod};
 use crate::simulate::cycle::{Autoscaling, Outcome, Recourse};
@@ -78,10 +76,9 @@ pub fn is_stopping(cluster: &Cluster, group: &Group, pod: &Member) -> bool {
 
 fn fits_after_batch_pods(Context { cluster, work, .. }: Context, group: &Group) -> bool {
     let when_empty = LonePod::of(group).assuming(existing().staying(Staying::None), cluster, &cluster.nodes, &[], work);
-    let finishes = |other: &&Group| other.made_from.spec().runs_once() || other.owner.is_a(WorkloadKind::Job);
     let hosts = when_empty.feasible_nodes(LONE, &[], &[], None);
     let others = ids(&hosts).flat_map(|node| cluster.pods.on(node)).map(|place| cluster.pods.group(place.group));
-    let mut finishing: Vec<_> = others.filter(finishes).collect();
+    let mut finishing: Vec<_> = others.filter(|other| other.runs_once()).collect();
     finishing.sort_unstable_by_key(|other| other.id);
     finishing.dedup_by_key(|other| other.id);
     !LonePod::of(group).model(cluster, &cluster.nodes, &finishing, work).feasible_nodes(LONE, &[], &[], None).is_clear()

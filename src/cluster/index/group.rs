@@ -10,7 +10,7 @@ use super::topology::NodeId;
 use crate::cluster::fields::meta::Time;
 use crate::cluster::fields::template::MadeFrom;
 use crate::cluster::records::pod::NOT_STARTED;
-use crate::cluster::{Owner, PodShape, PodState, Text};
+use crate::cluster::{Owner, PodShape, PodState, Text, WorkloadKind};
 
 /// An `Option` would make each member a quarter larger.
 pub(super) const NO_NODE: NodeId = NodeId::MAX;
@@ -80,6 +80,11 @@ pub struct Group {
 }
 
 impl Group {
+    /// Whether its pods are meant to finish. Older snapshots have no restart policy, so the owner counts too.
+    pub fn runs_once(&self) -> bool {
+        self.made_from.spec().runs_once() || self.owner.is_a(WorkloadKind::Job)
+    }
+
     pub fn active_nodes(&self) -> impl Iterator<Item = NodeId> {
         self.members.iter().filter_map(Member::active_node)
     }

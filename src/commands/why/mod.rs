@@ -6,7 +6,6 @@ mod trial;
 use super::audit::assess_stored;
 use super::subject::Subject;
 use crate::assessment::evidence::awaits_new_nodes;
-use crate::assessment::pods::ailing::owning_workload;
 use crate::assessment::pods::refusing::Line;
 use crate::assessment::pods::{Ailing, Ailment, Stray, Wait};
 use crate::assessment::{Assessor, Context, Evidence, Severity, Stall};
@@ -101,7 +100,7 @@ pub fn why(cluster: &mut Cluster, settings: &Settings, subject: &Subject) -> Opt
     // A ReplicaSet fares as its Deployment does.
     let stored = stored.or_else(|| {
         let made = cluster.pods.in_namespace(namespace).find(|it| (&*it.owner.kind, &it.owner.name) == (kind, name))?;
-        owning_workload(cluster, namespace, &made.owner)
+        cluster.owning_workload(namespace, &made.owner)
     });
     let (standing, pods) = match stored {
         Some(workload) => (Standing::of_workload(cluster, settings, workload), pods_of(cluster, workload)),
@@ -138,7 +137,7 @@ fn of_a_pod(cluster: &mut Cluster, settings: &Settings, namespace: &Text, name: 
     let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(WorkLimit::FULL) };
     let stored = cluster.pods.named(namespace, name);
     let owner = stored.map(|(group, _)| &group.owner).or(cluster.lingering.get(namespace, name).map(|it| &it.owner))?;
-    let workload = owning_workload(cluster, namespace, owner);
+    let workload = cluster.owning_workload(namespace, owner);
     let standing = workload.map(|it| Standing::of_workload(cluster, settings, it)).unwrap_or_default();
     let (state, is_stuck) = state_of_a_pod(context, namespace, name, &standing)?;
     let state = format!("It {state}{}", state::owned_by(namespace, name, owner));

@@ -7,11 +7,10 @@ use foldhash::HashMap;
 use super::trial::Trial;
 use crate::assessment::neighbours::Neighbour;
 use crate::assessment::pods::Ailing;
-use crate::assessment::pods::ailing::owning_workload;
 use crate::assessment::pods::openings::Opening;
 use crate::assessment::pods::refusing::{Line, Refusing};
 use crate::assessment::{Assessor, AssessorCache, Context};
-use crate::cluster::{Cluster, Place, Pod, PodState, StandsFor, Template, Text, Workload, WorkloadKind};
+use crate::cluster::{Cluster, Place, Pod, PodState, StandsFor, Template, Text, Workload};
 use crate::findings::wording::pods::{ailing, pending};
 use crate::findings::{Code, Finding, Fix, Judgement};
 use crate::scheduler::{Rule, WorkLimit};
@@ -143,7 +142,7 @@ fn moves(cluster: &Cluster, openings: &[Opening]) -> Vec<(Text, Vec<NamedPod>)> 
         let has_asked_enough = asked.len() >= MOST_ASKED;
         let can_move = match asked.get(&place.group) {
             None if has_asked_enough => false,
-            _ => *asked.entry(place.group).or_insert_with(|| can_move(cluster, &NamedPod::at(cluster, place))),
+            _ => *asked.entry(place.group).or_insert_with(|| can_move(cluster, place)),
         };
         can_move && member.state == PodState::Ready && cluster.lingering.get(&group.namespace, &name).is_none()
     };
@@ -165,18 +164,13 @@ fn moves(cluster: &Cluster, openings: &[Opening]) -> Vec<(Text, Vec<NamedPod>)> 
     moves
 }
 
-/// Evicting a pod that runs once throws its work away, and so does one with an `emptyDir` or that asks to be left.
-fn can_move(cluster: &Cluster, pod: &NamedPod) -> bool {
-    let (Pod { shape, made_from, owner, .. }, work) = (&pod.pod, &WorkLimit::new(WorkLimit::FULL));
-    let loses_work = made_from.spec().runs_once() || owner.is_a(WorkloadKind::Job) || shape.is_undisruptable;
+/// Evicting a pod that runs once throws its work away, and one may ask to be left.
+fn can_move(cluster: &Cluster, place: Place) -> bool {
+    let (group, pod) = (cluster.pods.group(place.group), NamedPod::at(cluster, place));
+    let loses_work = group.runs_once() || group.shape.is_undisruptable;
     let has_another_node = || {
-        let (mut nodes, stored) = (cluster.nodes.clone(), cluster.pods.named(&pod.namespace, &pod.name));
-        let own = stored
-            .into_iter()
-            .flat_map(|(group, member)| group.places().filter(move |(_, it)| std::ptr::eq(*it, member)));
-        own.for_each(|(place, _)| {
-            nodes.move_pod(cluster.pods.group(place.group), place.position, None, PodState::Unbound)
-        });
+        let (mut nodes, work) = (cluster.nodes.clone(), &WorkLimit::new(WorkLimit::FULL));
+        nodes.move_pod(group, place.position, None, PodState::Unbound);
         let mut others = pod.feasible_nodes(Surroundings { cluster, nodes: &nodes, work });
         others.difference_with(&nodes.only(&pod.pod.node));
         !others.is_clear()
@@ -184,8 +178,7 @@ fn can_move(cluster: &Cluster, pod: &NamedPod) -> bool {
     !loses_work
         && pod.gets_a_successor()
         && !pod.belongs_to_its_node()
-        && (owner.workload.is_none()
-            || owning_workload(cluster, &pod.namespace, owner).is_none_or(|it| it.distress.is_none()))
+        && pod.workload(cluster).is_none_or(|it| it.distress.is_none())
         && refusals(cluster, &pod.namespace, &pod.name, &[]).is_empty()
         && has_another_node()
 }
