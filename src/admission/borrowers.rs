@@ -1,8 +1,7 @@
 //! An edit of a Deployment's template starts a rollout of each Argo Rollout that borrows it.
 
-use super::modes;
 use super::waivers::is_waived;
-use crate::assessment::{Assessor, AssessorCache, Context};
+use crate::assessment::{Assessor, AssessorCache, Context, modes};
 use crate::cluster::{Workload, WorkloadKind};
 use crate::findings::{Finding, Fix, Judgement};
 use crate::settings::Mode;

@@ -1,10 +1,9 @@
-//! What the webhook does with a request: modes, repairs, injection and denials.
+//! What the webhook does with a request: repairs, injection and denials.
 
 mod authorship;
 pub mod borrowers;
 pub mod grounds;
 pub mod injection;
-pub mod modes;
 pub mod mutate;
 pub mod repair;
 mod repair_record;

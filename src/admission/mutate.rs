@@ -5,11 +5,10 @@ use serde_json::{Map, Value};
 
 use super::authorship::SPREAD_PATH;
 use super::injection::{self, SpreadList};
-use super::modes;
 use super::repair::{self, Repair};
 use super::repair_record::Field;
 use super::submission::{Change, Submission};
-use crate::assessment::{AssessorCache, Context};
+use crate::assessment::{AssessorCache, Context, modes};
 use crate::cluster::{INJECTED_KEY, Manifest, REPAIRED_KEY, Strategy, Workload};
 use crate::findings::Finding;
 use crate::findings::edit::{add, entry, remove, set_strategy};

@@ -1,10 +1,9 @@
 //! The `scale` subresource, HorizontalPodAutoscalers and ScaledObjects. They get warnings, and are never denied.
 
-use super::modes;
 use super::validate::{Others, Ruling, without_rollout};
-use crate::assessment::Context;
 use crate::assessment::autoscalers::{Autoscaler, is_made_by_keda};
 use crate::assessment::neighbours::maxima::AtMost;
+use crate::assessment::{Context, modes};
 use crate::cluster::{Workload, WorkloadId};
 use crate::findings::scaling::{over_its_range, together};
 use crate::scheduler::WorkLimit;

@@ -2,14 +2,15 @@
 
 use super::authorship::Authorship;
 use super::submission::{Change, Submission};
-use super::{borrowers, injection, modes, repair, waivers};
-use crate::assessment::{Assessor, AssessorCache, Context, Diagnosis, Doubt};
-use crate::cluster::{Manifest, Workload};
+use super::{borrowers, injection, repair, waivers};
+use crate::assessment::{Assessor, AssessorCache, Context, Diagnosis, Doubt, modes};
+use crate::cluster::fields::meta::SPREAD_KEY;
+use crate::cluster::{MODE_KEY, Manifest, Workload};
 use crate::findings::wording::notices;
 use crate::findings::{Code, Finding, Judgement, landing, lint, neighbours, scaling, way_out};
 use crate::rollout::{Forecast, Phase, Plan, Simulation, Verdict};
 use crate::scheduler::Rule;
-use crate::settings::Mode;
+use crate::settings::{Choice, Mode, SpreadMode};
 
 #[derive(Default)]
 pub struct Ruling {
@@ -51,11 +52,18 @@ pub fn validate(context: Context, submission: &Submission, others: Others) -> Ru
     if context.fresh && ruling.denial.is_none() && others == Others::Told {
         ruling.findings.extend(borrowers::findings(context, workload, submission.previous(), |_| false));
     }
-    ruling.findings.extend(modes::misspellings(context, workload));
+    ruling.findings.extend(misspellings::<Mode>(context, workload, MODE_KEY));
+    ruling.findings.extend(misspellings::<SpreadMode>(context, workload, SPREAD_KEY));
     ruling.findings.extend(injection::announcement(context.cluster, submission));
     ruling.findings.extend(waivers::misspellings(workload));
     ruling.findings.retain(|finding| !waivers::is_waived(workload, finding.code));
     ruling
+}
+
+/// A finding for each value of a setting that was passed over.
+fn misspellings<T: Choice>(context: Context, workload: &Workload, key: &str) -> Vec<Finding> {
+    let misspelt = modes::written(context.cluster, workload, key).take_while(|(_, value)| T::named(value).is_none());
+    misspelt.map(|(source, value)| notices::invalid_setting::<T>(source, key, value)).collect()
 }
 
 /// For a change that starts no rollout. It is never denied, and is warned only of what it causes.

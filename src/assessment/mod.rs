@@ -10,6 +10,7 @@ pub mod down_nodes;
 pub mod evidence;
 pub mod growth;
 pub mod landing;
+pub mod modes;
 pub mod neighbours;
 pub mod pods;
 pub mod replica_range;

@@ -2,6 +2,8 @@
 
 mod admin;
 mod bodies;
+mod calls;
+mod election;
 mod events;
 mod metrics;
 pub mod review;

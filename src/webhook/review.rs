@@ -6,13 +6,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::wire::{Request, Response};
-use crate::admission::modes::is_opted_out;
 use crate::admission::mutate::mutate;
 use crate::admission::submission::Submission;
 use crate::admission::validate::{Others, Ruling, validate};
 use crate::admission::{grounds, repair, scale};
 use crate::assessment::Context;
 use crate::assessment::autoscalers::Autoscaler;
+use crate::assessment::modes::is_opted_out;
 use crate::cluster::fields::meta::Object;
 use crate::cluster::scope::Scope;
 use crate::cluster::{PodAutoscaler, ScaledObject, Text, WorkloadId, WorkloadKind};

@@ -1,8 +1,8 @@
 //! What `audit` says of replicas that piled up.
 
-use crate::admission::{injection, modes};
+use crate::admission::injection;
 use crate::assessment::landing::piles::Remedy;
-use crate::assessment::{Assessor, Pile};
+use crate::assessment::{Assessor, Pile, modes};
 use crate::findings::wording::running::{self, Outlook};
 use crate::findings::{Finding, way_out};
 use crate::settings::{Mode, SpreadMode};

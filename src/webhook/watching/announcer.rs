@@ -9,13 +9,14 @@ use kube::{Api, Client};
 use tokio::time::sleep;
 
 use super::board::{Notices, Standing, in_trouble};
-use super::calls::{Complaint, WRITE_PAUSE, in_time, is_refusal, reference_to, status_of, stem};
-use super::election::Election;
 use super::ledger::Ledger;
 use super::options::Output;
 use super::passes::Auditor;
+use super::writes::{WRITE_PAUSE, reference_to, stem};
 use crate::commands::subject::Subject;
 use crate::findings::wording::watching;
+use crate::webhook::calls::{Complaint, in_time, is_refusal, status_of};
+use crate::webhook::election::Election;
 
 /// The API server rejects a longer one.
 const LONGEST_NOTE: usize = 1024;

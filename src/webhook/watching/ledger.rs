@@ -8,10 +8,10 @@ use k8s_openapi::api::events::v1::Event;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 
-use super::calls::{STATE_NAME, in_time};
 use super::trouble::{REPORTED, Trouble};
 use crate::commands::subject::Subject;
 use crate::findings::Code;
+use crate::webhook::calls::{STATE_NAME, in_time};
 
 /// A ConfigMap holds 1 MiB, and the owed Events need the rest. The next leader tells again what did not fit.
 const LONGEST_TOLD: usize = 900 << 10;

@@ -2,8 +2,6 @@
 
 mod announcer;
 pub mod board;
-mod calls;
-mod election;
 pub mod gauges;
 mod ledger;
 pub mod options;
@@ -11,6 +9,7 @@ pub mod passes;
 mod reports;
 mod settling;
 mod trouble;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,11 +19,11 @@ use futures::future::join_all;
 use kube::{Api, Client};
 use tokio::time::sleep;
 
+use super::calls::{Complaint, status_of};
+use super::election::{Election, Role};
 use crate::commands::subject::Subject;
 use announcer::Announcer;
 use board::{Notice, Standing, in_trouble};
-use calls::{Complaint, status_of};
-use election::{Election, Role};
 use ledger::Ledger;
 use options::Output;
 use passes::Auditor;
@@ -37,7 +36,7 @@ pub async fn keep_watch(auditor: Auditor<'_>, client: Option<Client>) {
     let namespace = auditor.options.audit_state_namespace.as_deref().unwrap_or(client.default_namespace());
     // A replica that is still listing could tell nothing.
     while !auditor.cache.was_synced() {
-        sleep(calls::WRITE_PAUSE).await;
+        sleep(writes::WRITE_PAUSE).await;
     }
     let election = Election::new(client.clone(), namespace, auditor.options.lease());
     let play_role = async {

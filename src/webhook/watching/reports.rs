@@ -12,14 +12,15 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::board::{Notice, Notices, Standing};
-use super::calls::{Complaint, WRITE_PAUSE, in_time, reference_to, status_of, stem};
-use super::election::Election;
 use super::passes::Auditor;
+use super::writes::{WRITE_PAUSE, reference_to, stem};
 use crate::assessment::Severity;
 use crate::commands::subject::Subject;
 use crate::findings::Code;
 use crate::findings::wording::watching;
 use crate::live::cache::Cache;
+use crate::webhook::calls::{Complaint, in_time, status_of};
+use crate::webhook::election::Election;
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const DIGEST_KEY: &str = "elbowroom.dev/digest";

@@ -1,8 +1,7 @@
 //! What the server asks of each stored workload: only whether it is stuck, or would be.
 
-use crate::admission::modes;
 use crate::admission::waivers::is_waived;
-use crate::assessment::{Assessor, Severity};
+use crate::assessment::{Assessor, Severity, modes};
 use crate::cluster::{Cluster, Kind, PodState, Text, Workload, WorkloadKind};
 use crate::commands::audit::{assess_stored, audit_stray};
 use crate::commands::subject::Subject;
