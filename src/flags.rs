@@ -6,6 +6,12 @@ use crate::admission::waivers::code_named;
 use crate::cluster::Text;
 use crate::settings::{Choice, Elastic, Mode, Settings, SpreadMode, Waiver};
 
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
+}
+
 #[derive(Clone, Debug, clap::Args)]
 pub struct SettingsFlags {
     /// What to do about a certain deadlock. The label or annotation elbowroom.dev/mode overrides it
@@ -21,6 +27,10 @@ pub struct SettingsFlags {
     #[arg(default_values_t = Settings::default().spread_keys)]
     spread_keys: Vec<Text>,
 
+    /// Whether the server sets pods' deletion costs, so that a scale-down keeps a Deployment's spread
+    #[arg(long, env = "ELBOWROOM_KEEP_SPREAD", default_value = "off")]
+    keep_spread: Switch,
+
     /// Whether the nodes can grow in number
     #[arg(long, env = "ELBOWROOM_ELASTIC", default_value = "auto", value_parser = one_of::<Elastic>())]
     elastic: Elastic,
@@ -33,8 +43,9 @@ pub struct SettingsFlags {
 
 impl SettingsFlags {
     pub fn settings(&self) -> Settings {
-        let Self { mode, spread, spread_keys, elastic, autoscaler_namespaces } = self.clone();
-        Settings { mode, spread, spread_keys, elastic, autoscaler_namespaces, ..Settings::default() }
+        let Self { mode, spread, spread_keys, keep_spread, elastic, autoscaler_namespaces } = self.clone();
+        let keeps_spread = keep_spread == Switch::On;
+        Settings { mode, spread, spread_keys, keeps_spread, elastic, autoscaler_namespaces, ..Settings::default() }
     }
 }
 

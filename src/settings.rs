@@ -87,6 +87,8 @@ pub struct Settings {
     pub mode: Mode,
     pub spread: SpreadMode,
     pub spread_keys: Vec<Text>,
+    /// Whether the server sets deletion costs.
+    pub keeps_spread: bool,
     pub elastic: Elastic,
     /// Where a ConfigMap named `cluster-autoscaler-status` is trusted.
     pub autoscaler_namespaces: Vec<Text>,
@@ -108,6 +110,7 @@ impl Default for Settings {
             mode: Mode::default(),
             spread: SpreadMode::default(),
             spread_keys: vec![HOST_KEY.into(), ZONE_KEY.into()],
+            keeps_spread: false,
             elastic: Elastic::default(),
             autoscaler_namespaces: vec!["kube-system".into()],
             waivers: Vec::new(),

@@ -274,12 +274,12 @@ spec:
               value: "kube-system"
             - name: ELBOWROOM_AUDIT
               value: "on"
-            - name: ELBOWROOM_AUDIT_OUTPUTS
-              value: "metrics,events,reports"
             - name: ELBOWROOM_AUDIT_EXCLUDED_NAMESPACES
               value: "kube-system,elbowroom"
             - name: ELBOWROOM_AUDIT_STATE_NAMESPACE
               value: "elbowroom"
+            - name: ELBOWROOM_AUDIT_OUTPUTS
+              value: "metrics,events,reports"
             - name: ELBOWROOM_AUDIT_SETTLE_SECONDS
               value: "20"
             - name: ELBOWROOM_AUDIT_CPU_PERCENT

@@ -4,7 +4,6 @@
 
 use serde_json::{Map, Value};
 
-use crate::cluster::fields::meta::managed_fields;
 use crate::cluster::{Amount, INJECTED_KEY, Manifest};
 
 pub const SPREAD_PATH: &str = "/spec/template/spec/topologySpreadConstraints";
@@ -21,7 +20,7 @@ pub struct Authorship {
 impl Authorship {
     pub fn of(manifest: &Manifest) -> Self {
         let may_be_applied = manifest.json.contains("\"Apply\"");
-        let managers: Vec<Value> = if may_be_applied { managed_fields(manifest.json) } else { Vec::new() };
+        let managers: Vec<Value> = if may_be_applied { manifest.meta.managers() } else { Vec::new() };
         let appliers = managers.into_iter().filter(|manager| manager["operation"] == "Apply");
         Self {
             last_applied: manifest.meta.last_applied().unwrap_or_default(),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::autoscalers::is_autoscaled;
 use super::context::Context;
 use super::landing::{Sampler, with_sampler};
+use super::modes::is_ranked;
 use super::simulator::Simulator;
 use crate::autoscaler::{Growth, Launched, Need, Uncertainty};
 use crate::cluster::{Additions, Nodes, PodState, Strategy, Workload};
@@ -59,7 +60,7 @@ impl<'a> Assessor<'a> {
         cache: &'a AssessorCache,
     ) -> Self {
         let Context { cluster, work, .. } = context;
-        let question = Question { cluster, nodes, workload, previous, work };
+        let question = Question { cluster, nodes, workload, previous, is_ranked: is_ranked(context, workload), work };
         Self::asking(context, question, Assumptions::default(), cache)
     }
 
@@ -72,7 +73,8 @@ impl<'a> Assessor<'a> {
         cache: &'a AssessorCache,
     ) -> Self {
         let Context { cluster, work, .. } = context;
-        let question = Question { cluster, nodes: &cluster.nodes, workload, previous, work };
+        let is_ranked = is_ranked(context, workload);
+        let question = Question { cluster, nodes: &cluster.nodes, workload, previous, is_ranked, work };
         Self::asking(context, question, Assumptions::default().ignoring(rule), cache)
     }
 
@@ -157,6 +159,12 @@ impl<'a> Assessor<'a> {
     /// Asks about the cluster once every node is Ready, uncordoned and rid of its passing taints.
     pub fn with_nodes_restored<T>(&self, ask: impl FnOnce(&Assessor) -> T) -> T {
         ask(&Assessor::asking(self.context, self.written, self.today.assumptions.restored(), &AssessorCache::default()))
+    }
+
+    /// Asks about pods whose deletion costs the server sets, or does not.
+    pub fn with_ranks<T>(&self, is_ranked: bool, ask: impl FnOnce(&Assessor) -> T) -> T {
+        let question = Question { is_ranked, ..self.written };
+        ask(&Assessor::asking(self.context, question, self.today.assumptions, &AssessorCache::default()))
     }
 
     /// Asks about pods whose PriorityClass has `preemptionPolicy: Never`.

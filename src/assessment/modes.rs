@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use crate::cluster::fields::meta::SPREAD_KEY;
-use crate::cluster::{Cluster, MODE_KEY, Text, Workload};
+use crate::cluster::{Cluster, DeletionCost, MODE_KEY, PodState, Text, Workload, WorkloadKind};
 use crate::settings::{Choice, Mode, Settings, SpreadMode};
 
 /// No annotation undoes this.
@@ -24,6 +24,20 @@ pub fn mode_in(cluster: &Cluster, settings: &Settings, namespace: &str) -> Mode 
 
 pub fn spread(context: Context, workload: &Workload) -> SpreadMode {
     chosen(context.cluster, workload, SPREAD_KEY).unwrap_or(context.settings.spread)
+}
+
+/// Whether the server sets the deletion costs of its pods that have a spread.
+pub fn is_ranked(context: Context, workload: &Workload) -> bool {
+    context.settings.keeps_spread && may_be_ranked(context, workload)
+}
+
+/// The same if `--keep-spread` were on. `--spread off` only stops injection, so just a label or an annotation opts out.
+pub fn may_be_ranked(context: Context, workload: &Workload) -> bool {
+    let mut pods = context.cluster.pods.of_workload(&workload.namespace, &workload.id).flat_map(|group| &group.members);
+    workload.id.kind == WorkloadKind::Deployment
+        && mode(context, workload) != Mode::Off
+        && chosen(context.cluster, workload, SPREAD_KEY) != Some(SpreadMode::Off)
+        && !pods.any(|pod| pod.state != PodState::Terminating && matches!(pod.deletion_cost(), DeletionCost::Others(_)))
 }
 
 /// What is written under the key of the mode or of the spread, and where. The first that is spelt right holds.

@@ -54,7 +54,7 @@ pub use records::evidence::Distress;
 pub use records::limits::PodAutoscaler;
 use records::limits::{LimitRange, PriorityClass, Quota, RuntimeClass};
 pub use records::manifest::Manifest;
-pub use records::pod::{Lingering, Owner, Pod, PodState};
+pub use records::pod::{DeletionCost, Lingering, Owner, Pod, PodState};
 pub use records::pod_shape::PodShape;
 pub use records::record::{Kind, Record};
 use records::record::{NAME_KEY, Namespace};

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 use super::object::RawObject;
 use crate::cluster::fields::digest::{DIGEST_FIELD, VERSION_1_DIGEST_FIELD};
 use crate::cluster::fields::image::ImageId;
+use crate::cluster::fields::meta::{COST_MANAGER, DELETION_COST_KEY};
 use crate::cluster::{Digest, INJECTED_KEY, Kind, LAST_APPLIED_KEY, RESTARTED_KEY, WorkloadKind};
 
 const IMAGE_FIELD: &str = "elbowroomImage";
@@ -167,6 +168,16 @@ fn keep_symptoms(from: &Value, to: &mut Value) {
     }
 }
 
+/// Whether the server wrote its deletion cost.
+fn keep_cost_manager(from: &Value, to: &mut Value) {
+    let mut managers = from["metadata"]["managedFields"].as_array().into_iter().flatten();
+    if let Some(ours) = managers.find(|entry| entry["manager"] == COST_MANAGER) {
+        let mut kept = Value::Null;
+        keep(ours, &mut kept, "", &format!("manager fieldsV1>f:metadata>f:annotations>f:{DELETION_COST_KEY}"));
+        to["metadata"]["managedFields"] = vec![kept].into();
+    }
+}
+
 fn hashed(image: &Value) -> Value {
     ImageId::of(image.as_str().unwrap_or_default()).redacted().into()
 }
@@ -291,6 +302,7 @@ pub fn redact(object: &RawObject) -> serde_json::Result<Value> {
         Kind::Pod => {
             keep_pod(&from, &mut to);
             keep_symptoms(&from, &mut to);
+            keep_cost_manager(&from, &mut to);
         }
         Kind::ControllerRevision if from["data"]["spec"]["template"].is_object() => {
             to["data"]["spec"]["template"] = template(&from["data"]["spec"]["template"]);

@@ -8,6 +8,7 @@ mod job;
 mod stateful_set;
 
 use controller::Controller;
+pub use deployment::ranks::Spread;
 
 use crate::cluster::{Workload, WorkloadKind};
 

@@ -1,5 +1,6 @@
 //! The cluster as the server knows it, and how far that knowledge can be trusted.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::{Mutex, RwLock, RwLockUpgradableReadGuard, RwLockWriteGuard};
 
-use super::relevance;
+use super::{relevance, touched};
 use crate::cluster::fields::labels::hash_of_pair;
 use crate::cluster::scope::Scope;
 use crate::cluster::{Cluster, Kind, Record, Text, oversize, undecoded};
@@ -28,6 +29,8 @@ pub struct Cache {
     stale_since: Mutex<Option<Instant>>,
     /// Something that bears on verdicts has changed since [`Self::take_change`].
     changed: AtomicBool,
+    /// The Deployments whose deletion costs may be out of date. `None` on a replica that does not write those.
+    pub touched: Mutex<Option<BTreeSet<Key>>>,
     pub undecodable: AtomicU64,
     pub oversized: AtomicU64,
 }
@@ -47,6 +50,7 @@ impl Cache {
             was_synced: true.into(),
             stale_since: None.into(),
             changed: true.into(),
+            touched: None.into(),
             undecodable: 0.into(),
             oversized: 0.into(),
         }
@@ -145,7 +149,9 @@ impl Cache {
     /// An object that does not decode is left out, and an oversized one is cut down. Both are counted.
     pub fn put(&self, object: &RawObject) {
         let RawObject { kind, namespace, name, json } = object;
-        match kind.decode(json) {
+        let decoded = kind.decode(json);
+        self.note_touched(*kind, (namespace, name), decoded.as_ref().ok().and_then(Option::as_ref));
+        match decoded {
             Ok(Some(record)) if oversize::is_oversized(*kind, json, &record) => {
                 self.oversized.fetch_add(1, Relaxed);
                 tracing::warn!(%object, "cut down an object that is too large to keep");
@@ -166,7 +172,15 @@ impl Cache {
     }
 
     pub fn remove(&self, kind: Kind, (namespace, name): &Key) {
+        self.note_touched(kind, (namespace, name), None);
         self.write().remove(kind, namespace, name);
+    }
+
+    /// Before the change is made. The thread that makes it is the one that reads these notes.
+    fn note_touched(&self, kind: Kind, key: (&Text, &Text), new: Option<&Record>) {
+        if let Some(touched) = &mut *self.touched.lock() {
+            touched.extend(self.read_briefly(|cluster| touched::deployments(cluster, kind, key, new)));
+        }
     }
 
     pub fn knows_nothing_of(&self, kind: Kind) -> bool {

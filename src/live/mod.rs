@@ -8,6 +8,7 @@ pub mod dry_run;
 mod framing;
 mod proxy;
 mod relevance;
+mod touched;
 mod watch;
 
 use std::sync::Arc;

@@ -14,7 +14,7 @@ pub fn is_known(cluster: &Cluster, RawObject { namespace, name, .. }: &RawObject
             cluster.nodes.named(name).is_some_and(|held| *held == Node { images: held.images.clone(), ..node.clone() })
         }
         Record::Pod(pod) => cluster.pods.named(namespace, name).is_some_and(|(group, member)| {
-            member.state == pod.state
+            (member.state, member.deletion_cost()) == (pod.state, pod.deletion_cost)
                 && member.node().map_or("", |node| cluster.nodes.name(node)) == pod.node
                 && (&group.owner, &*group.shape) == (&pod.owner, &pod.shape)
                 && cluster.unschedulable.get(namespace, name) == pod.unschedulable.as_ref()

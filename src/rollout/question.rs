@@ -12,6 +12,8 @@ pub struct Question<'a> {
     pub workload: &'a Workload,
     /// The stored object, on an update.
     pub previous: Option<&'a Workload>,
+    /// Whether the server keeps its spread by deletion costs.
+    pub is_ranked: bool,
     pub work: &'a WorkLimit,
 }
 

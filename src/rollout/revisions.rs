@@ -1,11 +1,17 @@
 //! A workload's revisions and the pods that really run, sorted into the types that a placement model needs.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
 use super::forecast::{Note, Phase, Unmodelled};
 use super::ownership::{Conventions, Owned};
 use super::question::Question;
 use crate::cluster::records::pod::ordinal_in;
 use crate::cluster::{
-    DryRun, Group, History, Labels, NodeId, Place, PodSpec, PodState, PodTerm, Quote, Revision, Text,
+    DeletionCost, DryRun, Group, History, Labels, Member, NodeId, Place, PodShape, PodSpec, PodState, PodTerm, Quote,
+    Revision, Text,
 };
 use crate::scheduler::constraints::{Assumptions, FilterContext, OwnPods, PodTypeId, PodTypeSet, Resident};
 use crate::scheduler::lone_pod::add_departing;
@@ -15,6 +21,9 @@ use crate::scheduler::{AdmittedPod, PlacementModel, PodType, Rule};
 // No real label has these values, so they stand for hashes that the controller has yet to compute.
 pub const NEW_HASH: Text = Text::new_static("<new>");
 const NEXT_HASH: Text = Text::new_static("<next>");
+
+/// Each cost that others wrote takes a type of pod, and the search slows with each.
+const MOST_COSTS: usize = 8;
 
 /// One revision's pods.
 #[derive(Clone, Debug, Default)]
@@ -48,6 +57,8 @@ pub struct Revisions {
     pub new: PodTypeId,
     pub next: PodTypeId,
     pub submitted_hash: Text,
+    /// By type of pod. `None` if they change as pods come and go, or are too many, so that any pod may be the cheapest.
+    pub deletion_costs: Option<Vec<i32>>,
 }
 
 impl Revisions {
@@ -76,6 +87,7 @@ impl Revisions {
         let Question { cluster, nodes, workload, work, .. } = question;
         let owned = Owned::of(question, conventions);
         let own_groups = owned.groups.iter().chain(&owned.departing).map(|group| group.id).collect();
+        let deletion_costs = has_a_few_fixed_costs(question, &owned.groups).then(Vec::new);
         let mut old = by_revision(question, &owned);
         let submitted = current(question, &old).map_or_else(|| Stored::imagined(NEW_HASH), |index| old.remove(index));
         old.retain(|old| !old.groups.is_empty() || old.record.is_some_and(|record| replicas_of(question, record) > 0));
@@ -84,6 +96,7 @@ impl Revisions {
             question,
             conventions,
             types: Vec::new(),
+            deletion_costs,
             residents: Vec::new(),
             pods: Vec::new(),
             all: Vec::new(),
@@ -126,12 +139,23 @@ impl Revisions {
         let departing = add_departing(&owned.departing, &mut builder.types);
         builder.residents.extend(departing.ok_or(Note::Unmodelled(Unmodelled::TooManyPodTypes))?);
 
-        let Builder { types, residents, pods, all, .. } = builder;
+        let Builder { types, deletion_costs, residents, pods, all, .. } = builder;
         let mut context = FilterContext::new(cluster, nodes, &workload.namespace, own_groups, assumptions, work);
         context.claim_templates = workload.claim_templates();
         let model = PlacementModel::new(context, OwnPods::new(types, residents, nodes.all().len()));
-        Ok((Self { all, pods, new, next, submitted_hash: submitted.hash }, model))
+        Ok((Self { all, pods, new, next, submitted_hash: submitted.hash, deletion_costs }, model))
     }
+}
+
+fn has_a_few_fixed_costs(question: Question, groups: &[&Group]) -> bool {
+    let mut others = BTreeSet::new();
+    let mut costs = groups.iter().flat_map(|group| &group.members).map(Member::deletion_cost);
+    !question.is_ranked
+        && costs.all(|cost| match cost {
+            DeletionCost::NoAnnotations | DeletionCost::Unset => true,
+            DeletionCost::Ours(_) => false,
+            DeletionCost::Others(value) => !others.insert(value) || others.len() <= MOST_COSTS,
+        })
 }
 
 fn selects_by_own_labels(spec: &PodSpec) -> bool {
@@ -201,6 +225,7 @@ struct Builder<'a> {
     question: Question<'a>,
     conventions: &'static Conventions,
     types: Vec<PodType<'a>>,
+    deletion_costs: Option<Vec<i32>>,
     residents: Vec<Resident>,
     pods: Vec<OwnPod>,
     all: Vec<RevisionPods>,
@@ -213,12 +238,22 @@ impl<'a> Builder<'a> {
         AdmittedPod::new(cluster, &workload.namespace, spec, labels, (self.conventions.tolerations)(spec))
     }
 
-    fn add_type(&mut self, pod_type: PodType<'a>) -> Result<PodTypeId, Note> {
+    fn add_type(&mut self, pod_type: PodType<'a>, deletion_cost: i32) -> Result<PodTypeId, Note> {
         if self.types.len() == PodTypeSet::CAPACITY {
             return Err(Note::Unmodelled(Unmodelled::TooManyPodTypes));
         }
         self.types.push(pod_type);
+        self.deletion_costs.iter_mut().for_each(|costs| costs.push(deletion_cost));
         Ok(self.types.len() as PodTypeId - 1)
+    }
+
+    /// The type of a stored pod, among those from `first` on.
+    fn type_of(&mut self, first: usize, shape: &Arc<PodShape>, deletion_cost: i32) -> Result<PodTypeId, Note> {
+        let costs_the_same = |known: usize| self.deletion_costs.as_ref().is_none_or(|it| it[known] == deletion_cost);
+        match (first..self.types.len()).find(|&known| self.types[known].shape == *shape && costs_the_same(known)) {
+            Some(known) => Ok(known as PodTypeId),
+            None => self.add_type(PodType { shape: shape.clone(), admitted: None, like: None }, deletion_cost),
+        }
     }
 
     /// Returns the revision's first type, which is the one that it makes if it makes any.
@@ -231,20 +266,21 @@ impl<'a> Builder<'a> {
     ) -> Result<PodTypeId, Note> {
         let Question { cluster, workload, previous, .. } = self.question;
         let first = self.types.len();
-        let makes = makes.map(|pod| self.add_type(PodType { shape: pod.shape.clone(), admitted: Some(pod), like }));
+        let makes = makes.map(|pod| self.add_type(PodType { shape: pod.shape.clone(), admitted: Some(pod), like }, 0));
         let mut revision = RevisionPods { makes: makes.transpose()?, ..RevisionPods::default() };
         let has_ordinals = workload.api().has_ordinals;
         for group in &stored.groups {
             let shape = (self.conventions.shared_shape)(workload, group);
-            let pod_type = match self.types[first..].iter().position(|known| known.shape == shape) {
-                Some(offset) => (first + offset) as PodTypeId,
-                None => self.add_type(PodType { shape, admitted: None, like: None })?,
-            };
+            let mut types_by_cost = SmallVec::<[(i32, PodTypeId); 1]>::new();
             self.pods.reserve(group.members.len());
             self.residents.reserve(group.members.len());
             for (place, member) in
                 group.places().filter(|(_, pod)| pending == PendingPods::Kept || pod.state != PodState::Unbound)
             {
+                let cost = if self.deletion_costs.is_some() { member.deletion_cost().value() } else { 0 };
+                let known = types_by_cost.iter().find(|(known, _)| *known == cost).map(|&(_, pod_type)| pod_type);
+                let pod_type = known.map_or_else(|| self.type_of(first, &shape, cost), Ok)?;
+                types_by_cost.extend(known.is_none().then_some((cost, pod_type)));
                 let name = has_ordinals.then(|| cluster.pods.name_of(group, member));
                 let ordinal = name.and_then(|name| ordinal_in(&name));
                 self.pods.push(OwnPod {

@@ -24,6 +24,11 @@ pub trait Player {
     /// Plays a phase until nothing more happens, and says whether it finished.
     fn play(&self, run: &mut Run, phase: Phase) -> bool;
 
+    /// Goes on from another player's finished apply, to this one's replicas.
+    fn rescale(&self, run: &mut Run) -> bool {
+        self.play(run, Phase::Apply)
+    }
+
     /// As they are before the run.
     fn volumes(&self) -> Volumes<'_> {
         Volumes::default()

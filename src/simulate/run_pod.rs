@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::pace::Pace;
 use crate::cluster::fields::template::MadeFrom;
 use crate::cluster::index::moved::Newcomers;
-use crate::cluster::{NodeId, Nodes, Owner, Place, PodState};
+use crate::cluster::{NodeId, Nodes, Owner, Place, PodState, Time};
 use crate::rollout::{OwnPod, Question, Simulation};
 use crate::scheduler::constraints::{PodTypeId, Resident};
 use crate::scheduler::work::cost;
@@ -37,6 +37,11 @@ pub struct RunPod {
     /// Which pod of the cluster it is, if it had its node before the run.
     pub stored: Option<Place>,
     pub stage: Stage,
+    pub deletion_cost: i32,
+    /// The server has set that cost in this run.
+    pub is_ranked: bool,
+    /// When it started, if that was before the run.
+    pub since: Option<Time>,
     /// When it moves on by itself.
     pub(super) due: Option<u64>,
 }
@@ -58,17 +63,31 @@ impl RunPod {
                 PodState::Terminating => return None,
             };
             let (node, stored) = (pod.node, pod.node.and(Some(pod.place)));
-            Some(Self { ordinal: pod.ordinal, node, stored, stage, due, ..Self::new(pod.revision, pod_type) })
+            let (_, member) = simulation.question.cluster.pods.at(pod.place);
+            let (deletion_cost, since) = (member.deletion_cost().value(), stored.map(|_| member.since));
+            let new = Self::new(pod.revision, pod_type);
+            Some(Self { ordinal: pod.ordinal, node, stored, stage, deletion_cost, since, due, ..new })
         });
         let mut pods: Vec<_> = pods.collect();
         // The order in which the cluster has them must not change what a seed draws.
-        pods.sort_by_key(|pod| (pod.revision, pod.node, pod.ordinal, pod.stage));
+        pods.sort_by_key(|pod| (pod.revision, pod.node, pod.ordinal, pod.stage, pod.deletion_cost, pod.since));
         pods
     }
 
     pub fn new(revision: usize, pod_type: PodTypeId) -> Self {
-        let stage = Stage::Unscheduled;
-        Self { revision, pod_type, ordinal: None, node: None, target: None, stored: None, stage, due: None }
+        Self {
+            revision,
+            pod_type,
+            ordinal: None,
+            node: None,
+            target: None,
+            stored: None,
+            stage: Stage::Unscheduled,
+            deletion_cost: 0,
+            is_ranked: false,
+            since: None,
+            due: None,
+        }
     }
 
     pub fn with_ordinal(self, ordinal: u32) -> Self {

@@ -1,4 +1,4 @@
-//! Picks the one replica that reports, by a Lease.
+//! Picks the one replica that reports and sets deletion costs, by a Lease.
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::calls::{Complaint, STATE_NAME, in_time, is_refusal, status_of};
+use crate::live::cache::Cache;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -25,7 +26,8 @@ pub enum Role {
 
 pub struct Election {
     leases: Api<Lease>,
-    config_maps: Api<ConfigMap>,
+    /// In the namespace of the Lease.
+    pub config_maps: Api<ConfigMap>,
     /// As this replica last wrote it, which saves a read before each renewal.
     written: RefCell<Option<Lease>>,
     pub identity: String,
@@ -60,7 +62,11 @@ impl Election {
     }
 
     /// Never returns.
-    pub async fn stand(&self) {
+    pub async fn stand(&self, cache: &Cache) {
+        // A replica that is still listing could do nothing as the leader.
+        while !cache.was_synced() {
+            sleep(Duration::from_millis(50)).await;
+        }
         let (mut sighting, complaint) = ((None, Instant::now()), Complaint::default());
         loop {
             let is_a_renewal = self.written.borrow().is_some();
@@ -72,7 +78,8 @@ impl Election {
                 // It has changed or gone since it was written, so it is read.
                 Err(error) if is_a_renewal && matches!(status_of(&error), Some(404 | 409)) => continue,
                 Err(error) if is_refusal(&error) => {
-                    complaint.make("may not use the Lease, so the audit gives gauges but no Events or reports", &error);
+                    complaint
+                        .make("may not use the Lease, so it writes no audit Events, reports or deletion costs", &error);
                     Role::Alone
                 }
                 Err(error) => {

@@ -25,6 +25,8 @@ pub struct Metrics {
     verdicts: Family<Labels<2>, Counter>,
     duration: Family<Labels<1>, Histogram, fn() -> Histogram>,
     panics: Counter,
+    cost_writes: Family<Labels<1>, Counter>,
+    pub cost_backlog: Gauge,
 }
 
 impl Default for Metrics {
@@ -35,12 +37,17 @@ impl Default for Metrics {
             verdicts: Family::default(),
             duration: Family::new_with_constructor(|| Histogram::new(exponential_buckets(25e-6, 4.0, 9))),
             panics: Counter::default(),
+            cost_writes: Family::default(),
+            cost_backlog: Gauge::default(),
         };
         // A series that starts at 0 lets `increase` see its first event.
         for route in [Route::Mutate, Route::Validate] {
             for action in ["allow", "warn", "patch", "deny", "refuse"] {
                 metrics.requests.get_or_create(&[("route", route.name()), ("action", action)]).inc_by(0);
             }
+        }
+        for result in ["written", "failed"] {
+            metrics.cost_writes.get_or_create(&[("result", result)]).inc_by(0);
         }
         Code::ALL.iter().for_each(|code| _ = metrics.findings.get_or_create(&[("code", code.name())]).inc_by(0));
         metrics
@@ -67,6 +74,10 @@ impl Metrics {
         self.requests.get_or_create(&[("route", route.name()), ("action", "refuse")]).inc();
     }
 
+    pub fn count_cost_write(&self, result: &'static str) {
+        self.cost_writes.get_or_create(&[("result", result)]).inc();
+    }
+
     pub fn render(&self, cache: &Cache, certificate_expiry: Option<i64>, audit: Option<&Board>) -> String {
         let objects = Family::<Labels<1>, Gauge>::default();
         let missing_rights = Family::<[(&str, String); 1], Gauge>::default();
@@ -87,6 +98,16 @@ impl Metrics {
         registry.register("verdicts", "Verdicts of /validate, by phase", self.verdicts.clone());
         registry.register("request_duration_seconds", "Time from a whole body to its answer", self.duration.clone());
         registry.register("panics", "Requests that were allowed after an internal error", self.panics.clone());
+        registry.register(
+            "deletion_cost_writes",
+            "Writes of a pod's deletion cost, by result",
+            self.cost_writes.clone(),
+        );
+        registry.register(
+            "deletion_cost_backlog",
+            "Deployments whose costs wait to be looked at",
+            self.cost_backlog.clone(),
+        );
         registry.register("cache_objects", "Objects in the cache, by kind", objects);
         registry.register("missing_rights", "1 for each resource that the server may not list", missing_rights);
         registry.register("cache_fresh", "1 while the cache is in step with the cluster", fresh);

@@ -5,6 +5,7 @@ mod bodies;
 mod calls;
 mod election;
 mod events;
+mod keeping;
 mod metrics;
 pub mod review;
 mod routes;

@@ -13,6 +13,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{OnceCell, Semaphore, mpsc};
 
 use super::bodies::Bodies;
+use super::election::Election;
+use super::keeping::Keeper;
 use super::metrics::Metrics;
 use super::state::State;
 use super::tls::{self, ServingCertificate, TlsOptions};
@@ -54,6 +56,11 @@ pub struct ServeOptions {
 
     #[command(flatten)]
     audit: AuditOptions,
+
+    /// The most deletion costs that --keep-spread writes in a second
+    #[arg(long, env = "ELBOWROOM_KEEP_SPREAD_WRITES_PER_SECOND", value_name = "COUNT", default_value_t = 100)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1000))]
+    keep_spread_writes_per_second: u32,
 
     /// How long to keep answering after SIGTERM, while the Service stops sending requests
     #[arg(long, env = "ELBOWROOM_DRAIN_SECONDS", value_name = "SECONDS", default_value_t = 5)]
@@ -119,11 +126,27 @@ async fn run(options: ServeOptions) -> Result<()> {
         draining: false.into(),
     });
 
+    let election = client.as_ref().filter(|_| options.audit.is_on() || state.settings.keeps_spread).map(|client| {
+        let namespace = options.audit.audit_state_namespace.as_deref().unwrap_or(client.default_namespace());
+        Election::new(client.clone(), namespace, options.audit.lease())
+    });
+    let live = client.as_ref().zip(election.as_ref());
+    let stand = async {
+        let Some(election) = &election else { return std::future::pending().await };
+        election.stand(&cache).await;
+    };
+    let keep_spread = async {
+        let Some((client, election)) = live.filter(|_| state.settings.keeps_spread) else {
+            return std::future::pending().await;
+        };
+        let writes_per_second = options.keep_spread_writes_per_second;
+        Keeper { state: &state, client, election, options: &options.audit, writes_per_second }.keep_spread().await;
+    };
     let keep_watch = async {
         let Some(board) = &state.audit else { return std::future::pending().await };
         let auditor =
             Auditor { cache: cache.clone(), settings: state.settings.clone().into(), options: &options.audit, board };
-        watching::keep_watch(auditor, client.clone()).await;
+        watching::keep_watch(auditor, live).await;
     };
 
     let for_webhook = state.clone();
@@ -164,7 +187,9 @@ async fn run(options: ServeOptions) -> Result<()> {
         stopped = webhook => Ok(stopped?),
         stopped = admin.run() => Ok(stopped?),
         () = follow_cluster => Ok(()),
+        () = stand => Ok(()),
         () = keep_watch => Ok(()),
+        () = keep_spread => Ok(()),
         () = keep_certificate => Ok(()),
         () = shut_down => Ok(()),
     }

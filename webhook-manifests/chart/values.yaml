@@ -17,6 +17,12 @@ elastic: auto
 autoscalerNamespaces: [kube-system]
 logLevel: info
 
+# The server sets pods' deletion costs, so that a scale-down keeps a Deployment's spread. For that it gets the right
+# to patch pods, which a ValidatingAdmissionPolicy confines to that one annotation.
+keepSpread:
+  enabled: false
+  writesPerSecond: 100
+
 # The server keeps judging the workloads that run.
 audit:
   enabled: true
@@ -40,7 +46,7 @@ dashboard:
   labels:
     grafana_dashboard: "1"
 
-# Neither admitted nor audited. The release's own namespace is always left out too.
+# Not admitted, audited or kept spread. The release's own namespace is always left out too.
 excludedNamespaces: [kube-system]
 # With Fail, no workload can be changed while every replica is down.
 failurePolicy: Ignore

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::labels::Text;
-use super::meta::{Meta, managed_fields};
+use super::meta::Meta;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
@@ -69,7 +69,7 @@ impl Manager {
     /// Also from the records of its applies, which take too long to read for each request.
     pub fn recorded_on(meta: &Meta, object: &str) -> Option<Self> {
         let may_tell = object.contains("\"Apply\"") || object.contains("argocd");
-        let field_sets: Vec<FieldSet> = if may_tell { managed_fields(object) } else { Vec::new() };
+        let field_sets: Vec<FieldSet> = if may_tell { meta.managers() } else { Vec::new() };
         let applies = || field_sets.iter().filter(|set| set.operation == "Apply" && set.fields_v1.spec.is_some());
 
         let unnamed = |tool, name: &str| Self { tool, name: name.into(), leaves_strategy: false };

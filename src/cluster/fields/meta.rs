@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::labels::{Labels, Text};
@@ -24,6 +23,9 @@ pub const ROLLOUT_HASH_KEY: &str = "rollouts-pod-template-hash";
 /// The labels that a ReplicaSet adds to its template.
 pub const REPLICA_SET_KEYS: [&str; 2] = [TEMPLATE_HASH_KEY, ROLLOUT_HASH_KEY];
 pub const WAIVED_KEY: &str = "elbowroom.dev/waive";
+pub const DELETION_COST_KEY: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// The field manager under which the server writes deletion costs.
+pub const COST_MANAGER: &str = "elbowroom";
 pub const REVISION_HASH_KEY: &str = "controller-revision-hash";
 
 #[derive(Debug, Default, Deserialize)]
@@ -42,6 +44,9 @@ pub struct Meta<'a> {
     /// For a pod, when its grace period ends.
     pub deletion_timestamp: Option<Text>,
     pub finalizers: Vec<Text>,
+    /// Left as it came, since it is half the text of an object and seldom needed.
+    #[serde(borrow)]
+    pub managed_fields: Option<&'a RawValue>,
 }
 
 impl<'a> Meta<'a> {
@@ -58,6 +63,11 @@ impl<'a> Meta<'a> {
         self.annotation(|all| all.do_not_disrupt.clone()).is_some_and(|value| value == "true")
     }
 
+    /// The entries of `managedFields`.
+    pub fn managers<Entry: Deserialize<'a>>(&self) -> Vec<Entry> {
+        self.managed_fields.and_then(|entries| serde_json::from_str(entries.get()).ok()).unwrap_or_default()
+    }
+
     /// The manifest of the last client-side apply.
     pub fn last_applied(&self) -> Option<serde_json::Value> {
         let text = self.annotation(|all| serde_json::from_str::<String>(all.last_applied?.get()).ok())?;
@@ -70,20 +80,6 @@ impl<'a> Meta<'a> {
 #[serde(default)]
 pub struct Labelled {
     pub labels: Labels,
-}
-
-/// The entries of an object's `managedFields`. They are half its text and seldom needed, so [`Meta`] passes over them.
-pub fn managed_fields<Entry: DeserializeOwned>(object: &str) -> Vec<Entry> {
-    #[derive(Deserialize)]
-    struct Outline<Entry> {
-        metadata: Managed<Entry>,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Managed<Entry> {
-        managed_fields: Vec<Entry>,
-    }
-    serde_json::from_str::<Outline<Entry>>(object).map(|outline| outline.metadata.managed_fields).unwrap_or_default()
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -10,7 +10,7 @@ use super::topology::NodeId;
 use crate::cluster::fields::meta::Time;
 use crate::cluster::fields::template::MadeFrom;
 use crate::cluster::records::pod::NOT_STARTED;
-use crate::cluster::{Owner, PodShape, PodState, Text, WorkloadKind};
+use crate::cluster::{DeletionCost, Owner, Pod, PodShape, PodState, Text, WorkloadKind};
 
 /// An `Option` would make each member a quarter larger.
 pub(super) const NO_NODE: NodeId = NodeId::MAX;
@@ -22,39 +22,56 @@ pub struct Member {
     pub state: PodState,
     /// See [`Pod::since`](crate::cluster::Pod::since). One field for both times keeps a member small.
     pub since: Time,
-    pub(super) start: Start,
+    /// With `marks`, the deletion cost. It is no part of the shape, since each pod of a workload may have its own.
+    cost: i32,
+    marks: u8,
 }
 
 // There is one for each pod of the cluster.
-const _: () = assert!(size_of::<Member>() == 16);
+const _: () = assert!(size_of::<Member>() == 20);
 
-/// Whether a pod's phase is past Pending, and whether it has a start time, in one byte.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Start {
-    Pending,
-    PendingWithATime,
-    Started,
-    StartedWithATime,
-}
-
-impl Start {
-    pub(super) fn of(has_started: bool, start_time: Time) -> Self {
-        match (has_started, start_time) {
-            (false, NOT_STARTED) => Self::Pending,
-            (false, _) => Self::PendingWithATime,
-            (true, NOT_STARTED) => Self::Started,
-            (true, _) => Self::StartedWithATime,
-        }
-    }
-}
+/// Its phase is past Pending.
+const STARTED: u8 = 1;
+const HAS_START_TIME: u8 = 2;
+const ANNOTATED: u8 = 4;
+const OUR_COST: u8 = 8;
+const OTHERS_COST: u8 = 16;
 
 impl Member {
+    pub(super) fn new(name: PodName, node: NodeId, pod: &Pod) -> Self {
+        let writer = match pod.deletion_cost {
+            DeletionCost::NoAnnotations => 0,
+            DeletionCost::Unset => ANNOTATED,
+            DeletionCost::Ours(_) => OUR_COST,
+            DeletionCost::Others(_) => OTHERS_COST,
+        };
+        let started = if pod.has_started { STARTED } else { 0 };
+        let timed = if pod.start_time == NOT_STARTED { 0 } else { HAS_START_TIME };
+        let marks = writer | started | timed;
+        Self { name, node, state: pod.state, since: pod.since, cost: pod.deletion_cost.value(), marks }
+    }
+
+    /// One that is only played.
+    pub(super) fn fresh(name: PodName, node: Option<NodeId>, state: PodState) -> Self {
+        let marks = if node.is_some() { STARTED } else { 0 };
+        Self { name, node: node.unwrap_or(NO_NODE), state, since: 0, cost: 0, marks }
+    }
+
     pub fn has_started(&self) -> bool {
-        matches!(self.start, Start::Started | Start::StartedWithATime)
+        self.marks & STARTED != 0
     }
 
     pub fn start_time(&self) -> Time {
-        if matches!(self.start, Start::PendingWithATime | Start::StartedWithATime) { self.since } else { NOT_STARTED }
+        if self.marks & HAS_START_TIME != 0 { self.since } else { NOT_STARTED }
+    }
+
+    pub fn deletion_cost(&self) -> DeletionCost {
+        match self.marks & (ANNOTATED | OUR_COST | OTHERS_COST) {
+            OUR_COST => DeletionCost::Ours(self.cost),
+            OTHERS_COST => DeletionCost::Others(self.cost),
+            ANNOTATED => DeletionCost::Unset,
+            _ => DeletionCost::NoAnnotations,
+        }
     }
 
     pub fn node(&self) -> Option<NodeId> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::group::{Group, Member, NO_NODE, Place, Start};
+use super::group::{Group, Member, Place};
 use super::label_index::GroupId;
 use super::topology::NodeId;
 use crate::cluster::fields::template::MadeFrom;
@@ -61,7 +61,7 @@ impl Moved {
     pub(super) fn replace(&mut self, stored: &Group, position: u32, node: Option<NodeId>, state: PodState) {
         let group = Arc::make_mut(self.changed.entry(stored.id).or_insert_with(|| Arc::new(stored.clone())));
         let member = &mut group.members[position as usize];
-        *member = Member { name: member.name, ..fresh(node, state) };
+        *member = Member::fresh(member.name, node, state);
         if let Some(node) = node.filter(|&node| stored.members[position as usize].node() != Some(node)) {
             self.arrivals.insert((node, Place { group: stored.id, position }));
         }
@@ -69,14 +69,9 @@ impl Moved {
 
     pub(super) fn add(&mut self, Newcomers { namespace, owner, shape, made_from, nodes }: Newcomers) {
         let state = |node: Option<NodeId>| if node.is_some() { PodState::Ready } else { PodState::Unbound };
-        let members = nodes.into_iter().map(|node| fresh(node, state(node))).collect();
+        let members = nodes.into_iter().map(|node| Member::fresh(Default::default(), node, state(node))).collect();
         // No group of the cluster has such an id.
         let id = GroupId::MAX - self.added.len() as GroupId;
         self.added.push(Arc::new(Group { id, namespace, owner, shape, made_from, members, position: 0 }));
     }
-}
-
-fn fresh(node: Option<NodeId>, state: PodState) -> Member {
-    let start = if node.is_some() { Start::Started } else { Start::Pending };
-    Member { name: Default::default(), node: node.unwrap_or(NO_NODE), state, since: 0, start }
 }

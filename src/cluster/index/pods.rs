@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use super::label_index::GroupId;
 
-use super::group::{Group, Member, NO_NODE, Place, Start};
+use super::group::{Group, Member, NO_NODE, Place};
 use super::label_index::{COMMON_FROM, LabelIndex};
 use super::nodes::Nodes;
 use super::pod_name::PodNames;
@@ -118,6 +118,7 @@ impl Pods {
             has_started: member.has_started(),
             start_time: member.start_time(),
             since: member.since,
+            deletion_cost: member.deletion_cost(),
             ..Pod::unbound(PodShape::clone(&group.shape), group.made_from.clone(), group.owner.clone())
         }
     }
@@ -252,13 +253,11 @@ impl Pods {
 
     pub fn put(&mut self, nodes: &mut Nodes, namespace: &Text, name: &Text, pod: Pod) -> GroupId {
         self.remove(nodes, namespace, name);
+        let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
+        let member = Member::new(self.names.add(name, &pod.owner.name), node, &pod);
         let group_id = self.group_for(namespace, pod.owner, pod.shape, pod.made_from);
         let group = &mut self.groups[group_id as usize];
         let place = Place { group: group_id, position: group.members.len() as u32 };
-        let short_name = self.names.add(name, &group.owner.name);
-        let node = if pod.node.is_empty() { NO_NODE } else { nodes.hold(&pod.node) };
-        let Pod { state, has_started, start_time, since, .. } = pod;
-        let member = Member { name: short_name, node, state, since, start: Start::of(has_started, start_time) };
         if let Some(node) = member.active_node() {
             nodes.charge(node, &group.shape, 1);
             self.by_label.add_pod(&group.shape.labels, node);

@@ -2,12 +2,13 @@
 
 use foldhash::HashMap;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::pod_shape::{PodShape, container_resources};
 use super::unready::Unready;
 use super::workload::{WorkloadId, WorkloadKind};
 use super::workload_kind::History;
-use crate::cluster::fields::meta::{Condition, Meta, Object, Time, condition, time};
+use crate::cluster::fields::meta::{COST_MANAGER, Condition, DELETION_COST_KEY, Meta, Object, Time, condition, time};
 use crate::cluster::fields::resources::Resources;
 use crate::cluster::fields::sharing::SharedText;
 use crate::cluster::fields::template::MadeFrom;
@@ -98,6 +99,7 @@ pub struct Pod {
     pub start_time: Time,
     /// That time, or for a pod without one when it was made. It is 0 if neither is known.
     pub since: Time,
+    pub deletion_cost: DeletionCost,
     /// What the scheduler says, if it has found no node for it.
     pub unschedulable: Option<Quote>,
     pub unready: Option<Box<Unready>>,
@@ -110,6 +112,47 @@ pub struct Pod {
 
 /// The start time of a pod that has none yet.
 pub const NOT_STARTED: Time = Time::MAX;
+
+/// Of the ready pods of a ReplicaSet, the cheapest is deleted first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeletionCost {
+    /// The pod has no annotation at all, which a JSON Patch must allow for.
+    #[default]
+    NoAnnotations,
+    Unset,
+    Ours(i32),
+    Others(i32),
+}
+
+impl DeletionCost {
+    fn of(pod: &Meta) -> Self {
+        #[derive(Deserialize)]
+        struct Entry<'a> {
+            manager: Option<Text>,
+            #[serde(borrow, rename = "fieldsV1")]
+            fields: Option<&'a RawValue>,
+        }
+        let Some(annotations) = &pod.annotations else { return Self::NoAnnotations };
+        let Some(written) = &annotations.deletion_cost else { return Self::Unset };
+        let wrote_it = |entry: &Entry| {
+            entry.manager.as_deref() == Some(COST_MANAGER)
+                && entry.fields.is_some_and(|fields| fields.get().contains(DELETION_COST_KEY))
+        };
+        let value = written.parse().unwrap_or(0);
+        if pod.managers().iter().any(wrote_it) { Self::Ours(value) } else { Self::Others(value) }
+    }
+
+    pub fn value(self) -> i32 {
+        match self {
+            Self::NoAnnotations | Self::Unset => 0,
+            Self::Ours(value) | Self::Others(value) => value,
+        }
+    }
+
+    pub fn ours(self) -> Option<i32> {
+        if let Self::Ours(value) = self { Some(value) } else { None }
+    }
+}
 
 /// A pod that has been deleted and is still there, or that a finalizer would keep.
 #[derive(Clone, Debug, PartialEq)]
@@ -208,9 +251,9 @@ impl Pod {
         } else {
             PodState::Unready
         };
-        let deletion_cost = metadata.annotation(|ours| ours.deletion_cost.as_ref()?.parse().ok()).unwrap_or(0);
+        let deletion_cost = DeletionCost::of(&metadata);
         let is_undisruptable = metadata.is_undisruptable();
-        let shape = PodShape { deletion_cost, is_undisruptable, ..PodShape::new(metadata.labels, &spec, &containers) };
+        let shape = PodShape { is_undisruptable, ..PodShape::new(metadata.labels, &spec, &containers) };
         spec.resources = written;
         // A pod that preempts others is marked too, until they have gone.
         let is_refused = |scheduled: &&Condition| {
@@ -239,6 +282,7 @@ impl Pod {
             has_started,
             start_time: start_time.unwrap_or(NOT_STARTED),
             since,
+            deletion_cost,
             unschedulable,
             unready: (state == PodState::Unready).then(|| Unready::decode(json).map(Box::new)).transpose()?,
             lingering,
@@ -258,6 +302,7 @@ impl Pod {
             has_started: false,
             start_time: NOT_STARTED,
             since: 0,
+            deletion_cost: DeletionCost::default(),
             unschedulable: None,
             unready: None,
             lingering: None,

@@ -37,7 +37,6 @@ pub struct PodShape {
     pub devices: SharedList<DeviceClaim>,
     pub priority: i32,
     pub priority_class: SharedText,
-    pub deletion_cost: i32,
     /// It is annotated so that Karpenter does not evict it.
     pub is_undisruptable: bool,
     pub best_effort: bool,
@@ -62,7 +61,6 @@ impl PodShape {
             devices: spec.resource_claims.clone(),
             priority: spec.priority.unwrap_or(0),
             priority_class: spec.priority_class_name.clone(),
-            deletion_cost: 0,
             is_undisruptable: false,
             best_effort,
             has_deadline: spec.active_deadline_seconds.0,

@@ -190,17 +190,18 @@ impl<'s, 'a> DeploymentMachine<'s, 'a> {
             return;
         }
         // Unready pods go first, then the cheapest, then those on the node with most pods of the Deployment.
+        let costs = self.simulation.revisions.deletion_costs.as_deref();
         let candidates = on_distinct_nodes(&state.pods).flat_map(|together| {
             let crowding = together.iter().filter(|pod| pod.stage != Stage::Terminating).count();
             let distinct = together.chunk_by(|a, b| a == b).map(|same| same[0]);
             distinct.filter(|pod| self.set_of(pod) == set && pod.stage <= Stage::Ready).map(move |pod| {
-                let deletion_cost = self.simulation.model.own.shape(pod.pod_type).deletion_cost;
-                (pod, (pod.stage == Stage::Ready, deletion_cost, Reverse(crowding)))
+                let rank = costs.map(|costs| (costs[pod.pod_type as usize], Reverse(crowding)));
+                (pod, crowding, (pod.stage == Stage::Ready, rank))
             })
         });
         let candidates: SmallVec<[_; 16]> = candidates.collect();
-        let first = candidates.iter().map(|(_, order)| *order).min();
-        for (victim, (_, _, Reverse(crowding))) in candidates.into_iter().filter(|(_, order)| Some(*order) == first) {
+        let first = candidates.iter().map(|(.., order)| *order).min();
+        for (victim, crowding, _) in candidates.into_iter().filter(|(.., order)| Some(*order) == first) {
             let mut after = with_stage(&shrunk, victim, Some(Stage::ChosenForDeletion));
             let goes_on = self.next_to_shrink(&after, target).is_some();
             after.batch_open = goes_on;

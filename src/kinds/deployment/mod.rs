@@ -1,9 +1,11 @@
 //! Deployments: `pkg/controller/deployment`. They are judged by counting where that is exact, and else by a search.
 
 mod counting;
+mod deletion;
 pub mod gates;
 mod machine;
 pub mod player;
+pub mod ranks;
 mod sampling;
 mod scaling;
 mod strategies;

@@ -1,19 +1,15 @@
 //! The Deployment and ReplicaSet controllers in one run: `pkg/controller/deployment/rolling.go` and
-//! `recreate.go`, and the deletion order of `pkg/controller/controller_utils.go`.
+//! `recreate.go`.
 
-use std::cmp::Reverse;
-
+use super::deletion::Deletion;
 use super::gates::{Gate, Gates};
 use super::scaling::{Sizes, sizes};
-use crate::rollout::{Phase, Plan, Question, Revisions, Simulation};
+use crate::rollout::{Phase, Plan, Revisions, Simulation};
 use crate::simulate::{Player, Run, RunPod, Stage};
 
 pub struct DeploymentPlayer<'s> {
     revisions: &'s Revisions,
-    /// By type of pod.
-    deletion_costs: Vec<i32>,
-    /// Every node's id is below it.
-    node_bound: usize,
+    deletion: Deletion<'s>,
     plan: Plan,
     gates: Gates,
     is_a_deployment: bool,
@@ -31,13 +27,11 @@ impl<'s> DeploymentPlayer<'s> {
     pub fn new(simulation: &'s Simulation, plan: Plan, gates: Gates) -> Option<Self> {
         let revisions = &simulation.revisions;
         let wanted: u64 = sizes(revisions, plan).into_iter().map(u64::from).sum();
-        let deletion_costs = simulation.model.own.types.iter().map(|pod| pod.shape.deletion_cost).collect();
         if wanted > 2 * u64::from(plan.replicas) + revisions.pods.len() as u64 {
             return None;
         }
-        let Question { nodes, workload, .. } = simulation.question;
-        let (node_bound, is_a_deployment) = (nodes.all().len(), workload.argo.is_none());
-        Some(Self { revisions, deletion_costs, node_bound, plan, gates, is_a_deployment })
+        let is_a_deployment = simulation.question.workload.argo.is_none();
+        Some(Self { revisions, deletion: Deletion::new(simulation), plan, gates, is_a_deployment })
     }
 
     fn count(&self, run: &Run) -> Vec<Counts> {
@@ -87,27 +81,10 @@ impl<'s> DeploymentPlayer<'s> {
         }
     }
 
-    /// Unscheduled and unready pods go first, then the cheapest, then those on the node with most pods of the Deployment.
-    /// Pods of about one age then go by their UID, which is chance.
-    fn delete(&self, run: &mut Run, set: usize, count: u32) {
-        let mut crowding = vec![0_u32; self.node_bound];
-        for node in run.pods.iter().filter(|pod| pod.is_active()).filter_map(|pod| pod.node) {
-            crowding[node as usize] += 1;
-        }
-        let mut ranked = Vec::with_capacity(run.pods.len());
-        for (index, pod) in run.pods.iter().enumerate().filter(|(_, pod)| pod.revision == set && pod.is_active()) {
-            let crowding = pod.node.map_or(0, |node| crowding[node as usize]);
-            let cost = self.deletion_costs[pod.pod_type as usize];
-            ranked.push((pod.stage, cost, Reverse(crowding), run.picker.random.u32(..), index));
-        }
-        ranked.select_nth_unstable(count as usize - 1);
-        ranked[..count as usize].iter().for_each(|&(.., index)| run.delete(index));
-    }
-
     fn resize_sets(&self, run: &mut Run, sizes: &Sizes, counts: &mut [Counts]) {
         for (set, (&size, count)) in sizes.iter().zip(counts).enumerate() {
             if count.active > size {
-                self.delete(run, set, count.active - size);
+                self.deletion.delete(run, set, count.active - size);
                 // Pods that are not ready went first.
                 *count = Counts { active: size, ready: count.ready.min(size) };
             }
@@ -117,26 +94,14 @@ impl<'s> DeploymentPlayer<'s> {
             }
         }
     }
-}
 
-impl Player for DeploymentPlayer<'_> {
-    /// Runs of an Argo Rollout have not been compared with the real controller.
-    fn forecasts_landings(&self) -> bool {
-        self.is_a_deployment
-    }
-
-    fn play(&self, run: &mut Run, phase: Phase) -> bool {
-        let (target, mut sizes) = match phase {
-            Phase::Apply => (self.revisions.old().len(), sizes(self.revisions, self.plan)),
-            Phase::NextRollout => {
-                (self.revisions.old().len() + 1, self.count(run).iter().map(|count| count.active).collect())
-            }
-        };
+    /// Until nothing more happens. It says whether the set `target` then has all the replicas.
+    fn sync(&self, run: &mut Run, target: usize, mut sizes: Sizes, gates: &[Gate]) -> bool {
         let mut counts = self.count(run);
         loop {
             let before = sizes.clone();
             match self.plan.strategy.is_rolling() {
-                true => self.roll(&mut sizes, &counts, target, self.gates.of(phase)),
+                true => self.roll(&mut sizes, &counts, target, gates),
                 false => self.recreate(&mut sizes, run, target),
             }
             self.resize_sets(run, &sizes, &mut counts);
@@ -148,5 +113,28 @@ impl Player for DeploymentPlayer<'_> {
                 return counts[target].ready == self.plan.replicas && run.pods.len() == self.plan.replicas as usize;
             }
         }
+    }
+
+    fn sizes_at_rest(&self, run: &Run) -> Sizes {
+        self.count(run).iter().map(|count| count.active).collect()
+    }
+}
+
+impl Player for DeploymentPlayer<'_> {
+    /// Runs of an Argo Rollout have not been compared with the real controller.
+    fn forecasts_landings(&self) -> bool {
+        self.is_a_deployment
+    }
+
+    fn play(&self, run: &mut Run, phase: Phase) -> bool {
+        let (target, sizes) = match phase {
+            Phase::Apply => (self.revisions.old().len(), sizes(self.revisions, self.plan)),
+            Phase::NextRollout => (self.revisions.old().len() + 1, self.sizes_at_rest(run)),
+        };
+        self.sync(run, target, sizes, self.gates.of(phase))
+    }
+
+    fn rescale(&self, run: &mut Run) -> bool {
+        self.sync(run, self.revisions.old().len(), self.sizes_at_rest(run), &[])
     }
 }

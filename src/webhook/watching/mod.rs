@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures::future::join_all;
-use kube::{Api, Client};
+use kube::Client;
 use tokio::time::sleep;
 
 use super::calls::{Complaint, status_of};
@@ -30,37 +30,28 @@ use passes::Auditor;
 use reports::Reports;
 use trouble::Trouble;
 
-/// Without a client there are only gauges. Never returns.
-pub async fn keep_watch(auditor: Auditor<'_>, client: Option<Client>) {
-    let Some(client) = client else { return auditor.keep_judging(BTreeMap::new()).await };
-    let namespace = auditor.options.audit_state_namespace.as_deref().unwrap_or(client.default_namespace());
-    // A replica that is still listing could tell nothing.
-    while !auditor.cache.was_synced() {
-        sleep(writes::WRITE_PAUSE).await;
-    }
-    let election = Election::new(client.clone(), namespace, auditor.options.lease());
-    let play_role = async {
-        let mut roles = election.role.subscribe();
-        loop {
-            let role = *roles.borrow_and_update();
-            let play = async {
-                match role {
-                    Role::Leader => lead(&auditor, &client, namespace, &election).await,
-                    Role::Alone => auditor.keep_judging(on_the_board(&auditor)).await,
-                    Role::Follower => {
-                        auditor.board.is_judging.store(false, Relaxed);
-                        auditor.board.notices.send_replace(Arc::default());
-                        std::future::pending().await
-                    }
+/// Without a client and its election there are only gauges. Never returns.
+pub async fn keep_watch(auditor: Auditor<'_>, live: Option<(&Client, &Election)>) {
+    let Some((client, election)) = live else { return auditor.keep_judging(BTreeMap::new()).await };
+    let mut roles = election.role.subscribe();
+    loop {
+        let role = *roles.borrow_and_update();
+        let play = async {
+            match role {
+                Role::Leader => lead(&auditor, client, election).await,
+                Role::Alone => auditor.keep_judging(on_the_board(&auditor)).await,
+                Role::Follower => {
+                    auditor.board.is_judging.store(false, Relaxed);
+                    auditor.board.notices.send_replace(Arc::default());
+                    std::future::pending().await
                 }
-            };
-            tokio::select! {
-                () = play => {}
-                _ = roles.changed() => {}
             }
+        };
+        tokio::select! {
+            () = play => {}
+            _ = roles.changed() => {}
         }
-    };
-    futures::join!(election.stand(), play_role);
+    }
 }
 
 fn on_the_board(auditor: &Auditor) -> BTreeMap<Subject, Trouble> {
@@ -68,7 +59,7 @@ fn on_the_board(auditor: &Auditor) -> BTreeMap<Subject, Trouble> {
 }
 
 /// Never returns.
-async fn lead(auditor: &Auditor<'_>, client: &Client, namespace: &str, election: &Election) {
+async fn lead(auditor: &Auditor<'_>, client: &Client, election: &Election) {
     tracing::info!(identity = election.identity, "this replica reports");
     let Auditor { board, options, .. } = auditor;
     let announcer = Announcer { auditor, client, election, complaint: Complaint::default() };
@@ -78,8 +69,7 @@ async fn lead(auditor: &Auditor<'_>, client: &Client, namespace: &str, election:
     let take_over = async || loop {
         election.until_held().await;
         let taken = async {
-            let mut ledger =
-                Ledger::open(Api::namespaced(client.clone(), namespace), election.identity.clone()).await?;
+            let mut ledger = Ledger::open(election.config_maps.clone(), election.identity.clone()).await?;
             ledger.save().await.map(|()| ledger)
         };
         match taken.await {

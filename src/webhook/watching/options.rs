@@ -4,11 +4,7 @@ use std::time::Duration;
 
 use clap::{ValueEnum, value_parser};
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Switch {
-    On,
-    Off,
-}
+use crate::flags::Switch;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Output {
@@ -28,7 +24,7 @@ pub struct AuditOptions {
     #[arg(default_value = "metrics,events,reports")]
     audit_outputs: Vec<Output>,
 
-    /// The namespaces that are not audited
+    /// The namespaces that are not audited, and whose spread is not kept
     #[arg(long, env = "ELBOWROOM_AUDIT_EXCLUDED_NAMESPACES", value_name = "NAME,...", value_delimiter = ',')]
     #[arg(default_value = "kube-system")]
     audit_excluded_namespaces: Vec<String>,
@@ -42,7 +38,7 @@ pub struct AuditOptions {
     #[arg(value_parser = value_parser!(u64).range(1..=3600))]
     audit_settle_seconds: u64,
 
-    /// How long the replica that reports may be silent before another takes over
+    /// How long the leading replica may be silent before another takes over
     #[arg(long, env = "ELBOWROOM_AUDIT_LEASE_SECONDS", value_name = "SECONDS", default_value_t = 15)]
     #[arg(value_parser = value_parser!(u64).range(1..=3600))]
     audit_lease_seconds: u64,

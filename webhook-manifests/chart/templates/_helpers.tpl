@@ -5,6 +5,12 @@ labels:
   app.kubernetes.io/name: elbowroom
 {{- end }}
 
+{{- define "elbowroom.keepSpreadMetadata" -}}
+name: elbowroom-keep-spread
+labels:
+  app.kubernetes.io/name: elbowroom
+{{- end }}
+
 {{/* What the two webhooks share. It takes the root context and a path. */}}
 {{- define "elbowroom.webhook" -}}
 {{- $root := index . 0 -}}

@@ -1,4 +1,4 @@
-{{- if (include "elbowroom.audit" . | fromYaml).enabled }}
+{{- if or (include "elbowroom.audit" . | fromYaml).enabled (.Values.keepSpread).enabled }}
 # What has been told, for the next leader. It ships empty, because RBAC cannot limit `create` to one name.
 apiVersion: v1
 kind: ConfigMap

@@ -72,17 +72,25 @@ spec:
               value: {{ join "," (.Values.autoscalerNamespaces | default (list "kube-system")) | quote }}
             - name: ELBOWROOM_AUDIT
               value: {{ ternary "on" "off" $audit.enabled | quote }}
-            {{- if $audit.enabled }}
-            - name: ELBOWROOM_AUDIT_OUTPUTS
-              value: {{ join "," $audit.outputs | quote }}
+            {{- if or $audit.enabled (.Values.keepSpread).enabled }}
             - name: ELBOWROOM_AUDIT_EXCLUDED_NAMESPACES
               value: {{ append .Values.excludedNamespaces .Release.Namespace | uniq | join "," | quote }}
             - name: ELBOWROOM_AUDIT_STATE_NAMESPACE
               value: {{ .Release.Namespace | quote }}
+            {{- end }}
+            {{- if $audit.enabled }}
+            - name: ELBOWROOM_AUDIT_OUTPUTS
+              value: {{ join "," $audit.outputs | quote }}
             - name: ELBOWROOM_AUDIT_SETTLE_SECONDS
               value: {{ $audit.settleSeconds | quote }}
             - name: ELBOWROOM_AUDIT_CPU_PERCENT
               value: {{ $audit.cpuPercent | quote }}
+            {{- end }}
+            {{- if (.Values.keepSpread).enabled }}
+            - name: ELBOWROOM_KEEP_SPREAD
+              value: "on"
+            - name: ELBOWROOM_KEEP_SPREAD_WRITES_PER_SECOND
+              value: {{ .Values.keepSpread.writesPerSecond | default 100 | quote }}
             {{- end }}
             - name: ELBOWROOM_LOG_LEVEL
               value: {{ .Values.logLevel | quote }}
