@@ -87,7 +87,7 @@ pub fn without_rollout(context: Context, workload: &Workload, previous: &Workloa
         judgement.finding.as_ref().is_some_and(|it| is_always_told(it) || outcome(&judgement) != outcome_before());
     let forecast = judgement.forecast.clone();
     let finding = if is_new { judgement.with_fixes(&assessor).finding } else { None };
-    let mut findings = Vec::from_iter(finding);
+    let mut findings: Vec<_> = finding.into_iter().chain(scaling::broken_spread(&assessor)).collect();
     if others == Others::Told {
         findings.extend(neighbours::warnings(&assessor, &forecast));
     }

@@ -92,7 +92,7 @@ pub fn run(options: PlaceOptions, out: &mut dyn Write) -> Result<bool> {
         bail!("cannot edit {name} in place: {why}");
     }
     let position = inputs.workloads.partition_point(|input| input.document < index);
-    let placement = inputs.judge(|input| place(input, position, &wishes))?;
+    let (placement, split) = inputs.judge(|input| place(input, position, &wishes))?;
     let document = &inputs.documents[index];
     if let Placement::Found { manifest, .. } = &placement {
         let files = editing::edit_files(&inputs.documents, &[Change { document, wanted: manifest.clone() }])?;
@@ -104,5 +104,6 @@ pub fn run(options: PlaceOptions, out: &mut dyn Write) -> Result<bool> {
         out.flush()?;
     }
     text::placed(&name, &placement, &mut std::io::stderr())?;
+    split.iter().try_for_each(|split| text::split(split, &mut std::io::stderr()))?;
     Ok(matches!(placement, Placement::Impossible(_)))
 }

@@ -125,6 +125,7 @@ pub fn examine(assessor: &Assessor) -> (Judgement, Vec<Finding>) {
         findings.extend(scaling::findings(assessor.context, assessor.workload()));
         findings.extend(landing::findings(assessor));
     }
+    findings.extend(scaling::broken_spread(assessor));
     findings.extend(budgets::over_workload(assessor.context.cluster, assessor.today.question.workload));
     let holder = assessor.workload().api().template_holder;
     findings.iter_mut().for_each(|finding| finding.at = format!("{holder}{}", finding.at).into());

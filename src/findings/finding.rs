@@ -49,6 +49,8 @@ codes! {
     PreferenceOutscored = "preference-outscored",
     LandsUneven = "lands-uneven",
     DriftsAfterRollout = "drifts-after-rollout",
+    ScaleDownBreaksSpread = "scale-down-breaks-spread",
+    SpreadBroken = "spread-broken",
     NoSpareNode = "no-spare-node",
     ReplicasPiledUp = "replicas-piled-up",
     PodLingers = "pod-lingers",

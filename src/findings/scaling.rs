@@ -1,15 +1,18 @@
-//! A workload at the replica counts that its HorizontalPodAutoscaler or ScaledObject allows.
+//! A workload at the replica counts that its HorizontalPodAutoscaler or ScaledObject allows, and on its way down.
 
 use super::finding::{Finding, Fix, Harm};
 use super::judgement::Judgement;
 use super::wording::autoscalers as wording;
+use super::wording::landing::scale_down_breaks;
 use super::wording::neighbours::{Reader, maxima_not_judged, maxima_together};
 use crate::assessment::autoscalers::{Autoscaler, autoscalers_of, is_autoscaled};
+use crate::assessment::landing::hard_spreads::{Breach, after_a_scale_down, is_a_scale_down_at_risk};
+use crate::assessment::modes::may_be_ranked;
 use crate::assessment::neighbours::Neighbour;
 use crate::assessment::neighbours::maxima::{AtMost, shortfall};
 use crate::assessment::replica_range::troubled_ranges;
-use crate::assessment::{Assessor, AssessorCache, AutoscalerName, Context, ReplicaRange};
-use crate::cluster::Workload;
+use crate::assessment::{Assessor, AssessorCache, AutoscalerName, Context, ReplicaRange, Sampler};
+use crate::cluster::{Workload, WorkloadKind};
 use crate::rollout::Plan;
 use crate::scheduler::WorkLimit;
 
@@ -70,4 +73,34 @@ fn narrower_ranges(assessor: &Assessor, autoscaler: Autoscaler, ranges: &[Replic
     let lower =
         below.map(|replicas| Fix { harm: Harm::FewerReplicas, ..Fix::elsewhere(format!("set {maximum}: {replicas}")) });
     raise.into_iter().chain(lower).collect()
+}
+
+/// Of a scale-down that commonly breaks a `DoNotSchedule` constraint.
+pub fn broken_spread(assessor: &Assessor) -> Option<Finding> {
+    let workload = assessor.workload();
+    assessor.today.simulation().filter(|simulation| is_a_scale_down_at_risk(simulation))?;
+    let likely = assessor.sample_landings(after_a_scale_down)?;
+    let holds_if_ranked = || {
+        let holds = |sampler: &Sampler| Some(after_a_scale_down(sampler).is_none());
+        assessor.with_ranks(true, |ranked| ranked.sample_landings(holds)) == Some(true)
+    };
+    let can_be_kept =
+        !assessor.today.question.is_ranked && may_be_ranked(assessor.context, workload) && holds_if_ranked();
+    let fixes = [
+        (a_restart_mends(assessor, &likely.breach), "restart it afterwards"),
+        (can_be_kept, "first turn on the webhook's --keep-spread"),
+    ];
+    let fixes = fixes.into_iter().filter(|&(works, _)| works && !assessor.context.work.is_exhausted());
+    let fixes = fixes.map(|(_, advice)| Fix::elsewhere(advice.into())).collect();
+    Some(Finding { fixes, at: "/spec/replicas".into(), ..scale_down_breaks(workload, &likely) })
+}
+
+/// Without downtime. A StatefulSet replaces its pods one by one, and their volumes may hold them.
+pub fn a_restart_mends(assessor: &Assessor, breach: &Breach) -> bool {
+    let plan = assessor.plan();
+    breach.ends_with_a_rollout
+        && assessor.workload().id.kind == WorkloadKind::Deployment
+        && !assessor.workload().paused
+        && plan.unavailable() < plan.replicas
+        && assessor.today.forecast(plan).all_complete()
 }

@@ -14,7 +14,7 @@ use crate::scheduler::{MissedPreference, Preference};
 /// Rules beyond this many are not looked at.
 const MOST_AIMS: usize = 8;
 /// An aim is missed when one run in this many misses it.
-const ONE_RUN_IN: usize = 8;
+pub const ONE_RUN_IN: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Aim {

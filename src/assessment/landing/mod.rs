@@ -2,7 +2,9 @@
 //! it will make, from seeded runs, and is never a reason to deny or to patch.
 
 pub mod aims;
+pub mod hard_spreads;
 pub mod piles;
+pub mod range;
 pub mod wishes;
 
 use crate::cluster::{NodeId, Topology, ids};
@@ -11,6 +13,7 @@ use crate::rollout::{Phase, Plan, Simulation};
 use crate::scheduler::WorkLimit;
 use crate::scheduler::constraints::Resident;
 use crate::scheduler::ranking::sample_size;
+use crate::scheduler::work::cost;
 use crate::simulate::run::{Notes, Picks};
 use crate::simulate::{Cycle, Picker, Picking, Player, Recourse, Run, RunPod};
 
@@ -131,6 +134,34 @@ impl<'s, 'a> Sampler<'s, 'a> {
             run.stops_at = &stops_at;
             self.play(&mut run, Phase::Apply)
         })
+    }
+
+    /// An apply that only deletes pods, in as many runs as these steps allow, and in none if they allow too few.
+    pub fn scale_downs(&self, steps: u64) -> Vec<Ending> {
+        let pods = self.simulation.revisions.pods.len();
+        let deleted = pods.saturating_sub(self.plan.replicas as usize);
+        let each = pods * (16 + 4 * deleted) + 2 * cost::node_set(self.simulation.question.nodes.all().len());
+        let affordable = steps as usize / each.max(1);
+        let runs = if affordable >= EXPLAINED_RUNS { RUNS.min(affordable) } else { 0 };
+        let paid_for = (0..runs).take_while(|_| self.simulation.question.work.spend(each).is_ok());
+        paid_for.filter_map(|seed| self.play(&mut self.start(seed, Notes::None), Phase::Apply)).collect()
+    }
+
+    /// For each run, the nodes of the pods after the apply, and after a scale-down from there to each of these counts.
+    pub fn ways_back(&self, counts: &[u32]) -> Option<Vec<(Vec<NodeId>, Vec<Vec<NodeId>>)>> {
+        let controller = controller_of(self.simulation.question.workload);
+        let player_for = |&replicas: &u32| controller.player(self.simulation, Plan { replicas, ..self.plan });
+        let players: Vec<_> = counts.iter().map(player_for).collect::<Option<_>>()?;
+        let play = |seed| {
+            let mut run = self.start(seed, Notes::None);
+            let top = self.play(&mut run, Phase::Apply)?.nodes;
+            let back = players.iter().map(|player| {
+                let mut run = run.clone();
+                player.rescale(&mut run).then(|| run.pods.iter().filter_map(|pod| pod.node).collect())
+            });
+            Some((top, back.collect::<Option<_>>()?))
+        };
+        Some(self.seeds(self.runs()).filter_map(play).collect::<Vec<_>>()).filter(|runs| !runs.is_empty())
     }
 
     /// Whether some pods are not free to move.

@@ -13,6 +13,8 @@ use crate::assessment::Severity;
 use crate::cluster::WorkloadKind;
 use crate::commands::audit::{Audited, BlockingBudget};
 use crate::commands::place::Placement;
+use crate::commands::place::split::Split;
+use crate::files::editing;
 use crate::findings::finding::printable;
 use crate::findings::{Code, Finding, Fix, counted};
 use crate::rollout::Verdict;
@@ -133,13 +135,21 @@ pub fn placed(workload: &str, placement: &Placement, out: &mut dyn Write) -> Res
     let sections = [
         ("Guaranteed", &promises.guaranteed),
         ("Only likely", &promises.likely),
+        ("Across its autoscaler's range", &promises.over_the_range),
         ("What would break it", &promises.broken_by),
+        ("With the webhook's --keep-spread", &promises.with_keep_spread),
     ];
     for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
         writeln!(out, "  {title}:")?;
         lines.iter().try_for_each(|line| wrapped(line, "    - ", out))?;
     }
     forecast.iter().try_for_each(|forecast| drawn(&landing::draw_counts(forecast), out))
+}
+
+pub fn split(Split { explanation, parts }: &Split, out: &mut dyn Write) -> Result<()> {
+    writeln!(out)?;
+    wrapped(explanation, "  ", out)?;
+    drawn(&parts.each_ref().map(editing::Style::document).join("\n---\n"), out)
 }
 
 pub fn audited(entries: &[Audited], budgets: &[BlockingBudget], out: &mut dyn Write) -> Result<()> {
@@ -166,11 +176,13 @@ pub fn audited(entries: &[Audited], budgets: &[BlockingBudget], out: &mut dyn Wr
             let command = |fix: &Fix| {
                 patch.filter(|(its, _)| **its == fix.to_string()).map(|(_, it)| format!("$ {}", printable(it)))
             };
+            let last_about_unevenness =
+                [Code::ReplicasPiledUp, Code::SpreadBroken].into_iter().find(|&it| entry.report.finding(it).is_some());
             for told in routine.others(&entry.report) {
                 let Some(others) = causes.others_with(&entry.report, told) else { continue };
                 finding_with(&format!("{}: ", entry.report), told, command, out)?;
                 others.iter().try_for_each(|others| wrapped(others, "    ", out))?;
-                if told.code == Code::ReplicasPiledUp {
+                if Some(told.code) == last_about_unevenness {
                     entry.even_out.iter().try_for_each(|command| writeln!(out, "    $ {}", printable(command)))?;
                 }
             }

@@ -5,7 +5,7 @@ mod piles;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use piles::piled_up;
+use piles::uneven;
 
 use super::landing::{Landing, LandingRequest};
 use super::report::{Report, examine};
@@ -152,8 +152,8 @@ fn audit_one(assessor: &Assessor, shared: Vec<Finding>, landing: Option<LandingR
     let stuck = forecast.into_iter().chain(reported).min();
     let can_move = stuck.is_none() && workload.api().has_scale() && workload.replicas > 0;
     let spare = (can_move && has_no_spare_node(assessor)).then(|| running::no_spare_node(workload));
-    let (pile, even_out) = can_move.then(|| piled_up(assessor)).flatten().unzip();
-    report.findings.splice(0..0, spare.into_iter().chain(pile));
+    let (uneven, even_out) = if can_move { uneven(assessor) } else { Default::default() };
+    report.findings.splice(0..0, spare.into_iter().chain(uneven));
     report.findings.extend(running::lingering(
         assessor.context.settings,
         workload,
@@ -166,7 +166,7 @@ fn audit_one(assessor: &Assessor, shared: Vec<Finding>, landing: Option<LandingR
     let severity = match stuck {
         Some(severity) if is_told => severity,
         _ if has(Code::NoSpareNode) => Severity::NoSpareNode,
-        _ if has(Code::ReplicasPiledUp) => Severity::PiledUp,
+        _ if has(Code::ReplicasPiledUp) || has(Code::SpreadBroken) => Severity::PiledUp,
         _ if report.findings.is_empty() => Severity::Healthy,
         _ => Severity::Advice,
     };
@@ -175,7 +175,7 @@ fn audit_one(assessor: &Assessor, shared: Vec<Finding>, landing: Option<LandingR
     }
     report.landing = landing.map(|request| Landing::of(assessor, request));
     let (kubectl_patch, kubectl_patch_fix) = patch.unzip();
-    Audited { report, severity, kubectl_patch, kubectl_patch_fix, even_out: even_out.unwrap_or_default() }
+    Audited { report, severity, kubectl_patch, kubectl_patch_fix, even_out }
 }
 
 /// What the cluster reports wins over the model.

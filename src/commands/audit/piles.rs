@@ -1,14 +1,32 @@
-//! What `audit` says of replicas that piled up.
+//! What `audit` says of replicas that piled up, or that break their own spread.
 
 use crate::admission::injection;
+use crate::assessment::landing::hard_spreads::broken_now;
 use crate::assessment::landing::piles::Remedy;
 use crate::assessment::{Assessor, Pile, modes};
+use crate::findings::scaling::a_restart_mends;
+use crate::findings::wording::landing;
 use crate::findings::wording::running::{self, Outlook};
 use crate::findings::{Finding, way_out};
 use crate::settings::{Mode, SpreadMode};
 
-/// The finding, and the commands that would even the pile out.
-pub fn piled_up(assessor: &Assessor) -> Option<(Finding, Vec<String>)> {
+/// The findings, and the commands that would even the pods out.
+pub fn uneven(assessor: &Assessor) -> (Vec<Finding>, Vec<String>) {
+    let workload = assessor.workload();
+    let (pile, commands) = piled_up(assessor).unzip();
+    let mut commands = commands.unwrap_or_default();
+    let broken = assessor.today.simulation().and_then(broken_now).map(|breach| {
+        let mut finding = landing::spread_broken(workload, &breach);
+        if commands.is_empty() && a_restart_mends(assessor, &breach) {
+            finding.add_sentence("A restart would even it out.");
+            commands.push(way_out::kubectl_restart(workload));
+        }
+        finding
+    });
+    (broken.into_iter().chain(pile).collect(), commands)
+}
+
+fn piled_up(assessor: &Assessor) -> Option<(Finding, Vec<String>)> {
     let workload = assessor.workload();
     let pile = Pile::find(assessor.today.simulation()?)?;
     let forecast = assessor.sample_landings(|sampler| Some((pile.remedy(sampler), sampler.is_held_by_volumes())));

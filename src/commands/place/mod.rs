@@ -1,19 +1,22 @@
 //! Turns wishes into native rules and the strategy that they need, and tries those on the cluster.
 
 mod draft;
+pub mod split;
 mod trial;
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use trial::{Floor, Subject};
+use split::{Split, split};
+use trial::{Floor, Subject, Trial};
 
 use super::check::{Input, Rejected};
 use super::landing::{Distribution, Landing};
 use crate::assessment::Wish;
 use crate::assessment::autoscalers::{autoscalers_of, fewest_replicas};
-use crate::findings::wording::wishes::{self as wording, Promises};
+use crate::assessment::landing::range::RoundTrip;
+use crate::findings::wording::wishes::{self as wording, Promises, Scaling};
 use crate::findings::{Code, Finding, lint};
 
 pub enum Placement {
@@ -21,9 +24,16 @@ pub enum Placement {
     Impossible(String),
 }
 
-/// Places the workload at this index of the input.
-pub fn place(input: &mut Input, index: usize, wishes: &[Wish]) -> Result<Placement, Rejected> {
-    let mut placement = try_each_floor(&mut Subject { input, index }, wishes)?;
+/// Places the workload at this index of the input. A split comes with it where one Deployment falls short.
+pub fn place(input: &mut Input, index: usize, wishes: &[Wish]) -> Result<(Placement, Option<Split>), Rejected> {
+    let subject = &mut Subject { input, index };
+    let written = subject.try_out(subject.input.workloads[index].manifest.clone(), &[])?;
+    let mut placement = try_each_floor(subject, &written, wishes)?;
+    let falls_short = match &placement {
+        Placement::Found { promises, .. } => promises.lacks_a_floor,
+        Placement::Impossible(_) => wishes.iter().any(|wish| matches!(wish, Wish::Prefer(_))),
+    };
+    let split = if falls_short { split(subject, &written, wishes)? } else { None };
     let keys: BTreeSet<_> = wishes.iter().map(Wish::key).collect();
     for key in keys {
         let Some(mismatch) = lint::case_mismatch(&input.cluster.nodes, key) else { continue };
@@ -33,11 +43,10 @@ pub fn place(input: &mut Input, index: usize, wishes: &[Wish]) -> Result<Placeme
             Placement::Impossible(why) => why.extend([" ", &sentence]),
         }
     }
-    Ok(placement)
+    Ok((placement, split))
 }
 
-fn try_each_floor(subject: &mut Subject, wishes: &[Wish]) -> Result<Placement, Rejected> {
-    let written = subject.try_out(subject.input.workloads[subject.index].manifest.clone(), &[])?;
+fn try_each_floor(subject: &mut Subject, written: &Trial, wishes: &[Wish]) -> Result<Placement, Rejected> {
     let workload = &written.workload;
     let fewest = fewest_replicas(subject.input.cluster, workload);
     if let Some(why) = wishes
@@ -58,7 +67,7 @@ fn try_each_floor(subject: &mut Subject, wishes: &[Wish]) -> Result<Placement, R
     };
     let mut first_refusal = None;
     for &floor in floors {
-        let Some(manifest) = subject.draft(&written, wishes, fewest, floor) else { continue };
+        let Some(manifest) = subject.draft(written, wishes, fewest, floor) else { continue };
         let trial = subject.with_its_strategy(manifest, wishes)?;
         if !trial.works() {
             first_refusal.get_or_insert_with(|| wording::would_hang(trial.report.findings.first()));
@@ -85,9 +94,12 @@ fn try_each_floor(subject: &mut Subject, wishes: &[Wish]) -> Result<Placement, R
         if is_missed(trial.landing.as_ref().map(|landing| &landing.apply)) {
             promises.add_restart();
         }
-        for wish in wishes {
+        let range = autoscalers_of(subject.input.cluster, workload).next().map(|(_, it)| it.range());
+        let range = range.filter(|(fewest, most)| fewest < most);
+        for (wish, trip) in wishes.iter().zip(round_trips(subject, &trial, wishes, floor, range)?) {
             let share = wish.label().and_then(|label| trial.share_on(label));
-            promises.add_wish(&trial.workload, wish, floor == Floor::AllThere, share, fewest);
+            let scaling = Scaling { fewest, range, trip };
+            promises.add_wish(&trial.workload, wish, floor == Floor::AllThere, share, &scaling);
             promises.add_keyless(&subject.input.cluster.nodes, &written.usable, wish);
         }
         promises.broken_by.extend(victim.map(wording::may_hang_another));
@@ -102,6 +114,31 @@ fn try_each_floor(subject: &mut Subject, wishes: &[Wish]) -> Result<Placement, R
         return Ok(Placement::Found { manifest: trial.manifest, promises, landing: trial.landing.map(Box::new) });
     }
     Ok(Placement::Impossible(first_refusal.unwrap_or_else(wording::contradictory)))
+}
+
+/// For each wish that a scale-down can undo or shift: over the autoscaler's range, or else down from today's replicas.
+fn round_trips(
+    subject: &mut Subject,
+    trial: &Trial,
+    wishes: &[Wish],
+    floor: Floor,
+    range: Option<(u32, u32)>,
+) -> Result<Vec<Option<RoundTrip>>, Rejected> {
+    let (_, round_trips) = subject.ask(&trial.manifest, |assessor| {
+        let trip = |wish: &Wish| {
+            let domains = assessor.context.cluster.nodes.topology(wish.key())?.domains_meeting(&trial.usable) as u32;
+            let by_hand = match wish {
+                Wish::OnePer(_) => return None,
+                Wish::AtLeast(..) if floor == Floor::AllThere => return None,
+                Wish::AtLeast(least, _) => Some(least.saturating_mul(domains)),
+                Wish::EvenOver(_) => Some(2),
+                Wish::Prefer(_) => None,
+            };
+            RoundTrip::of(assessor, wish, range.or(by_hand.map(|fewest| (fewest, trial.workload.replicas)))?)
+        };
+        wishes.iter().map(trip).collect()
+    })?;
+    Ok(round_trips)
 }
 
 /// In every run. The rules bind only the pods that are placed under them, so this is no foregone conclusion.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::draft::Draft;
 use crate::assessment::landing::wishes::skew_that_keeps;
-use crate::assessment::{Label, Wish};
+use crate::assessment::{Assessor, Label, Wish};
 use crate::cluster::{NodeSet, Nodes, Strategy, Text, Workload};
 use crate::commands::check::{Input, Rejected};
 use crate::commands::landing::{Distribution, Landing, LandingRequest};
@@ -90,15 +90,21 @@ pub enum Floor {
 }
 
 impl Subject<'_, '_> {
-    /// Judges the input as `check` would, with this manifest for the subject.
-    pub fn try_out(&mut self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Rejected> {
+    /// Judges the input as `check` would, with this manifest for the subject, and asks more about that.
+    pub fn ask<T>(&mut self, manifest: &Value, ask: impl Fn(&Assessor) -> T) -> Result<(Vec<Report>, T), Rejected> {
         self.input.workloads[self.index].manifest = manifest.clone();
-        let keys: Vec<_> = wishes.iter().map(|wish| wish.key().clone()).collect();
-        let mut seen = None;
-        let mut others = self.input.check(|index, assessor| {
-            if index != self.index {
-                return;
+        let mut answer = None;
+        let reports = self.input.check(|index, assessor| {
+            if index == self.index {
+                answer = Some(ask(assessor));
             }
+        })?;
+        Ok((reports, answer.expect("a manifest that decodes is inspected")))
+    }
+
+    pub fn try_out(&mut self, manifest: Value, wishes: &[Wish]) -> Result<Trial, Rejected> {
+        let keys: Vec<_> = wishes.iter().map(|wish| wish.key().clone()).collect();
+        let (mut others, (workload, usable, landing, better_strategy)) = self.ask(&manifest, |assessor| {
             let nodes = &assessor.context.cluster.nodes;
             let usable = assessor
                 .today
@@ -106,9 +112,8 @@ impl Subject<'_, '_> {
                 .map_or_else(|| nodes.all().clone(), |simulation| usable_nodes(nodes, simulation.pod()));
             let better = (!wishes.is_empty()).then(|| assessor.strategy_to_complete()).flatten();
             let landing = (!wishes.is_empty()).then(|| Landing::of(assessor, LandingRequest::by(&keys))).flatten();
-            seen = Some((assessor.workload().clone(), usable, landing, better));
+            (assessor.workload().clone(), usable, landing, better)
         })?;
-        let (workload, usable, landing, better_strategy) = seen.expect("a manifest that decodes is inspected");
         let report = others.remove(self.index);
         Ok(Trial { manifest, workload, usable, report, others, landing, better_strategy })
     }

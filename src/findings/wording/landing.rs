@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
+use crate::assessment::landing::hard_spreads::{Breach, LikelyBreach};
 use crate::assessment::{Aim, Assessor, Ending, Miss};
-use crate::cluster::{HOST_KEY, ZONE_KEY};
+use crate::cluster::{HOST_KEY, Workload, ZONE_KEY};
 use crate::findings::{Code, Finding, counted};
 use crate::rollout::Phase;
 use crate::scheduler::ranking::Margin;
@@ -134,6 +135,31 @@ pub fn wholly_missed(assessor: &Assessor, aim: &Aim, ending: &Ending) -> Finding
         ),
     };
     Finding::new(code, format!("{workload}: {what}. `elbowroom check --landing` says why."))
+}
+
+fn against_its_constraint(Breach { constraint, counts: pods, .. }: &Breach) -> String {
+    let each = domain(&constraint.topology_key);
+    format!("{} pods per {each}, against maxSkew {}", counts(pods), constraint.max_skew)
+}
+
+pub fn scale_down_breaks(workload: &Workload, LikelyBreach { breach, broken, runs }: &LikelyBreach) -> Finding {
+    let what = format!("{workload}: the scale-down to {}", workload.replicas);
+    let outcome = against_its_constraint(breach);
+    let summary = format!("{what} {} leave {outcome}.", if 2 * broken > *runs { "will likely" } else { "may" });
+    let message = format!(
+        "{what} ends uneven in {broken} of {runs} runs, most often with {outcome}. Its controller deletes pods without \
+         regard to spread."
+    );
+    Finding { summary, ..Finding::new(Code::ScaleDownBreaksSpread, message) }
+}
+
+pub fn spread_broken(workload: &Workload, breach: &Breach) -> Finding {
+    let message = format!(
+        "{workload} is uneven, with {}. The scheduler keeps a spread only as it places a pod, so a scale-down, a rollout \
+         or a new node can break it.",
+        against_its_constraint(breach)
+    );
+    Finding::new(Code::SpreadBroken, message).quiet()
 }
 
 /// Of a fix, where `miss` is what is left.

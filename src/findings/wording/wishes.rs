@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::landing::domain;
 use super::strategy;
+use crate::assessment::landing::range::{RoundTrip, WayBack};
 use crate::assessment::{AutoscalerName, Label, Wish};
 use crate::cluster::{NodeSet, Nodes, Text, Workload};
 use crate::findings::nearest::{closest, node_label_key};
@@ -14,6 +15,18 @@ pub struct Promises {
     pub guaranteed: Vec<String>,
     pub likely: Vec<String>,
     pub broken_by: Vec<String>,
+    pub over_the_range: Vec<String>,
+    pub with_keep_spread: Vec<String>,
+    /// The autoscaler will undo `--at-least`.
+    pub lacks_a_floor: bool,
+}
+
+/// The replica counts that one wish has to bear.
+pub struct Scaling {
+    pub fewest: u32,
+    /// Its autoscaler's, if that scales at all.
+    pub range: Option<(u32, u32)>,
+    pub trip: Option<RoundTrip>,
 }
 
 /// The least and the most replicas on some nodes.
@@ -96,6 +109,40 @@ pub fn contradictory() -> String {
     "A spread cannot keep that many there, and holding every replica there would not be even.".into()
 }
 
+fn there_and_back(wish: &Wish, RoundTrip { fewest, top, at_fewest, at_the_top, back, .. }: &RoundTrip) -> String {
+    let at = |span, replicas: &u32| match wish {
+        Wish::EvenOver(_) => format!("a gap of {} at {}", range(span), counted(*replicas, "replica")),
+        _ => format!("{} of {replicas}", range(span)),
+    };
+    let WayBack { held, runs, .. } = back;
+    let first = at_fewest.map(|span| format!("{}, then ", at(span, fewest))).unwrap_or_default();
+    let lost =
+        if held < runs { format!(" The way back breaks it in {} of {runs} runs.", runs - held) } else { String::new() };
+    format!("{first}{}, and back down {}.{lost}", at(*at_the_top, top), at(back.at_fewest, fewest))
+}
+
+/// How to use the two Deployments whose fields follow.
+pub fn split(
+    whole: &Workload,
+    base: &Workload,
+    rest: &Workload,
+    label: &Label,
+    autoscaler: Option<(AutoscalerName, (u32, u32))>,
+) -> String {
+    let (least, whole, base, rest) = (base.replicas, &whole.id.name, &base.id.name, &rest.id.name);
+    let less_the_base = |replicas: u32| replicas.saturating_sub(least).max(1);
+    let rescaled = autoscaler.map(|(name, (fewest, most))| {
+        format!(" Point {name} at {rest}, with {} replicas.", range((less_the_base(fewest), less_the_base(most))))
+    });
+    format!(
+        "Two Deployments can meet the wish at any size: {base} keeps {least} on {}, and {rest} has the others. Both run \
+         and roll here at today's size. Copy the manifest twice, and put in the fields below.{} A Service for the old labels \
+         gets the pods of both. Once they run, delete {whole}.",
+        nodes_with(label),
+        rescaled.unwrap_or_default()
+    )
+}
+
 impl Promises {
     fn breaks(&mut self, text: String) {
         if !self.broken_by.contains(&text) {
@@ -109,9 +156,10 @@ impl Promises {
         wish: &Wish,
         are_all_there: bool,
         share: Option<Share>,
-        fewest: u32,
+        scaling: &Scaling,
     ) {
         let each = domain(wish.key());
+        self.add_scaling(wish, are_all_there, scaling);
         let has_volumes = workload.stateful.as_ref().is_some_and(|stateful| !stateful.claim_templates.is_empty());
         let scale_down = format!(
             "A scale-down, which deletes pods without regard to spread. {}",
@@ -123,7 +171,7 @@ impl Promises {
                 self.breaks(format!("A replica that finds no free {each}, as after a scale-up: it stays Pending."));
             }
             Wish::EvenOver(_) => {
-                self.guaranteed.push(format!("The counts per {each} differ by at most one, after every rollout too."));
+                self.until_a_scale_down(format!("The counts per {each} differ by at most one"), "", scaling);
                 self.breaks(scale_down);
                 self.breaks(format!("A full {each}: pods stay Pending rather than go elsewhere."));
             }
@@ -134,11 +182,12 @@ impl Promises {
             }
             Wish::AtLeast(least, label) => {
                 let nodes = nodes_with(label);
-                self.guaranteed.push(format!(
-                    "At least {least} on {nodes}, after every rollout too, and as many on each other {each}."
-                ));
+                let others = format!(", and as many on each other {each}");
+                self.until_a_scale_down(format!("At least {least} on {nodes}"), &others, scaling);
+                self.lacks_a_floor = scaling.range.is_some();
                 self.breaks(scale_down);
-                self.breaks(format!("Fewer than {}, or a new {each}: run place again.", counted(fewest, "replica")));
+                let fewest = counted(scaling.fewest, "replica");
+                self.breaks(format!("A rollout at fewer than {fewest}, or a new {each}: run place again."));
                 self.breaks(format!(
                     "No room on some {each}: pods stay Pending. With no node left, it no longer counts."
                 ));
@@ -158,6 +207,44 @@ impl Promises {
                     "No room on the {nodes}: pods go elsewhere, and stay there until the next rollout."
                 ));
             }
+        }
+    }
+
+    /// An autoscaler scales down unasked, so beside one it is no guarantee.
+    fn until_a_scale_down(&mut self, what: String, besides: &str, scaling: &Scaling) {
+        match scaling.range {
+            None => self.guaranteed.push(format!("{what}, after every rollout too{besides}.")),
+            Some(_) => {
+                self.likely.push(format!("{what} after a rollout{besides}, but only until the next scale-down."))
+            }
+        }
+    }
+
+    fn add_scaling(&mut self, wish: &Wish, are_all_there: bool, Scaling { range, trip, .. }: &Scaling) {
+        let subject = match wish {
+            Wish::OnePer(_) => return,
+            Wish::AtLeast(..) if are_all_there => return,
+            Wish::EvenOver(key) => format!("Between the fullest and the emptiest {}", domain(key)),
+            Wish::AtLeast(_, label) | Wish::Prefer(label) => format!("On {}", nodes_with(label)),
+        };
+        if let Some((_, most)) = *range {
+            let forecast = trip.as_ref().map(|trip| format!("{subject}: {}", there_and_back(wish, trip)));
+            let unplayed = trip.as_ref().is_none_or(|trip| trip.top < most);
+            let gap =
+                unplayed.then(|| format!("No landing of {} is forecast on today's nodes.", counted(most, "replica")));
+            self.over_the_range.retain(|line| Some(line) != gap.as_ref());
+            self.over_the_range.extend(forecast.into_iter().chain(gap));
+        }
+        if let Some(RoundTrip { fewest, top, back, back_if_ranked: Some(ranked), .. }) = trip {
+            let what = match wish {
+                Wish::AtLeast(least, label) => format!("at least {least} on {}", nodes_with(label)),
+                Wish::EvenOver(key) => format!("the counts per {} within one", domain(key)),
+                Wish::OnePer(_) | Wish::Prefer(_) => return,
+            };
+            self.with_keep_spread.push(format!(
+                "Scale-downs from {top} to as few as {fewest} keep {what} in {} of {} runs, against {} without it.",
+                ranked.held, ranked.runs, back.held
+            ));
         }
     }
 
