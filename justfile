@@ -22,7 +22,7 @@ e2e *filter:
     RUST_TEST_THREADS="${RUST_TEST_THREADS:-4}" cargo test --locked --test e2e -- {{ filter }}
 
 # Those of them that meet what differs between versions: scheduling, defaults, field ownership, watches and the manifests
-e2e-version-dependent: (e2e "agreement:: differential:: install:: spread:: workloads:: faults:: landings::")
+e2e-version-dependent: (e2e "agreement:: differential:: install:: spread:: workloads:: faults:: landings:: keeping::")
 
 # The image under real kubelets, on a disposable cluster whose nodes have it. See docs/development.md
 e2e-kubelets kubeconfig image="localhost/elbowroom:0.1.0":

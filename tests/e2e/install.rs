@@ -31,7 +31,7 @@ fn the_plain_manifests_are_the_chart_with_its_defaults() {
     }
 }
 
-fn rendered(values: &str) -> Vec<Value> {
+pub fn rendered(values: &str) -> Vec<Value> {
     let mut helm = Command::new(programs::find("helm").unwrap());
     helm.env_clear().env("HOME", "/nonexistent").env("KUBECONFIG", "/nonexistent/kubeconfig");
     helm.args(["template", "elbowroom", &path("chart"), "-n", "elbowroom", "--set", values]);
@@ -62,6 +62,7 @@ fn the_audit_gets_only_the_rights_that_its_outputs_need() {
     assert_eq!(granted("audit=null"), [true; 3]);
     assert_eq!(granted("audit.outputs={metrics,events}"), [true, false, false]);
     assert_eq!(granted("audit.enabled=false"), [false; 3]);
+    assert_eq!(granted("audit.enabled=false,keepSpread.enabled=true"), [true, false, false]);
 }
 
 #[test]
@@ -127,6 +128,7 @@ fn kustomize_installs_it_and_it_rolls_on_one_node_with_every_replica_dead() {
         "-A list secrets",
         "-A list configmaps",
         "patch deployments",
+        "patch pods",
         "-n elbowroom create configmaps",
         "-n elbowroom update leases/other",
         "update mutatingwebhookconfigurations/other",
@@ -164,6 +166,8 @@ fn helm_installs_upgrades_and_uninstalls_it() {
         json!({"name": "ELBOWROOM_MODE", "value": "auto"})
     );
     helm(&["upgrade", "elbowroom", &path("chart"), "--set", "tls.existingSecret=from-cert-manager"]);
+    assert!(plane.settles(&own_deployment()));
+    helm(&["upgrade", "elbowroom", &path("chart"), "--set", "keepSpread.enabled=true"]);
     assert!(plane.settles(&own_deployment()));
     helm(&["uninstall", "elbowroom"]);
     assert_eq!(plane.list("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", ""), [Value::Null; 0]);

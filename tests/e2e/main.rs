@@ -11,6 +11,7 @@ mod differential;
 mod faults;
 mod harm;
 mod install;
+mod keeping;
 mod landings;
 mod neighbours;
 mod oversize;

@@ -8,9 +8,9 @@ use crate::support::control_plane::ControlPlane;
 use crate::support::objects::*;
 use crate::support::{in_repository, read_yaml};
 
-const CAPACITY: &str = "karpenter.sh/capacity-type";
+pub const CAPACITY: &str = "karpenter.sh/capacity-type";
 
-fn recipe(name: &str) -> Vec<Value> {
+pub fn recipe(name: &str) -> Vec<Value> {
     let documents = read_yaml(in_repository("examples/recipes").join(name));
     documents.into_iter().map(|it| it.with(json!({"metadata": {"namespace": NAMESPACE}}))).collect()
 }
@@ -36,11 +36,26 @@ fn one_replica_per_zone_also_after_rollouts() {
     holds_through_rollouts(&plane, &recipe("one-per-zone.yaml")[0], ZONE, &["zone-a", "zone-b", "zone-c"]);
 }
 
+pub fn on_demand_and_spot() -> Vec<Value> {
+    let capacities = ["on-demand", "on-demand", "spot", "spot", "spot", "spot"];
+    nodes(6, 3).into_iter().zip(capacities).map(|(node, it)| node.labelled(CAPACITY, it)).collect()
+}
+
+#[test]
+fn one_on_demand_and_the_rest_on_spot_at_any_size() {
+    let (plane, _server) = guarded(&on_demand_and_spot());
+    let [base, rest, _] = &recipe("base-and-rest.yaml")[..] else { panic!("two Deployments and their autoscaler") };
+    holds_through_rollouts(&plane, base, CAPACITY, &["on-demand"]);
+    for replicas in [1, 19, 1] {
+        plane.roll_out(&rest.clone().spec(json!({"replicas": replicas})));
+        assert_eq!(plane.places_of(rest, CAPACITY), vec!["spot"; replicas]);
+    }
+    assert_eq!(plane.places_of(base, CAPACITY), ["on-demand"]);
+}
+
 #[test]
 fn one_on_demand_and_the_rest_on_spot() {
-    let capacities = ["on-demand", "on-demand", "spot", "spot", "spot"];
-    let nodes: Vec<_> = nodes(5, 3).into_iter().zip(capacities).map(|(node, it)| node.labelled(CAPACITY, it)).collect();
-    let (plane, _server) = guarded(&nodes);
+    let (plane, _server) = guarded(&on_demand_and_spot());
     let places = ["on-demand", "spot", "spot", "spot", "spot"];
     holds_through_rollouts(&plane, &recipe("on-demand-and-spot.yaml")[0], CAPACITY, &places);
 }

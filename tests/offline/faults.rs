@@ -98,3 +98,8 @@ fn what_is_done_to_neighbours_is_told() {
 fn what_is_stuck_is_seen_and_repositories_are_read() {
     assert_all_hold("tests/cases/stuck", 16);
 }
+
+#[test]
+fn a_spread_that_will_be_lost_is_told_of() {
+    assert_all_hold("tests/cases/spread", 1);
+}

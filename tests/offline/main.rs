@@ -45,6 +45,7 @@ mod rehearsals;
 mod release;
 mod released;
 mod reports;
+mod scale_downs;
 mod scalers;
 mod secrets;
 mod server;

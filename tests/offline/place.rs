@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::control_plane::Output;
 use crate::support::landings::{busy_and_idle, load, preferring};
 use crate::support::objects::*;
-use crate::support::{in_repository, yaml_documents};
+use crate::support::{in_repository, read_yaml, yaml_documents};
 use crate::{assert_text, run};
 
 fn place_text(cluster: &[Value], manifest: &str, wishes: &str) -> Output {
@@ -167,4 +167,105 @@ fn a_rollout_is_kept_even_by_the_hash_that_argo_gives_its_pods() {
         let spread = &written["spec"]["template"]["spec"]["topologySpreadConstraints"][0];
         assert_eq!(spread["matchLabelKeys"], json!(["rollouts-pod-template-hash"]), "{written}");
     }
+}
+
+/// The lines under one heading, as one text.
+fn section(said: &str, heading: &str) -> String {
+    let lines = said.lines().skip_while(|line| line.trim() != format!("{heading}:")).skip(1);
+    lines.take_while(|line| line.starts_with("    ")).map(str::trim).collect::<Vec<_>>().join(" ")
+}
+
+fn autoscaled(most: u32) -> Vec<Value> {
+    [busy_and_idle(), vec![autoscaler("web", most).spec(json!({"minReplicas": 2}))]].concat()
+}
+
+const ON_SPOT: &str = "--at-least 1:capacity=normal --prefer capacity=spot";
+
+#[test]
+fn beside_an_autoscaler_it_forecasts_both_ends_and_the_way_back() {
+    assert_text("place-autoscaled.txt", &place_text(&autoscaled(20), WEB, ON_SPOT).succeeded().stderr);
+}
+
+#[test]
+fn what_an_autoscaler_undoes_is_not_guaranteed() {
+    for workload in
+        [deployment("web", 6), stateful_set("web", 6), argo_rollout(deployment("web", 6), json!({"canary": {}}))]
+    {
+        let target = json!({"apiVersion": workload["apiVersion"], "kind": workload["kind"]});
+        let cluster =
+            [busy_and_idle(), vec![autoscaler("web", 9).spec(json!({"minReplicas": 2, "scaleTargetRef": target}))]];
+        let said =
+            place(&cluster.concat(), &workload, "--at-least 1:capacity=normal --even-over zone").succeeded().stderr;
+        let guaranteed = section(&said, "Guaranteed");
+        assert!(!guaranteed.contains("At least") && !guaranteed.contains("at most one"), "{said}");
+        assert_eq!(said.contains("--keep-spread"), workload["kind"] == "Deployment", "{said}");
+    }
+    let apart = place(&autoscaled(5), &deployment("web", 3), "--one-per node").succeeded().stderr;
+    assert!(section(&apart, "Guaranteed").contains("No two replicas"), "{apart}");
+}
+
+#[test]
+fn a_maximum_that_does_not_fit_is_named_and_the_way_back_starts_from_today() {
+    let said = place(&autoscaled(900), &deployment("web", 6), ON_SPOT).succeeded().stderr;
+    let range = section(&said, "Across its autoscaler's range");
+    assert!(
+        range.contains("then 3 of 6") && range.ends_with("No landing of 900 replicas is forecast on today's nodes."),
+        "{said}"
+    );
+}
+
+/// The manifests of the split that it shows.
+fn split_of(workload: &Value, said: &str) -> Vec<Value> {
+    let fields = said.split_once("\n  metadata:\n").map_or(String::new(), |(_, rest)| format!("metadata:\n{rest}"));
+    let fields: Vec<_> = fields.lines().enumerate().map(|(at, line)| if at == 0 { line } else { &line[2..] }).collect();
+    yaml_documents(&fields.join("\n")).into_iter().map(|part| workload.clone().with(part)).collect()
+}
+
+#[test]
+fn the_split_is_shown_where_one_deployment_falls_short_and_two_would_run() {
+    let secret = |it: Value| it.container(json!({"env": [{"name": "KEY", "value": "hunter2"}]}));
+    for (cluster, workload, wishes, replicas) in [
+        (autoscaled(20), secret(deployment("web", 5)), ON_SPOT, &[1, 4][..]),
+        (busy_and_idle(), deployment("web", 5), "--at-least 3:capacity=normal --prefer capacity=spot", &[3, 2]),
+        (busy_and_idle(), deployment("web", 5), ON_SPOT, &[]),
+        (busy_and_idle(), deployment("web", 1), ON_SPOT, &[]),
+        (busy_and_idle(), stateful_set("web", 5), "--at-least 3:capacity=normal --prefer capacity=spot", &[]),
+        (
+            busy_and_idle(),
+            deployment("web", 5),
+            "--at-least 3:capacity=normal --prefer capacity=spot --one-per node",
+            &[],
+        ),
+        (busy_and_idle(), deployment("web", 4).cpu("3"), "--at-least 3:capacity=normal --prefer capacity=spot", &[]),
+    ] {
+        let said = place(&cluster, &workload, wishes).stderr;
+        let parts = split_of(&workload, &said);
+        assert_eq!(
+            parts.iter().map(|part| part["spec"]["replicas"].as_u64().unwrap()).collect::<Vec<_>>(),
+            replicas,
+            "{said}"
+        );
+        assert!(!said.contains("hunter2"));
+        let input: Vec<_> = parts.iter().map(|part| (part, None)).collect();
+        for report in
+            if parts.is_empty() { Vec::new() } else { crate::engine(&cluster, &[]).check_all(&input).unwrap() }
+        {
+            assert_eq!((&report["nextRollout"], &report["action"]), (&json!("completes"), &json!("allow")), "{report}");
+        }
+    }
+}
+
+#[test]
+fn the_split_recipe_is_what_place_shows() {
+    let key = "karpenter.sh/capacity-type";
+    let [whole, recipe] = ["on-demand-and-spot.yaml", "base-and-rest.yaml"]
+        .map(|name| read_yaml(in_repository("examples/recipes").join(name)));
+    let hpa = recipe[2].clone().spec(json!({"scaleTargetRef": {"name": "web"}, "minReplicas": 2, "maxReplicas": 20}));
+    let wishes = format!("--prefer {key}=spot --at-least 1:{key}=on-demand");
+    let input = list(&[whole[0].clone(), hpa]).to_string();
+    let said = run(&format!("place -f - --snapshot examples/recipes/cluster.yaml {wishes}"), input.as_bytes())
+        .succeeded()
+        .stderr;
+    let [base, rest] = &split_of(&whole[0], &said)[..] else { panic!("{said}") };
+    assert_eq!([base, &rest.clone().spec(json!({"replicas": null}))], [&recipe[0], &recipe[1]]);
 }

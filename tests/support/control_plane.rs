@@ -24,6 +24,7 @@ pub fn collection(api_version: &str, kind: &str, namespace: &str) -> String {
         format!("/namespaces/{namespace}")
     };
     let stem = kind.to_lowercase().replace("capacity", "capacitie");
+    let stem = stem.strip_suffix("policy").map_or(stem.clone(), |start| format!("{start}policie"));
     format!("{root}/{api_version}{scope}/{stem}{}", if kind.ends_with('s') { "es" } else { "s" })
 }
 
@@ -47,6 +48,12 @@ impl Api {
         let body = if body.is_null() { String::new() } else { body.to_string() };
         let headers = [("authorization", self.authorization.as_str()), ("content-type", kind)];
         http::send(&self.agent, method, &format!("{}{path}", self.url), &headers, body.as_bytes())
+    }
+
+    pub fn patch_as(&self, user: &str, path: &str, patch: &Value) -> Reply {
+        let kind = ("content-type", "application/merge-patch+json");
+        let headers = [("authorization", self.authorization.as_str()), ("impersonate-user", user), kind];
+        http::send(&self.agent, "PATCH", &format!("{}{path}", self.url), &headers, patch.to_string().as_bytes())
     }
 
     pub fn get_as(&self, media_type: &str, path: &str) -> Reply {

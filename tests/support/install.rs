@@ -42,9 +42,12 @@ impl ControlPlane {
 
     /// The shipped container's arguments and environment, with nothing but its ServiceAccount's token.
     pub fn shipped_command(&self) -> Command {
-        let pod =
-            shipped().into_iter().find(|object| object["kind"] == "Deployment").unwrap()["spec"]["template"]["spec"]
-                .take();
+        self.command_of(&shipped())
+    }
+
+    /// The same for the chart as it was rendered with other values.
+    pub fn command_of(&self, installed: &[Value]) -> Command {
+        let pod = &installed.iter().find(|object| object["kind"] == "Deployment").unwrap()["spec"]["template"]["spec"];
         let path = format!("/api/v1/namespaces/elbowroom/serviceaccounts/{}/token", text(&pod["serviceAccountName"]));
         let token = self.must("POST", &path, &json!({"spec": {"expirationSeconds": 86_400}}));
         let (container, mut command) = (&pod["containers"][0], elbowroom());

@@ -8,6 +8,7 @@ pub const HOST: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+pub const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub const NAMESPACE: &str = "shop";
 
 /// Edits by JSON merge patch.
@@ -110,6 +111,7 @@ pub fn is_cluster_scoped(kind: &str) -> bool {
         .contains(&kind)
         || kind.ends_with("Class")
         || kind.ends_with("Configuration")
+        || kind.starts_with("ValidatingAdmissionPolicy")
         || ["FlowSchema", "ResourceSlice"].contains(&kind)
         || kind.starts_with("ClusterRole")
 }
@@ -340,6 +342,20 @@ pub fn running(deployment: &Value, hash: &str, on: &[usize]) -> Vec<Value> {
 /// Changes the pods among these objects, as a mutating webhook would have.
 pub fn with_pods_changed(objects: Vec<Value>, change: impl Fn(Value) -> Value) -> Vec<Value> {
     objects.into_iter().map(|object| if object["kind"] == "Pod" { change(object) } else { object }).collect()
+}
+
+/// A pod as the API server has it once this field manager has set its deletion cost.
+pub fn costing(pod: Value, cost: &str, manager: &str) -> Value {
+    let fields = json!({"f:metadata": {"f:annotations": {format!("f:{COST}"): {}}}});
+    let entry = json!({"manager": manager, "operation": "Update", "fieldsType": "FieldsV1", "fieldsV1": fields});
+    pod.annotated(COST, cost).with(json!({"metadata": {"managedFields": [entry]}}))
+}
+
+/// With a `DoNotSchedule` constraint that counts one revision.
+pub fn even_over(workload: Value, key: &str) -> Value {
+    let constraint = hard_spread(text(&workload["metadata"]["name"]), key);
+    workload
+        .pod(json!({"topologySpreadConstraints": [constraint.with(json!({"matchLabelKeys": ["pod-template-hash"]}))]}))
 }
 
 pub fn disruption_budget(app: &str, spec: Value) -> Value {

@@ -15,19 +15,20 @@ use crate::findings::wording::wishes as wording;
 const PART_KEY: &str = "elbowroom.dev/part";
 
 /// The fields in which a part may differ from the manifest. No other is shown, since some hold secrets.
-const FIELDS: [&str; 7] = [
+const FIELDS: [&str; 8] = [
     "/metadata/name",
     "/spec/replicas",
     "/spec/selector",
     "/spec/strategy",
     "/spec/template/metadata/labels",
-    "/spec/template/spec/affinity",
+    "/spec/template/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution",
+    "/spec/template/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution",
     "/spec/template/spec/topologySpreadConstraints",
 ];
 
 pub struct Split {
     pub explanation: String,
-    /// For each Deployment, the fields that take the place of the manifest's.
+    /// For each Deployment, a JSON merge patch on the manifest.
     pub parts: [Value; 2],
 }
 
@@ -68,14 +69,23 @@ fn part(written: &Trial, part: &str, replicas: u32, label: &Label) -> Value {
     spec["replicas"] = replicas.into();
     spec["selector"]["matchLabels"][PART_KEY] = part.into();
     spec["template"]["metadata"]["labels"][PART_KEY] = part.into();
-    if let Some(spread) = spec.pointer_mut("/template/spec/topologySpreadConstraints").and_then(Value::as_array_mut) {
-        spread.retain(|constraint| constraint["topologyKey"] != label.key.as_str());
-    }
-    let preferences = spec.pointer_mut(&format!("/template/spec/affinity/nodeAffinity/{PREFERRED}"));
-    if let Some(preferences) = preferences.and_then(Value::as_array_mut).filter(|_| part == "base") {
-        preferences.retain(|term| term["preference"]["matchExpressions"][0]["key"] != label.key.as_str());
+    let pod = &mut spec["template"]["spec"];
+    drop_entries(pod, "topologySpreadConstraints", |constraint| constraint["topologyKey"] == label.key.as_str());
+    if let Some(affinity) = pod.pointer_mut("/affinity/nodeAffinity").filter(|_| part == "base") {
+        drop_entries(affinity, PREFERRED, |term| {
+            term["preference"]["matchExpressions"][0]["key"] == label.key.as_str()
+        });
     }
     manifest
+}
+
+/// A list that is left empty goes too.
+fn drop_entries(parent: &mut Value, list: &str, is_dropped: impl Fn(&Value) -> bool) {
+    let Some(entries) = parent.get_mut(list).and_then(Value::as_array_mut) else { return };
+    entries.retain(|entry| !is_dropped(entry));
+    if entries.is_empty() {
+        parent.as_object_mut().map(|fields| fields.remove(list));
+    }
 }
 
 /// Adds both to the input, where the subject was. The stored Deployment still runs meanwhile, as it would.

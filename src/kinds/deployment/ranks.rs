@@ -179,3 +179,113 @@ impl Cell {
         self.queue.extend(host.in_the_queue(node));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::{Cluster, Kind, Template, Text, ZONE_KEY};
+
+    /// A node for each pair of a zone and a capacity type.
+    fn cluster(places: &[(usize, usize)]) -> Cluster {
+        let mut cluster = Cluster::default();
+        for (index, (zone, capacity)) in places.iter().enumerate() {
+            let labels =
+                json!({HOST_KEY: index.to_string(), ZONE_KEY: zone.to_string(), "capacity": capacity.to_string()});
+            let record = Kind::Node.decode(&json!({"metadata": {"labels": labels}}).to_string()).unwrap();
+            cluster.set(Kind::Node, &Text::default(), &index.to_string().into(), record);
+        }
+        cluster
+    }
+
+    /// Each key is soft, or hard with this `maxSkew`.
+    fn spread<'c>(cluster: &'c Cluster, keys: &[(&str, Option<u32>)]) -> Spread<'c> {
+        let constraint = |(key, skew): &(&str, Option<u32>)| {
+            let when = if skew.is_some() { "DoNotSchedule" } else { "ScheduleAnyway" };
+            let selector = json!({"matchLabels": {"app": "web"}});
+            json!({"topologyKey": key, "maxSkew": skew.unwrap_or(1), "whenUnsatisfiable": when, "labelSelector": selector})
+        };
+        let spec = json!({"topologySpreadConstraints": keys.iter().map(constraint).collect::<Vec<_>>()});
+        let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": spec});
+        let Template { labels, spec } = Template::decode(&template.to_string()).unwrap();
+        Spread::of(&cluster.nodes, &spec, &labels, 100).unwrap()
+    }
+
+    fn ranked(spread: &Spread, hosts: &[NodeId]) -> Vec<(NodeId, Option<i32>)> {
+        let costs = spread.costs(&hosts.iter().map(|&node| (node, None)).collect::<Vec<_>>());
+        let mut pods: Vec<_> = hosts.iter().copied().zip(costs.into_iter().map(Some)).collect();
+        pods.sort_by_key(|&(_, cost)| std::cmp::Reverse(cost));
+        pods
+    }
+
+    fn writes(spread: &Spread, pods: &[(NodeId, Option<i32>)]) -> usize {
+        pods.iter().zip(spread.costs(pods)).filter(|((_, held), due)| *held != Some(*due)).count()
+    }
+
+    /// The sum of the squares of the pods in each domain, which is least where they are evenest.
+    fn unevenness(domains: impl Iterator<Item = usize>) -> usize {
+        let mut counts = [0; 8];
+        domains.for_each(|domain| counts[domain] += 1);
+        counts.iter().map(|count| count * count).sum()
+    }
+
+    #[test]
+    fn no_choice_of_as_many_pods_is_more_even_over_zones_and_then_nodes() {
+        for seed in 0..300 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let places: Vec<_> = (0..random.usize(2..8)).map(|_| (random.usize(..3), 0)).collect();
+            let mut hosts: Vec<_> = (0..random.usize(1..10)).map(|_| random.u32(..places.len() as u32)).collect();
+            // Pods of one cost go in any order.
+            random.shuffle(&mut hosts);
+            let cluster = cluster(&places);
+            let spread = spread(&cluster, &[(HOST_KEY, None), (ZONE_KEY, None)]);
+            let pods = ranked(&spread, &hosts);
+            let measure = |chosen: u32| {
+                let kept = || (0..pods.len()).filter(|index| chosen >> index & 1 == 1).map(|it| pods[it].0 as usize);
+                (unevenness(kept().map(|node| places[node].0)), unevenness(kept()))
+            };
+            for count in 1..=pods.len() {
+                let choices = (0..1_u32 << pods.len()).filter(|chosen| chosen.count_ones() as usize == count);
+                assert_eq!(Some(measure((1 << count) - 1)), choices.map(measure).min(), "seed {seed}, {count} kept");
+                assert_eq!(writes(&spread, &pods[..count]), 0, "seed {seed}: a scale-down changes no cost");
+            }
+        }
+    }
+
+    #[test]
+    fn a_lost_pod_changes_one_cost_and_its_successor_needs_one() {
+        for nodes in [3, 30] {
+            let cluster = cluster(&(0..nodes).map(|node| (node % 3, 0)).collect::<Vec<_>>());
+            let spread = spread(&cluster, &[(ZONE_KEY, None)]);
+            let hosts: Vec<_> = (0..30).map(|pod| pod % nodes as NodeId).collect();
+            for lost in 0..30 {
+                let mut pods = ranked(&spread, &hosts);
+                let (node, _) = pods.remove(lost);
+                assert!(writes(&spread, &pods) <= 1, "{nodes} nodes, pod {lost}");
+                pods = pods.iter().zip(spread.costs(&pods)).map(|(&(node, _), cost)| (node, Some(cost))).collect();
+                pods.push((node, None));
+                assert_eq!(writes(&spread, &pods), 1, "{nodes} nodes, pod {lost}");
+            }
+        }
+    }
+
+    #[test]
+    fn keys_that_cross_are_both_kept_even() {
+        let cluster = cluster(&[(0, 0), (0, 1), (1, 1), (2, 1)]);
+        let pods = ranked(&spread(&cluster, &[(ZONE_KEY, Some(1)), ("capacity", Some(4))]), &[1, 2, 2, 3, 3, 0]);
+        let mut kept: Vec<_> = pods[..3].iter().map(|&(node, _)| node).collect();
+        kept.sort_unstable();
+        assert_eq!(kept, [0, 2, 3]);
+    }
+
+    #[test]
+    fn a_soft_key_gives_way_to_a_hard_one() {
+        let cluster = cluster(&[(0, 0), (1, 0), (1, 0), (1, 0)]);
+        let kept = |host_skew| {
+            let pods = ranked(&spread(&cluster, &[(ZONE_KEY, None), (HOST_KEY, host_skew)]), &[0, 0, 1, 1, 2, 2, 3, 3]);
+            pods[..4].iter().filter(|&&(node, _)| node == 0).count()
+        };
+        assert_eq!((kept(None), kept(Some(1))), (2, 1));
+    }
+}
