@@ -8,6 +8,7 @@ mod busy;
 mod client;
 mod confirm;
 mod feed;
+mod keep;
 mod landing;
 mod latency;
 mod load;
@@ -36,6 +37,7 @@ fn main() {
         ("scale", scale::run),
         ("why", why::run),
         ("watch", watch::run),
+        ("keep", keep::run),
         ("real", real::run),
         ("confirm", confirm::run),
     ] {

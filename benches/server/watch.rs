@@ -14,7 +14,7 @@ use crate::support::server::Server;
 use crate::support::setting;
 
 /// With the threads that have ended, as the audit's does between passes. Linux counts this in hundredths.
-fn cpu_seconds(server: &Server) -> f64 {
+pub fn cpu_seconds(server: &Server) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", server.process.0.id())).unwrap();
     let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
     user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()

@@ -131,7 +131,10 @@ fn each_wish_holds_through_scale_downs_also_after_a_rollout_and_with_the_leader_
             replicas.resize_with(2, || installed.replica());
         }
     }
-    println!("Each held in {} scale-downs, and its twin in {twins_held:?}. Longest wait for a leader's costs: {slowest:?}", 3 * rounds);
+    println!(
+        "Each held in {} scale-downs, and its twin in {twins_held:?}. Longest wait for a leader's costs: {slowest:?}",
+        3 * rounds
+    );
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod cluster;
 mod outage;
 mod why;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use cluster::Cluster;
@@ -59,10 +60,11 @@ fn installed_with_helm_it_misses_no_apply_through_an_upgrade_and_a_drain() {
     the_demo_holds(&cluster);
 
     denies_all_along(&cluster, || {
-        cluster.helm(&format!("upgrade {release} --set podAnnotations.upgraded=once"));
+        cluster.helm(&format!("upgrade {release} --set keepSpread.enabled=true"));
         cluster.rolls_out("elbowroom -n elbowroom");
         wait_until("the old replicas have gone", || cluster.names("pods -n elbowroom").len() == 2);
     });
+    a_scale_down_keeps_a_pod_on_each_node(&cluster);
     let node = cluster.get("pods -n elbowroom")["items"][0]["spec"]["nodeName"].take();
     denies_all_along(&cluster, || {
         cluster.kubectl(&format!("drain {} --ignore-daemonsets --timeout=120s", text(&node))).succeeded();
@@ -95,6 +97,21 @@ fn the_demo_holds(cluster: &Cluster) {
     cluster.kubectl("delete deployment web --cascade=foreground").succeeded();
     let pods = cluster.get("pods -n elbowroom");
     assert!(items(&pods["items"]).all(|pod| pod["status"]["containerStatuses"][0]["restartCount"] == 0), "{pods}");
+}
+
+fn a_scale_down_keeps_a_pod_on_each_node(cluster: &Cluster) {
+    let even = even_over(deployment("even", 9), HOST).container(json!({"image": "registry.k8s.io/pause:3.10"}));
+    cluster.apply(&even, "none").succeeded();
+    cluster.rolls_out("even");
+    let pods = || items(&cluster.get("pods -l app=even")["items"]).cloned().collect::<Vec<_>>();
+    let with_cost = |cost: &str| pods().iter().filter(|pod| pod["metadata"]["annotations"][COST] == cost).count();
+    wait_until("they are ranked", || ["1000000", "999900", "999800"].map(with_cost) == [3; 3]);
+    assert_eq!(cluster.kubectl("scale deployment even --replicas=3").succeeded().stderr, "");
+    wait_until("six have gone", || pods().len() == 3);
+    let hosts: BTreeSet<_> = pods().iter().map(|pod| pod["spec"]["nodeName"].to_string()).collect();
+    assert_eq!(hosts.len(), 3);
+    assert!(pods().iter().all(|pod| pod["status"]["containerStatuses"][0]["restartCount"] == 0));
+    cluster.kubectl("delete deployment even --cascade=foreground").succeeded();
 }
 
 /// A call that is lost lets the request pass, since the webhooks fail open.

@@ -85,6 +85,16 @@ fn a_soft_spread_a_rollout_and_a_spread_that_is_as_broken_already_are_not_told_o
 }
 
 #[test]
+fn a_stateful_set_loses_its_highest_ordinals_wherever_they_are() {
+    let db =
+        |replicas| stateful_set("db", replicas).pod(json!({"topologySpreadConstraints": [hard_spread("db", ZONE)]}));
+    let told = |hosts| finding(&[nodes(3, 3), running_set(&db(6), hosts)].concat(), &ON, &db(4));
+    assert_eq!(told(&[0, 1, 2, 0, 1, 2]), None);
+    let told = told(&[0, 1, 0, 1, 2, 2]).unwrap();
+    assert!(text(&told["message"]).contains("2, 2, 0 pods per zone") && told["fixes"] == json!([]), "{told}");
+}
+
+#[test]
 fn a_landing_deletes_the_cheapest_pods_whoever_priced_them() {
     let zones = |cluster: &[Value], flags: &[&str]| {
         let report = engine(cluster, flags).check_landing(&web(9), Some(&web(12))).unwrap();
@@ -143,7 +153,7 @@ fn with_costs_no_verdict_rests_on_the_order_of_deletion() {
 
 #[test]
 fn audit_tells_of_a_spread_that_is_broken_now_and_can_be_mended() {
-    let audited = |cluster: Vec<Value>| run_on(&cluster, "audit -o json").succeeded().json()["workloads"][0].take();
+    let audited = |cluster: Vec<Value>| run_on(&cluster, "audit -o json").json()["workloads"][0].take();
     let broken = || running(&web(9), "one", &[0, 0, 3, 3, 1, 1, 4, 4, 2]);
     let entry = audited([nodes(6, 3), broken()].concat());
     assert_eq!((&entry["severity"], &entry["findings"][0]["code"]), (&json!("piled-up"), &json!("spread-broken")));

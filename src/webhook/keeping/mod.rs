@@ -33,7 +33,7 @@ const PASS_PERIOD: Duration = Duration::from_secs(60);
 /// It shares a thread with the watches, so after a slice of work it rests for thrice as long.
 const SLICE: Duration = Duration::from_millis(2);
 /// A Deployment with more writes due lets the others go in between.
-const WRITES_IN_A_TURN: usize = 50;
+const WRITES_IN_A_TURN: usize = 25;
 /// Together these stay well below the server's seats at the API server, which confirmations need too.
 const TURNS_AT_ONCE: usize = 4;
 const WRITES_AT_ONCE: usize = 3;
