@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::install::rendered;
 use crate::recipes::{CAPACITY, on_demand_and_spot, recipe};
 use crate::support::control_plane::{ControlPlane, path_of};
+use crate::support::landings::soft_spread;
 use crate::support::objects::*;
 use crate::support::server::Server;
 use crate::support::{items, setting, text, wait_until};
@@ -45,6 +46,11 @@ impl Installed {
         Server::start(self.plane.command_of(&self.chart).arg("--audit-lease-seconds=3")).ready()
     }
 
+    fn is_led_by(&self, server: &Server) -> bool {
+        let lease = self.plane.list("coordination.k8s.io/v1", "Lease", "elbowroom").pop();
+        lease.is_some_and(|lease| server.log().contains(text(&lease["spec"]["holderIdentity"])))
+    }
+
     /// By pod.
     fn costs(&self, workload: &Value) -> BTreeMap<String, Option<i32>> {
         let cost = |pod: &Value| pod["metadata"]["annotations"][COST].as_str().map(|cost| cost.parse().unwrap());
@@ -71,10 +77,6 @@ impl Installed {
     }
 }
 
-fn leads(server: &Server) -> bool {
-    server.log().contains("this replica sets deletion costs")
-}
-
 fn sized(workload: &Value, replicas: usize) -> Value {
     workload.clone().spec(json!({"replicas": replicas}))
 }
@@ -96,6 +98,7 @@ fn each_wish_holds_through_scale_downs_also_after_a_rollout_and_with_the_leader_
         ("nine", &zonal, ZONE, 9, vec!["zone-a", "zone-a", "zone-b", "zone-b", "zone-c", "zone-c"]),
         ("steady", &on_spot, CAPACITY, 6, vec!["on-demand", "spot"]),
     ];
+    let leads = |server: &Server| installed.is_led_by(server);
     let mut replicas = vec![installed.replica(), installed.replica()];
     let (rounds, mut slowest, mut twins_held) = (setting("ROUNDS", 1), Duration::ZERO, [0; 3]);
     for (round, moment) in (0..rounds).flat_map(|round| ["at rest", "rolled", "killed"].map(|moment| (round, moment))) {
@@ -171,7 +174,7 @@ fn it_writes_only_what_changes_and_takes_its_costs_off_for_whoever_opts_out_or_w
     let before = installed.costs(&web);
     drop(server);
     let successor = installed.replica();
-    wait_until("it leads", || leads(&successor));
+    wait_until("it leads", || installed.is_led_by(&successor));
     let marker = even_over(deployment("marker", 1), ZONE);
     plane.roll_out(&marker);
     installed.await_costs(&marker, ZONE);
@@ -188,6 +191,38 @@ fn it_writes_only_what_changes_and_takes_its_costs_off_for_whoever_opts_out_or_w
     assert!(plane.settles(&web));
     assert_eq!(Vec::from_iter(installed.costs(&web)), [(chosen.clone(), Some(5))]);
     assert_eq!(successor.metric(FAILED), Some(0.0), "{}", successor.log());
+}
+
+#[test]
+fn the_costs_follow_a_relabelled_node_an_adoption_and_a_pod_that_is_not_ready() {
+    let installed = Installed::on(&nodes(6, 3));
+    let (plane, _server) = (&installed.plane, installed.replica());
+    let spread = [HOST, ZONE].map(|key| soft_spread("web", key));
+    let web = deployment("web", 12).pod(json!({"topologySpreadConstraints": spread}));
+    plane.roll_out(&web);
+    installed.await_costs(&web, ZONE);
+    plane.kubectl(&format!("label node node-0 --overwrite {ZONE}=zone-b")).succeeded();
+    installed.await_costs(&web, ZONE);
+
+    plane.delete(&web);
+    installed.await_no_costs(&web);
+    let heir = web.clone().with(json!({"metadata": {"name": "heir"}}));
+    plane.patch(&plane.replica_sets_of(&web)[0], json!({"metadata": {"ownerReferences": null}}));
+    plane.put(&heir);
+    wait_until("the heir has the pods", || {
+        plane.replica_sets_of(&heir).len() == 1 && plane.replica_sets_of(&web).is_empty()
+    });
+    installed.await_costs(&web, ZONE);
+
+    // It goes first whatever it costs, so another of its zone must take its rank.
+    let cost = |pod: &Value| text(&pod["metadata"]["annotations"][COST]) == "1000000";
+    let failing = plane.pods_of(&web).into_iter().find(cost).unwrap();
+    let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    plane.must("PATCH", &format!("{}/status", path_of(&failing)), &unready);
+    wait_until("another has its cost", || plane.pods_of(&web).into_iter().filter(cost).count() == 4);
+    plane.kubectl("scale deployment heir --replicas=3").succeeded();
+    wait_until("nine have gone", || plane.pods_of(&web).len() == 3);
+    assert_eq!(plane.places_of(&web, ZONE), ["zone-a", "zone-b", "zone-c"]);
 }
 
 #[test]
@@ -264,10 +299,12 @@ fn the_service_account_can_change_nothing_else_of_a_pod() {
 
 #[test]
 fn kubectl_scale_is_warned_of_the_skew_that_follows_and_audit_then_finds_it() {
-    let (plane, server) = crate::guarded(&nodes(5, 3));
+    let (plane, _server) = crate::guarded(&nodes(5, 3));
     let web = even_over(deployment("web", 12), ZONE);
     plane.roll_out(&web);
-    plane.let_it_catch_up(&server);
+    wait_until("the cache has every pod ready", || {
+        plane.kubectl("scale deployment web --replicas=9 --dry-run=server").stderr.contains("will likely leave 4, 4, 1")
+    });
     let scaled = plane.kubectl("scale deployment web --replicas=9").succeeded();
     assert!(scaled.codes() == ["scale-down-breaks-spread"] && scaled.stderr.contains("4, 4, 1 pods"), "{scaled:?}");
     assert!(plane.settles(&web));

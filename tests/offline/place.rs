@@ -229,6 +229,7 @@ fn the_split_is_shown_where_one_deployment_falls_short_and_two_would_run() {
         (busy_and_idle(), deployment("web", 5), "--at-least 3:capacity=normal --prefer capacity=spot", &[3, 2]),
         (busy_and_idle(), deployment("web", 5), ON_SPOT, &[]),
         (busy_and_idle(), deployment("web", 1), ON_SPOT, &[]),
+        (autoscaled(20), deployment("web", 5), "--at-least 1:capacity=normal --prefer capacity=sport", &[]),
         (busy_and_idle(), stateful_set("web", 5), "--at-least 3:capacity=normal --prefer capacity=spot", &[]),
         (
             busy_and_idle(),
@@ -262,10 +263,10 @@ fn the_split_recipe_is_what_place_shows() {
         .map(|name| read_yaml(in_repository("examples/recipes").join(name)));
     let hpa = recipe[2].clone().spec(json!({"scaleTargetRef": {"name": "web"}, "minReplicas": 2, "maxReplicas": 20}));
     let wishes = format!("--prefer {key}=spot --at-least 1:{key}=on-demand");
-    let input = list(&[whole[0].clone(), hpa]).to_string();
+    let whole = whole[0].clone().spec(json!({"replicas": null}));
+    let input = list(&[whole.clone(), hpa]).to_string();
     let said = run(&format!("place -f - --snapshot examples/recipes/cluster.yaml {wishes}"), input.as_bytes())
         .succeeded()
         .stderr;
-    let [base, rest] = &split_of(&whole[0], &said)[..] else { panic!("{said}") };
-    assert_eq!([base, &rest.clone().spec(json!({"replicas": null}))], [&recipe[0], &recipe[1]]);
+    assert_eq!(split_of(&whole, &said), recipe[..2], "{said}");
 }

@@ -41,6 +41,12 @@ impl Sample {
     }
 }
 
+/// The nodes of the pods after an apply, and after each of some scale-downs that start from there.
+pub struct Descent {
+    pub top: Vec<NodeId>,
+    pub back: Vec<Vec<NodeId>>,
+}
+
 /// Plays seeded runs of one workload's apply and next rollout.
 pub struct Sampler<'s, 'a> {
     pub simulation: &'s Simulation<'a>,
@@ -147,8 +153,8 @@ impl<'s, 'a> Sampler<'s, 'a> {
         paid_for.filter_map(|seed| self.play(&mut self.start(seed, Notes::None), Phase::Apply)).collect()
     }
 
-    /// For each run, the nodes of the pods after the apply, and after a scale-down from there to each of these counts.
-    pub fn ways_back(&self, counts: &[u32]) -> Option<Vec<(Vec<NodeId>, Vec<Vec<NodeId>>)>> {
+    /// The runs that finish, of the apply and of a scale-down from there to each of these counts.
+    pub fn descents(&self, counts: &[u32]) -> Option<Vec<Descent>> {
         let controller = controller_of(self.simulation.question.workload);
         let player_for = |&replicas: &u32| controller.player(self.simulation, Plan { replicas, ..self.plan });
         let players: Vec<_> = counts.iter().map(player_for).collect::<Option<_>>()?;
@@ -159,7 +165,7 @@ impl<'s, 'a> Sampler<'s, 'a> {
                 let mut run = run.clone();
                 player.rescale(&mut run).then(|| run.pods.iter().filter_map(|pod| pod.node).collect())
             });
-            Some((top, back.collect::<Option<_>>()?))
+            Some(Descent { top, back: back.collect::<Option<_>>()? })
         };
         Some(self.seeds(self.runs()).filter_map(play).collect::<Vec<_>>()).filter(|runs| !runs.is_empty())
     }

@@ -56,18 +56,18 @@ fn at<T>(assessor: &Assessor, replicas: u32, is_ranked: bool, ask: impl FnOnce(&
 fn there_and_back(sampler: &Sampler, wish: &Wish, (fewest, top): (u32, u32)) -> Option<(Span, WayBack)> {
     let mut counts: Vec<_> = (0..4).map(|quarter| fewest + (top - fewest) * quarter / 4).collect();
     counts.dedup();
-    let (runs, measure) = (sampler.ways_back(&counts)?, measure(sampler, wish)?);
+    let (runs, measure) = (sampler.descents(&counts)?, measure(sampler, wish)?);
     let holds = |pods: &Vec<NodeId>| match wish {
         Wish::AtLeast(least, _) => measure(pods) >= *least,
         Wish::OnePer(_) | Wish::EvenOver(_) => measure(pods) <= 1,
         Wish::Prefer(_) => true,
     };
     let back = WayBack {
-        at_fewest: span(runs.iter().map(|(_, back)| measure(&back[0])))?,
-        held: runs.iter().filter(|(_, back)| back.iter().all(holds)).count(),
+        at_fewest: span(runs.iter().map(|run| measure(&run.back[0])))?,
+        held: runs.iter().filter(|run| run.back.iter().all(holds)).count(),
         runs: runs.len(),
     };
-    Some((span(runs.iter().map(|(top, _)| measure(top)))?, back))
+    Some((span(runs.iter().map(|run| measure(&run.top)))?, back))
 }
 
 fn measure<'m>(sampler: &'m Sampler, wish: &'m Wish) -> Option<impl Fn(&[NodeId]) -> u32> {

@@ -55,8 +55,14 @@ pub fn split(subject: &mut Subject, written: &Trial, wishes: &[Wish]) -> Result<
     let original = subject.input.workloads.remove(subject.index);
     let placed = place_both(subject, written, parts);
     subject.input.workloads.splice(subject.index..subject.index + 2, [original]);
-    let Some([base, rest]) = placed.map_err(|Rejected(_, why)| Rejected(subject.index, why))? else { return Ok(None) };
+    let Some([base, mut rest]) = placed.map_err(|Rejected(_, why)| Rejected(subject.index, why))? else {
+        return Ok(None);
+    };
     let autoscaler = autoscalers_of(subject.input.cluster, workload).next().map(|(name, it)| (name, it.range()));
+    // An apply would undo what the autoscaler did.
+    if autoscaler.is_some() && written.manifest["spec"]["replicas"].is_null() {
+        rest.manifest["spec"].as_object_mut().map(|spec| spec.remove("replicas"));
+    }
     let explanation = wording::split(workload, &base.workload, &rest.workload, label, autoscaler);
     Ok(Some(Split { explanation, parts: [base, rest].map(|part| differences(&written.manifest, &part.manifest)) }))
 }
@@ -103,6 +109,13 @@ fn place_both(
     for (index, (manifest, wishes)) in (subject.index..).zip(parts) {
         let mut part = Subject { input: subject.input, index };
         let plain = part.try_out(manifest, &[])?;
+        let Trial { usable, workload, .. } = &plain;
+        let is_out_of_reach = |wish| {
+            wording::out_of_reach(&part.input.cluster.nodes, usable, workload, workload.replicas, wish).is_some()
+        };
+        if wishes.iter().any(is_out_of_reach) {
+            return Ok(None);
+        }
         let Some(manifest) = part.draft(&plain, &wishes, plain.workload.replicas, Floor::AllThere) else {
             return Ok(None);
         };
