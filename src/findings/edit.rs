@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use json_patch::jsonptr::{PointerBuf, Token};
-use json_patch::{AddOperation, CopyOperation, MoveOperation, Patch, PatchOperation, RemoveOperation};
+use json_patch::{AddOperation, CopyOperation, MoveOperation, Patch, PatchOperation, RemoveOperation, TestOperation};
 use serde_json::{Value, json};
 
 use super::rules::{self, PREFERRED, REQUIRED};
@@ -117,6 +117,11 @@ fn append<T>(list: &str, kept: &[T], item: Value) -> PatchOperation {
 
 pub fn remove(path: &str) -> PatchOperation {
     PatchOperation::Remove(RemoveOperation { path: PointerBuf::parse(path).unwrap_or_default() })
+}
+
+/// Fails the patch unless this is there. The API server takes null for what is absent.
+pub fn test(path: &str, value: impl Into<Value>) -> PatchOperation {
+    PatchOperation::Test(TestOperation { path: PointerBuf::parse(path).unwrap_or_default(), value: value.into() })
 }
 
 /// The path of a map's entry.

@@ -33,7 +33,7 @@ pub struct Election {
     pub identity: String,
     duration: Duration,
     /// While the API server is away this stays as it was, and so do the gauges.
-    pub role: watch::Sender<Role>,
+    role: watch::Sender<Role>,
     held_until: Cell<Instant>,
 }
 
@@ -51,6 +51,18 @@ impl Election {
             duration,
             role: watch::Sender::new(Role::Follower),
             held_until: Instant::now().into(),
+        }
+    }
+
+    /// Plays this replica's role, and breaks off to play the next one whenever it changes. Never returns.
+    pub async fn in_each_role(&self, play: impl AsyncFn(Role)) {
+        let mut roles = self.role.subscribe();
+        loop {
+            let role = *roles.borrow_and_update();
+            tokio::select! {
+                () = play(role) => {}
+                _ = roles.changed() => {}
+            }
         }
     }
 

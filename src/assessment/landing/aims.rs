@@ -14,7 +14,7 @@ use crate::scheduler::{MissedPreference, Preference};
 /// Rules beyond this many are not looked at.
 const MOST_AIMS: usize = 8;
 /// An aim is missed when one run in this many misses it.
-pub const ONE_RUN_IN: usize = 8;
+const ONE_RUN_IN: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Aim {
@@ -133,6 +133,17 @@ pub fn skew(counts: &[u32]) -> u32 {
     counts.first().zip(counts.last()).map_or(0, |(most, least)| most - least)
 }
 
+/// The pods by domain that most runs end with. Of those that are as common, the greatest.
+pub fn commonest<'c>(runs: impl Iterator<Item = &'c Vec<u32>>) -> Option<Vec<u32>> {
+    let mut runs: Vec<_> = runs.collect();
+    runs.sort_unstable();
+    Some(runs.chunk_by(|a, b| a == b).max_by_key(|alike| alike.len())?[0].clone())
+}
+
+pub fn is_common(missed: usize, runs: usize) -> bool {
+    missed * ONE_RUN_IN >= runs
+}
+
 /// How a phase misses an aim.
 pub struct Miss {
     pub phase: Phase,
@@ -148,7 +159,7 @@ pub struct Miss {
 
 impl Miss {
     pub fn is_common(&self) -> bool {
-        self.missed * ONE_RUN_IN >= self.runs
+        is_common(self.missed, self.runs)
     }
 }
 
@@ -212,10 +223,9 @@ impl Aim {
                     .is_some_and(|evenest| skew(counts) > skew(evenest))
         };
         let measured = endings.iter().map(|ending| (evenness.counts(&ending.nodes), missed_in(self, ending)));
-        let mut missed: Vec<_> = measured.filter(|(counts, _)| is_uneven(counts)).collect();
+        let missed: Vec<_> = measured.filter(|(counts, _)| is_uneven(counts)).collect();
         let missed_preference = missed.iter().find_map(|(_, missed_preference)| *missed_preference);
-        missed.sort_by(|(first, _), (second, _)| first.cmp(second));
-        let counts = missed.chunk_by(|a, b| a.0 == b.0).max_by_key(|alike| alike.len())?[0].0.clone();
+        let counts = commonest(missed.iter().map(|(counts, _)| counts))?;
         Some(Miss {
             phase,
             missed: missed.len(),

@@ -1,7 +1,7 @@
 //! `DoNotSchedule` constraints that no longer hold. The scheduler keeps them only as it places a pod.
 
 use super::Sampler;
-use super::aims::{ONE_RUN_IN, counts_outgoing, skew};
+use super::aims::{commonest, counts_outgoing, is_common, skew};
 use crate::cluster::{DomainId, NodeId, PodState, SpreadConstraint};
 use crate::rollout::{Phase, Simulation};
 use crate::scheduler::WorkLimit;
@@ -94,15 +94,10 @@ pub fn after_a_scale_down(sampler: &Sampler) -> Option<LikelyBreach> {
     let endings = sampler.scale_downs(WorkLimit::FIXES);
     HardSpread::all(sampler.simulation).find_map(|spread| {
         let bearable = spread.spread.written.max_skew.max(skew(&spread.now));
-        let mut broken: Vec<_> =
+        let broken: Vec<_> =
             endings.iter().map(|it| spread.counts(&it.nodes)).filter(|it| skew(it) > bearable).collect();
-        broken.sort_unstable();
-        let commonest = broken.chunk_by(|a, b| a == b).max_by_key(|alike| alike.len())?[0].clone();
-        let breach = spread.breach(sampler.simulation, commonest);
-        (broken.len() * ONE_RUN_IN >= endings.len()).then_some(LikelyBreach {
-            breach,
-            broken: broken.len(),
-            runs: endings.len(),
-        })
+        let breach = spread.breach(sampler.simulation, commonest(broken.iter())?);
+        let (broken, runs) = (broken.len(), endings.len());
+        is_common(broken, runs).then_some(LikelyBreach { breach, broken, runs })
     })
 }

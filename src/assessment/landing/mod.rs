@@ -76,6 +76,16 @@ fn steps_of_a_run(simulation: &Simulation, plan: Plan) -> u64 {
     (2 * pods).saturating_mul((2 * sample_size(nodes) + nodes / 16) as u64 + 16 * pods)
 }
 
+/// None if the steps allow too few for a forecast.
+fn runs_within(steps: u64, each: u64) -> usize {
+    let affordable = (steps / each) as usize;
+    if affordable >= EXPLAINED_RUNS { RUNS.min(affordable) } else { 0 }
+}
+
+fn hosts(run: &Run) -> Vec<NodeId> {
+    run.pods.iter().filter_map(|pod| pod.node).collect()
+}
+
 impl<'s, 'a> Sampler<'s, 'a> {
     fn start(&self, seed: usize, notes: Notes) -> Run<'_, 's, 'a> {
         let mut run = Run::new(self.simulation, &self.cycle, &*self.player, Picker::new(Picking::ByScore, seed as u64));
@@ -96,8 +106,7 @@ impl<'s, 'a> Sampler<'s, 'a> {
 
     fn play(&self, run: &mut Run, phase: Phase) -> Option<Ending> {
         let has_finished = self.player.play(run, phase);
-        let nodes = run.pods.iter().filter_map(|pod| pod.node).collect();
-        has_finished.then(|| Ending { nodes, picks: std::mem::take(&mut run.picks) })
+        has_finished.then(|| Ending { nodes: hosts(run), picks: std::mem::take(&mut run.picks) })
     }
 
     /// Each is played when it is asked for, and is the same every time.
@@ -125,8 +134,7 @@ impl<'s, 'a> Sampler<'s, 'a> {
     ) -> impl Iterator<Item = Option<Ending>> {
         let to_explain = u64::from(self.plan.replicas) * self.simulation.question.nodes.count() as u64;
         let each = steps_of_a_run(self.simulation, self.plan) + to_explain;
-        let affordable = (steps / each) as usize;
-        let runs = if affordable >= EXPLAINED_RUNS { RUNS.min(affordable) } else { 0 };
+        let runs = runs_within(steps, each);
         // Of pods that have the template already, some may be scaled away.
         let submitted = self.simulation.revisions.submitted();
         let are_all_new = submitted.placed + submitted.pending == 0;
@@ -147,8 +155,7 @@ impl<'s, 'a> Sampler<'s, 'a> {
         let pods = self.simulation.revisions.pods.len();
         let deleted = pods.saturating_sub(self.plan.replicas as usize);
         let each = pods * (16 + 4 * deleted) + 2 * cost::node_set(self.simulation.question.nodes.all().len());
-        let affordable = steps as usize / each.max(1);
-        let runs = if affordable >= EXPLAINED_RUNS { RUNS.min(affordable) } else { 0 };
+        let runs = runs_within(steps, each.max(1) as u64);
         let paid_for = (0..runs).take_while(|_| self.simulation.question.work.spend(each).is_ok());
         paid_for.filter_map(|seed| self.play(&mut self.start(seed, Notes::None), Phase::Apply)).collect()
     }
@@ -163,7 +170,7 @@ impl<'s, 'a> Sampler<'s, 'a> {
             let top = self.play(&mut run, Phase::Apply)?.nodes;
             let back = players.iter().map(|player| {
                 let mut run = run.clone();
-                player.rescale(&mut run).then(|| run.pods.iter().filter_map(|pod| pod.node).collect())
+                player.rescale(&mut run).then(|| hosts(&run))
             });
             Some(Descent { top, back: back.collect::<Option<_>>()? })
         };

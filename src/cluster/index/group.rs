@@ -12,7 +12,7 @@ use crate::cluster::fields::template::MadeFrom;
 use crate::cluster::records::pod::NOT_STARTED;
 use crate::cluster::{DeletionCost, Owner, Pod, PodShape, PodState, Text, WorkloadKind};
 
-/// An `Option` would make each member a quarter larger.
+/// An `Option` would make each member a fifth larger.
 pub(super) const NO_NODE: NodeId = NodeId::MAX;
 
 #[derive(Clone, Copy, Debug)]

@@ -49,10 +49,7 @@ pub fn place(input: &mut Input, index: usize, wishes: &[Wish]) -> Result<(Placem
 fn try_each_floor(subject: &mut Subject, written: &Trial, wishes: &[Wish]) -> Result<Placement, Rejected> {
     let workload = &written.workload;
     let fewest = fewest_replicas(subject.input.cluster, workload);
-    if let Some(why) = wishes
-        .iter()
-        .find_map(|wish| wording::out_of_reach(&subject.input.cluster.nodes, &written.usable, workload, fewest, wish))
-    {
+    if let Some(why) = written.out_of_reach(&subject.input.cluster.nodes, wishes, fewest) {
         return Ok(Placement::Impossible(why));
     }
     let is_also_preferred =

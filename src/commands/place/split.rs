@@ -109,11 +109,7 @@ fn place_both(
     for (index, (manifest, wishes)) in (subject.index..).zip(parts) {
         let mut part = Subject { input: subject.input, index };
         let plain = part.try_out(manifest, &[])?;
-        let Trial { usable, workload, .. } = &plain;
-        let is_out_of_reach = |wish| {
-            wording::out_of_reach(&part.input.cluster.nodes, usable, workload, workload.replicas, wish).is_some()
-        };
-        if wishes.iter().any(is_out_of_reach) {
+        if plain.out_of_reach(&part.input.cluster.nodes, &wishes, plain.workload.replicas).is_some() {
             return Ok(None);
         }
         let Some(manifest) = part.draft(&plain, &wishes, plain.workload.replicas, Floor::AllThere) else {

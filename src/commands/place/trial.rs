@@ -50,6 +50,11 @@ impl Trial {
             || (!self.report.stalls() && (needs_new_nodes || self.landing.as_ref().is_some_and(always_finishes)))
     }
 
+    /// Why no rules could meet one of the wishes. `fewest` is the replicas that it may be scaled down to.
+    pub fn out_of_reach(&self, nodes: &Nodes, wishes: &[Wish], fewest: u32) -> Option<String> {
+        wishes.iter().find_map(|wish| wording::out_of_reach(nodes, &self.usable, &self.workload, fewest, wish))
+    }
+
     /// Why the result defeats a preference: its rules shut those nodes out, or no pod goes to any of the choices.
     pub fn defeat(&self, nodes: &Nodes, wishes: &[Wish]) -> Option<String> {
         let preferred: Vec<_> =

@@ -136,8 +136,8 @@ pub fn split(
     });
     format!(
         "Two Deployments can meet the wish at any size: {base} keeps {least} on {}, and {rest} has the others. Both run \
-         and roll here at today's size. Copy the manifest twice, and put in the fields below, where null removes one.{} A Service for the old labels \
-         gets the pods of both. Once they have as many pods, delete {whole}.",
+         and roll here at today's size. Copy the manifest twice, and put in the fields below, where null removes \
+         one.{} A Service for the old labels gets the pods of both. Once they have as many pods, delete {whole}.",
         nodes_with(label),
         rescaled.unwrap_or_default()
     )

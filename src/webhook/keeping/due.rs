@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use json_patch::Patch;
 use serde_json::{Value, json};
 
 use crate::assessment::{Context, modes};
 use crate::cluster::fields::meta::DELETION_COST_KEY;
 use crate::cluster::{Cluster, DeletionCost, Group, Member, PodState, Text, Workload, WorkloadId, WorkloadKind};
+use crate::findings::edit::{add, entry, remove, test};
 use crate::kinds::Spread;
 use crate::live::cache::Key;
 
@@ -21,19 +23,17 @@ pub struct Write {
 
 impl Write {
     /// It fails if the cost is no longer as the cache had it, so another's is never overwritten.
-    pub fn json_patch(&self) -> Value {
+    pub fn json_patch(&self) -> Patch {
         let all = "/metadata/annotations";
-        let path = format!("{all}/{}", DELETION_COST_KEY.replace('/', "~1"));
-        let cost = self.to.map(|cost| cost.to_string());
-        let (path, before, after) = match self.from {
-            DeletionCost::NoAnnotations => (all, None, json!({DELETION_COST_KEY: cost})),
-            held => (path.as_str(), held.ours().map(|cost| cost.to_string()), json!(cost)),
-        };
-        let change = match self.to {
-            Some(_) => json!({"op": "add", "path": path, "value": after}),
-            None => json!({"op": "remove", "path": path}),
-        };
-        json!([{"op": "test", "path": path, "value": before}, change])
+        let path = entry(all, DELETION_COST_KEY);
+        let is_unchanged = || test(&path, self.from.ours().map(|cost| cost.to_string()));
+        Patch(match (self.from, self.to.map(|cost| cost.to_string())) {
+            (DeletionCost::NoAnnotations, Some(cost)) => {
+                vec![test(all, Value::Null), add(all, json!({DELETION_COST_KEY: cost}))]
+            }
+            (_, Some(cost)) => vec![is_unchanged(), add(&path, cost)],
+            (_, None) => vec![is_unchanged(), remove(&path)],
+        })
     }
 
     /// Whether the pod is still as it was before.

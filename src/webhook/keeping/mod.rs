@@ -57,16 +57,13 @@ struct Term {
 impl Keeper<'_> {
     /// Never returns.
     pub async fn keep_spread(&self) {
-        let mut roles = self.election.role.subscribe();
-        loop {
-            let is_leader = *roles.borrow_and_update() == Role::Leader;
+        let play = async |role| {
+            let is_leader = role == Role::Leader;
             *self.state.cache.touched.lock() = is_leader.then(BTreeSet::new);
             self.state.metrics.cost_backlog.set(0);
-            tokio::select! {
-                () = self.lead(), if is_leader => {}
-                _ = roles.changed() => {}
-            }
-        }
+            if is_leader { self.lead().await } else { std::future::pending().await }
+        };
+        self.election.in_each_role(play).await;
     }
 
     async fn lead(&self) {
@@ -140,7 +137,7 @@ impl Keeper<'_> {
         self.election.until_held().await;
         let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
         let options = PatchParams { field_manager: Some(COST_MANAGER.into()), ..PatchParams::default() };
-        let patch = Patch::Json::<()>(serde_json::from_value(write.json_patch())?);
+        let patch = Patch::Json::<()>(write.json_patch());
         let Err(error) = in_time(pods.patch_metadata(&write.pod, &options, &patch)).await else {
             self.state.metrics.count_cost_write("written");
             term.complaint.withdraw();

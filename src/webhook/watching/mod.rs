@@ -33,25 +33,16 @@ use trouble::Trouble;
 /// Without a client and its election there are only gauges. Never returns.
 pub async fn keep_watch(auditor: Auditor<'_>, live: Option<(&Client, &Election)>) {
     let Some((client, election)) = live else { return auditor.keep_judging(BTreeMap::new()).await };
-    let mut roles = election.role.subscribe();
-    loop {
-        let role = *roles.borrow_and_update();
-        let play = async {
-            match role {
-                Role::Leader => lead(&auditor, client, election).await,
-                Role::Alone => auditor.keep_judging(on_the_board(&auditor)).await,
-                Role::Follower => {
-                    auditor.board.is_judging.store(false, Relaxed);
-                    auditor.board.notices.send_replace(Arc::default());
-                    std::future::pending().await
-                }
-            }
-        };
-        tokio::select! {
-            () = play => {}
-            _ = roles.changed() => {}
+    let play = async |role| match role {
+        Role::Leader => lead(&auditor, client, election).await,
+        Role::Alone => auditor.keep_judging(on_the_board(&auditor)).await,
+        Role::Follower => {
+            auditor.board.is_judging.store(false, Relaxed);
+            auditor.board.notices.send_replace(Arc::default());
+            std::future::pending().await
         }
-    }
+    };
+    election.in_each_role(play).await;
 }
 
 fn on_the_board(auditor: &Auditor) -> BTreeMap<Subject, Trouble> {
