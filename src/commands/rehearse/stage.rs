@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::cluster::{Cluster, Kind, Text};
 use crate::findings::Finding;
-use crate::findings::wording::autoscalers;
-use crate::findings::wording::upgrade::Unplaced;
-use crate::findings::wording::{drain, notes};
+use crate::findings::wording::rehearsals::drain;
+use crate::findings::wording::rehearsals::upgrade::Unplaced;
+use crate::findings::wording::{autoscalers, notes};
 use crate::rollout::Verdict;
 use crate::settings::Settings;
 use crate::simulate::drain::Method;

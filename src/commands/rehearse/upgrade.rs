@@ -8,7 +8,7 @@ use super::stage::{Stage, runs, uncertain_nodes, unplaced};
 use crate::assessment::Pile;
 use crate::cluster::{Cluster, Text, Workload};
 use crate::commands::audit::assess_stored;
-use crate::findings::wording::upgrade as wording;
+use crate::findings::wording::rehearsals::upgrade as wording;
 use crate::findings::{Finding, Fix};
 use crate::rollout::Verdict;
 use crate::settings::Settings;

@@ -2,7 +2,6 @@
 
 pub mod autoscalers;
 pub mod down_nodes;
-pub mod drain;
 pub mod landing;
 pub mod lists;
 pub mod neighbours;
@@ -10,10 +9,10 @@ pub mod notes;
 pub mod notices;
 pub mod pods;
 pub mod refusals;
+pub mod rehearsals;
 pub mod release;
 pub mod running;
 pub mod stall;
 pub mod strategy;
-pub mod upgrade;
 pub mod watching;
 pub mod wishes;

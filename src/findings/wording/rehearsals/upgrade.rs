@@ -1,10 +1,10 @@
 //! What a rolling upgrade of nodes runs into.
 
-use super::lists::some_of;
-use super::refusals::describe;
-use super::{notes, running};
 use crate::assessment::Pile;
 use crate::cluster::{Text, Workload};
+use crate::findings::wording::lists::some_of;
+use crate::findings::wording::refusals::describe;
+use crate::findings::wording::{notes, running};
 use crate::findings::{Code, Finding, counted};
 use crate::rollout::Unmodelled;
 use crate::scheduler::Refusals;

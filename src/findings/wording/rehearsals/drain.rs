@@ -1,7 +1,7 @@
 //! What a drain meets on its nodes, besides budgets and a lack of room.
 
-use super::lists::some_of;
-use super::pods::ailing::{READ_THE_KUBELETS_LOG, RESTORE_OR_FENCE};
+use crate::findings::wording::lists::some_of;
+use crate::findings::wording::pods::ailing::{READ_THE_KUBELETS_LOG, RESTORE_OR_FENCE};
 use crate::findings::{Code, Finding, Fix};
 use crate::simulate::obstacles::{Met, Obstacle};
 

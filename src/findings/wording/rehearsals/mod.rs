@@ -1,0 +1,4 @@
+//! What comes of taking nodes away.
+
+pub mod drain;
+pub mod upgrade;
