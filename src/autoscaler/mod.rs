@@ -14,6 +14,7 @@ mod places;
 mod sources;
 mod unknown_nodes;
 
+pub use group_names::GROUP_KEYS;
 pub use growth::Growth;
 pub use need::{Launched, Need};
 pub use new_node::{Daemon, NewNode};

@@ -15,22 +15,22 @@ pub struct Description {
 
     /// Deal them out over this many zones. Without it they have no zone label
     #[arg(long, value_name = "COUNT", requires = "nodes", value_parser = clap::value_parser!(u16).range(1..))]
-    zones: Option<u16>,
+    pub zones: Option<u16>,
 
     /// Give each this label. Repeat it for several
     #[arg(long, value_name = "KEY=VALUE", requires = "nodes", value_parser = pair)]
-    node_label: Vec<(Text, Text)>,
+    pub node_label: Vec<(Text, Text)>,
 
     /// Give each only this much, such as cpu=4. Other resources are ample, and pods is 110
     #[arg(long, value_name = "RESOURCE=AMOUNT", requires = "nodes", value_parser = amount)]
-    node_room: Vec<(Text, i64)>,
+    pub node_room: Vec<(Text, i64)>,
 }
 
-fn pair(text: &str) -> Result<(Text, Text), &'static str> {
+pub fn pair(text: &str) -> Result<(Text, Text), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("it has no `=`")
 }
 
-fn amount(text: &str) -> Result<(Text, i64), &'static str> {
+pub fn amount(text: &str) -> Result<(Text, i64), &'static str> {
     let (name, quantity) = pair(text)?;
     Ok((name.clone(), Quantity::parse(&quantity).ok_or("that is not a quantity such as 500m or 1Gi")?.amount_of(&name)))
 }

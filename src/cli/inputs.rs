@@ -52,23 +52,23 @@ const SUPPORTING: [Kind; 15] = [
 pub struct InputOptions {
     /// Files or folders of manifests, or - for standard input
     #[arg(short, long, value_name = "FILE", group = "input", num_args = 1..)]
-    filename: Vec<PathBuf>,
+    pub filename: Vec<PathBuf>,
 
     /// The namespace of manifests that name none
     #[arg(short, long)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
 
     /// Ask the API server what it would make of each workload's pod. It needs the right to create pods, and stores nothing
     #[arg(long, conflicts_with_all = ["snapshot", "nodes"])]
-    server_dry_run: bool,
+    pub server_dry_run: bool,
     #[command(flatten)]
-    origin: Origin,
+    pub origin: Origin,
 
     #[command(flatten)]
-    description: Description,
+    pub description: Description,
 
     #[command(flatten)]
-    settings: CommandFlags,
+    pub settings: CommandFlags,
 }
 
 /// A workload among the documents.

@@ -12,6 +12,7 @@ mod place;
 mod progress;
 mod rehearsals;
 mod selector;
+mod size;
 mod snapshot;
 mod why;
 
@@ -79,6 +80,15 @@ Exit status: 0; 1 if a workload stalls or a rehearsal would hang or was not judg
 Exit status: 0 if it runs or only waits its turn; 1 if it is stuck; 2 if it does not exist.")]
     Why(why::WhyOptions),
 
+    /// Say how many nodes a pool takes to run, to roll, and to survive a loss, and which can go. It only reads
+    #[command(after_help = "Examples:
+  elbowroom size --pool pool=blue
+  elbowroom size --pool pool=blue --node-room cpu=8 memory=32Gi --survive zone --at-peak
+  helm template ./chart | elbowroom size -f - --node-room cpu=4 memory=16Gi
+
+Exit status: 0; 1 if no count will do; 2 for bad input.")]
+    Size(size::SizeOptions),
+
     /// Print what the engine needs of a cluster, without environment values, commands or images. Keep it private
     #[command(after_help = "Examples:
   elbowroom snapshot --context production > cluster.json")]
@@ -103,6 +113,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Place(options) => place::run(options, &mut out),
         Command::Audit(options) => audit::run(options, &mut out),
         Command::Why(options) => why::run(options, &mut out),
+        Command::Size(options) => size::run(options, &mut out),
         Command::Snapshot(origin) => snapshot::run(&origin, &mut out).map(|()| false),
         Command::Certs(options) => certs::run(options, &mut out).map(|()| false),
         Command::Completions { shell } => {

@@ -19,7 +19,7 @@ use crate::settings::Settings;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(90);
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Origin {
     /// Read the cluster from this file: the output of `elbowroom snapshot`, or of `kubectl get ... -A -o yaml`
     #[arg(long, value_name = "FILE", conflicts_with_all = ["context", "kubeconfig"])]
@@ -43,6 +43,11 @@ fn runtime() -> Result<Runtime> {
 }
 
 impl Origin {
+    /// Whether a flag says where the cluster is.
+    pub fn is_named(&self) -> bool {
+        self.snapshot.is_some() || self.context.is_some() || self.kubeconfig.is_some()
+    }
+
     async fn config(&self) -> Result<kube::Config> {
         connection::config(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }

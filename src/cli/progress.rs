@@ -1,4 +1,4 @@
-//! A line on a terminal that tells how far a slow load has come.
+//! A line on a terminal that tells how far slow work has come.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -11,29 +11,39 @@ use super::tell;
 use crate::cluster::Kind;
 use crate::findings::counted;
 
-/// A load that is over sooner shows nothing.
+/// Work that is over sooner shows nothing.
 const INTERVAL: Duration = Duration::from_millis(300);
+
+enum Task {
+    Loading(Option<Kind>),
+    Told(String),
+}
 
 pub struct Progress {
     bar: ProgressBar,
-    kind: Arc<Mutex<Option<Kind>>>,
+    task: Arc<Mutex<Task>>,
 }
 
+/// That of a load.
 impl Default for Progress {
     fn default() -> Self {
-        Self { bar: ProgressBar::hidden(), kind: Arc::default() }
+        Self { bar: ProgressBar::hidden(), task: Arc::new(Mutex::new(Task::Loading(None))) }
     }
 }
 
 impl Progress {
     pub fn show_during<T>(&self, work: impl FnOnce() -> T) -> T {
-        let kind = self.kind.clone();
+        let task = self.task.clone();
         let line = move |state: &ProgressState, out: &mut dyn Write| {
-            if state.elapsed() >= INTERVAL {
-                let now = kind.lock().map(|kind| format!(", now {}", kind.endpoint().plural)).unwrap_or_default();
-                let objects = counted(state.pos(), "object");
-                _ = write!(out, "Loading the cluster: {objects} in {} s{now}", state.elapsed().as_secs());
-            }
+            let seconds = state.elapsed().as_secs();
+            _ = match &*task.lock() {
+                _ if state.elapsed() < INTERVAL => Ok(()),
+                Task::Loading(kind) => {
+                    let now = kind.map(|kind| format!(", now {}", kind.endpoint().plural)).unwrap_or_default();
+                    write!(out, "Loading the cluster: {} in {seconds} s{now}", counted(state.pos(), "object"))
+                }
+                Task::Told(text) => write!(out, "{text} ({seconds} s)"),
+            };
         };
         self.bar.set_style(ProgressStyle::with_template("{line}").expect("a valid template").with_key("line", line));
         self.bar.reset_elapsed();
@@ -46,7 +56,12 @@ impl Progress {
     }
 
     pub fn await_list(&self, kind: Kind) {
-        *self.kind.lock() = Some(kind);
+        *self.task.lock() = Task::Loading(Some(kind));
+    }
+
+    /// In place of a load.
+    pub fn tell(&self, text: String) {
+        *self.task.lock() = Task::Told(text);
     }
 
     pub fn count(&self, kind: Kind) {

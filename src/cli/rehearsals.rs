@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::selector::selector;
+use super::selector::{nearest_match, nearest_value, selector};
 use crate::cluster::{Cluster, NodeId, Nodes, Selector, Text, ZONE_KEY, ids};
 use crate::commands::audit::Audited;
 use crate::commands::rehearse::drain::{Drains, Loss};
 use crate::commands::rehearse::{Rehearsed, upgrade};
-use crate::findings::nearest::{closest, hint, node_label_key};
+use crate::findings::nearest::{closest, hint};
 use crate::settings::Settings;
 use crate::simulate::Method;
 
@@ -112,19 +112,9 @@ impl RehearsalOptions {
         ensure!(!gives_back || max_unavailable > 0, "--reboot-nodes needs a --max-unavailable of 1 or more");
         ensure!(surge > 0 || max_unavailable > 0, "--surge and --max-unavailable cannot both be 0");
         let chosen = names(nodes, nodes.iter().filter(|(_, node)| selector.matches(&node.labels)).map(|(id, _)| id));
-        let nearest = selector.requirements().iter().find_map(|demand| match nodes.topology(&demand.key) {
-            None => node_label_key(nodes, &demand.key),
-            Some(_) => {
-                Some(format!("{}={}", demand.key, nearest_value(nodes, &demand.key, demand.values.first()?)?).into())
-            }
-        });
-        ensure!(!chosen.is_empty(), "{flag}: no node matches {selector}{}", hint(nearest));
+        ensure!(!chosen.is_empty(), "{flag}: no node matches {selector}{}", hint(nearest_match(nodes, selector)));
         Ok((chosen, Method { surge, max_unavailable, gives_back, ..Method::default() }))
     }
-}
-
-fn nearest_value<'n>(nodes: &'n Nodes, key: &str, typed: &str) -> Option<&'n str> {
-    closest(typed, nodes.topology(key)?.domains().map(|(_, domain)| domain.value.as_str()))
 }
 
 impl Rehearsals {

@@ -1,7 +1,8 @@
 //! A label selector as kubectl takes it.
 
 use crate::cluster::fields::labels::Operator;
-use crate::cluster::{Requirement, Selector, Text};
+use crate::cluster::{Nodes, Requirement, Selector, Text};
+use crate::findings::nearest::{closest, node_label_key};
 
 pub fn selector(text: &str) -> Result<Selector, String> {
     if text.trim().is_empty() {
@@ -17,6 +18,20 @@ pub fn selector(text: &str) -> Result<Selector, String> {
         format!("`{}` is not KEY=VALUE, KEY!=VALUE, KEY, !KEY, KEY in (A,B) or KEY notin (A,B)", part.trim())
     };
     parts.map(|part| requirement(part.trim()).ok_or_else(|| expected(part))).collect()
+}
+
+/// For a selector that matches no node: the label that it most likely means.
+pub fn nearest_match(nodes: &Nodes, selector: &Selector) -> Option<Text> {
+    selector.requirements().iter().find_map(|demand| match nodes.topology(&demand.key) {
+        None => node_label_key(nodes, &demand.key),
+        Some(_) => {
+            Some(format!("{}={}", demand.key, nearest_value(nodes, &demand.key, demand.values.first()?)?).into())
+        }
+    })
+}
+
+pub fn nearest_value<'n>(nodes: &'n Nodes, key: &str, typed: &str) -> Option<&'n str> {
+    closest(typed, nodes.topology(key)?.domains().map(|(_, domain)| domain.value.as_str()))
 }
 
 fn word(text: &str) -> Option<Text> {

@@ -1,6 +1,7 @@
 //! Changes to a cluster that are tried out, and then taken back.
 
-use super::{Claim, Cluster, Kind, Node, Pod, PodState, Record, Text, Volume};
+use super::index::revisions::OwnedRevision;
+use super::{Claim, Cluster, History, Kind, Node, Pod, PodState, Record, Text, Volume, Workload};
 
 /// Dropping it undoes every change.
 pub struct Staging<'c> {
@@ -44,9 +45,32 @@ impl<'c> Staging<'c> {
 
     /// Takes it off offer.
     pub fn take_volume(&mut self, name: &Text) {
+        let taken = self.cluster.volumes.named(name).map(|volume| Volume { offer: None, ..volume.clone() });
+        self.set_volume(name, taken);
+    }
+
+    pub fn set_volume(&mut self, name: &Text, volume: Option<Volume>) {
         let before = self.cluster.volumes.named(name).cloned();
-        let taken = before.clone().map(|volume| Record::Volume(Volume { offer: None, ..volume }));
-        self.set(Kind::Volume, &Text::default(), name, before.map(Record::Volume), taken);
+        self.set(Kind::Volume, &Text::default(), name, before.map(Record::Volume), volume.map(Record::Volume));
+    }
+
+    /// Without a history, so that its pods alone tell its revisions.
+    pub fn set_workload(&mut self, workload: Workload) {
+        let (namespace, id) = (workload.namespace.clone(), workload.id.clone());
+        let history =
+            if workload.api().history == History::ReplicaSets { Kind::ReplicaSet } else { Kind::ControllerRevision };
+        for revision in self.revisions(&namespace, &id).to_vec() {
+            let name = revision.name.clone();
+            self.set(
+                history,
+                &namespace,
+                &name,
+                Some(Record::Revision(OwnedRevision { owner: id.clone(), revision })),
+                None,
+            );
+        }
+        let before = self.workload(&namespace, &id).cloned().map(Record::Workload);
+        self.set(Kind::Workload(id.kind), &namespace, &id.name, before, Some(Record::Workload(workload)));
     }
 
     fn set(&mut self, kind: Kind, namespace: &Text, name: &Text, before: Option<Record>, after: Option<Record>) {

@@ -65,9 +65,7 @@ impl Report {
     }
 
     pub fn waive(&mut self, workload: &Workload, settings: &Settings) {
-        let is_waived = |code: Code| {
-            is_waived(workload, code) || settings.waivers.iter().any(|waiver| waiver.covers(workload, code.name()))
-        };
+        let is_waived = |code| is_waived_by(workload, settings, code);
         self.may_go_unjudged = is_waived(Code::NotJudged);
         // A denial fails whatever is waived, so its reason stays.
         let is_denied = |finding: &Finding| self.action == Action::Deny && finding.code.is_a_stall();
@@ -114,6 +112,11 @@ impl Report {
     pub fn stalls(&self) -> bool {
         self.has(Verdict::Stalls)
     }
+}
+
+/// By its annotation or by a flag.
+pub fn is_waived_by(workload: &Workload, settings: &Settings, code: Code) -> bool {
+    is_waived(workload, code) || settings.waivers.iter().any(|waiver| waiver.covers(workload, code.name()))
 }
 
 /// Every finding about a workload, the quiet ones too.

@@ -60,6 +60,7 @@ codes! {
     PodReturns = "pod-returns",
     BudgetNeverAllows = "budget-never-allows",
     NeedsNewNodes = "needs-new-nodes",
+    LeftOut = "left-out",
     NotJudged = "not-judged",
     CacheStale = "cache-stale",
     InvalidSetting = "invalid-setting",

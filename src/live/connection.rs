@@ -33,6 +33,16 @@ pub async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<
     }
 }
 
+/// Whether there is no cluster to be found. A kubeconfig that is broken still means that there is one.
+pub fn is_unconfigured() -> bool {
+    let lacks_a_file = match Kubeconfig::read() {
+        Ok(file) => file.clusters.is_empty(),
+        Err(KubeconfigError::ReadConfig(error, _)) => error.kind() == std::io::ErrorKind::NotFound,
+        Err(error) => matches!(error, KubeconfigError::FindPath),
+    };
+    lacks_a_file && Config::incluster().is_err()
+}
+
 fn no_cluster(why: &dyn std::fmt::Display) -> anyhow::Error {
     anyhow!("found no cluster; set KUBECONFIG, or give --snapshot: {why}")
 }

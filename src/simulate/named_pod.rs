@@ -65,6 +65,17 @@ impl NamedPod {
         Self { namespace: group.namespace.clone(), name: cluster.pods.name_of(group, member), pod }
     }
 
+    /// Those that have no node, sorted. Daemons are left out.
+    pub fn all_unbound(cluster: &Cluster) -> impl Iterator<Item = Self> {
+        let mut unbound = Vec::new();
+        for (group, _) in cluster.pods.waiting().filter(|(group, _)| !group.owner.is_tied_to_its_node()) {
+            let pods = group.places().filter(|(_, pod)| pod.state == PodState::Unbound);
+            unbound.extend(pods.map(|(place, pod)| (&group.namespace, cluster.pods.name_of(group, pod), place)));
+        }
+        unbound.sort();
+        unbound.into_iter().map(|(.., place)| Self::at(cluster, place))
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         (&self.namespace, &self.name) == (&other.namespace, &other.name)
     }
@@ -149,7 +160,7 @@ impl NamedPod {
         owner.map(|workload| workload.owner_selector(&self.pod.shape.labels)).unwrap_or_default()
     }
 
-    fn unmodelled(&self, cluster: &Cluster) -> Option<Unmodelled> {
+    pub fn unmodelled(&self, cluster: &Cluster) -> Option<Unmodelled> {
         let names_its_node = self.workload(cluster).is_some_and(|it| !it.template.spec.node_name.is_empty());
         unmodelled::in_pod(cluster, &self.namespace, self.pod.made_from.spec())
             .or(names_its_node.then_some(Unmodelled::NamedNode))

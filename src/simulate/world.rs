@@ -62,8 +62,20 @@ pub struct World<'c, 'r> {
 
 impl<'c, 'r> World<'c, 'r> {
     pub fn new(cluster: &'c mut Cluster, settings: &'r Settings, picker: Picker) -> Self {
+        Self::on(Staging::on(cluster), settings, picker)
+    }
+
+    /// For further changes, which are taken back first. No pod waits in it yet.
+    pub fn nested(&mut self) -> World<'_, 'r> {
+        let mut nested = World::on(self.cluster.nested(), self.autoscaling.settings, self.picker.clone());
+        (nested.has_a_racing_queue, nested.has_queued_pending_pods) =
+            (self.has_a_racing_queue, self.has_queued_pending_pods);
+        nested
+    }
+
+    fn on(cluster: Staging<'c>, settings: &'r Settings, picker: Picker) -> Self {
         Self {
-            cluster: Staging::on(cluster),
+            cluster,
             autoscaling: Autoscaling::new(settings),
             picker,
             arrivals: BTreeSet::new(),
@@ -84,20 +96,19 @@ impl<'c, 'r> World<'c, 'r> {
 
     /// Lets the pods that wait for room compete for it. One that was refused although it fits waits for something else.
     pub fn queue_pending_pods(&mut self) {
-        if std::mem::replace(&mut self.has_queued_pending_pods, true) {
+        if self.has_queued_pending_pods {
             return;
         }
-        let mut unbound = Vec::new();
-        for (group, _) in self.cluster.pods.waiting().filter(|(group, _)| !group.owner.is_tied_to_its_node()) {
-            let pods = group.places().filter(|(_, pod)| pod.state == PodState::Unbound);
-            unbound.extend(pods.map(|(place, pod)| (&group.namespace, self.cluster.pods.name_of(group, pod), place)));
-        }
-        unbound.sort();
         let is_queued = |pod: &NamedPod| self.waiting.iter().any(|it| it.pod.is(pod));
-        let pods = unbound.into_iter().map(|(.., place)| NamedPod::at(&self.cluster, place));
-        let pods = pods.filter(|pod| !is_queued(pod)).take(MOST_PENDING);
+        let pods = NamedPod::all_unbound(&self.cluster).filter(|pod| !is_queued(pod)).take(MOST_PENDING);
         let without_a_node: Vec<_> = pods.filter(|pod| self.ask(|it| pod.feasible_nodes(it)).is_clear()).collect();
-        self.waiting.extend(without_a_node.into_iter().map(|pod| Waiting { pod, from: None, awaits: Awaits::Node }));
+        self.queue(without_a_node);
+    }
+
+    /// The same for just these Pending pods.
+    pub fn queue(&mut self, pods: Vec<NamedPod>) {
+        self.has_queued_pending_pods = true;
+        self.waiting.extend(pods.into_iter().map(|pod| Waiting { pod, from: None, awaits: Awaits::Node }));
     }
 
     /// With the terminating ones, sorted.

@@ -5,7 +5,7 @@ mod crowd;
 pub mod holders;
 pub mod maxima;
 mod neighbour;
-mod spare_room;
+pub mod spare_room;
 pub mod toll;
 
 pub use neighbour::Neighbour;

@@ -6,6 +6,7 @@ pub mod landing;
 pub mod rehearsals;
 mod routine;
 pub mod sarif;
+pub mod size;
 mod snippets;
 mod table;
 pub mod text;

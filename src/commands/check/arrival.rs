@@ -4,7 +4,9 @@ use crate::assessment::Assessor;
 use crate::assessment::neighbours::applies::with_applies;
 use crate::assessment::rivals::IMAGINED;
 use crate::cluster::fields::template::MadeFrom;
-use crate::cluster::{Claim, Owner, Pod, PodShape, PodState, Quote, Staging, StandsFor, Text, Workload};
+use crate::cluster::{
+    Claim, Labels, Owner, Pod, PodShape, PodState, Quote, Staging, StandsFor, Text, Volume, Workload, ZONE_KEY,
+};
 use crate::rollout::Simulation;
 use crate::rollout::revisions::NEW_HASH;
 use crate::scheduler::supply::{suitable_volumes, volume_reach};
@@ -20,6 +22,8 @@ pub struct Arrival {
     preempted: Vec<NamedPod>,
     claims: Vec<(Text, Claim)>,
     pub replaces_old_pods: bool,
+    /// The workload as it is stored afterwards, with what admission adds to its pods. `None` for a stand-in.
+    stored: Option<Workload>,
 }
 
 impl Arrival {
@@ -41,6 +45,11 @@ impl Arrival {
             leaving: replaced(simulation, &run.pods).map(|pod| NamedPod::at(cluster, pod.place).name).collect(),
             preempted: run.victims.all.values().map(|victim| victim.pod.clone()).collect(),
             replaces_old_pods: simulation.has_old_pods() && !run.pods.iter().any(is_kept_and_old),
+            stored: workload.stands_for.is_none().then(|| Workload {
+                update_revision: hash_in(simulation),
+                distress: None,
+                ..simulation.question.workload.clone()
+            }),
             ..Self::default()
         };
         arrival.preempted.sort_by_key(NamedPod::path);
@@ -48,9 +57,8 @@ impl Arrival {
         for (index, made) in run.pods.iter().filter(|pod| pod.stored.is_none()).enumerate() {
             let mut shape = PodShape::clone(simulation.model.own.shape(made.pod_type));
             let key = workload.api().revision_key;
-            // No other workload's new pods may seem to be of this revision.
             if shape.labels.get(key) == Some(&NEW_HASH) {
-                shape = PodShape::clone(&simulation.pod().revised(key, &format!("<{workload}>").into()).shape);
+                shape = PodShape::clone(&simulation.pod().revised(key, &hash_in(simulation)).shape);
             }
             shape.claims = [&shape.claims, &arrival.add_claims(simulation, made)[..]].concat().into();
             let mut pod = Pod::unbound(shape, made_from.clone(), owner_for(workload));
@@ -67,9 +75,10 @@ impl Arrival {
                 }
             }
             // No real pod of a controller has such a name.
-            let name = match workload.known_as() {
-                ("Pod", name) => name.clone(),
-                (kind, name) => format!("{name}-<{kind} {}{index}>", part_of(workload)).into(),
+            let name = match (workload.known_as(), made.ordinal) {
+                (("Pod", name), _) => name.clone(),
+                ((kind, name), Some(ordinal)) => format!("{name}-<{}{kind}>-{ordinal}", part_of(workload)).into(),
+                ((kind, name), None) => format!("{name}-<{kind} {}{index}>", part_of(workload)).into(),
             };
             arrival.pods.push(NamedPod { namespace: workload.namespace.clone(), name, pod });
         }
@@ -104,6 +113,10 @@ impl Arrival {
         self.brings_pods() || !self.leaving.is_empty()
     }
 
+    pub fn leaves_pods_pending(&self) -> bool {
+        self.pods.iter().any(|it| it.pod.state == PodState::Unbound)
+    }
+
     /// Whether [`Self::withdraw`] leaves the cluster other than it was.
     pub fn leaves_traces(&self) -> bool {
         !self.leaving.is_empty() || !self.claims.is_empty()
@@ -127,9 +140,49 @@ impl Arrival {
         world.schedule();
     }
 
+    /// Stages it for good, so that the workload can be judged as a stored one.
+    pub fn settle(&self, world: &mut World) {
+        self.stage(world);
+        for name in &self.leaving {
+            if world.cluster.pods.named(&self.namespace, name).is_some_and(|(_, it)| it.state == PodState::Terminating)
+            {
+                world.cluster.set_pod(&self.namespace, name, None);
+            }
+        }
+        self.pods.iter().for_each(|pod| provision_volumes(&mut world.cluster, pod, &self.claims));
+        self.stored.iter().for_each(|workload| world.cluster.set_workload(workload.clone()));
+    }
+
     /// Takes its new pods out again. Those that it replaced stay away.
     pub fn withdraw(&self, staging: &mut Staging) {
         self.pods.iter().for_each(|pod| staging.set_pod(&self.namespace, &pod.name, None));
+    }
+}
+
+/// That of the submitted revision. No other workload's new pods may seem to be of it.
+fn hash_in(simulation: &Simulation) -> Text {
+    match &simulation.revisions.submitted_hash {
+        hash if *hash == NEW_HASH => format!("<{}>", simulation.question.workload).into(),
+        hash => hash.clone(),
+    }
+}
+
+/// As in a run, a volume that is made for a pod stays in that pod's zone.
+fn provision_volumes(staging: &mut Staging, NamedPod { namespace, pod, .. }: &NamedPod, claims: &[(Text, Claim)]) {
+    let Some(zone) = staging.nodes.named(&pod.node).and_then(|node| node.labels.get(ZONE_KEY)).cloned() else { return };
+    for (name, claim) in claims.iter().filter(|(name, it)| it.volume_name.is_empty() && pod.shape.claims.contains(name))
+    {
+        let volume = Volume {
+            modes: claim.modes,
+            required_nodes: None,
+            location: Labels::default().with(ZONE_KEY, zone.clone()),
+            csi_driver: staging.storage_class(claim.class.as_ref()).and_then(|(_, class)| class.provisioner.clone()),
+            never_attached: false,
+            offer: None,
+        };
+        let volume_name = Text::from(format!("<{namespace}/{name}>"));
+        staging.set_volume(&volume_name, Some(volume));
+        staging.set_claim(namespace, name, Some(Claim { volume_name, ..claim.clone() }));
     }
 }
 

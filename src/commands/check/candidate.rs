@@ -30,7 +30,7 @@ pub struct Candidate {
     pub syncing: Syncing,
     original: Option<Original>,
     /// It stands in for an object that has pods, and nothing tells whether its controller would replace those.
-    keeps_its_pods: bool,
+    pub keeps_its_pods: bool,
     rescaled: Option<String>,
     action: Action,
     /// What the webhooks said.

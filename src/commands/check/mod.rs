@@ -1,6 +1,6 @@
 //! The one judge of an input, behind `check`, `check --fix` and `place`: what would an apply of these manifests meet?
 
-mod arrival;
+pub mod arrival;
 mod candidate;
 pub mod mending;
 mod order;
@@ -21,7 +21,7 @@ use waves::Supporting;
 use super::report::Report;
 use crate::admission::Invalid;
 use crate::assessment::Assessor;
-use crate::cluster::{Cluster, Text, WorkloadKind};
+use crate::cluster::{Cluster, Text, Workload, WorkloadKind};
 use crate::settings::Settings;
 
 /// One workload of the input.
@@ -50,6 +50,19 @@ pub struct Input<'i> {
 impl Input<'_> {
     /// A report for each workload. `inspect` sees each as it was judged, with its index.
     pub fn check(&mut self, inspect: impl FnMut(usize, &Assessor)) -> Result<Vec<Report>, Rejected> {
+        let candidates = self.candidates()?;
+        Ok(Release { settings: self.settings, candidates: &candidates, supporting: self.supporting }
+            .check(self.cluster, inspect))
+    }
+
+    /// The workloads that would get new pods, in the order in which they do. Each is as it was written.
+    pub fn in_turn(&self) -> Result<Vec<Workload>, Rejected> {
+        let candidates = self.candidates()?;
+        let in_turn = order::in_turn(&candidates).into_iter().map(|index| &candidates[index]);
+        Ok(in_turn.filter(|it| !it.keeps_its_pods).map(|it| it.workload.clone()).collect())
+    }
+
+    fn candidates(&self) -> Result<Vec<Candidate>, Rejected> {
         let candidate = |(index, written @ Written { kind, namespace, stored, .. }): (usize, &Written)| {
             let manifest = self.with_borrowed_template(written);
             let candidate = match &written.original {
@@ -58,9 +71,7 @@ impl Input<'_> {
             };
             candidate.map_err(|invalid| Rejected(index, invalid))
         };
-        let candidates = self.workloads.iter().enumerate().map(candidate).collect::<Result<Vec<_>, _>>()?;
-        Ok(Release { settings: self.settings, candidates: &candidates, supporting: self.supporting }
-            .check(self.cluster, inspect))
+        self.workloads.iter().enumerate().map(candidate).collect()
     }
 
     /// A Rollout whose `workloadRef` is in the input gets the template as it is there.

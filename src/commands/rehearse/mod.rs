@@ -6,7 +6,7 @@
 pub mod drain;
 mod exposure;
 pub mod outage;
-mod stage;
+pub mod stage;
 pub mod upgrade;
 
 use serde::Serialize;

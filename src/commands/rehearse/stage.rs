@@ -19,7 +19,7 @@ pub struct Stage<'s> {
     pub settings: &'s Settings,
     /// No autoscaler adds a node in these.
     pub lost_zones: Vec<Text>,
-    obstacles: Obstacles,
+    pub obstacles: Obstacles,
 }
 
 /// What the drains of some nodes meet, whichever way they go.

@@ -1,4 +1,5 @@
 //! What comes of taking nodes away.
 
 pub mod drain;
+pub mod size;
 pub mod upgrade;

@@ -24,11 +24,16 @@ pub struct Unplaced<'w> {
     pub refusals: Refusals,
 }
 
-fn plight(Unplaced { pod, from, awaits, not_created, refusals }: &Unplaced) -> String {
+fn plight(unplaced @ Unplaced { pod, from, .. }: &Unplaced) -> String {
     let who = match from {
         Some(node) => format!("Pod {}, evicted from {node},", pod.path()),
         None => format!("Pod {}, which is Pending now,", pod.path()),
     };
+    plight_of(&who, unplaced)
+}
+
+/// A sentence that starts with `who`.
+pub fn plight_of(who: &str, Unplaced { awaits, not_created, refusals, .. }: &Unplaced) -> String {
     if let Awaits::Volume { node, claim } = awaits {
         return format!(
             "{who} is bound to {node} and never starts, since a pod on another node has claim {claim} (ReadWriteOnce)."

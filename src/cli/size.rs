@@ -1,0 +1,196 @@
+//! `elbowroom size`
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use super::described::{Description, amount, pair};
+use super::inputs::InputOptions;
+use super::origin::Origin;
+use super::progress::Progress;
+use super::selector::{nearest_match, selector};
+use super::{output, tell};
+use crate::cluster::fields::resources::{Resources, is_extended};
+use crate::cluster::{Cluster, NodeId, Selector, Text, Workload};
+use crate::commands::size::selection::{self, Alike, Mismatch};
+use crate::commands::size::{Goal, Question, size};
+use crate::files::manifests::Kustomize;
+use crate::findings::counted;
+use crate::findings::nearest::{closest, hint};
+use crate::findings::way_out::quoted;
+use crate::findings::wording::lists::some_of;
+use crate::flags::CommandFlags;
+use crate::live::connection;
+use crate::settings::Settings;
+
+const USUAL_ZONES: u16 = 3;
+const MOST_POOLS_NAMED: usize = 12;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Loss {
+    Node,
+    Zone,
+}
+
+#[derive(clap::Args)]
+pub struct SizeOptions {
+    /// The nodes to size, by their labels, such as pool=blue. '' selects all. Without it, -f sizes a new cluster
+    #[arg(long, value_name = "SELECTOR", value_parser = selector)]
+    pool: Option<Selector>,
+
+    /// Try machines of another size, such as cpu=8 memory=32Gi. They reserve as much as today's
+    #[arg(long, value_name = "RESOURCE=AMOUNT", num_args = 1.., value_delimiter = ',', value_parser = amount)]
+    node_room: Vec<(Text, i64)>,
+
+    /// Ask the same after the worst loss of one node, or of one zone
+    #[arg(long, value_name = "LOSS", value_enum)]
+    survive: Option<Loss>,
+
+    /// Take each HorizontalPodAutoscaler and ScaledObject at its maximum
+    #[arg(long)]
+    at_peak: bool,
+
+    /// Also apply these files or folders of manifests, or - for standard input
+    #[arg(short, long, value_name = "FILE", num_args = 1..)]
+    filename: Vec<PathBuf>,
+
+    /// The namespace of manifests that name none
+    #[arg(short, long, requires = "filename")]
+    namespace: Option<String>,
+
+    /// Deal a new cluster's nodes out over this many zones [default: 3]
+    #[arg(long, value_name = "COUNT", requires = "filename", conflicts_with_all = ["snapshot", "context", "kubeconfig"])]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=32))]
+    zones: Option<u16>,
+
+    /// Give a new cluster's nodes this label. Repeat it for several
+    #[arg(long, value_name = "KEY=VALUE", requires = "filename", value_parser = pair)]
+    #[arg(conflicts_with_all = ["snapshot", "context", "kubeconfig"])]
+    node_label: Vec<(Text, Text)>,
+
+    #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t = Format::Text)]
+    output: Format,
+
+    #[command(flatten)]
+    origin: Origin,
+
+    #[command(flatten)]
+    settings: CommandFlags,
+}
+
+pub fn run(mut options: SizeOptions, out: &mut dyn Write) -> Result<bool> {
+    let is_new = options.is_for_a_new_cluster();
+    let settings = options.settings.settings();
+    let (mut cluster, input) = options.load(&settings, is_new)?;
+    let room = options.room(&cluster, is_new)?;
+    let pool = if is_new { Some(Selector::default()) } else { options.pool.clone() };
+    let nodes = select(&cluster, pool.as_ref(), room.as_ref())?;
+    let goal = match options.survive {
+        None => Goal::Roll,
+        Some(Loss::Node) => Goal::SurviveNode,
+        Some(Loss::Zone) => Goal::SurviveZone,
+    };
+    let question = Question { nodes, is_new, room, goal, is_at_peak: options.at_peak, input };
+    let progress = Progress::default();
+    progress.tell("Sizing the pool".into());
+    let trying = |goal, nodes| {
+        progress.tell(format!("Sizing the pool {}: {}", output::size::purpose(goal), counted(nodes, "node")))
+    };
+    let size = progress.show_during(|| size(&mut cluster, &settings, question, &trying));
+    match options.output {
+        Format::Text => {
+            let pool = options.pool.as_ref().filter(|_| !is_new);
+            output::size::write(&size, pool, options.at_peak, out)?
+        }
+        Format::Json => writeln!(out, "{:#}", serde_json::json!({"size": size}))?,
+    }
+    Ok(size.nodes.is_none())
+}
+
+impl SizeOptions {
+    fn is_for_a_new_cluster(&self) -> bool {
+        if self.filename.is_empty() || self.origin.is_named() {
+            return false;
+        }
+        if self.pool.is_none() || self.zones.is_some() || !self.node_label.is_empty() {
+            return true;
+        }
+        let is_absent = connection::is_unconfigured();
+        if is_absent {
+            tell("note", "there is no kubeconfig, so a new cluster is sized");
+        }
+        is_absent
+    }
+
+    /// With the workloads to apply.
+    fn load(&mut self, settings: &Settings, is_new: bool) -> Result<(Cluster, Vec<Workload>)> {
+        if self.filename.is_empty() {
+            return Ok((self.origin.load(settings, |_| {})?, Vec::new()));
+        }
+        let zones = is_new.then_some(self.zones.unwrap_or(USUAL_ZONES));
+        let of_the_pool =
+            self.pool.iter().flat_map(Selector::required_pairs).map(|(key, it)| (key.clone(), it.clone()));
+        let node_label = self.node_label.iter().cloned().chain(of_the_pool).collect();
+        let options = InputOptions {
+            filename: std::mem::take(&mut self.filename),
+            namespace: self.namespace.take(),
+            server_dry_run: false,
+            origin: std::mem::take(&mut self.origin),
+            description: Description { nodes: zones, zones, node_label, node_room: self.node_room.clone() },
+            settings: self.settings.clone(),
+        };
+        let mut inputs = options.load(options.read(Kustomize::Render(&[]))?)?;
+        ensure!(inputs.sets.len() == 1, "the input has several kustomizations; name the one that is to be applied");
+        let workloads = inputs.judge(|input| input.in_turn())?;
+        Ok((inputs.cluster, workloads))
+    }
+
+    /// A mistyped resource would change nothing, and nobody would notice.
+    fn room(&self, cluster: &Cluster, is_new: bool) -> Result<Option<Resources>> {
+        const BUILT_IN: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
+        for (name, amount) in &self.node_room {
+            let is_known = BUILT_IN.contains(&name.as_str()) || is_extended(name) || name.starts_with("hugepages-");
+            let nearest = || closest(name, BUILT_IN.into_iter());
+            ensure!(is_known, "--node-room: nodes have no resource {name}{}", hint(nearest()));
+            ensure!(*amount >= 0, "--node-room: {name} cannot be negative");
+        }
+        ensure!(cluster.nodes.count() > 0, "the cluster has no node to take the pool's measure from");
+        Ok((is_new || !self.node_room.is_empty()).then(|| self.node_room.iter().cloned().collect()))
+    }
+}
+
+fn select(cluster: &Cluster, pool: Option<&Selector>, room: Option<&Resources>) -> Result<Vec<NodeId>> {
+    let listed = |pools: Vec<Alike>| {
+        let pool = |Alike { selector, count, machine }| {
+            format!("--pool {} ({} with {machine})", quoted_selector(&selector), counted(count, "node"))
+        };
+        some_of(pools.into_iter().map(pool), MOST_POOLS_NAMED)
+    };
+    let Some(pool) = pool else {
+        bail!("say which nodes to size. The pools are {}", listed(selection::pools(cluster, &Selector::default())));
+    };
+    selection::select(cluster, pool, room).map_err(|mismatch| match mismatch {
+        Mismatch::NoNode(pools) => {
+            let nearest = hint(nearest_match(&cluster.nodes, pool));
+            anyhow!("--pool: no node matches {pool}{nearest}. The pools are {}", listed(pools))
+        }
+        Mismatch::Unlike(pools) => anyhow!(
+            "--pool: those nodes differ in size, taints or platform. Size one sort at a time, or give them one size with \
+             --node-room. The pools are {}",
+            listed(pools)
+        ),
+    })
+}
+
+/// A shell leaves `=`, `/` and `,` alone.
+fn quoted_selector(selector: &str) -> String {
+    let word = selector.replace(['=', '/', ',', '_'], "-");
+    if quoted(&word) == word { selector.into() } else { quoted(selector) }
+}

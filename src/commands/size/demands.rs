@@ -1,0 +1,185 @@
+//! What a pool must carry besides the pods that run, and which workloads must be able to roll on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rayon::prelude::*;
+
+use super::pool::Pool;
+use crate::assessment::neighbours::maxima::AtMost;
+use crate::assessment::{Assessor, AssessorCache, Context};
+use crate::cluster::{Cluster, NodeSet, Text, Workload, WorkloadId};
+use crate::commands::audit::assess_stored;
+use crate::commands::subject::Subject;
+use crate::findings::wording::rehearsals::size::LeftOut;
+use crate::rollout::{Forecast, Verdict};
+use crate::scheduler::usable::usable_nodes;
+use crate::scheduler::{Refusal, WorkLimit};
+use crate::settings::Settings;
+use crate::simulate::{NamedPod, World};
+
+/// A workload's namespace and id.
+pub type Key = (Text, WorkloadId);
+
+/// Whom a count does not answer for, by the reason.
+pub type LeftOuts = BTreeMap<LeftOut, BTreeSet<Subject>>;
+
+/// How well a rollout goes, worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Prospect {
+    Stalls,
+    Unknown,
+    MayStall,
+    Completes,
+}
+
+impl Prospect {
+    pub fn of_a(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Stalls => Self::Stalls,
+            Verdict::Unknown => Self::Unknown,
+            Verdict::MayStall => Self::MayStall,
+            Verdict::Completes => Self::Completes,
+        }
+    }
+
+    /// The worse of its two.
+    pub fn of(forecast: &Forecast) -> Self {
+        Self::of_a(forecast.apply).min(forecast.next_rollout.map_or(Self::Stalls, Self::of_a))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Duty {
+    /// It must be no worse off than this.
+    pub prospect: Prospect,
+    /// It needs nodes that do not run today, which need not be the pool's.
+    pub is_anothers: bool,
+}
+
+/// A workload of the input, or one at its autoscaler's maximum.
+pub struct Apply {
+    pub workload: Workload,
+    /// It only takes room that the pool's pods might have had.
+    pub is_elsewhere: bool,
+}
+
+impl Apply {
+    /// With a work limit of its own.
+    pub fn assess<T>(&self, world: &World, steps: u64, ask: impl FnOnce(&Assessor) -> T) -> T {
+        let Self { workload, .. } = self;
+        let (cluster, settings) = (&*world.cluster, world.autoscaling.settings);
+        // A hook is deleted and made anew.
+        let is_new = workload.hook.is_some() || workload.stands_for.is_some();
+        let previous = cluster.workload(&workload.namespace, &workload.id).filter(|_| !is_new);
+        let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(steps) };
+        ask(&Assessor::new(context, workload, previous, &AssessorCache::default()))
+    }
+}
+
+#[derive(Default)]
+pub struct Demands {
+    /// The pods that wait for room today.
+    pub pending: Vec<NamedPod>,
+    /// In their order.
+    pub applies: Vec<Apply>,
+    pub duties: BTreeMap<Key, Duty>,
+    pub left_out: LeftOuts,
+}
+
+impl Demands {
+    /// `settings` are the user's, with which an autoscaler may help a workload to roll today.
+    pub fn of(world: &mut World, pool: &Pool, settings: &Settings, input: Vec<Workload>, is_at_peak: bool) -> Self {
+        let mut demands = Self::default();
+        let replaced: BTreeSet<_> = input.iter().map(key_of).collect();
+        let is_kept = |workload: &&Workload| !replaced.contains(&key_of(workload));
+        let mut stored: Vec<_> = world.cluster.workloads().filter(is_kept).cloned().collect();
+        stored.sort_by_key(key_of);
+        demands.hold_to_today(&world.cluster, settings, &stored);
+        pool.with_spare_nodes(world, 1, None, |world, spare| {
+            demands.add_pending_pods(world, spare, &replaced);
+            let at_peak = |workload: &Workload| {
+                let at_most = is_at_peak.then(|| AtMost::of(&world.cluster, workload, None))??;
+                Some(at_most.workload).filter(|at_most| at_most.replicas > workload.replicas)
+            };
+            for workload in input {
+                demands.duties.insert(key_of(&workload), Duty { prospect: Prospect::Completes, is_anothers: false });
+                demands.applies.push(Apply { workload: at_peak(&workload).unwrap_or(workload), is_elsewhere: false });
+            }
+            stored.iter().filter_map(at_peak).for_each(|workload| demands.add_a_peak(world, spare, workload));
+        });
+        demands
+    }
+
+    fn hold_to_today(&mut self, cluster: &Cluster, settings: &Settings, stored: &[Workload]) {
+        let duty = |assessor: &Assessor| {
+            let today = Prospect::of(&assessor.today.forecast(assessor.plan()));
+            let helped = |it: &Assessor| Prospect::of(&it.forecast(it.plan()));
+            // A node that is down is no reason to size for less.
+            let best = match today {
+                Prospect::Completes | Prospect::Unknown => today,
+                _ => today.max(helped(assessor)).max(assessor.with_nodes_restored(helped)),
+            };
+            Duty { prospect: best, is_anothers: best > today }
+        };
+        let duties: Vec<_> = stored.par_iter().map(|it| assess_stored(cluster, settings, it, duty)).collect();
+        for (workload, duty) in stored.iter().zip(duties) {
+            match duty.prospect {
+                Prospect::Stalls => self.leave_out(LeftOut::StallsToday, Subject::of(workload)),
+                Prospect::Unknown => self.leave_out(LeftOut::UnjudgedRollout, Subject::of(workload)),
+                Prospect::MayStall | Prospect::Completes => _ = self.duties.insert(key_of(workload), duty),
+            }
+        }
+    }
+
+    fn add_pending_pods(&mut self, world: &World, spare: &NodeSet, replaced: &BTreeSet<Key>) {
+        for pod in NamedPod::all_unbound(&world.cluster) {
+            let owner = pod.workload(&world.cluster);
+            let runs_already = |job: &Workload| self.duties.get(&key_of(job)).is_some_and(|duty| !duty.is_anothers);
+            let why = match owner {
+                // Its apply places its pods, or deletes them.
+                Some(workload) if replaced.contains(&key_of(workload)) => continue,
+                _ if pod.unmodelled(&world.cluster).is_some() => LeftOut::UnjudgedPods,
+                Some(job) if job.api().runs_once && runs_already(job) => LeftOut::WaitsItsTurn,
+                _ if is_tied(&refusals_on(world, &pod, spare)) => LeftOut::WaitsForSomethingElse,
+                _ => {
+                    self.pending.push(pod);
+                    continue;
+                }
+            };
+            self.leave_out(why, Subject::behind(&pod));
+        }
+    }
+
+    fn add_a_peak(&mut self, world: &World, spare: &NodeSet, workload: Workload) {
+        let mut apply = Apply { workload, is_elsewhere: false };
+        apply.is_elsewhere = apply.assess(world, WorkLimit::FULL, |assessor| {
+            assessor.today.simulation().is_some_and(|it| usable_nodes(it.question.nodes, it.pod()).is_disjoint(spare))
+        });
+        if apply.is_elsewhere {
+            self.duties.remove(&key_of(&apply.workload));
+            self.leave_out(LeftOut::PeaksElsewhere, Subject::of(&apply.workload));
+        }
+        self.applies.push(apply);
+    }
+
+    fn leave_out(&mut self, why: LeftOut, subject: Subject) {
+        self.left_out.entry(why).or_default().insert(subject);
+    }
+}
+
+pub fn key_of(workload: &Workload) -> Key {
+    (workload.namespace.clone(), workload.id.clone())
+}
+
+/// Why these nodes refuse the pod. It is empty if one of them takes it.
+pub fn refusals_on(world: &World, pod: &NamedPod, nodes: &NodeSet) -> Vec<Refusal> {
+    world.ask(|among| match pod.feasible_nodes(among).is_disjoint(nodes) {
+        true => pod.refusals(among).into_iter().filter(|(_, it)| !it.is_disjoint(nodes)).map(|(why, _)| why).collect(),
+        false => Vec::new(),
+    })
+}
+
+/// Whether a pod that new nodes refuse for these reasons belongs elsewhere, wherever other pods stand.
+pub fn is_tied(refusals: &[Refusal]) -> bool {
+    !refusals.is_empty() && refusals.iter().all(|why| !why.is_due_to_pods() && *why != Refusal::NoCompanion)
+}

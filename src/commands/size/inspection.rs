@@ -1,0 +1,211 @@
+//! Whether the pods of a world run and its workloads roll, and if not, whether more nodes would help.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rayon::prelude::*;
+
+use super::demands::{Apply, Demands, Key, LeftOuts, Prospect, is_tied, refusals_on};
+use super::pool::Pool;
+use crate::assessment::Assessor;
+use crate::cluster::{Cluster, Text, Workload};
+use crate::commands::audit::assess_stored;
+use crate::commands::rehearse::stage::unplaced;
+use crate::commands::subject::Subject;
+use crate::findings::wording::rehearsals::size::{self as wording, LeftOut, Moment};
+use crate::findings::{Finding, Judgement};
+use crate::scheduler::{Refusal, WorkLimit};
+use crate::settings::Settings;
+use crate::simulate::World;
+use crate::simulate::world::{Awaits, Waiting};
+
+/// So many workloads are judged side by side, before the first that needs more nodes ends a trial.
+const AT_A_TIME: usize = 256;
+/// No workload is tried with more new nodes in a zone. It is as many as a cluster may have.
+const MOST_SPARE_NODES: usize = 5000;
+
+/// Why a layout does not do.
+pub struct Shortfall {
+    pub finding: Finding,
+    pub moment: Moment,
+    /// Whether a new node would help.
+    pub wants_nodes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    DoesNotRun,
+    DoesNotRoll,
+    DoesNotRunAgain,
+}
+
+/// What goes wrong for someone although new nodes stand empty.
+pub type Hopeless = (Subject, Trouble);
+
+/// What a layout that does is not held to.
+#[derive(Default)]
+pub struct Exceptions {
+    pub hopeless: BTreeMap<Hopeless, Shortfall>,
+    pub left_out: LeftOuts,
+}
+
+pub struct Inspection<'i> {
+    pub pool: &'i Pool,
+    pub demands: &'i Demands,
+    /// What is hopeless on any layout. Anything else that is, this one has brought about. `None` accepts it all.
+    pub excused: Option<&'i BTreeSet<Hopeless>>,
+    pub exceptions: Exceptions,
+}
+
+impl Inspection<'_> {
+    pub fn leave_out(&mut self, why: LeftOut, subject: Subject) {
+        self.exceptions.left_out.entry(why).or_default().insert(subject);
+    }
+
+    fn hopeless(&mut self, what: Hopeless, moment: &Moment, word: impl FnOnce() -> Finding) -> Result<(), Shortfall> {
+        let shortfall = || Shortfall { finding: word(), moment: moment.clone(), wants_nodes: false };
+        match self.excused {
+            Some(excused) if excused.contains(&what) => {}
+            Some(_) => return Err(shortfall()),
+            None => _ = self.exceptions.hopeless.entry(what).or_insert_with(shortfall),
+        }
+        Ok(())
+    }
+
+    /// `down` are dead nodes that stay, and so keep the pods that are tied to them.
+    pub fn pods_run(&mut self, world: &mut World, moment: &Moment, down: &[Text]) -> Result<(), Shortfall> {
+        for ((namespace, name), (owner, _)) in std::mem::take(&mut world.unjudged) {
+            self.leave_out(LeftOut::UnjudgedPods, Subject::owning(&namespace, &name, &owner));
+        }
+        // Such pods keep room free for just this.
+        world.waiting.retain(|it| !moment.is_a_loss() || !it.pod.pod.shape.is_a_placeholder());
+        if world.waiting.is_empty() {
+            return Ok(());
+        }
+        let waiting = std::mem::take(&mut world.waiting);
+        let refused = self.pool.with_spare_nodes(world, 1, moment.lost_zone(), |world, spare| {
+            let refusals = waiting.iter().map(|it| match it.awaits {
+                Awaits::Node => Some(refusals_on(world, &it.pod, spare)).filter(|why| !why.is_empty()).ok_or(it),
+                Awaits::Creation | Awaits::Volume { .. } => Ok(Vec::new()),
+            });
+            refusals.collect::<Result<Vec<_>, &Waiting>>()
+        });
+        let refused = refused.map_err(|it| {
+            let finding = wording::stranded(&Subject::behind(&it.pod), &unplaced(world, it));
+            Shortfall { finding, moment: moment.clone(), wants_nodes: true }
+        })?;
+        for (it, refusals) in waiting.iter().zip(refused) {
+            self.judge_a_refused_pod(world, it, &refusals, moment, down)?;
+        }
+        world.waiting = waiting;
+        Ok(())
+    }
+
+    /// `refusals` are those of new nodes.
+    fn judge_a_refused_pod(
+        &mut self,
+        world: &World,
+        waiting: &Waiting,
+        refusals: &[Refusal],
+        moment: &Moment,
+        down: &[Text],
+    ) -> Result<(), Shortfall> {
+        let subject = Subject::behind(&waiting.pod);
+        // An ordinal that is not made waits for an earlier one.
+        let cannot_move = is_tied(refusals) || waiting.awaits == Awaits::Creation;
+        let is_down = waiting.from.as_ref().is_some_and(|node| down.contains(node));
+        match moment {
+            _ if cannot_move && (moment.is_a_loss() || is_down) => self.leave_out(LeftOut::CannotMove, subject),
+            Moment::Outage(_) => self.leave_out(LeftOut::WaitsForDeletion, subject),
+            _ => {
+                let trouble = if moment.is_a_loss() { Trouble::DoesNotRunAgain } else { Trouble::DoesNotRun };
+                let word = || wording::refused_by_new_nodes(&subject, &unplaced(world, waiting), refusals);
+                self.hopeless((subject.clone(), trouble), moment, word)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For an apply that has left pods without a node, or would never end.
+    pub fn judge_a_short_apply(&mut self, world: &mut World, apply: &Apply) -> Result<(), Shortfall> {
+        let prospect = |it: &Assessor| Prospect::of_a(it.today.forecast(it.plan()).apply);
+        let (now, spare) = apply.assess(world, WorkLimit::FULL, |it| (prospect(it), most_nodes_needed(it)));
+        let what = (Subject::of(&apply.workload), Trouble::DoesNotRun);
+        let (pool, moment) = (self.pool, Moment::Settled);
+        let wants_nodes = pool.with_spare_nodes(world, spare, None, |world, _| {
+            match apply.assess(world, WorkLimit::FULL, prospect) {
+                helped if helped > now || helped == Prospect::Completes => Ok(true),
+                _ => self.hopeless(what, &moment, || apply.assess(world, WorkLimit::FULL, finding_of)).map(|()| false),
+            }
+        })?;
+        if !wants_nodes {
+            return Ok(());
+        }
+        Err(Shortfall { finding: apply.assess(world, WorkLimit::FULL, finding_of), moment, wants_nodes })
+    }
+
+    /// Those without a duty are passed over.
+    pub fn workloads_roll(&mut self, world: &mut World, keys: &[&Key], moment: &Moment) -> Result<(), Shortfall> {
+        let (pool, duties, settings) = (self.pool, &self.demands.duties, world.autoscaling.settings);
+        for keys in keys.chunks(AT_A_TIME) {
+            let cluster = &*world.cluster;
+            let short = keys.par_iter().filter_map(|&key| {
+                let (duty, workload) = (duties.get(key)?, cluster.workload(&key.0, &key.1)?);
+                let (now, spare) =
+                    assess_stored(cluster, settings, workload, |it| (prospect(it), most_nodes_needed(it)));
+                (now < duty.prospect).then(|| (workload.clone(), duty, now, spare))
+            });
+            let short: Vec<_> = short.collect();
+            let Some(spare) = short.iter().map(|&(.., spare)| spare).max() else { continue };
+            let wanting = pool.with_spare_nodes(world, spare, moment.lost_zone(), |world, _| {
+                for (workload, duty, now, _) in &short {
+                    if assess_stored(&world.cluster, settings, workload, prospect) > *now {
+                        return Ok(Some(workload));
+                    }
+                    self.judge_a_hopeless_rollout(&world.cluster, settings, workload, duty.is_anothers, moment)?;
+                }
+                Ok(None)
+            })?;
+            if let Some(workload) = wanting {
+                let finding = assess_stored(&world.cluster, settings, workload, finding_of);
+                return Err(Shortfall { finding, moment: moment.clone(), wants_nodes: true });
+            }
+        }
+        Ok(())
+    }
+
+    fn judge_a_hopeless_rollout(
+        &mut self,
+        cluster: &Cluster,
+        settings: &Settings,
+        workload: &Workload,
+        is_anothers: bool,
+        moment: &Moment,
+    ) -> Result<(), Shortfall> {
+        let subject = Subject::of(workload);
+        match moment {
+            _ if is_anothers => self.leave_out(LeftOut::RollsOnOtherNodes, subject),
+            Moment::Outage(_) | Moment::Deleted(_) => self.leave_out(LeftOut::StallsAfterTheLoss, subject),
+            Moment::Rolled => self.leave_out(LeftOut::StallsAfterOthers, subject),
+            Moment::Settled => {
+                let word = || assess_stored(cluster, settings, workload, finding_of);
+                self.hopeless((subject, Trouble::DoesNotRoll), moment, word)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn prospect(assessor: &Assessor) -> Prospect {
+    Prospect::of(&assessor.today.forecast(assessor.plan()))
+}
+
+/// In one zone, if each of its new pods wanted a node there.
+fn most_nodes_needed(assessor: &Assessor) -> usize {
+    let plan = assessor.plan();
+    let pods = assessor.controller().peak(assessor.workload(), plan).max(plan.replicas.saturating_add(1));
+    (pods as usize).min(MOST_SPARE_NODES)
+}
+
+fn finding_of(assessor: &Assessor) -> Finding {
+    Judgement::of(assessor).finding.unwrap_or_else(|| wording::left_pending(assessor.workload()))
+}

@@ -1,0 +1,241 @@
+//! The fewest nodes for one goal. It adds nodes until every run goes well, and then gives up as many as it can.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::demands::Demands;
+use super::inspection::{Exceptions, Hopeless, Inspection, Shortfall};
+use super::layout::{Layout, Surplus};
+use super::trial::{Goal, Trial, Usage};
+use crate::cluster::Text;
+use crate::commands::rehearse::stage::Stage;
+use crate::findings::Finding;
+use crate::simulate::Picking;
+
+const MOST_RUNS: usize = 24;
+/// Twice what Kubernetes supports.
+const MOST_NODES: usize = 10_000;
+
+/// It shrinks as the pods that each run places grow in number.
+#[derive(Clone, Copy)]
+struct Effort {
+    /// The runs that a layout must pass during the search, and in the end.
+    quick_runs: usize,
+    runs: usize,
+    /// So many nodes of a zone may fail to go before its others are not tried.
+    patience: usize,
+    /// So many nodes are added or given up at a time, unless that is more than a fiftieth.
+    stride: usize,
+}
+
+impl Effort {
+    fn for_pods(pods: usize) -> Self {
+        let share = |of: usize, most| (of / pods.max(1)).clamp(1, most);
+        Self {
+            quick_runs: share(2000, MOST_RUNS),
+            runs: share(24_000, MOST_RUNS),
+            patience: share(2000, 16),
+            stride: (pods / 5000).max(1),
+        }
+    }
+}
+
+/// A layout that has done in every run.
+pub struct Passed<'p> {
+    pub layout: Layout<'p>,
+    pub runs: usize,
+    pub usage: Usage,
+    pub exceptions: Exceptions,
+}
+
+/// A layout that has not.
+pub struct Failed<'p> {
+    pub layout: Layout<'p>,
+    pub shortfall: Shortfall,
+}
+
+pub struct Fewest<'p> {
+    pub passed: Passed<'p>,
+    /// What came of giving up each next node. It is empty if none may go.
+    pub smaller: Vec<Failed<'p>>,
+}
+
+pub struct Search<'s, 'c, 'p> {
+    pub stage: &'s mut Stage<'c>,
+    pub demands: &'s Demands,
+    /// The nodes that cannot go.
+    pub stays: &'s BTreeMap<Text, Finding>,
+    pub today: &'s Layout<'p>,
+    pub goal: Goal,
+    /// Told of each count that is tried.
+    pub trying: &'s dyn Fn(Goal, usize),
+    pub excused: Option<BTreeSet<Hopeless>>,
+}
+
+impl<'p> Search<'_, '_, 'p> {
+    /// It fails if nodes are still wanted when there are more than the pods could use. `harder` is the layout
+    /// for the next harder goal, which it does not exceed.
+    pub fn fewest(&mut self, harder: Option<&Layout<'p>>) -> Result<Fewest<'p>, Box<Failed<'p>>> {
+        let Effort { quick_runs, runs, .. } = self.effort();
+        let mut passed = self.raise(self.today.clone(), quick_runs)?;
+        let mut hopeless = std::mem::take(&mut passed.exceptions.hopeless);
+        // A new node does not help a pod whose own node is too full, but more nodes from the start may.
+        let generous = passed.layout.with_more(passed.layout.count() + self.today.pool.zones().len());
+        let before = hopeless.len();
+        if before > 0
+            && let Ok(generous) = self.attempt(generous, quick_runs)
+        {
+            hopeless.retain(|what, _| generous.exceptions.hopeless.contains_key(what));
+        }
+        self.excused = Some(hopeless.keys().cloned().collect());
+        if hopeless.len() < before {
+            passed = self.raise(passed.layout, quick_runs)?;
+        }
+        let mut fewest = self.lower(passed, quick_runs);
+        if runs > quick_runs {
+            let confirmed = self.raise(fewest.passed.layout.clone(), runs)?;
+            fewest = match confirmed.layout.count() == fewest.passed.layout.count() {
+                true => Fewest { passed: confirmed, ..fewest },
+                false => self.lower(confirmed, runs),
+            };
+        }
+        if let Some(harder) = harder.filter(|harder| harder.count() < fewest.passed.layout.count())
+            && let Ok(passed) = self.attempt(harder.clone(), runs)
+        {
+            fewest = self.lower(passed, runs);
+        }
+        fewest.passed.exceptions.hopeless = hopeless;
+        Ok(fewest)
+    }
+
+    fn pods(&self) -> usize {
+        let members: Vec<_> = self.today.pool.members.iter().map(|member| member.name.clone()).collect();
+        let running = match self.goal {
+            Goal::SurviveZone => self.stage.cluster.pods.count(),
+            _ => self.stage.pods_on(&members),
+        };
+        let coming = self.demands.applies.iter().map(|apply| apply.workload.replicas.max(1) as usize);
+        running + self.demands.pending.len() + coming.sum::<usize>()
+    }
+
+    fn effort(&self) -> Effort {
+        Effort::for_pods(self.pods())
+    }
+
+    fn stride(&self, layout: &Layout) -> usize {
+        self.effort().stride.min(layout.count() / 50).max(1)
+    }
+
+    /// In steps that double.
+    fn raise(&mut self, from: Layout<'p>, runs: usize) -> Result<Passed<'p>, Box<Failed<'p>>> {
+        let most = (self.today.count() + self.today.pool.zones().len() * (self.pods() + 2)).min(MOST_NODES);
+        let mut more = 0;
+        loop {
+            match self.attempt(from.with_more(more), runs) {
+                Err(failed) if failed.layout.count() < most => {
+                    more = (2 * more).max(self.stride(&from)).min(most - from.count())
+                }
+                ended => return ended,
+            }
+        }
+    }
+
+    /// A node that could not go at first may once others have, so it ends with a round that changes nothing.
+    fn lower(&mut self, mut passed: Passed<'p>, runs: usize) -> Fewest<'p> {
+        loop {
+            let (mut smaller, mut tried) = (Vec::<Failed>::new(), Vec::<Surplus>::new());
+            let mut is_final = true;
+            while let Some(surplus) = self.next_to_give_up(&passed.layout, &tried) {
+                let count = passed.layout.count();
+                let failed;
+                (passed, failed) = self.give_up_a_prefix(passed, &surplus, runs);
+                is_final &= smaller.is_empty() || passed.layout.count() == count;
+                let Some(failed) = failed else { break };
+                tried.extend(&surplus[count - passed.layout.count()..count - failed.layout.count()]);
+                smaller.push(failed);
+            }
+            if is_final {
+                return Fewest { passed, smaller };
+            }
+        }
+    }
+
+    /// `None` if there is nothing left to try.
+    fn next_to_give_up(&self, layout: &Layout<'p>, tried: &[Surplus]) -> Option<Vec<Surplus<'p>>> {
+        let patience = self.effort().patience;
+        let is_closed = |zone: &Text| tried.iter().filter(|it| it.zone() == zone).count() >= patience;
+        let closed: Vec<_> = layout.pool.zones().filter(|zone| is_closed(zone)).collect();
+        let mut surplus = layout.surplus(|member| !self.stays.contains_key(&member.name));
+        surplus.retain(|node| !closed.contains(&node.zone()) && !tried.contains(node));
+        // A cluster has at least one node.
+        let others = self.stage.cluster.nodes.count() - layout.pool.members.len();
+        surplus.truncate((others + layout.count()).saturating_sub(1));
+        (!surplus.is_empty()).then_some(surplus)
+    }
+
+    /// As many of the first as can go, found by doubling and then halving. It also returns the fewest that cannot.
+    fn give_up_a_prefix(
+        &mut self,
+        mut passed: Passed<'p>,
+        surplus: &[Surplus<'p>],
+        runs: usize,
+    ) -> (Passed<'p>, Option<Failed<'p>>) {
+        let from = passed.layout.clone();
+        let (mut gone, mut failed) = (0, None::<Failed>);
+        loop {
+            let stride = self.stride(&passed.layout);
+            let next = match &failed {
+                None if gone == surplus.len() => break,
+                None => (2 * gone).max(stride).min(surplus.len()),
+                Some(failed) => match from.count() - failed.layout.count() {
+                    too_many if too_many - gone <= stride => break,
+                    too_many => gone.midpoint(too_many),
+                },
+            };
+            match self.attempt(from.without(&surplus[..next]), runs) {
+                Ok(fewer) => (passed, gone) = (fewer, next),
+                Err(fewer) => failed = Some(*fewer),
+            }
+        }
+        (passed, failed)
+    }
+
+    fn attempt(&mut self, layout: Layout<'p>, runs: usize) -> Result<Passed<'p>, Box<Failed<'p>>> {
+        (self.trying)(self.goal, layout.count());
+        let runs = if self.places_pods(&layout) { runs } else { 1 };
+        match self.play(&layout, Picking::ByScoreOfFew, 0..runs) {
+            Ok((usage, exceptions)) => Ok(Passed { layout, runs, usage, exceptions }),
+            Err(shortfall) => Err(Box::new(Failed { layout, shortfall })),
+        }
+    }
+
+    fn moves_pods(&self, layout: &Layout) -> bool {
+        let Demands { pending, applies, .. } = self.demands;
+        layout.pool.is_made_anew()
+            || layout.pool.members.iter().any(|member| member.is_dead)
+            || pending.len() + applies.len() + layout.removed.len() + layout.added.len() > 0
+    }
+
+    /// Otherwise it is the cluster as it stands, of which all is proven.
+    pub fn places_pods(&self, layout: &Layout) -> bool {
+        self.goal > Goal::Roll || self.moves_pods(layout)
+    }
+
+    /// Each run has a seed of its own. The first that goes wrong ends them.
+    pub fn play(
+        &mut self,
+        layout: &Layout,
+        picking: Picking,
+        runs: std::ops::Range<usize>,
+    ) -> Result<(Usage, Exceptions), Shortfall> {
+        let (excused, exceptions) = (self.excused.as_ref(), Exceptions::default());
+        let mut inspection = Inspection { pool: layout.pool, demands: self.demands, excused, exceptions };
+        let (moves_pods, mut usage) = (self.moves_pods(layout), None);
+        for run in runs {
+            // The stage's first run takes the largest pods first, which no scheduler does.
+            let mut world = self.stage.world(picking, run as u64 + 1);
+            let mut trial = Trial { layout, inspection: &mut inspection, restarts: moves_pods && run > 0 };
+            usage = usage.or(Some(trial.play(&mut world, self.goal)?));
+        }
+        Ok((usage.unwrap_or_default(), inspection.exceptions))
+    }
+}

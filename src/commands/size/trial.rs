@@ -1,0 +1,254 @@
+//! One run of one layout: nodes come and go, the input is applied, workloads roll, and nodes are lost.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::demands::{Apply, Key, is_tied, key_of, refusals_on};
+use super::inspection::{Inspection, Shortfall};
+use super::layout::Layout;
+use super::pool::load;
+use crate::assessment::neighbours::spare_room::is_ample;
+use crate::cluster::{Cluster, LARGEST, Text, Workload, ZONE_KEY};
+use crate::commands::check::arrival::Arrival;
+use crate::commands::subject::Subject;
+use crate::findings::wording::rehearsals::size::{LeftOut, Moment};
+use crate::findings::wording::running;
+use crate::rollout::Verdict;
+use crate::scheduler::WorkLimit;
+use crate::simulate::world::{Awaits, Waiting};
+use crate::simulate::{Hold, NamedPod, Picker, World, drain, outage};
+
+/// So many pods are restarted in one run.
+const MOST_RESTARTED: u32 = 1000;
+/// Every node is lost in turn. The rollouts are judged after the loss of so many, the most used first.
+const MOST_LOSSES_ROLLED: usize = 12;
+
+/// Each includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Goal {
+    Run,
+    Roll,
+    SurviveNode,
+    SurviveZone,
+}
+
+/// What pods request of the pool's nodes, in percent. `None` of a resource that is ample.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Usage {
+    pub cpu: Option<u32>,
+    pub memory: Option<u32>,
+}
+
+impl Usage {
+    pub fn of<'n>(cluster: &Cluster, names: impl Iterator<Item = &'n Text>) -> Self {
+        let nodes = &cluster.nodes;
+        let live = names.filter_map(|name| nodes.id_of(name)).filter(|&node| !nodes.is_dead(node));
+        let stocks: Vec<_> = live.map(|node| nodes.cpu_and_memory(node)).collect();
+        let [cpu, memory] = [0, 1].map(|resource| {
+            let (all, used) = stocks
+                .iter()
+                .map(|stock| stock[resource])
+                .fold((0.0, 0.0), |sum, (all, used)| (sum.0 + all as f64, sum.1 + used as f64));
+            let is_ample = stocks.iter().any(|stock| stock[resource].0 >= LARGEST);
+            (all > 0.0 && !is_ample).then(|| (100.0 * used / all).round() as u32)
+        });
+        Self { cpu, memory }
+    }
+}
+
+pub struct Trial<'t, 'i> {
+    pub layout: &'t Layout<'t>,
+    pub inspection: &'t mut Inspection<'i>,
+    /// Whether the workloads also roll one after another, which moves the room about.
+    pub restarts: bool,
+}
+
+impl Trial<'_, '_> {
+    pub fn play(&mut self, world: &mut World, goal: Goal) -> Result<Usage, Shortfall> {
+        let demands = self.inspection.demands;
+        let nodes = self.arrange(world)?;
+        for apply in &demands.applies {
+            self.apply(world, apply)?;
+        }
+        let usage = Usage::of(&world.cluster, nodes.iter());
+        if goal >= Goal::Roll {
+            self.inspection.workloads_roll(world, &Vec::from_iter(demands.duties.keys()), &Moment::Settled)?;
+            if self.restarts {
+                self.restart_workloads(world, &nodes)?;
+            }
+        }
+        // A zone is the likelier to be too much, which spares the rest.
+        if goal >= Goal::SurviveZone {
+            self.lose_each_zone(world)?;
+        }
+        if goal >= Goal::SurviveNode {
+            self.lose_each_node(world, nodes)?;
+        }
+        Ok(usage)
+    }
+
+    /// Returns the nodes that the pool then has.
+    fn arrange(&mut self, world: &mut World) -> Result<Vec<Text>, Shortfall> {
+        let Layout { pool, added, .. } = self.layout;
+        let mut nodes: Vec<_> = self.layout.kept().map(|member| member.name.clone()).collect();
+        added.iter().for_each(|(zone, &count)| nodes.extend(pool.add_nodes(world, zone, count, "new")));
+        world.queue(self.inspection.demands.pending.clone());
+        if pool.is_made_anew() { self.place_anew(world) } else { self.drain_down(world) }.map(|()| nodes)
+    }
+
+    /// One node at a time, as the commands do. Every pod must run again before the next.
+    pub fn drain_down(&mut self, world: &mut World) -> Result<(), Shortfall> {
+        let down = self.down();
+        for node in &down {
+            world.evictable_on(node).into_iter().for_each(|pod| world.evict(pod));
+        }
+        world.schedule();
+        for member in &self.layout.removed {
+            let holds =
+                if member.is_dead { Vec::new() } else { drain::play(world, std::slice::from_ref(&member.name), None) };
+            // A hard spread counts a cordoned node until it is deleted.
+            world.delete_node(&member.name);
+            world.schedule();
+            self.inspection.pods_run(world, &Moment::Settled, &down)?;
+            holds.iter().try_for_each(|hold| self.judge_a_hold(hold))?;
+        }
+        self.inspection.pods_run(world, &Moment::Settled, &down)
+    }
+
+    fn judge_a_hold(&mut self, hold: &Hold) -> Result<(), Shortfall> {
+        if !hold.is_certain() {
+            self.inspection.leave_out(LeftOut::NeedsItsOperator, Subject::behind(&hold.pod));
+            return Ok(());
+        }
+        let finding = running::drain_blocked(&hold.budget, &hold.block, Verdict::Stalls);
+        Err(Shortfall { finding, moment: Moment::Settled, wants_nodes: false })
+    }
+
+    /// All at once, in no order and under no budget. Only the pods that are tied to some nodes come first.
+    fn place_anew(&mut self, world: &mut World) -> Result<(), Shortfall> {
+        let Layout { pool, removed, .. } = self.layout;
+        let mut pods: Vec<_> = pool.members.iter().flat_map(|member| world.evictable_on(&member.name)).collect();
+        pods.retain(|pod| pod.unmodelled(&world.cluster).is_none());
+        pods.iter().for_each(|pod| world.cluster.set_pod(&pod.namespace, &pod.name, None));
+        self.layout.kept().for_each(|member| pool.replace_machine(world, &member.name));
+        let (tied, free): (Vec<_>, Vec<_>) = pool.with_spare_nodes(world, 1, None, |world, spare| {
+            pods.into_iter().partition(|pod| is_tied(&refusals_on(world, pod, spare)))
+        });
+        removed.iter().for_each(|member| world.delete_node(&member.name));
+        for pods in [tied, free] {
+            let anew = |pod: NamedPod| Waiting {
+                from: Some(pod.pod.node.clone()),
+                pod: pod.made_anew(&world.cluster),
+                awaits: Awaits::Node,
+            };
+            let waiting: Vec<_> = pods.into_iter().map(anew).collect();
+            world.waiting.extend(waiting);
+            world.schedule();
+        }
+        self.inspection.pods_run(world, &Moment::Settled, &[])
+    }
+
+    fn apply(&mut self, world: &mut World, apply: &Apply) -> Result<(), Shortfall> {
+        let verdict = apply.assess(world, WorkLimit::FULL, |it| it.today.forecast(it.plan()).apply);
+        let arrival = arrival_of(world, apply);
+        if verdict == Verdict::Unknown {
+            self.inspection.leave_out(LeftOut::UnjudgedPods, Subject::of(&apply.workload));
+        } else if !apply.is_elsewhere && (verdict == Verdict::Stalls || arrival.leaves_pods_pending()) {
+            self.inspection.judge_a_short_apply(world, apply)?;
+        }
+        arrival.settle(world);
+        // It may have preempted others.
+        self.inspection.pods_run(world, &Moment::Settled, &self.down())
+    }
+
+    fn down(&self) -> Vec<Text> {
+        self.layout.kept().filter(|member| member.is_dead).map(|member| member.name.clone()).collect()
+    }
+
+    /// Those with a pod on these nodes, in any order. Each must be able to roll when its turn comes.
+    fn restart_workloads(&mut self, world: &mut World, nodes: &[Text]) -> Result<(), Shortfall> {
+        let pods: Vec<_> = nodes.iter().flat_map(|node| world.evictable_on(node)).collect();
+        let mut keys = Vec::from_iter(owners_of(&world.cluster, &pods));
+        keys.retain(|key| key.1.kind.api().has_scale() && self.inspection.demands.duties.contains_key(key));
+        world.picker.random.shuffle(&mut keys);
+        let mut restarted = 0;
+        for key in &keys {
+            let Some(workload) = world.cluster.workload(&key.0, &key.1).map(Workload::restarted) else { continue };
+            restarted += workload.replicas;
+            if restarted > MOST_RESTARTED {
+                break;
+            }
+            self.inspection.workloads_roll(world, &[key], &Moment::Rolled)?;
+            let arrival = arrival_of(world, &Apply { workload, is_elsewhere: false });
+            if arrival.replaces_old_pods && !arrival.leaves_pods_pending() {
+                arrival.settle(world);
+                self.inspection.pods_run(world, &Moment::Rolled, &self.down())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn lose_each_node(&mut self, world: &mut World, mut names: Vec<Text>) -> Result<(), Shortfall> {
+        let nodes = &world.cluster.nodes;
+        names.retain(|name| nodes.named(name).is_some_and(|node| !node.dead));
+        names.sort_by_cached_key(|name| Reverse(nodes.id_of(name).map(|node| load(nodes, node))));
+        for (rank, name) in names.into_iter().enumerate() {
+            self.lose(&mut world.nested(), &[name], None, rank < MOST_LOSSES_ROLLED)?;
+        }
+        Ok(())
+    }
+
+    /// With the nodes of other pools there, whose pods compete for the room.
+    fn lose_each_zone(&mut self, world: &mut World) -> Result<(), Shortfall> {
+        let mut zones = Vec::from_iter(self.layout.by_zone(|_| true));
+        zones.sort_by_key(|&(_, nodes)| Reverse(nodes));
+        for (zone, _) in zones {
+            let nodes = &world.cluster.nodes;
+            let members = nodes.topology(ZONE_KEY).and_then(|zones| zones.with_value(zone)).into_iter();
+            let mut names: Vec<_> = members.flat_map(|it| it.members()).map(|&node| nodes.name(node).clone()).collect();
+            names.sort();
+            self.lose(&mut world.nested(), &names, Some(zone), true)?;
+        }
+        Ok(())
+    }
+
+    /// They turn unreachable, and are deleted later. That frees a StatefulSet's pods, and the volumes that were attached.
+    fn lose(
+        &mut self,
+        world: &mut World,
+        nodes: &[Text],
+        zone: Option<&Text>,
+        must_roll: bool,
+    ) -> Result<(), Shortfall> {
+        outage::play(world, nodes);
+        self.inspection.pods_run(world, &Moment::Outage(zone.cloned()), &[])?;
+        for pod in world.held.iter().filter(|pod| !pod.gets_a_successor()) {
+            self.inspection.leave_out(LeftOut::CannotMove, Subject::behind(pod));
+        }
+        nodes.iter().for_each(|node| world.delete_node(node));
+        world.schedule();
+        let moment = Moment::Deleted(zone.cloned());
+        self.inspection.pods_run(world, &moment, &[])?;
+        if !must_roll {
+            return Ok(());
+        }
+        // The others can roll in the room of their own pods, or surely have enough.
+        let cluster = &*world.cluster;
+        let short = cluster.room_needs.classes().filter(|class| !is_ample(cluster, &cluster.nodes, class, None));
+        let suspects: BTreeSet<_> = short.flat_map(|class| class.workloads.iter().cloned()).collect();
+        let stranded = owners_of(cluster, world.waiting.iter().map(|waiting| &waiting.pod));
+        self.inspection.workloads_roll(world, &Vec::from_iter(suspects.difference(&stranded)), &moment)
+    }
+}
+
+fn arrival_of(world: &mut World, apply: &Apply) -> Arrival {
+    let picker = Picker::new(world.picker.picking, world.picker.random.u64(..));
+    apply.assess(world, WorkLimit::UNHURRIED, |assessor| Arrival::of(assessor, picker))
+}
+
+fn owners_of<'p>(cluster: &Cluster, pods: impl IntoIterator<Item = &'p NamedPod>) -> BTreeSet<Key> {
+    pods.into_iter().filter_map(|pod| pod.workload(cluster)).map(key_of).collect()
+}
