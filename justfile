@@ -34,11 +34,12 @@ differential cases="300" seed="3000":
     CASES=$(({{ cases }} / 3)) SEED={{ seed }} PLANES=4 SORT=devices cargo test --locked --test e2e -- differential --nocapture
     CASES=$(({{ cases }} / 3)) SEED={{ seed }} PLANES=4 SORT=capacity cargo test --locked --test e2e -- differential --nocapture
     CLUSTERS=$(({{ cases }} / 3)) SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- random_rehearsals --nocapture
+    SIZES=$(({{ cases }} * 7 / 30)) SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- random_sizes --nocapture
     PREEMPTIONS=$(({{ cases }} * 2 / 3)) SEED={{ seed }} PLANES=4 cargo test --locked --test e2e -- random_preemptions --nocapture
     EVERY=1 PLANES=4 cargo test --locked --test e2e -- what_it_names --nocapture
     LANDINGS=$(({{ cases }} / 3)) SEED={{ seed }} cargo test --locked --test e2e -- random_landings --nocapture
 
-# The server's latency and memory. Parts: busy, latency, memory, tenant, landing, audit, scale, why, watch, real, confirm
+# The server's latency and memory. Parts: busy, latency, memory, tenant, landing, audit, scale, why, size, watch, keep, real, confirm
 bench *parts:
     cargo bench --locked --bench server -- {{ parts }}
 

@@ -16,6 +16,7 @@ mod memory;
 mod plot;
 mod real;
 mod scale;
+mod size;
 mod tenant;
 mod watch;
 mod why;
@@ -36,6 +37,7 @@ fn main() {
         ("audit", audit::run),
         ("scale", scale::run),
         ("why", why::run),
+        ("size", size::run),
         ("watch", watch::run),
         ("keep", keep::run),
         ("real", real::run),

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::described::{Description, amount, pair};
 use super::inputs::InputOptions;
@@ -19,13 +19,12 @@ use crate::files::manifests::Kustomize;
 use crate::findings::counted;
 use crate::findings::nearest::{closest, hint};
 use crate::findings::way_out::quoted;
-use crate::findings::wording::lists::some_of;
 use crate::flags::CommandFlags;
 use crate::live::connection;
 use crate::settings::Settings;
 
 const USUAL_ZONES: u16 = 3;
-const MOST_POOLS_NAMED: usize = 12;
+const MOST_POOLS_NAMED: usize = 30;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -88,8 +87,8 @@ pub struct SizeOptions {
 pub fn run(mut options: SizeOptions, out: &mut dyn Write) -> Result<bool> {
     let is_new = options.is_for_a_new_cluster();
     let settings = options.settings.settings();
+    let room = options.room(is_new)?;
     let (mut cluster, input) = options.load(&settings, is_new)?;
-    let room = options.room(&cluster, is_new)?;
     let pool = if is_new { Some(Selector::default()) } else { options.pool.clone() };
     let nodes = select(&cluster, pool.as_ref(), room.as_ref())?;
     let goal = match options.survive {
@@ -153,7 +152,7 @@ impl SizeOptions {
     }
 
     /// A mistyped resource would change nothing, and nobody would notice.
-    fn room(&self, cluster: &Cluster, is_new: bool) -> Result<Option<Resources>> {
+    fn room(&self, is_new: bool) -> Result<Option<Resources>> {
         const BUILT_IN: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
         for (name, amount) in &self.node_room {
             let is_known = BUILT_IN.contains(&name.as_str()) || is_extended(name) || name.starts_with("hugepages-");
@@ -161,32 +160,32 @@ impl SizeOptions {
             ensure!(is_known, "--node-room: nodes have no resource {name}{}", hint(nearest()));
             ensure!(*amount >= 0, "--node-room: {name} cannot be negative");
         }
-        ensure!(cluster.nodes.count() > 0, "the cluster has no node to take the pool's measure from");
         Ok((is_new || !self.node_room.is_empty()).then(|| self.node_room.iter().cloned().collect()))
     }
 }
 
+/// Before it fails, it names the pools.
 fn select(cluster: &Cluster, pool: Option<&Selector>, room: Option<&Resources>) -> Result<Vec<NodeId>> {
-    let listed = |pools: Vec<Alike>| {
-        let pool = |Alike { selector, count, machine }| {
-            format!("--pool {} ({} with {machine})", quoted_selector(&selector), counted(count, "node"))
-        };
-        some_of(pools.into_iter().map(pool), MOST_POOLS_NAMED)
-    };
-    let Some(pool) = pool else {
-        bail!("say which nodes to size. The pools are {}", listed(selection::pools(cluster, &Selector::default())));
-    };
-    selection::select(cluster, pool, room).map_err(|mismatch| match mismatch {
-        Mismatch::NoNode(pools) => {
-            let nearest = hint(nearest_match(&cluster.nodes, pool));
-            anyhow!("--pool: no node matches {pool}{nearest}. The pools are {}", listed(pools))
+    let why = match pool.map(|pool| (pool, selection::select(cluster, pool, room))) {
+        Some((_, Ok(nodes))) => return Ok(nodes),
+        Some((pool, Err(Mismatch::NoNode))) => {
+            format!("--pool: no node matches {pool}{}", hint(nearest_match(&cluster.nodes, pool)))
         }
-        Mismatch::Unlike(pools) => anyhow!(
-            "--pool: those nodes differ in size, taints or platform. Size one sort at a time, or give them one size with \
-             --node-room. The pools are {}",
-            listed(pools)
-        ),
-    })
+        Some((_, Err(Mismatch::Unlike))) => {
+            "--pool: those nodes differ in size, taints or platform. Size one sort at a \
+            time, or give them one size with --node-room"
+                .into()
+        }
+        None => "say with --pool which nodes to size".into(),
+    };
+    let pools = selection::pools(cluster, &pool.cloned().unwrap_or_default());
+    for Alike { selector, count, machine } in pools.iter().take(MOST_POOLS_NAMED) {
+        tell("note", &format!("--pool {} has {} with {machine}", quoted_selector(selector), counted(*count, "node")));
+    }
+    if pools.len() > MOST_POOLS_NAMED {
+        tell("note", &format!("there are {} such pools in all", pools.len()));
+    }
+    bail!(why)
 }
 
 /// A shell leaves `=`, `/` and `,` alone.

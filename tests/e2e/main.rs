@@ -22,6 +22,7 @@ mod recipes;
 mod rehearsals;
 mod repairs;
 mod scalars;
+mod sizes;
 mod spread;
 mod tools;
 mod watching;

@@ -65,7 +65,7 @@ impl ControlPlane {
     }
 
     /// Whether `is_done` comes true before the pods stand still. `nudge` is called now and then.
-    fn comes_to(&self, mut is_done: impl FnMut() -> bool, mut nudge: impl FnMut()) -> bool {
+    pub fn comes_to(&self, mut is_done: impl FnMut() -> bool, mut nudge: impl FnMut()) -> bool {
         let (mut last, mut since, mut nudged, mut has_finished) = (Vec::new(), Instant::now(), Instant::now(), false);
         let mut quiet_nudges = 0;
         wait_until("it ends or stands still", || {
@@ -97,7 +97,7 @@ impl ControlPlane {
     }
 
     /// kubectl sleeps for 5 s after a refused eviction, so it is started anew instead, once it has said so.
-    fn drains(&self, nodes: &[&str]) -> bool {
+    pub fn drains(&self, nodes: &[&str]) -> bool {
         let said = self.file("drain.log");
         let start = || {
             let mut command = self.command(&programs::find("kubectl").unwrap());
@@ -179,7 +179,7 @@ impl ControlPlane {
     }
 
     /// A workload that does not fit is left out.
-    fn run_what_fits(&self, workloads: &[(Value, Option<Value>)]) {
+    pub fn run_what_fits(&self, workloads: &[(Value, Option<Value>)]) {
         for (workload, budget) in workloads {
             let as_judged = if workload["kind"] == "ReplicaSet" {
                 workload.clone().with(json!({"kind": "Deployment"}))

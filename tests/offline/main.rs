@@ -49,6 +49,8 @@ mod scale_downs;
 mod scalers;
 mod secrets;
 mod server;
+mod size;
+mod size_removal;
 mod snapshots;
 mod storage;
 mod structure;

@@ -42,6 +42,10 @@ impl<'s, 'a> Applies<'s, 'a> {
         run
     }
 
+    pub fn finishes(&self, picker: Picker) -> bool {
+        self.player.play(&mut Run::new(self.simulation, &self.cycle, &*self.player, picker), Phase::Apply)
+    }
+
     /// Charges the work limit for one run. Each pod is scored on some nodes, and followed among the others.
     pub fn can_afford_a_run(&self) -> bool {
         let pods = self.plan.replicas as usize;

@@ -38,7 +38,8 @@ pub fn write(size: &Size, pool: Option<&Selector>, is_at_peak: bool, out: &mut d
         None => painted(RED, &format!("{whose}: no count will do {purpose}.")),
     };
     writeln!(out, "{headline}")?;
-    wrapped(&format!("Each node has {} for pods.", size.machine), "  ", out)?;
+    let before = size.machine_today.as_ref().map(|today| format!(" Today's have {today}.")).unwrap_or_default();
+    wrapped(&format!("For its pods, each node has {}.{before}", size.machine), "  ", out)?;
     match (&size.only_likely, size.runs) {
         (Some(why), _) => wrapped(&format!("The count is only likely: {why}."), "  ", out)?,
         (None, 0) => {}
@@ -107,8 +108,7 @@ fn steps(Size { add, commands, deletes_local_data, .. }: &Size, out: &mut dyn Wr
         return Ok(());
     }
     let price = if *deletes_local_data { " Pods lose what they keep in an emptyDir." } else { "" };
-    let advice =
-        "Run these in turn, and stop at one that fails. Take each machine out of its group too, or it comes back.";
+    let advice = "Run these in turn, and stop at one that fails. Then take the machines out of their group.";
     wrapped(&format!("{advice}{price}"), "  ", out)?;
     commands.iter().take(MOST_COMMANDS).try_for_each(|command| writeln!(out, "  $ {}", printable(command)))?;
     match commands.len() {

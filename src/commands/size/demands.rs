@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 
 use super::pool::Pool;
+use crate::assessment::neighbours::applies::{Applies, with_applies};
 use crate::assessment::neighbours::maxima::AtMost;
 use crate::assessment::{Assessor, AssessorCache, Context};
 use crate::cluster::{Cluster, NodeSet, Text, Workload, WorkloadId};
@@ -15,7 +16,10 @@ use crate::rollout::{Forecast, Verdict};
 use crate::scheduler::usable::usable_nodes;
 use crate::scheduler::{Refusal, WorkLimit};
 use crate::settings::Settings;
-use crate::simulate::{NamedPod, World};
+use crate::simulate::{NamedPod, Picker, Picking, World};
+
+/// For a rollout that may stall, on one placement of the pods.
+const RESTARTS_PLAYED: u64 = 4;
 
 /// A workload's namespace and id.
 pub type Key = (Text, WorkloadId);
@@ -29,6 +33,8 @@ pub enum Prospect {
     Stalls,
     Unknown,
     MayStall,
+    /// It may stall, but not as the scheduler's scores place its pods.
+    Likely,
     Completes,
 }
 
@@ -43,8 +49,23 @@ impl Prospect {
     }
 
     /// The worse of its two.
-    pub fn of(forecast: &Forecast) -> Self {
+    fn in_forecast(forecast: &Forecast) -> Self {
         Self::of_a(forecast.apply).min(forecast.next_rollout.map_or(Self::Stalls, Self::of_a))
+    }
+
+    /// That of a stored workload, on the nodes that are there.
+    pub fn of(assessor: &Assessor) -> Self {
+        let (workload, forecast) = (assessor.workload(), assessor.today.forecast(assessor.plan()));
+        let finishes = |applies: &Applies| {
+            let finishes = |seed| applies.can_afford_a_run() && applies.finishes(Picker::new(Picking::ByScore, seed));
+            Some((0..RESTARTS_PLAYED).all(finishes))
+        };
+        let restarts = || assessor.about_edited(&workload.restarted(), |restart| with_applies(restart, finishes));
+        match Self::in_forecast(&forecast) {
+            // A note tells of a cause that no run shows.
+            Self::MayStall if forecast.note.is_none() && restarts() == Some(true) => Self::Likely,
+            proven => proven,
+        }
     }
 }
 
@@ -112,8 +133,8 @@ impl Demands {
 
     fn hold_to_today(&mut self, cluster: &Cluster, settings: &Settings, stored: &[Workload]) {
         let duty = |assessor: &Assessor| {
-            let today = Prospect::of(&assessor.today.forecast(assessor.plan()));
-            let helped = |it: &Assessor| Prospect::of(&it.forecast(it.plan()));
+            let today = Prospect::of(assessor);
+            let helped = |it: &Assessor| Prospect::in_forecast(&it.forecast(it.plan()));
             // A node that is down is no reason to size for less.
             let best = match today {
                 Prospect::Completes | Prospect::Unknown => today,
@@ -126,7 +147,7 @@ impl Demands {
             match duty.prospect {
                 Prospect::Stalls => self.leave_out(LeftOut::StallsToday, Subject::of(workload)),
                 Prospect::Unknown => self.leave_out(LeftOut::UnjudgedRollout, Subject::of(workload)),
-                Prospect::MayStall | Prospect::Completes => _ = self.duties.insert(key_of(workload), duty),
+                _ => _ = self.duties.insert(key_of(workload), duty),
             }
         }
     }

@@ -146,19 +146,21 @@ impl Inspection<'_> {
     /// Those without a duty are passed over.
     pub fn workloads_roll(&mut self, world: &mut World, keys: &[&Key], moment: &Moment) -> Result<(), Shortfall> {
         let (pool, duties, settings) = (self.pool, &self.demands.duties, world.autoscaling.settings);
+        // An audit of the new layout must find nothing new. Of what comes later, only the likely course is asked.
+        let enough = if matches!(moment, Moment::Settled) { Prospect::Completes } else { Prospect::Likely };
         for keys in keys.chunks(AT_A_TIME) {
             let cluster = &*world.cluster;
             let short = keys.par_iter().filter_map(|&key| {
                 let (duty, workload) = (duties.get(key)?, cluster.workload(&key.0, &key.1)?);
                 let (now, spare) =
-                    assess_stored(cluster, settings, workload, |it| (prospect(it), most_nodes_needed(it)));
-                (now < duty.prospect).then(|| (workload.clone(), duty, now, spare))
+                    assess_stored(cluster, settings, workload, |it| (Prospect::of(it), most_nodes_needed(it)));
+                (now < duty.prospect.min(enough)).then(|| (workload.clone(), duty, now, spare))
             });
             let short: Vec<_> = short.collect();
             let Some(spare) = short.iter().map(|&(.., spare)| spare).max() else { continue };
             let wanting = pool.with_spare_nodes(world, spare, moment.lost_zone(), |world, _| {
                 for (workload, duty, now, _) in &short {
-                    if assess_stored(&world.cluster, settings, workload, prospect) > *now {
+                    if assess_stored(&world.cluster, settings, workload, Prospect::of) > *now {
                         return Ok(Some(workload));
                     }
                     self.judge_a_hopeless_rollout(&world.cluster, settings, workload, duty.is_anothers, moment)?;
@@ -193,10 +195,6 @@ impl Inspection<'_> {
         }
         Ok(())
     }
-}
-
-fn prospect(assessor: &Assessor) -> Prospect {
-    Prospect::of(&assessor.today.forecast(assessor.plan()))
 }
 
 /// In one zone, if each of its new pods wanted a node there.

@@ -34,7 +34,7 @@ impl Effort {
             quick_runs: share(2000, MOST_RUNS),
             runs: share(24_000, MOST_RUNS),
             patience: share(2000, 16),
-            stride: (pods / 5000).max(1),
+            stride: if pods > 20_000 { pods / 2000 } else { 1 },
         }
     }
 }
@@ -125,18 +125,26 @@ impl<'p> Search<'_, '_, 'p> {
         self.effort().stride.min(layout.count() / 50).max(1)
     }
 
-    /// In steps that double.
+    /// In steps that grow fourfold, and then back by halves.
     fn raise(&mut self, from: Layout<'p>, runs: usize) -> Result<Passed<'p>, Box<Failed<'p>>> {
         let most = (self.today.count() + self.today.pool.zones().len() * (self.pods() + 2)).min(MOST_NODES);
-        let mut more = 0;
-        loop {
+        let (mut too_few, mut more) = (0, 0);
+        let mut passed = loop {
             match self.attempt(from.with_more(more), runs) {
                 Err(failed) if failed.layout.count() < most => {
-                    more = (2 * more).max(self.stride(&from)).min(most - from.count())
+                    (too_few, more) = (more, (4 * more).max(self.stride(&from)).min(most - from.count()))
                 }
-                ended => return ended,
+                ended => break ended?,
+            }
+        };
+        while more - too_few > self.stride(&passed.layout) {
+            let between = too_few.midpoint(more);
+            match self.attempt(from.with_more(between), runs) {
+                Ok(fewer) => (passed, more) = (fewer, between),
+                Err(_) => too_few = between,
             }
         }
+        Ok(passed)
     }
 
     /// A node that could not go at first may once others have, so it ends with a round that changes nothing.

@@ -21,8 +21,8 @@ pub struct Alike {
 }
 
 pub enum Mismatch {
-    NoNode(Vec<Alike>),
-    Unlike(Vec<Alike>),
+    NoNode,
+    Unlike,
 }
 
 /// With `room`, they need only be alike in what that leaves as it is.
@@ -30,11 +30,11 @@ pub fn select(cluster: &Cluster, selector: &Selector, room: Option<&Resources>) 
     let chosen: Vec<_> = cluster.nodes.iter().filter(|(_, node)| selector.matches(&node.labels)).collect();
     let is_given = |name: &str| room.is_some_and(|room| room.contains(name));
     match chosen.first() {
-        None => Err(Mismatch::NoNode(pools(cluster, selector))),
+        None => Err(Mismatch::NoNode),
         Some((_, first)) if chosen.iter().all(|(_, node)| are_alike(cluster, first, node, is_given)) => {
             Ok(chosen.into_iter().map(|(id, _)| id).collect())
         }
-        Some(_) => Err(Mismatch::Unlike(pools(cluster, selector))),
+        Some(_) => Err(Mismatch::Unlike),
     }
 }
 

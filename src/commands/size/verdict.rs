@@ -47,6 +47,9 @@ pub struct Size {
     /// What each node has for pods, in words.
     #[serde(skip)]
     pub machine: String,
+    /// The same of today's nodes, where others are asked about.
+    #[serde(skip)]
+    pub machine_today: Option<String>,
     #[serde(skip)]
     pub zones_today: BTreeMap<Text, usize>,
     #[serde(skip)]
@@ -84,6 +87,7 @@ impl Size {
     pub(super) fn before_the_search(cluster: &Cluster, pool: &Pool, is_new: bool, goal: Goal) -> Self {
         let members = if is_new { &[] } else { &pool.members[..] };
         let model = pool.zones().next().map(|zone| pool.new_node(cluster, zone).node).unwrap_or_default();
+        let today = members.first().and_then(|member| cluster.nodes.named(&member.name));
         Self {
             goal,
             nodes: None,
@@ -99,6 +103,7 @@ impl Size {
             counts: Vec::new(),
             usage_today: Usage::of(cluster, members.iter().map(|member| &member.name)),
             machine: wording::machine(&model, model.taints.iter()),
+            machine_today: today.filter(|_| pool.is_made_anew()).map(|node| wording::machine(node, [].iter())),
             zones_today: if is_new { BTreeMap::new() } else { zones_of(&Layout::of(pool)) },
             deletes_local_data: false,
         }
