@@ -45,7 +45,9 @@ pub fn write(size: &Size, pool: Option<&Selector>, is_at_peak: bool, out: &mut d
         (None, 0) => {}
         (None, runs) => writeln!(out, "  It held in all {runs} runs, and with picks against the scheduler's scores.")?,
     }
-    counts(size, out)?;
+    if !size.counts.is_empty() {
+        counts(size, out)?;
+    }
     let limit = if size.nodes.is_some() { "What stops one fewer" } else { "Why no count will do" };
     for (title, findings) in [(limit, &size.limited_by), ("Also", &size.findings)] {
         if !findings.is_empty() {
@@ -70,25 +72,23 @@ fn counts(size: &Size, out: &mut dyn Write) -> Result<()> {
     let names = zones.iter().map(|zone| if zone.is_empty() { "no zone" } else { zone.as_str() });
     let mut rows = vec![["", "nodes"].into_iter().chain(names).chain(["cpu", "memory"]).map(String::from).collect()];
     rows.extend((size.today > 0).then(|| row("today", size.today.to_string(), &size.zones_today, size.usage_today)));
-    let mut remarks = Vec::new();
+    let mut footnotes = Vec::new();
     for Count { goal, nodes, zones, usage, except } in &size.counts {
         let mark = if except.is_empty() { "" } else { "*" };
         rows.push(row(purpose(*goal), nodes.map_or("none".into(), |it| format!("{it}{mark}")), zones, *usage));
-        if !except.is_empty() {
-            let names = some_of(except.iter().map(ToString::to_string), 3);
-            remarks.push(format!("No count is enough for {names} {}.", purpose(*goal)));
-        }
-    }
-    if size.counts.is_empty() {
-        return Ok(());
+        let names = some_of(except.iter().map(ToString::to_string), 3);
+        footnotes.extend(except.first().map(|_| format!("No count is enough for {names} {}.", purpose(*goal))));
     }
     if size.counts.iter().all(|count| count.goal != Goal::SurviveZone) {
         rows.push(row(purpose(Goal::SurviveZone), "none".into(), &BTreeMap::new(), Usage::default()));
-        remarks.push("The pool is not in several zones.".into());
+        rows.push(vec!["The pool is not in several zones.".into()]);
+    } else if size.has_neighbours {
+        rows.push(vec![
+            "A zone is lost in every pool. Other pools' pods then get room here too, if they can use it.".into(),
+        ]);
     }
     write!(out, "\n{}", table(&rows))?;
-    let bullet = |remark: &str| if remark.starts_with("No count") { "  * " } else { "  " };
-    remarks.iter().try_for_each(|remark| wrapped(remark, bullet(remark), out))
+    footnotes.iter().try_for_each(|footnote| wrapped(footnote, "  * ", out))
 }
 
 fn steps(Size { add, commands, deletes_local_data, .. }: &Size, out: &mut dyn Write) -> Result<()> {

@@ -46,7 +46,7 @@ fn why_it_stays(stage: &mut Stage, pool: &Pool, member: &Member) -> Option<Findi
     let (demands, excused, exceptions) = (&Demands::default(), Some(&BTreeSet::new()), Exceptions::default());
     let inspection = &mut Inspection { pool, demands, excused, exceptions };
     let layout = &Layout::of(pool).without(&[Surplus::Member(member)]);
-    let shortfall = Trial { layout, inspection, restarts: false }.drain_down(&mut world).err()?;
+    let shortfall = Trial { layout, inspection, restarts: false, only_zone: None }.drain_down(&mut world).err()?;
     (!shortfall.wants_nodes && (is_drained || shortfall.finding.code != Code::DrainBlocked))
         .then_some(shortfall.finding)
 }

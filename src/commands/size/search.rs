@@ -23,18 +23,18 @@ struct Effort {
     runs: usize,
     /// So many nodes of a zone may fail to go before its others are not tried.
     patience: usize,
-    /// So many nodes are added or given up at a time, unless that is more than a fiftieth.
-    stride: usize,
+    /// A twentieth of the nodes is added or given up at a time, and each run loses another zone in place of all.
+    is_coarse: bool,
 }
 
 impl Effort {
-    fn for_pods(pods: usize) -> Self {
+    fn for_pods(pods: usize, zones: usize) -> Self {
         let share = |of: usize, most| (of / pods.max(1)).clamp(1, most);
         Self {
             quick_runs: share(2000, MOST_RUNS),
-            runs: share(24_000, MOST_RUNS),
+            runs: share(24_000, MOST_RUNS).max(zones),
             patience: share(2000, 16),
-            stride: if pods > 20_000 { pods / 2000 } else { 1 },
+            is_coarse: pods > 20_000,
         }
     }
 }
@@ -76,7 +76,9 @@ impl<'p> Search<'_, '_, 'p> {
     /// for the next harder goal, which it does not exceed.
     pub fn fewest(&mut self, harder: Option<&Layout<'p>>) -> Result<Fewest<'p>, Box<Failed<'p>>> {
         let Effort { quick_runs, runs, .. } = self.effort();
-        let mut passed = self.raise(self.today.clone(), quick_runs)?;
+        // Nodes that only the harder goal adds must not take the place of today's.
+        let start = harder.filter(|harder| harder.added.is_empty()).unwrap_or(self.today);
+        let mut passed = self.raise(start.clone(), quick_runs)?.passed;
         let mut hopeless = std::mem::take(&mut passed.exceptions.hopeless);
         // A new node does not help a pod whose own node is too full, but more nodes from the start may.
         let generous = passed.layout.with_more(passed.layout.count() + self.today.pool.zones().len());
@@ -88,15 +90,13 @@ impl<'p> Search<'_, '_, 'p> {
         }
         self.excused = Some(hopeless.keys().cloned().collect());
         if hopeless.len() < before {
-            passed = self.raise(passed.layout, quick_runs)?;
+            passed = self.raise(passed.layout, quick_runs)?.passed;
         }
         let mut fewest = self.lower(passed, quick_runs);
         if runs > quick_runs {
             let confirmed = self.raise(fewest.passed.layout.clone(), runs)?;
-            fewest = match confirmed.layout.count() == fewest.passed.layout.count() {
-                true => Fewest { passed: confirmed, ..fewest },
-                false => self.lower(confirmed, runs),
-            };
+            fewest =
+                if confirmed.smaller.is_empty() { Fewest { passed: confirmed.passed, ..fewest } } else { confirmed };
         }
         if let Some(harder) = harder.filter(|harder| harder.count() < fewest.passed.layout.count())
             && let Ok(passed) = self.attempt(harder.clone(), runs)
@@ -118,51 +118,55 @@ impl<'p> Search<'_, '_, 'p> {
     }
 
     fn effort(&self) -> Effort {
-        Effort::for_pods(self.pods())
+        Effort::for_pods(self.pods(), if self.goal == Goal::SurviveZone { self.today.pool.zones().len() } else { 1 })
     }
 
     fn stride(&self, layout: &Layout) -> usize {
-        self.effort().stride.min(layout.count() / 50).max(1)
+        if self.effort().is_coarse { (layout.count() / 20).max(1) } else { 1 }
     }
 
-    /// In steps that grow fourfold, and then back by halves.
-    fn raise(&mut self, from: Layout<'p>, runs: usize) -> Result<Passed<'p>, Box<Failed<'p>>> {
+    /// In steps that grow fourfold until they double the count, and then back by halves.
+    fn raise(&mut self, from: Layout<'p>, runs: usize) -> Result<Fewest<'p>, Box<Failed<'p>>> {
         let most = (self.today.count() + self.today.pool.zones().len() * (self.pods() + 2)).min(MOST_NODES);
-        let (mut too_few, mut more) = (0, 0);
+        let (mut count, mut too_few) = (from.count(), None);
         let mut passed = loop {
-            match self.attempt(from.with_more(more), runs) {
-                Err(failed) if failed.layout.count() < most => {
-                    (too_few, more) = (more, (4 * more).max(self.stride(&from)).min(most - from.count()))
-                }
+            match self.attempt(from.with_more(count - from.count()), runs) {
+                Err(failed) if count < most => too_few = Some(*failed),
                 ended => break ended?,
             }
+            count = (count + (3 * (count - from.count())).min(count).max(self.stride(&from))).min(most);
         };
-        while more - too_few > self.stride(&passed.layout) {
-            let between = too_few.midpoint(more);
-            match self.attempt(from.with_more(between), runs) {
-                Ok(fewer) => (passed, more) = (fewer, between),
-                Err(_) => too_few = between,
+        while let Some(fewer) = too_few.as_ref().map(|failed| failed.layout.count())
+            && passed.layout.count() - fewer > self.stride(&passed.layout)
+        {
+            match self.attempt(from.with_more(fewer.midpoint(passed.layout.count()) - from.count()), runs) {
+                Ok(between) => passed = between,
+                Err(between) => too_few = Some(*between),
             }
         }
-        Ok(passed)
+        Ok(Fewest { passed, smaller: Vec::from_iter(too_few) })
     }
 
-    /// A node that could not go at first may once others have, so it ends with a round that changes nothing.
+    /// It passes over the nodes that fail to go.
     fn lower(&mut self, mut passed: Passed<'p>, runs: usize) -> Fewest<'p> {
+        let (mut smaller, mut tried) = (Vec::new(), Vec::<Surplus>::new());
         loop {
-            let (mut smaller, mut tried) = (Vec::<Failed>::new(), Vec::<Surplus>::new());
-            let mut is_final = true;
-            while let Some(surplus) = self.next_to_give_up(&passed.layout, &tried) {
-                let count = passed.layout.count();
-                let failed;
-                (passed, failed) = self.give_up_a_prefix(passed, &surplus, runs);
-                is_final &= smaller.is_empty() || passed.layout.count() == count;
-                let Some(failed) = failed else { break };
+            let Some(surplus) = self.next_to_give_up(&passed.layout, &tried) else {
+                // What stops one fewer must be known of the count that it ends with.
+                if !smaller.is_empty() || std::mem::take(&mut tried).is_empty() {
+                    return Fewest { passed, smaller };
+                }
+                continue;
+            };
+            let count = passed.layout.count();
+            let failed;
+            (passed, failed) = self.give_up_a_prefix(passed, &surplus, runs);
+            if passed.layout.count() < count {
+                smaller.clear();
+            }
+            if let Some(failed) = failed {
                 tried.extend(&surplus[count - passed.layout.count()..count - failed.layout.count()]);
                 smaller.push(failed);
-            }
-            if is_final {
-                return Fewest { passed, smaller };
             }
         }
     }
@@ -237,11 +241,12 @@ impl<'p> Search<'_, '_, 'p> {
     ) -> Result<(Usage, Exceptions), Shortfall> {
         let (excused, exceptions) = (self.excused.as_ref(), Exceptions::default());
         let mut inspection = Inspection { pool: layout.pool, demands: self.demands, excused, exceptions };
-        let (moves_pods, mut usage) = (self.moves_pods(layout), None);
+        let (moves_pods, is_coarse, mut usage) = (self.moves_pods(layout), self.effort().is_coarse, None);
         for run in runs {
             // The stage's first run takes the largest pods first, which no scheduler does.
             let mut world = self.stage.world(picking, run as u64 + 1);
-            let mut trial = Trial { layout, inspection: &mut inspection, restarts: moves_pods && run > 0 };
+            let only_zone = is_coarse.then(|| run % layout.pool.zones().len());
+            let mut trial = Trial { layout, inspection: &mut inspection, restarts: moves_pods && run > 0, only_zone };
             usage = usage.or(Some(trial.play(&mut world, self.goal)?));
         }
         Ok((usage.unwrap_or_default(), inspection.exceptions))

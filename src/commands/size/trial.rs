@@ -22,7 +22,8 @@ use crate::simulate::{Hold, NamedPod, Picker, World, drain, outage};
 
 /// So many pods are restarted in one run.
 const MOST_RESTARTED: u32 = 1000;
-/// Every node is lost in turn. The rollouts are judged after the loss of so many, the most used first.
+/// So many nodes are lost in turn, the most used first. The rollouts are judged after the first few.
+const MOST_LOSSES: usize = 256;
 const MOST_LOSSES_ROLLED: usize = 12;
 
 /// Each includes those before it.
@@ -64,6 +65,8 @@ pub struct Trial<'t, 'i> {
     pub inspection: &'t mut Inspection<'i>,
     /// Whether the workloads also roll one after another, which moves the room about.
     pub restarts: bool,
+    /// The rank by size of the one zone that is lost. `None` for each in turn.
+    pub only_zone: Option<usize>,
 }
 
 impl Trial<'_, '_> {
@@ -195,7 +198,7 @@ impl Trial<'_, '_> {
         let nodes = &world.cluster.nodes;
         names.retain(|name| nodes.named(name).is_some_and(|node| !node.dead));
         names.sort_by_cached_key(|name| Reverse(nodes.id_of(name).map(|node| load(nodes, node))));
-        for (rank, name) in names.into_iter().enumerate() {
+        for (rank, name) in names.into_iter().take(MOST_LOSSES).enumerate() {
             self.lose(&mut world.nested(), &[name], None, rank < MOST_LOSSES_ROLLED)?;
         }
         Ok(())
@@ -205,7 +208,7 @@ impl Trial<'_, '_> {
     fn lose_each_zone(&mut self, world: &mut World) -> Result<(), Shortfall> {
         let mut zones = Vec::from_iter(self.layout.by_zone(|_| true));
         zones.sort_by_key(|&(_, nodes)| Reverse(nodes));
-        for (zone, _) in zones {
+        for &(zone, _) in self.only_zone.map_or(&zones[..], |rank| &zones[rank..=rank]) {
             let nodes = &world.cluster.nodes;
             let members = nodes.topology(ZONE_KEY).and_then(|zones| zones.with_value(zone)).into_iter();
             let mut names: Vec<_> = members.flat_map(|it| it.members()).map(|&node| nodes.name(node).clone()).collect();

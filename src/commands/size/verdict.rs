@@ -18,6 +18,7 @@ use crate::findings::{Code, Finding};
 use crate::simulate::Picking;
 
 const MOST_TOLD: usize = 20;
+const MOST_STAYS_TOLD: usize = 6;
 /// A count that has passed fewer runs is only likely.
 const ENOUGH_RUNS: usize = 8;
 
@@ -54,6 +55,9 @@ pub struct Size {
     pub zones_today: BTreeMap<Text, usize>,
     #[serde(skip)]
     pub deletes_local_data: bool,
+    /// The cluster has other pools.
+    #[serde(skip)]
+    pub has_neighbours: bool,
 }
 
 /// The fewest nodes for one goal.
@@ -106,6 +110,7 @@ impl Size {
             machine_today: today.filter(|_| pool.is_made_anew()).map(|node| wording::machine(node, [].iter())),
             zones_today: if is_new { BTreeMap::new() } else { zones_of(&Layout::of(pool)) },
             deletes_local_data: false,
+            has_neighbours: cluster.nodes.count() > pool.members.len(),
         }
     }
 
@@ -155,8 +160,8 @@ impl Size {
                 self.limited_by.push(finding);
             }
         }
-        let stay =
-            search.stays.values().take(MOST_TOLD).cloned().chain(wording::more_stay(search.stays.len(), MOST_TOLD));
+        let more = wording::more_stay(search.stays.keys().skip(MOST_STAYS_TOLD).map(Text::to_string).collect());
+        let stay = search.stays.values().take(MOST_STAYS_TOLD).cloned().chain(more);
         if smaller.is_empty() { &mut self.limited_by } else { &mut self.findings }.extend(stay);
         if self.limited_by.is_empty() && self.nodes > Some(0) {
             self.limited_by.push(wording::is_the_last_node());
@@ -204,7 +209,7 @@ fn left_out(search: &Search, passed: &Passed) -> Vec<Finding> {
         all.entry(*why).or_default().extend(subjects.iter().cloned());
     }
     all.iter()
-        .map(|(why, subjects)| wording::left_out(*why, subjects.iter().map(Subject::to_string).collect()))
+        .filter_map(|(why, subjects)| wording::left_out(*why, subjects.iter().map(Subject::to_string).collect()))
         .collect()
 }
 

@@ -64,7 +64,7 @@ pub enum LeftOut {
     UnjudgedRollout,
 }
 
-pub fn left_out(why: LeftOut, subjects: Vec<String>) -> Finding {
+pub fn left_out(why: LeftOut, subjects: Vec<String>) -> Option<Finding> {
     let what = match why {
         LeftOut::StallsToday => "No room is kept for rollouts that stall today, which `elbowroom audit` explains",
         LeftOut::WaitsForSomethingElse => {
@@ -84,7 +84,7 @@ pub fn left_out(why: LeftOut, subjects: Vec<String>) -> Finding {
         LeftOut::UnjudgedRollout => "Some rollouts are outside the model, and may need more room",
     };
     let code = if why >= LeftOut::UnjudgedPods { Code::NotJudged } else { Code::LeftOut };
-    Finding::new(code, format!("{what}: {}.", some_of(subjects.into_iter(), MOST_NAMED)))
+    naming(code, what, subjects)
 }
 
 /// Why a count is only likely.
@@ -169,8 +169,8 @@ pub fn stays(node: &Text, reason: Finding) -> Finding {
     prefixed(&format!("Node {node} stays."), reason)
 }
 
-pub fn more_stay(all: usize, told: usize) -> Option<Finding> {
-    (all > told).then(|| Finding::new(Code::DrainBlocked, format!("In all, {all} nodes stay for such reasons.")))
+pub fn more_stay(nodes: Vec<String>) -> Option<Finding> {
+    naming(Code::DrainBlocked, "Further nodes stay for such reasons", nodes)
 }
 
 pub fn runs_the_control_plane() -> Finding {
@@ -182,17 +182,19 @@ pub fn is_the_last_node() -> Finding {
 }
 
 pub fn not_ready(nodes: Vec<String>) -> Option<Finding> {
-    nodes.first()?;
-    let names = some_of(nodes.into_iter(), MOST_NAMED);
-    let message = format!("A node that is not Ready is taken to be deleted first, and gets no command: {names}.");
-    Some(Finding { fixes: vec![Fix::elsewhere(RESTORE_OR_FENCE.into())], ..Finding::new(Code::DeadNodes, message) })
+    let finding =
+        naming(Code::DeadNodes, "A node that is not Ready is taken to be deleted first, and gets no command", nodes)?;
+    Some(Finding { fixes: vec![Fix::elsewhere(RESTORE_OR_FENCE.into())], ..finding })
 }
 
 pub fn take_no_pods(nodes: Vec<String>) -> Option<Finding> {
-    nodes.first()?;
-    let names = some_of(nodes.into_iter(), MOST_NAMED);
-    let message = format!("The count includes nodes that take no new pod, being cordoned or not Ready: {names}.");
-    Some(Finding::new(Code::LeftOut, message))
+    naming(Code::LeftOut, "The count includes nodes that take no new pod, being cordoned or not Ready", nodes)
+}
+
+/// `None` without a name.
+fn naming(code: Code, what: &str, names: Vec<String>) -> Option<Finding> {
+    names.first()?;
+    Some(Finding::new(code, format!("{what}: {}.", some_of(names.into_iter(), MOST_NAMED))))
 }
 
 /// `zone` is the pool's only one.
