@@ -64,7 +64,12 @@ pub struct SizeOptions {
     #[arg(short, long, requires = "filename")]
     namespace: Option<String>,
 
-    /// Deal a new cluster's nodes out over this many zones [default: 3]
+    /// Compare a new cluster with one of this many nodes, as `check --nodes` describes it
+    #[arg(long, value_name = "COUNT", requires = "filename", conflicts_with_all = ["snapshot", "context", "kubeconfig"])]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    nodes: Option<u16>,
+
+    /// Deal a new cluster's nodes out over this many zones [default: 3, or none with --nodes]
     #[arg(long, value_name = "COUNT", requires = "filename", conflicts_with_all = ["snapshot", "context", "kubeconfig"])]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=32))]
     zones: Option<u16>,
@@ -96,7 +101,8 @@ pub fn run(mut options: SizeOptions, out: &mut dyn Write) -> Result<bool> {
         Some(Loss::Node) => Goal::SurviveNode,
         Some(Loss::Zone) => Goal::SurviveZone,
     };
-    let question = Question { nodes, is_new, room, goal, is_at_peak: options.at_peak, input };
+    let question =
+        Question { nodes, is_new: is_new && options.nodes.is_none(), room, goal, is_at_peak: options.at_peak, input };
     let progress = Progress::default();
     progress.tell("Sizing the pool".into());
     let trying = |goal, nodes| {
@@ -118,7 +124,7 @@ impl SizeOptions {
         if self.filename.is_empty() || self.origin.is_named() {
             return false;
         }
-        if self.pool.is_none() || self.zones.is_some() || !self.node_label.is_empty() {
+        if self.pool.is_none() || self.nodes.or(self.zones).is_some() || !self.node_label.is_empty() {
             return true;
         }
         let is_absent = connection::is_unconfigured();
@@ -133,7 +139,9 @@ impl SizeOptions {
         if self.filename.is_empty() {
             return Ok((self.origin.load(settings, |_| {})?, Vec::new()));
         }
-        let zones = is_new.then_some(self.zones.unwrap_or(USUAL_ZONES));
+        // One node in each zone is pattern enough.
+        let zones = self.zones.or(self.nodes.is_none().then_some(USUAL_ZONES));
+        let nodes = self.nodes.or(zones).filter(|_| is_new);
         let of_the_pool =
             self.pool.iter().flat_map(Selector::required_pairs).map(|(key, it)| (key.clone(), it.clone()));
         let node_label = self.node_label.iter().cloned().chain(of_the_pool).collect();
@@ -142,7 +150,7 @@ impl SizeOptions {
             namespace: self.namespace.take(),
             server_dry_run: false,
             origin: std::mem::take(&mut self.origin),
-            description: Description { nodes: zones, zones, node_label, node_room: self.node_room.clone() },
+            description: Description { nodes, zones, node_label, node_room: self.node_room.clone() },
             settings: self.settings.clone(),
         };
         let mut inputs = options.load(options.read(Kustomize::Render(&[]))?)?;
@@ -168,6 +176,7 @@ impl SizeOptions {
 fn select(cluster: &Cluster, pool: Option<&Selector>, room: Option<&Resources>) -> Result<Vec<NodeId>> {
     let why = match pool.map(|pool| (pool, selection::select(cluster, pool, room))) {
         Some((_, Ok(nodes))) => return Ok(nodes),
+        _ if cluster.nodes.count() == 0 => "the cluster has no node, so there is nothing to size".into(),
         Some((pool, Err(Mismatch::NoNode))) => {
             format!("--pool: no node matches {pool}{}", hint(nearest_match(&cluster.nodes, pool)))
         }

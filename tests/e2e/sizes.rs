@@ -1,6 +1,6 @@
 //! Random clusters are sized, and then drained or built at that count and at smaller ones.
 //!
-//! `just differential` sets `SIZES` and `SEED`.
+//! `just differential` sets `SIZES` and `SEED`. `SORT` picks one of the sorts by its index.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -212,21 +212,25 @@ impl Case {
         rolling.all(|workload| plane.observe_a_restart(workload) == json!(["completes"]))
     }
 
-    fn lost_by(&self) -> Option<&'static str> {
-        self.flags.split_once("--survive ").map(|(_, loss)| if loss == "zone" { ZONE } else { HOST })
+    /// A label and a rank for each node or zone that a cluster of so many nodes must be able to lose, the busiest first.
+    fn losses(&self, nodes: usize) -> Vec<Option<(&'static str, usize)>> {
+        let of = |key, count| (0..count).map(move |rank| Some((key, rank)));
+        match self.flags.split_once("--survive ") {
+            None => vec![None],
+            Some((_, "zone")) => of(ZONE, self.zones).chain(of(HOST, nodes)).collect(),
+            Some(_) => of(HOST, nodes).collect(),
+        }
     }
 
-    /// `lost` is the rank of the node or the zone that is then lost, with the busiest first.
-    fn works(&self, plane: &ControlPlane, lost: usize) -> bool {
+    fn works(&self, plane: &ControlPlane, loss: Option<(&str, usize)>) -> bool {
         if self.peak.is_some() && self.all_run(plane, |_| true) {
             plane.patch(&deployment("web", 0), json!({"spec": {"replicas": self.peak}}));
         }
         if !self.all_run(plane, |_| true) || !self.all_roll(plane, |_| true) {
             return false;
         }
-        let Some((nodes, pods)) = self.lost_by().and_then(|key| plane.places(key).into_iter().rev().nth(lost)) else {
-            return true;
-        };
+        let Some((key, rank)) = loss else { return true };
+        let (nodes, pods) = plane.places(key).into_iter().rev().nth(rank).unwrap_or_default();
         // What the node controller does within five minutes.
         for node in &nodes {
             plane.patch(node, json!({}).tainted("node.kubernetes.io/unreachable"));
@@ -234,7 +238,10 @@ impl Case {
         }
         let evicted = pods.iter().filter(|pod| pod["metadata"]["ownerReferences"][0]["kind"] != "DaemonSet");
         evicted.for_each(|pod| _ = plane.must("DELETE", &path_of(pod), &Value::Null));
-        if !self.all_run(plane, |it| it["kind"] == "Deployment" && !self.is_left_out(it, "until the lost nodes")) {
+        // Another node of the zone takes a pod that is spread, but none there takes one that is kept apart.
+        let is_spread = |it: &Value| it["spec"]["template"]["spec"]["topologySpreadConstraints"].is_array();
+        let may_wait = |it: &Value| self.is_left_out(it, "until the lost nodes") && (key == ZONE || !is_spread(it));
+        if !self.all_run(plane, |it| it["kind"] == "Deployment" && !may_wait(it)) {
             return false;
         }
         nodes.iter().for_each(|node| plane.delete(node));
@@ -245,11 +252,10 @@ impl Case {
 
     /// Each loss starts from the cluster that was sized.
     fn works_with(&self, plane: &ControlPlane, fewer: usize, nodes: usize) -> bool {
-        let losses = self.lost_by().map_or(1, |key| if key == ZONE { self.zones } else { nodes });
-        (0..losses).all(|lost| {
+        self.losses(nodes).into_iter().all(|loss| {
             plane.start_over(&self.today);
             self.budgets().filter(|_| !self.today.is_empty()).for_each(|budget| plane.put(budget));
-            self.comes_down(plane, fewer) && self.works(plane, lost)
+            self.comes_down(plane, fewer) && self.works(plane, loss)
         })
     }
 }
@@ -257,7 +263,8 @@ impl Case {
 /// What came of it. Anything that starts with "wrong" fails the test.
 fn run_case(plane: &ControlPlane, seed: u64) -> Vec<String> {
     let mut dice = Dice::new(seed, 0, 0);
-    let mut case = draw(&mut dice, SORTS[seed as usize % SORTS.len()]);
+    let sort = setting("SORT", seed) as usize % SORTS.len();
+    let mut case = draw(&mut dice, SORTS[sort]);
     if case.flags.starts_with("-f") {
         case.rolling = case.workloads.iter().map(|(workload, _)| name(workload).into()).collect();
     } else {
@@ -272,13 +279,17 @@ fn run_case(plane: &ControlPlane, seed: u64) -> Vec<String> {
     };
     let Some(count) = case.size["nodes"].as_u64().map(|count| count as usize) else {
         case.build(plane, &case.even_zones(AMPLE));
-        return if case.works(plane, 0) { wrong("some count does") } else { vec!["no count does".into()] };
+        return if case.works(plane, case.losses(AMPLE)[0]) {
+            wrong("some count does")
+        } else {
+            vec!["no count does".into()]
+        };
     };
     if !case.comes_down(plane, 0) {
         return wrong("a drain did not finish");
     }
     assert_eq!(plane.list("v1", "Node", "").len(), count);
-    if !case.works(plane, 0) {
+    if !case.works(plane, case.losses(count)[0]) {
         return wrong("the count does not do");
     }
     let above = (1..count).take_while(|&fewer| case.works_with(plane, fewer, count - fewer)).count();

@@ -109,7 +109,10 @@ fn the_packing_is_the_one_that_the_scheduler_reaches() {
     let (small, large) = (one_each("small", 4, "1"), one_each("large", 1, "4"));
     // Two nodes could hold them, but the small pods are spread over every node that there is.
     assert_eq!(new_cluster(&[small.clone(), large.clone()], "--node-room cpu=4")["nodes"], 5);
-    assert_eq!(new_cluster(&[large, small], "--node-room cpu=4")["nodes"], 2);
+    let lucky = new_cluster(&[large, small.clone()], "--node-room cpu=4");
+    assert!(lucky["nodes"] == 2 && text(&lucky["onlyLikely"]).contains("order"), "{lucky:#}");
+    // Only its first pod comes before the small ones.
+    assert_eq!(new_cluster(&[stateful_set("large", 2).cpu("4"), small], "--node-room cpu=4")["nodes"], 6);
 }
 
 #[test]
@@ -224,9 +227,18 @@ fn every_kind_of_input_takes_its_room() {
 }
 
 #[test]
+fn what_only_may_stall_at_any_count_is_told_and_rules_out_none() {
+    let size = new_cluster(&[deployment("web", 1).claim("data"), unbound_claim("data", None)], "");
+    assert_eq!(size["nodes"], 1);
+    assert_says(&size["findings"], "single-node-volume", &["may hang"]);
+}
+
+#[test]
 fn a_new_cluster_is_sized_without_a_pool_or_without_a_kubeconfig() {
     let on_spot = classic().pod(json!({"nodeSelector": {"capacity": "spot"}}));
     assert_eq!(new_cluster(&[classic()], "--zones 2")["zones"], json!({"zone-1": 2, "zone-2": 2}));
+    let described = new_cluster(&[classic()], "--nodes 3");
+    assert_eq!((&described["today"], &described["zones"]), (&json!(3), &json!({"": 4})));
     assert_eq!(new_cluster(std::slice::from_ref(&on_spot), "--pool capacity=spot")["nodes"], 4);
     assert_eq!(new_cluster(std::slice::from_ref(&on_spot), "--node-label capacity=spot")["nodes"], 4);
     assert_says(&new_cluster(&[on_spot], "")["limitedBy"], "no-node-fits", &["With any number", "node selector"]);

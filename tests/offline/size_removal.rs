@@ -26,7 +26,8 @@ fn a_node_stays_for_what_cannot_leave_it() {
     let local = bound_claim("disk", "ReadWriteOnce", Some((HOST, "node-2")));
     let cases = [
         (on_node_2(one().pod(json!({"nodeSelector": {HOST: "node-2"}}))), "pod-stranded", "node selector"),
-        ([on_node_2(one().claim("disk")), local.into()].concat(), "pod-stranded", "claim disk"),
+        ([on_node_2(one().claim("disk")), local.to_vec()].concat(), "pod-stranded", "claim disk"),
+        (local.to_vec(), "drain-blocked", "claim shop/disk"),
         ([on_node_2(one()), vec![never]].concat(), "drain-blocked", "PodDisruptionBudget shop/one"),
         (vec![pod("bare", "bare", 2)], "pod-destroyed", "shop/bare"),
         (on_node_2(one().pod(json!({"schedulerName": "other"}))), "not-judged", "shop/one-h1-0"),
@@ -70,7 +71,7 @@ fn the_zones_stay_even_and_cordoned_and_little_used_nodes_go_first() {
     let size = size(&on(all, [dealt(&classic().cpu("1").unavailable(1), 3)]), "");
     assert_eq!(
         (removed(&size), &size["zones"]),
-        (vec!["node-1", "node-3", "node-5"], &json!({"zone-a": 1, "zone-b": 1, "zone-c": 1}))
+        (vec!["node-1", "node-5", "node-3"], &json!({"zone-a": 1, "zone-b": 1, "zone-c": 1}))
     );
 }
 
@@ -98,11 +99,11 @@ fn a_budget_that_would_wait_for_a_hard_spread_keeps_the_node() {
 #[test]
 fn a_flag_that_a_pod_needs_is_also_on_the_nodes_that_it_may_move_to() {
     let cache = deployment("cache", 1).pod(json!({"volumes": [{"name": "scratch", "emptyDir": {}}]}));
-    let size = size(&on(nodes(4, 0), [web(), running(&cache, "h1", &[3])]), "");
+    let size = size(&on(nodes(4, 0), [web(), running(&cache, "h1", &[2])]), "");
     let flags =
         |node| format!("kubectl drain {node} --delete-emptydir-data --ignore-daemonsets && kubectl delete node {node}");
-    let first = "kubectl drain node-2 --ignore-daemonsets && kubectl delete node node-2";
-    assert_eq!(size["commands"], json!([first, flags("node-3"), flags("node-0")]));
+    let first = "kubectl drain node-3 --ignore-daemonsets && kubectl delete node node-3";
+    assert_eq!(size["commands"], json!([first, flags("node-2"), flags("node-1")]));
 }
 
 #[test]

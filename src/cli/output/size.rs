@@ -35,7 +35,7 @@ pub fn write(size: &Size, pool: Option<&Selector>, is_at_peak: bool, out: &mut d
             painted(GREEN, &format!("{whose} takes {} {purpose}, and has {}.", counted(nodes, "node"), size.today))
         }
         Some(nodes) => painted(GREEN, &format!("{whose} takes {} {purpose}.", counted(nodes, "node"))),
-        None => painted(RED, &format!("{whose}: no count will do {purpose}.")),
+        None => painted(RED, &format!("{whose} has no count that is enough {purpose}.")),
     };
     writeln!(out, "{headline}")?;
     let before = size.machine_today.as_ref().map(|today| format!(" Today's have {today}.")).unwrap_or_default();
@@ -72,12 +72,14 @@ fn counts(size: &Size, out: &mut dyn Write) -> Result<()> {
     let names = zones.iter().map(|zone| if zone.is_empty() { "no zone" } else { zone.as_str() });
     let mut rows = vec![["", "nodes"].into_iter().chain(names).chain(["cpu", "memory"]).map(String::from).collect()];
     rows.extend((size.today > 0).then(|| row("today", size.today.to_string(), &size.zones_today, size.usage_today)));
-    let mut footnotes = Vec::new();
+    let (mut footnotes, mut named) = (Vec::new(), BTreeSet::new());
     for Count { goal, nodes, zones, usage, except } in &size.counts {
         let mark = if except.is_empty() { "" } else { "*" };
         rows.push(row(purpose(*goal), nodes.map_or("none".into(), |it| format!("{it}{mark}")), zones, *usage));
-        let names = some_of(except.iter().map(ToString::to_string), 3);
-        footnotes.extend(except.first().map(|_| format!("No count is enough for {names} {}.", purpose(*goal))));
+        let news: Vec<_> = except.iter().filter(|&subject| named.insert(subject)).map(ToString::to_string).collect();
+        if !news.is_empty() {
+            footnotes.push(format!("No count is enough for {} {}.", some_of(news.into_iter(), 3), purpose(*goal)));
+        }
     }
     if size.counts.iter().all(|count| count.goal != Goal::SurviveZone) {
         rows.push(row(purpose(Goal::SurviveZone), "none".into(), &BTreeMap::new(), Usage::default()));

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
+use super::applies::Apply;
 use super::pool::Pool;
+use crate::assessment::Assessor;
 use crate::assessment::neighbours::applies::{Applies, with_applies};
 use crate::assessment::neighbours::maxima::AtMost;
-use crate::assessment::{Assessor, AssessorCache, Context};
 use crate::cluster::{Cluster, NodeSet, Text, Workload, WorkloadId};
 use crate::commands::audit::assess_stored;
 use crate::commands::subject::Subject;
@@ -75,26 +76,6 @@ pub struct Duty {
     pub prospect: Prospect,
     /// It needs nodes that do not run today, which need not be the pool's.
     pub is_anothers: bool,
-}
-
-/// A workload of the input, or one at its autoscaler's maximum.
-pub struct Apply {
-    pub workload: Workload,
-    /// It only takes room that the pool's pods might have had.
-    pub is_elsewhere: bool,
-}
-
-impl Apply {
-    /// With a work limit of its own.
-    pub fn assess<T>(&self, world: &World, steps: u64, ask: impl FnOnce(&Assessor) -> T) -> T {
-        let Self { workload, .. } = self;
-        let (cluster, settings) = (&*world.cluster, world.autoscaling.settings);
-        // A hook is deleted and made anew.
-        let is_new = workload.hook.is_some() || workload.stands_for.is_some();
-        let previous = cluster.workload(&workload.namespace, &workload.id).filter(|_| !is_new);
-        let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(steps) };
-        ask(&Assessor::new(context, workload, previous, &AssessorCache::default()))
-    }
 }
 
 #[derive(Default)]

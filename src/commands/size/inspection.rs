@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::demands::{Apply, Demands, Key, LeftOuts, Prospect, is_tied, refusals_on};
+use super::applies::Apply;
+use super::demands::{Demands, Key, LeftOuts, Prospect, is_tied, refusals_on};
 use super::pool::Pool;
 use crate::assessment::Assessor;
-use crate::cluster::{Cluster, Text, Workload};
+use crate::cluster::{Text, Workload};
 use crate::commands::audit::assess_stored;
 use crate::commands::rehearse::stage::unplaced;
 use crate::commands::subject::Subject;
 use crate::findings::wording::rehearsals::size::{self as wording, LeftOut, Moment};
 use crate::findings::{Finding, Judgement};
 use crate::scheduler::{Refusal, WorkLimit};
-use crate::settings::Settings;
 use crate::simulate::World;
 use crate::simulate::world::{Awaits, Waiting};
 
@@ -27,8 +27,23 @@ const MOST_SPARE_NODES: usize = 5000;
 pub struct Shortfall {
     pub finding: Finding,
     pub moment: Moment,
-    /// Whether a new node would help.
-    pub wants_nodes: bool,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cause {
+    /// A new node would help.
+    TooFewNodes,
+    Other,
+    /// Something else may stall it, or it cannot be judged.
+    InDoubt,
+}
+
+impl Cause {
+    /// Where new nodes leave a workload with this prospect.
+    fn despite_nodes(prospect: Prospect) -> Self {
+        if prospect == Prospect::Stalls { Self::Other } else { Self::InDoubt }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,8 +76,14 @@ impl Inspection<'_> {
         self.exceptions.left_out.entry(why).or_default().insert(subject);
     }
 
-    fn hopeless(&mut self, what: Hopeless, moment: &Moment, word: impl FnOnce() -> Finding) -> Result<(), Shortfall> {
-        let shortfall = || Shortfall { finding: word(), moment: moment.clone(), wants_nodes: false };
+    fn hopeless(
+        &mut self,
+        what: Hopeless,
+        moment: &Moment,
+        cause: Cause,
+        word: impl FnOnce() -> Finding,
+    ) -> Result<(), Shortfall> {
+        let shortfall = || Shortfall { finding: word(), moment: moment.clone(), cause };
         match self.excused {
             Some(excused) if excused.contains(&what) => {}
             Some(_) => return Err(shortfall()),
@@ -91,7 +112,7 @@ impl Inspection<'_> {
         });
         let refused = refused.map_err(|it| {
             let finding = wording::stranded(&Subject::behind(&it.pod), &unplaced(world, it));
-            Shortfall { finding, moment: moment.clone(), wants_nodes: true }
+            Shortfall { finding, moment: moment.clone(), cause: Cause::TooFewNodes }
         })?;
         for (it, refusals) in waiting.iter().zip(refused) {
             self.judge_a_refused_pod(world, it, &refusals, moment, down)?;
@@ -119,7 +140,7 @@ impl Inspection<'_> {
             _ => {
                 let trouble = if moment.is_a_loss() { Trouble::DoesNotRunAgain } else { Trouble::DoesNotRun };
                 let word = || wording::refused_by_new_nodes(&subject, &unplaced(world, waiting), refusals);
-                self.hopeless((subject.clone(), trouble), moment, word)?;
+                self.hopeless((subject.clone(), trouble), moment, Cause::Other, word)?;
             }
         }
         Ok(())
@@ -132,15 +153,17 @@ impl Inspection<'_> {
         let what = (Subject::of(&apply.workload), Trouble::DoesNotRun);
         let (pool, moment) = (self.pool, Moment::Settled);
         let wants_nodes = pool.with_spare_nodes(world, spare, None, |world, _| {
-            match apply.assess(world, WorkLimit::FULL, prospect) {
-                helped if helped > now || helped == Prospect::Completes => Ok(true),
-                _ => self.hopeless(what, &moment, || apply.assess(world, WorkLimit::FULL, finding_of)).map(|()| false),
+            let helped = apply.assess(world, WorkLimit::FULL, prospect);
+            if helped > now || helped == Prospect::Completes {
+                return Ok(true);
             }
+            let word = || apply.assess(world, WorkLimit::FULL, finding_of);
+            self.hopeless(what, &moment, Cause::despite_nodes(helped), word).map(|()| false)
         })?;
         if !wants_nodes {
             return Ok(());
         }
-        Err(Shortfall { finding: apply.assess(world, WorkLimit::FULL, finding_of), moment, wants_nodes })
+        Err(Shortfall { finding: apply.assess(world, WorkLimit::FULL, finding_of), moment, cause: Cause::TooFewNodes })
     }
 
     /// Those without a duty are passed over.
@@ -160,16 +183,17 @@ impl Inspection<'_> {
             let Some(spare) = short.iter().map(|&(.., spare)| spare).max() else { continue };
             let wanting = pool.with_spare_nodes(world, spare, moment.lost_zone(), |world, _| {
                 for (workload, duty, now, _) in &short {
-                    if assess_stored(&world.cluster, settings, workload, Prospect::of) > *now {
-                        return Ok(Some(workload));
+                    match assess_stored(&world.cluster, settings, workload, Prospect::of) {
+                        helped if helped > *now => return Ok(Some(workload)),
+                        _ if duty.is_anothers => self.leave_out(LeftOut::RollsOnOtherNodes, Subject::of(workload)),
+                        _ => self.judge_a_hopeless_rollout(world, workload, *now, moment)?,
                     }
-                    self.judge_a_hopeless_rollout(&world.cluster, settings, workload, duty.is_anothers, moment)?;
                 }
                 Ok(None)
             })?;
             if let Some(workload) = wanting {
                 let finding = assess_stored(&world.cluster, settings, workload, finding_of);
-                return Err(Shortfall { finding, moment: moment.clone(), wants_nodes: true });
+                return Err(Shortfall { finding, moment: moment.clone(), cause: Cause::TooFewNodes });
             }
         }
         Ok(())
@@ -177,20 +201,18 @@ impl Inspection<'_> {
 
     fn judge_a_hopeless_rollout(
         &mut self,
-        cluster: &Cluster,
-        settings: &Settings,
+        world: &World,
         workload: &Workload,
-        is_anothers: bool,
+        prospect: Prospect,
         moment: &Moment,
     ) -> Result<(), Shortfall> {
         let subject = Subject::of(workload);
         match moment {
-            _ if is_anothers => self.leave_out(LeftOut::RollsOnOtherNodes, subject),
             Moment::Outage(_) | Moment::Deleted(_) => self.leave_out(LeftOut::StallsAfterTheLoss, subject),
             Moment::Rolled => self.leave_out(LeftOut::StallsAfterOthers, subject),
             Moment::Settled => {
-                let word = || assess_stored(cluster, settings, workload, finding_of);
-                self.hopeless((subject, Trouble::DoesNotRoll), moment, word)?;
+                let word = || assess_stored(&world.cluster, world.autoscaling.settings, workload, finding_of);
+                self.hopeless((subject, Trouble::DoesNotRoll), moment, Cause::despite_nodes(prospect), word)?;
             }
         }
         Ok(())

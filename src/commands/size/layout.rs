@@ -83,7 +83,8 @@ impl<'p> Layout<'p> {
     /// In the order in which they are best given up: those that are yet to come, those that are cordoned, and the rest.
     /// Within each the zones stay even, and the least used go first.
     pub fn surplus(&self, may_go: impl Fn(&Member) -> bool) -> Vec<Surplus<'p>> {
-        let added = self.pool.zones().flat_map(|zone| vec![Surplus::Added(zone); *self.added.get(zone).unwrap_or(&0)]);
+        let added =
+            self.pool.zones().rev().flat_map(|zone| vec![Surplus::Added(zone); *self.added.get(zone).unwrap_or(&0)]);
         let (cordoned, open): (Vec<_>, Vec<_>) = self.kept().filter(|it| may_go(it)).partition(|it| it.is_cordoned);
         let members = |members: Vec<&'p Member>| members.into_iter().map(Surplus::Member).collect();
         let (mut left, mut order) = (self.by_zone(|_| true), Vec::new());

@@ -1,5 +1,6 @@
 //! How many nodes a pool takes. Each count is tried in worlds of the staged cluster, on nodes that no autoscaler adds to.
 
+mod applies;
 mod demands;
 mod inspection;
 mod layout;
@@ -61,7 +62,7 @@ pub fn size(cluster: &mut Cluster, settings: &Settings, question: Question, tryi
     let mut goals = vec![Goal::SurviveZone, Goal::SurviveNode, Goal::Roll, Goal::Run];
     if zones < 2 {
         goals.remove(0);
-        size.limited_by.extend((asked == Goal::SurviveZone).then(|| wording::lacks_zones(pool.zones().last())));
+        size.limited_by.extend((asked == Goal::SurviveZone).then(|| wording::lacks_zones(pool.zones().next_back())));
     }
     let (mut counts, mut harder) = (BTreeMap::new(), None);
     for goal in goals {

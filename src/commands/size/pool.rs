@@ -42,7 +42,7 @@ impl Pool {
     pub fn of(cluster: &Cluster, chosen: &[NodeId], room: Option<Resources>) -> Self {
         let nodes = &cluster.nodes;
         let mut chosen: Vec<_> = chosen.iter().filter_map(|&id| Some((id, nodes.get(id)?))).collect();
-        chosen.sort_by_key(|&(id, _)| (load(nodes, id), nodes.name(id)));
+        chosen.sort_by_key(|&(id, _)| (load(nodes, id), Reverse(nodes.name(id))));
         let member = |&(id, node): &(NodeId, &Node)| Member {
             name: nodes.name(id).clone(),
             zone: zone_of(node),
@@ -57,7 +57,7 @@ impl Pool {
         self.room.is_some()
     }
 
-    pub fn zones(&self) -> impl ExactSizeIterator<Item = &Text> {
+    pub fn zones(&self) -> impl ExactSizeIterator<Item = &Text> + DoubleEndedIterator {
         self.models.keys()
     }
 
@@ -72,7 +72,8 @@ impl Pool {
     /// Returns their names, which have `word` in them.
     pub fn add_nodes(&self, world: &mut World, zone: &Text, count: usize, word: &str) -> Vec<Text> {
         let new = self.new_node(&world.cluster, zone);
-        let names: Vec<Text> = (1..=count).map(|number| format!("<{word} {zone} {number}>").into()).collect();
+        let place = if zone.is_empty() { String::new() } else { format!(" in {zone}") };
+        let names: Vec<Text> = (1..=count).map(|number| format!("<{word} node {number}{place}>").into()).collect();
         names.iter().for_each(|name| world.add_node(name, &new));
         names
     }

@@ -2,25 +2,47 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::applies::Order;
 use super::demands::Demands;
-use super::inspection::{Exceptions, Inspection};
+use super::inspection::{Cause, Exceptions, Inspection};
 use super::layout::{Layout, Surplus};
 use super::pool::{Member, Pool};
 use super::trial::Trial;
-use crate::cluster::Text;
+use crate::cluster::{Text, ids};
 use crate::commands::rehearse::stage::Stage;
 use crate::findings::way_out::quoted;
 use crate::findings::wording::rehearsals::{drain, size as wording, upgrade};
 use crate::findings::{Code, Finding};
 use crate::rollout::Verdict;
+use crate::scheduler::usable::mounting_nodes;
 use crate::simulate::Picking;
 use crate::simulate::obstacles::Obstacle;
 
 /// By name, each with the reason.
 pub fn nodes_that_stay(stage: &mut Stage, pool: &Pool) -> BTreeMap<Text, Finding> {
-    let stays =
-        |member: &Member| Some((member.name.clone(), wording::stays(&member.name, why_it_stays(stage, pool, member)?)));
+    let mut with_data = local_claims(stage, pool);
+    let stays = |member: &Member| {
+        let reason =
+            why_it_stays(stage, pool, member).or_else(|| with_data.remove(&member.name).map(wording::has_data))?;
+        Some((member.name.clone(), wording::stays(&member.name, reason)))
+    };
     pool.members.iter().filter_map(stays).collect()
+}
+
+/// By node, a claim whose volume no other node could mount. Its data would go with the node, also if no pod uses it now.
+fn local_claims(stage: &mut Stage, pool: &Pool) -> BTreeMap<Text, String> {
+    pool.with_spare_nodes(&mut stage.world(Picking::ByScoreOfFew, 0), 1, None, |world, _| {
+        let (cluster, mut by_node) = (&*world.cluster, BTreeMap::new());
+        for (namespace, name, _) in cluster.claims.entries() {
+            let reach = cluster.bound_volume(namespace, name).and_then(|it| mounting_nodes(&cluster.nodes, it));
+            for node in reach.iter().filter(|reach| reach.count_ones(..) == 1).flat_map(ids) {
+                let claim = format!("{namespace}/{name}");
+                let first = by_node.entry(cluster.nodes.name(node).clone()).or_insert_with(|| claim.clone());
+                *first = claim.min(first.clone());
+            }
+        }
+        by_node
+    })
 }
 
 fn why_it_stays(stage: &mut Stage, pool: &Pool, member: &Member) -> Option<Finding> {
@@ -46,8 +68,10 @@ fn why_it_stays(stage: &mut Stage, pool: &Pool, member: &Member) -> Option<Findi
     let (demands, excused, exceptions) = (&Demands::default(), Some(&BTreeSet::new()), Exceptions::default());
     let inspection = &mut Inspection { pool, demands, excused, exceptions };
     let layout = &Layout::of(pool).without(&[Surplus::Member(member)]);
-    let shortfall = Trial { layout, inspection, restarts: false, only_zone: None }.drain_down(&mut world).err()?;
-    (!shortfall.wants_nodes && (is_drained || shortfall.finding.code != Code::DrainBlocked))
+    let shortfall = Trial { layout, inspection, order: Order::AsWritten, restarts: false, only_zone: None }
+        .drain_down(&mut world)
+        .err()?;
+    (shortfall.cause != Cause::TooFewNodes && (is_drained || shortfall.finding.code != Code::DrainBlocked))
         .then_some(shortfall.finding)
 }
 

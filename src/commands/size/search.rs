@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::applies::Order;
 use super::demands::Demands;
 use super::inspection::{Exceptions, Hopeless, Inspection, Shortfall};
 use super::layout::{Layout, Surplus};
@@ -232,7 +233,8 @@ impl<'p> Search<'_, '_, 'p> {
         self.goal > Goal::Roll || self.moves_pods(layout)
     }
 
-    /// Each run has a seed of its own. The first that goes wrong ends them.
+    /// Each run has a seed of its own. The first that goes wrong ends them. Picks against the scores come with the
+    /// worst order too.
     pub fn play(
         &mut self,
         layout: &Layout,
@@ -245,8 +247,14 @@ impl<'p> Search<'_, '_, 'p> {
         for run in runs {
             // The stage's first run takes the largest pods first, which no scheduler does.
             let mut world = self.stage.world(picking, run as u64 + 1);
+            let order = match picking {
+                _ if run % 2 == 0 => Order::AsWritten,
+                Picking::ByScoreOfFew => Order::OrdinalsLast,
+                _ => Order::SmallestFirst,
+            };
             let only_zone = is_coarse.then(|| run % layout.pool.zones().len());
-            let mut trial = Trial { layout, inspection: &mut inspection, restarts: moves_pods && run > 0, only_zone };
+            let mut trial =
+                Trial { layout, inspection: &mut inspection, order, restarts: moves_pods && run > 0, only_zone };
             usage = usage.or(Some(trial.play(&mut world, self.goal)?));
         }
         Ok((usage.unwrap_or_default(), inspection.exceptions))

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::demands::{Apply, Key, is_tied, key_of, refusals_on};
-use super::inspection::{Inspection, Shortfall};
+use super::applies::{self, Apply, Order};
+use super::demands::{Key, is_tied, key_of, refusals_on};
+use super::inspection::{Cause, Inspection, Shortfall};
 use super::layout::Layout;
 use super::pool::load;
 use crate::assessment::neighbours::spare_room::is_ample;
@@ -63,6 +64,7 @@ impl Usage {
 pub struct Trial<'t, 'i> {
     pub layout: &'t Layout<'t>,
     pub inspection: &'t mut Inspection<'i>,
+    pub order: Order,
     /// Whether the workloads also roll one after another, which moves the room about.
     pub restarts: bool,
     /// The rank by size of the one zone that is lost. `None` for each in turn.
@@ -73,8 +75,8 @@ impl Trial<'_, '_> {
     pub fn play(&mut self, world: &mut World, goal: Goal) -> Result<Usage, Shortfall> {
         let demands = self.inspection.demands;
         let nodes = self.arrange(world)?;
-        for apply in &demands.applies {
-            self.apply(world, apply)?;
+        for apply in applies::in_order(&demands.applies, self.order, &world.cluster) {
+            self.apply(world, &apply)?;
         }
         let usage = Usage::of(&world.cluster, nodes.iter());
         if goal >= Goal::Roll {
@@ -127,7 +129,7 @@ impl Trial<'_, '_> {
             return Ok(());
         }
         let finding = running::drain_blocked(&hold.budget, &hold.block, Verdict::Stalls);
-        Err(Shortfall { finding, moment: Moment::Settled, wants_nodes: false })
+        Err(Shortfall { finding, moment: Moment::Settled, cause: Cause::Other })
     }
 
     /// All at once, in no order and under no budget. Only the pods that are tied to some nodes come first.

@@ -1,10 +1,10 @@
 //! The answer: the counts, what limits the one that was asked for, and how sure that is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::inspection::Shortfall;
+use super::inspection::{Cause, Shortfall};
 use super::layout::Layout;
 use super::pool::Pool;
 use super::removal::Removal;
@@ -107,7 +107,9 @@ impl Size {
             counts: Vec::new(),
             usage_today: Usage::of(cluster, members.iter().map(|member| &member.name)),
             machine: wording::machine(&model, model.taints.iter()),
-            machine_today: today.filter(|_| pool.is_made_anew()).map(|node| wording::machine(node, [].iter())),
+            machine_today: today
+                .filter(|node| pool.is_made_anew() && node.allocatable != model.allocatable)
+                .map(|node| wording::machine(node, [].iter())),
             zones_today: if is_new { BTreeMap::new() } else { zones_of(&Layout::of(pool)) },
             deletes_local_data: false,
             has_neighbours: cluster.nodes.count() > pool.members.len(),
@@ -195,7 +197,7 @@ fn hopeless<'h>(search: &Search, passed: &'h Passed) -> impl Iterator<Item = Hop
         let stored = || cluster.workload(namespace, &subject.workload_id()?);
         let workload = input.find(|it| Subject::of(it) == *subject).or_else(stored).unwrap_or(&stand_in);
         let code = shortfall.finding.code;
-        let is_certain = !matches!(code, Code::RolloutMayStall | Code::NotJudged);
+        let is_certain = shortfall.cause != Cause::InDoubt;
         Hopeless { subject, shortfall, rules_out_any_count: is_certain && !is_waived_by(workload, settings, code) }
     };
     let mut all: Vec<_> = passed.exceptions.hopeless.iter().map(judge).collect();
@@ -204,9 +206,10 @@ fn hopeless<'h>(search: &Search, passed: &'h Passed) -> impl Iterator<Item = Hop
 }
 
 fn left_out(search: &Search, passed: &Passed) -> Vec<Finding> {
+    let told: BTreeSet<_> = passed.exceptions.hopeless.keys().map(|(subject, _)| subject).collect();
     let mut all = search.demands.left_out.clone();
     for (why, subjects) in &passed.exceptions.left_out {
-        all.entry(*why).or_default().extend(subjects.iter().cloned());
+        all.entry(*why).or_default().extend(subjects.iter().filter(|it| !told.contains(it)).cloned());
     }
     all.iter()
         .filter_map(|(why, subjects)| wording::left_out(*why, subjects.iter().map(Subject::to_string).collect()))

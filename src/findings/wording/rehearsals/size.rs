@@ -101,7 +101,7 @@ pub fn doubt(doubt: Doubt) -> String {
         Doubt::Obstacles => "a drain may be held up".into(),
         Doubt::FewRuns(runs) => format!("so many pods were played in only {}", counted(runs, "run")),
         Doubt::Scores => {
-            "it holds as the scheduler's default scores place the pods, but not for every placement".into()
+            "it holds by the scheduler's default scores, but not for every placement or order of the pods".into()
         }
     }
 }
@@ -175,6 +175,10 @@ pub fn more_stay(nodes: Vec<String>) -> Option<Finding> {
 
 pub fn runs_the_control_plane() -> Finding {
     Finding::new(Code::DrainBlocked, "It runs the control plane.".into())
+}
+
+pub fn has_data(claim: String) -> Finding {
+    Finding::new(Code::DrainBlocked, format!("It has the volume of claim {claim}, which no other node can mount."))
 }
 
 pub fn is_the_last_node() -> Finding {
