@@ -108,7 +108,7 @@ pub fn run(mut options: SizeOptions, out: &mut dyn Write) -> Result<bool> {
     let trying = |goal, nodes| {
         progress.tell(format!("Sizing the pool {}: {}", output::size::purpose(goal), counted(nodes, "node")))
     };
-    let size = progress.show_during(|| size(&mut cluster, &settings, question, &trying));
+    let size = progress.show_during(|| size(&mut cluster, &settings, question, &trying)).map_err(anyhow::Error::msg)?;
     match options.output {
         Format::Text => {
             let pool = options.pool.as_ref().filter(|_| !is_new);

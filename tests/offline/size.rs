@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::control_plane::Output;
 use crate::support::objects::*;
-use crate::support::{items, text};
+use crate::support::{in_repository, items, text};
 use crate::{assert_text, run, run_on};
 
 pub fn on(nodes: Vec<Value>, others: impl IntoIterator<Item = Vec<Value>>) -> Vec<Value> {
@@ -91,7 +91,12 @@ fn the_text_is_a_table_with_the_limit_and_the_commands() {
     let cluster = on(nodes, [dealt(&classic().cpu("500m"), 3), dealt(&api, 7), agent]);
     let outputs =
         ["", "--survive zone --node-room cpu=2"].map(|it| run_on(&cluster, &format!("size --pool pool=blue {it}")));
-    assert_text("size.txt", &outputs.map(|output| output.succeeded().stdout).join("\n"));
+    let [today, other_machines] = outputs.map(|output| output.succeeded().stdout);
+    assert_text("size.txt", &format!("{today}\n{other_machines}"));
+    let table = today.split("\n\n").nth(1).unwrap();
+    for (page, shown) in [("README.md", table), ("docs/size.md", &today)] {
+        assert!(std::fs::read_to_string(in_repository(page)).unwrap().contains(shown), "{page}");
+    }
 }
 
 #[test]
@@ -305,6 +310,13 @@ fn a_selector_that_matches_no_node_or_unlike_ones_gets_the_pools() {
     assert_text("size-pools.txt", &outputs.map(|output| output.stderr).join("\n"));
     assert_eq!(size(&cluster, "--pool pool=blue")["today"], 2);
     assert_eq!(size(&cluster, "--pool pool=green --node-room cpu=2")["today"], 2);
+}
+
+#[test]
+fn more_replicas_than_are_played_are_refused() {
+    let cluster = on(nodes(3, 0), [dealt(&one_each("web", 3, "1"), 3), vec![autoscaler("web", 5001)]]);
+    let output = run_on(&cluster, "size --pool= --at-peak");
+    assert!(output.code == Some(2) && output.stderr.contains("shop/web would have 5001 replicas"), "{output:?}");
 }
 
 #[test]

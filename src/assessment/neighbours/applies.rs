@@ -6,7 +6,7 @@ use crate::rollout::{Phase, Plan, Simulation};
 use crate::simulate::{Cycle, Picker, Player, Recourse, Run};
 
 /// No more new pods of one workload are played.
-const MOST_PODS: u32 = 5000;
+pub const MOST_PODS: u32 = 5000;
 
 pub struct Applies<'s, 'a> {
     pub simulation: &'s Simulation<'a>,

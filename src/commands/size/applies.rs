@@ -1,5 +1,6 @@
 //! The workloads that get new pods, and the orders in which those may come.
 
+use crate::assessment::neighbours::applies::MOST_PODS;
 use crate::assessment::{Assessor, AssessorCache, Context};
 use crate::cluster::records::pod_shape::{container_resources, whole_pod};
 use crate::cluster::{Cluster, Workload};
@@ -31,6 +32,13 @@ impl Apply {
         let previous = cluster.workload(&workload.namespace, &workload.id).filter(|_| self.is_stored_as_written());
         let context = Context { cluster, settings, fresh: true, work: &WorkLimit::new(steps) };
         ask(&Assessor::new(context, workload, previous, &AssessorCache::default()))
+    }
+
+    /// Not all its pods would be played, and the count would be too low.
+    pub fn is_too_large(&self, cluster: &Cluster) -> bool {
+        let Workload { namespace, id, replicas, .. } = &self.workload;
+        let stored: usize = cluster.pods.of_workload(namespace, id).map(|group| group.members.len()).sum();
+        !self.is_elsewhere && *replicas > MOST_PODS.max(stored as u32)
     }
 
     /// A hook is deleted and made anew.

@@ -21,6 +21,7 @@ pub use trial::{Goal, Usage};
 pub use verdict::{Count, Size};
 
 use super::rehearse::stage::Stage;
+use crate::assessment::neighbours::applies::MOST_PODS;
 use crate::autoscaler::Daemon;
 use crate::cluster::fields::resources::Resources;
 use crate::cluster::{Cluster, NodeId, Workload};
@@ -42,18 +43,27 @@ pub struct Question {
     pub input: Vec<Workload>,
 }
 
-/// It leaves the cluster as it was. `trying` is told of each count that is tried, with its goal.
-pub fn size(cluster: &mut Cluster, settings: &Settings, question: Question, trying: &dyn Fn(Goal, usize)) -> Size {
+/// It leaves the cluster as it was. `trying` is told of each count that is tried, with its goal. It fails, and says
+/// why, if a workload has too many pods to play.
+pub fn size(
+    cluster: &mut Cluster,
+    settings: &Settings,
+    question: Question,
+    trying: &dyn Fn(Goal, usize),
+) -> Result<Size, String> {
     let Question { nodes, is_new, room, goal: asked, is_at_peak, input } = question;
     let pool = &Pool::of(cluster, &nodes, room);
     let mut size = Size::before_the_search(cluster, pool, is_new, asked);
     if let Some(finding) = too_small_for_its_daemons(cluster, pool) {
         size.limited_by.push(finding);
-        return size;
+        return Ok(size);
     }
     let fixed = Settings { elastic: Elastic::No, ..settings.clone() };
     let stage = &mut Stage::new(cluster, &fixed);
     let demands = &Demands::of(&mut stage.world(Picking::ByScoreOfFew, 0), pool, settings, input, is_at_peak);
+    if let Some(apply) = demands.applies.iter().find(|apply| apply.is_too_large(stage.cluster)) {
+        return Err(wording::too_many_pods(&apply.workload, MOST_PODS));
+    }
     let stays = &removal::nodes_that_stay(stage, pool);
     let dead = pool.members.iter().filter(|member| member.is_dead && !stays.contains_key(&member.name));
     let today = &Layout::of(pool).without(&Vec::from_iter(dead.map(Surplus::Member)));
@@ -75,7 +85,7 @@ pub fn size(cluster: &mut Cluster, settings: &Settings, question: Question, tryi
         }
     }
     size.counts = counts.into_values().collect();
-    size
+    Ok(size)
 }
 
 fn too_small_for_its_daemons(cluster: &Cluster, pool: &Pool) -> Option<Finding> {

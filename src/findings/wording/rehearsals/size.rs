@@ -165,6 +165,10 @@ pub fn left_pending(workload: &Workload) -> Finding {
     Finding::new(Code::PodStranded, format!("{} finds no node.", a_pod_of(workload)))
 }
 
+pub fn too_many_pods(workload: &Workload, most: u32) -> String {
+    format!("{workload} would have {} replicas, and no workload is grown to more than {most}", workload.replicas)
+}
+
 pub fn stays(node: &Text, reason: Finding) -> Finding {
     prefixed(&format!("Node {node} stays."), reason)
 }
