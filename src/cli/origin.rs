@@ -13,6 +13,7 @@ use super::tell;
 use crate::cluster::{Cluster, Kind, STATUS_CONFIG_MAP};
 use crate::files::object::Coverage;
 use crate::files::snapshot;
+use crate::findings::way_out::quoted;
 use crate::live::api::{self, Listing, Unreadable};
 use crate::live::connection::{self, Connection};
 use crate::settings::Settings;
@@ -46,6 +47,13 @@ impl Origin {
     /// Whether a flag says where the cluster is.
     pub fn is_named(&self) -> bool {
         self.snapshot.is_some() || self.context.is_some() || self.kubeconfig.is_some()
+    }
+
+    /// The start of a command for the same cluster. Another may have nodes of the same names.
+    pub fn kubectl(&self) -> String {
+        let file = self.kubeconfig.iter().map(|path| format!(" --kubeconfig {}", quoted(&path.to_string_lossy())));
+        let context = self.context.iter().map(|name| format!(" --context {}", quoted(name)));
+        std::iter::once("kubectl".into()).chain(file).chain(context).collect()
     }
 
     async fn config(&self) -> Result<kube::Config> {

@@ -92,6 +92,7 @@ pub struct SizeOptions {
 pub fn run(mut options: SizeOptions, out: &mut dyn Write) -> Result<bool> {
     let is_new = options.is_for_a_new_cluster();
     let settings = options.settings.settings();
+    let kubectl = options.origin.kubectl();
     let room = options.room(is_new)?;
     let (mut cluster, input) = options.load(&settings, is_new)?;
     let pool = if is_new { Some(Selector::default()) } else { options.pool.clone() };
@@ -101,8 +102,15 @@ pub fn run(mut options: SizeOptions, out: &mut dyn Write) -> Result<bool> {
         Some(Loss::Node) => Goal::SurviveNode,
         Some(Loss::Zone) => Goal::SurviveZone,
     };
-    let question =
-        Question { nodes, is_new: is_new && options.nodes.is_none(), room, goal, is_at_peak: options.at_peak, input };
+    let question = Question {
+        nodes,
+        is_new: is_new && options.nodes.is_none(),
+        room,
+        goal,
+        is_at_peak: options.at_peak,
+        input,
+        kubectl,
+    };
     let progress = Progress::default();
     progress.tell("Sizing the pool".into());
     let trying = |goal, nodes| {

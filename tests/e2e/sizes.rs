@@ -25,6 +25,8 @@ const SORTS: [&str; 7] = [
 ];
 /// Where no count is said to do, so many are tried.
 const AMPLE: usize = 24;
+/// Near the limit a count works only by luck. One that is far below ours has worked if it does so many times.
+const TRIES: usize = 6;
 
 struct Case {
     flags: &'static str,
@@ -165,18 +167,29 @@ impl Case {
         self.today = plane.dump();
     }
 
-    /// In one apply, as a release does.
-    fn build(&self, plane: &ControlPlane, zones: &[String]) {
+    /// In one apply the workloads' pods race. Otherwise each workload runs before the next comes.
+    fn build(&self, plane: &ControlPlane, zones: &[String], is_one_apply: bool) {
         plane.start_over(&[]);
         add_nodes(plane, zones, 0, if self.flags.contains("cpu=6") { "6" } else { "4" });
-        plane.apply(&self.manifests()).succeeded();
+        if is_one_apply {
+            plane.apply(&self.manifests()).succeeded();
+        } else {
+            for (workload, _) in &self.workloads {
+                plane.put(workload);
+                plane.settles(workload);
+            }
+        }
+    }
+
+    fn is_built_anew(&self) -> bool {
+        self.flags.contains("--node-room")
     }
 
     /// Makes the cluster as `size` says, but with so many nodes fewer. Says whether every drain finished.
-    fn comes_down(&self, plane: &ControlPlane, fewer: usize) -> bool {
-        if self.flags.contains("--node-room") {
+    fn comes_down(&self, plane: &ControlPlane, fewer: usize, is_one_apply: bool) -> bool {
+        if self.is_built_anew() {
             let zones = in_turn(&self.size["zones"]);
-            self.build(plane, &zones[..zones.len() - fewer]);
+            self.build(plane, &zones[..zones.len() - fewer], is_one_apply);
             return true;
         }
         let added = in_turn(&self.size["add"]);
@@ -230,7 +243,8 @@ impl Case {
             return false;
         }
         let Some((key, rank)) = loss else { return true };
-        let (nodes, pods) = plane.places(key).into_iter().rev().nth(rank).unwrap_or_default();
+        let (nodes, mut pods) = plane.places(key).into_iter().rev().nth(rank).unwrap_or_default();
+        fastrand::shuffle(&mut pods);
         // What the node controller does within five minutes.
         for node in &nodes {
             plane.patch(node, json!({}).tainted("node.kubernetes.io/unreachable"));
@@ -251,11 +265,11 @@ impl Case {
     }
 
     /// Each loss starts from the cluster that was sized.
-    fn works_with(&self, plane: &ControlPlane, fewer: usize, nodes: usize) -> bool {
+    fn works_with(&self, plane: &ControlPlane, fewer: usize, nodes: usize, attempt: usize) -> bool {
         self.losses(nodes).into_iter().all(|loss| {
             plane.start_over(&self.today);
             self.budgets().filter(|_| !self.today.is_empty()).for_each(|budget| plane.put(budget));
-            self.comes_down(plane, fewer) && self.works(plane, loss)
+            self.comes_down(plane, fewer, attempt % 2 == 0) && self.works(plane, loss)
         })
     }
 }
@@ -278,26 +292,27 @@ fn run_case(plane: &ControlPlane, seed: u64) -> Vec<String> {
         vec![format!("wrong: {what}")]
     };
     let Some(count) = case.size["nodes"].as_u64().map(|count| count as usize) else {
-        case.build(plane, &case.even_zones(AMPLE));
+        case.build(plane, &case.even_zones(AMPLE), true);
         return if case.works(plane, case.losses(AMPLE)[0]) {
             wrong("some count does")
         } else {
             vec!["no count does".into()]
         };
     };
-    if !case.comes_down(plane, 0) {
+    if !case.comes_down(plane, 0, true) {
         return wrong("a drain did not finish");
     }
     assert_eq!(plane.list("v1", "Node", "").len(), count);
-    if !case.works(plane, case.losses(count)[0]) {
+    if !case.works(plane, case.losses(count)[0]) || (case.is_built_anew() && !case.works_with(plane, 0, count, 1)) {
         return wrong("the count does not do");
     }
-    let above = (1..count).take_while(|&fewer| case.works_with(plane, fewer, count - fewer)).count();
-    if above > (count / 10).max(1) {
-        return wrong(&format!("{above} fewer do"));
+    let above = (1..count).take_while(|&fewer| case.works_with(plane, fewer, count - fewer, 0)).count();
+    let too_far = (count / 10).max(1) + 1;
+    if above >= too_far && (1..TRIES).all(|attempt| case.works_with(plane, too_far, count - too_far, attempt)) {
+        return wrong(&format!("{too_far} fewer do"));
     }
     let drains = items(&case.size["commands"]).map(|_| "drains that finished".into());
-    drains.chain(["sized".into(), format!("{above} above the least that worked")]).collect()
+    drains.chain(["sized".into(), format!("{above} above the least that worked in one try")]).collect()
 }
 
 #[test]

@@ -43,3 +43,15 @@ fn a_drain_blocks_where_audit_says_that_it_will() {
     let blocked = drain("node-1");
     assert!(blocked.code == Some(1) && blocked.stderr.contains("disruption budget"), "{blocked:?}");
 }
+
+#[test]
+fn the_drains_that_size_prints_go_to_the_cluster_that_it_read() {
+    let plane = ControlPlane::from_pool(&nodes(5, 0));
+    plane.roll_out(&classic());
+    let size = elbowroom(&plane, &format!("size --pool= --kubeconfig {}", plane.kubeconfig().display()), &Value::Null);
+    let commands: Vec<_> = size.stdout.lines().filter_map(|line| line.trim().strip_prefix("$ ")).collect();
+    assert_eq!(commands.len(), 1, "{size:?}");
+    plane.shell(&format!("export KUBECONFIG=/dev/null; {}", commands[0])).succeeded();
+    assert_eq!(plane.list("v1", "Node", "").len(), 4);
+    plane.restarts_to_the_end(&classic());
+}

@@ -86,7 +86,8 @@ pub struct Removal {
 }
 
 impl Removal {
-    pub fn of(stage: &Stage, layout: &Layout) -> Self {
+    /// `kubectl` is how a command starts.
+    pub fn of(stage: &Stage, layout: &Layout, kubectl: &str) -> Self {
         let (dead, live): (Vec<&Member>, Vec<_>) = layout.removed.iter().partition(|member| member.is_dead);
         let names: Vec<_> = live.iter().map(|member| member.name.clone()).collect();
         // A pod may come to a node that goes later, and bring along what needs a flag.
@@ -94,7 +95,7 @@ impl Removal {
         let mut command = |name: &Text| {
             flags.extend(stage.in_the_way_on(std::slice::from_ref(name), None).kubectl_flags);
             let (node, flags) = (quoted(name), Vec::from_iter(flags.iter().copied()).join(" "));
-            format!("kubectl drain {node} {flags} && kubectl delete node {node}")
+            format!("{kubectl} drain {node} {flags} && {kubectl} delete node {node}")
         };
         let commands = names.iter().map(&mut command).collect();
         let in_the_way = stage.in_the_way_on(&names, None);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::applies::Order;
 use super::demands::Demands;
-use super::inspection::{Exceptions, Hopeless, Inspection, Shortfall};
+use super::inspection::{Cause, Exceptions, Hopeless, Inspection, Shortfall};
 use super::layout::{Layout, Surplus};
 use super::trial::{Goal, Trial, Usage};
 use crate::cluster::Text;
@@ -13,6 +13,8 @@ use crate::findings::Finding;
 use crate::simulate::Picking;
 
 const MOST_RUNS: usize = 24;
+/// So many nodes of a zone may fail to go for any reason.
+const MOST_PATIENCE: usize = 16;
 /// Twice what Kubernetes supports.
 const MOST_NODES: usize = 10_000;
 
@@ -22,7 +24,7 @@ struct Effort {
     /// The runs that a layout must pass during the search, and in the end.
     quick_runs: usize,
     runs: usize,
-    /// So many nodes of a zone may fail to go before its others are not tried.
+    /// So many nodes of a zone may fail to go for want of room before its others are not tried.
     patience: usize,
     /// A twentieth of the nodes is added or given up at a time, and each run loses another zone in place of all.
     is_coarse: bool,
@@ -34,7 +36,7 @@ impl Effort {
         Self {
             quick_runs: share(2000, MOST_RUNS),
             runs: share(24_000, MOST_RUNS).max(zones),
-            patience: share(2000, 16),
+            patience: share(8000, MOST_PATIENCE),
             is_coarse: pods > 20_000,
         }
     }
@@ -51,6 +53,7 @@ pub struct Passed<'p> {
 /// A layout that has not.
 pub struct Failed<'p> {
     pub layout: Layout<'p>,
+    pub runs: usize,
     pub shortfall: Shortfall,
 }
 
@@ -150,7 +153,7 @@ impl<'p> Search<'_, '_, 'p> {
 
     /// It passes over the nodes that fail to go.
     fn lower(&mut self, mut passed: Passed<'p>, runs: usize) -> Fewest<'p> {
-        let (mut smaller, mut tried) = (Vec::new(), Vec::<Surplus>::new());
+        let (mut smaller, mut tried) = (Vec::new(), Vec::new());
         loop {
             let Some(surplus) = self.next_to_give_up(&passed.layout, &tried) else {
                 // What stops one fewer must be known of the count that it ends with.
@@ -160,25 +163,31 @@ impl<'p> Search<'_, '_, 'p> {
                 continue;
             };
             let count = passed.layout.count();
+            // Of several layouts of one count, one may pass by luck.
+            let runs = if tried.is_empty() || self.effort().is_coarse { runs } else { 2 * runs };
             let failed;
             (passed, failed) = self.give_up_a_prefix(passed, &surplus, runs);
             if passed.layout.count() < count {
                 smaller.clear();
             }
             if let Some(failed) = failed {
-                tried.extend(&surplus[count - passed.layout.count()..count - failed.layout.count()]);
+                let stayed = &surplus[count - passed.layout.count()..count - failed.layout.count()];
+                tried.extend(stayed.iter().map(|&node| (node, failed.shortfall.cause)));
                 smaller.push(failed);
             }
         }
     }
 
     /// `None` if there is nothing left to try.
-    fn next_to_give_up(&self, layout: &Layout<'p>, tried: &[Surplus]) -> Option<Vec<Surplus<'p>>> {
-        let patience = self.effort().patience;
-        let is_closed = |zone: &Text| tried.iter().filter(|it| it.zone() == zone).count() >= patience;
+    fn next_to_give_up(&self, layout: &Layout<'p>, tried: &[(Surplus, Cause)]) -> Option<Vec<Surplus<'p>>> {
+        let is_closed = |zone: &Text| {
+            let causes = tried.iter().filter(|(node, _)| node.zone() == zone).map(|&(_, cause)| cause);
+            causes.clone().count() >= MOST_PATIENCE
+                || causes.filter(|&cause| cause == Cause::TooFewNodes).count() >= self.effort().patience
+        };
         let closed: Vec<_> = layout.pool.zones().filter(|zone| is_closed(zone)).collect();
         let mut surplus = layout.surplus(|member| !self.stays.contains_key(&member.name));
-        surplus.retain(|node| !closed.contains(&node.zone()) && !tried.contains(node));
+        surplus.retain(|node| !closed.contains(&node.zone()) && tried.iter().all(|(other, _)| other != node));
         // A cluster has at least one node.
         let others = self.stage.cluster.nodes.count() - layout.pool.members.len();
         surplus.truncate((others + layout.count()).saturating_sub(1));
@@ -217,7 +226,7 @@ impl<'p> Search<'_, '_, 'p> {
         let runs = if self.places_pods(&layout) { runs } else { 1 };
         match self.play(&layout, Picking::ByScoreOfFew, 0..runs) {
             Ok((usage, exceptions)) => Ok(Passed { layout, runs, usage, exceptions }),
-            Err(shortfall) => Err(Box::new(Failed { layout, shortfall })),
+            Err(shortfall) => Err(Box::new(Failed { layout, runs, shortfall })),
         }
     }
 

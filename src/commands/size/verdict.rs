@@ -116,7 +116,7 @@ impl Size {
         }
     }
 
-    pub(super) fn conclude<'p>(&mut self, search: &mut Search<'_, '_, 'p>, found: Found<'p>) {
+    pub(super) fn conclude<'p>(&mut self, search: &mut Search<'_, '_, 'p>, found: Found<'p>, kubectl: &str) {
         let Fewest { passed, smaller } = match found {
             Ok(fewest) => fewest,
             Err(failed) => return self.limited_by.push(told(&failed)),
@@ -133,10 +133,10 @@ impl Size {
         let layout = &passed.layout;
         (self.nodes, self.zones) = (Some(layout.count()), zones_of(layout));
         self.runs = if search.places_pods(layout) { passed.runs } else { 0 };
-        self.tell_the_limit(search, &smaller, passed.runs);
+        self.tell_the_limit(search, &smaller);
         let mut has_obstacles = false;
         if !layout.pool.is_made_anew() {
-            let Removal { commands, deletes_local_data, findings } = Removal::of(search.stage, layout);
+            let Removal { commands, deletes_local_data, findings } = Removal::of(search.stage, layout, kubectl);
             has_obstacles = findings.iter().any(|finding| finding.code != Code::DeadNodes)
                 || passed.exceptions.left_out.contains_key(&LeftOut::NeedsItsOperator);
             (self.commands, self.deletes_local_data, self.add) = (commands, deletes_local_data, layout.added.clone());
@@ -150,10 +150,10 @@ impl Size {
         self.only_likely = doubt.or_else(|| luck(search, &passed)).map(wording::doubt);
     }
 
-    fn tell_the_limit<'p>(&mut self, search: &mut Search<'_, '_, 'p>, smaller: &[Failed<'p>], runs: usize) {
+    fn tell_the_limit<'p>(&mut self, search: &mut Search<'_, '_, 'p>, smaller: &[Failed<'p>]) {
         for failed in smaller {
             if self.limited_by.iter().all(|known| known.code != failed.shortfall.finding.code) {
-                let mut finding = told(failed);
+                let (mut finding, runs) = (told(failed), failed.runs);
                 let fails = |&run: &usize| search.play(&failed.layout, Picking::ByScoreOfFew, run..run + 1).is_err();
                 let failures = if runs >= ENOUGH_RUNS { (0..runs).filter(fails).count() } else { runs };
                 if failures < runs {
@@ -175,7 +175,7 @@ fn zones_of(layout: &Layout) -> BTreeMap<Text, usize> {
     layout.by_zone(|_| true).into_iter().filter(|&(_, nodes)| nodes > 0).map(|(zone, it)| (zone.clone(), it)).collect()
 }
 
-fn told(Failed { layout, shortfall }: &Failed) -> Finding {
+fn told(Failed { layout, shortfall, .. }: &Failed) -> Finding {
     wording::with_a_count(layout.count(), &shortfall.moment, shortfall.finding.clone())
 }
 
