@@ -257,32 +257,37 @@ fn run_case(plane: &ControlPlane, seed: u64) -> (&'static str, String, bool) {
     (sort, verdict.into(), went_well)
 }
 
-#[test]
-fn random_rehearsals_agree_with_kubectl_drain() {
-    let (first, clusters) = (setting("SEED", 1), setting("CLUSTERS", 4));
-    let (next, counts) = (AtomicU64::new(first), Mutex::new(BTreeMap::<String, u64>::new()));
+/// Runs the seeds on `PLANES` control planes, and counts and prints all that is said of them.
+pub fn count_outcomes(first: u64, cases: u64, run: fn(&ControlPlane, u64) -> Vec<String>) -> BTreeMap<String, u64> {
+    let (next, counts) = (AtomicU64::new(first), Mutex::new(BTreeMap::new()));
     std::thread::scope(|scope| {
         for _ in 0..setting("PLANES", 1) {
             scope.spawn(|| {
                 let plane = ControlPlane::from_pool(&[]);
-                for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-                    .take_while(|&seed| seed < first + clusters)
-                {
-                    let (sort, verdict, went_well) = run_case(&plane, seed);
-                    let outcome = if went_well { "completes" } else { "stalls" };
-                    let grade = match verdict.as_str() {
-                        "may-stall" | "unknown" => "undecided",
-                        _ if verdict == outcome => "right",
-                        _ => "wrong",
-                    };
-                    [format!("{sort}: {outcome}"), grade.into()]
-                        .into_iter()
-                        .for_each(|what| *counts.lock().unwrap().entry(what).or_default() += 1);
+                let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+                for what in seeds.take_while(|&seed| seed < first + cases).flat_map(|seed| run(&plane, seed)) {
+                    *counts.lock().unwrap().entry(what).or_default() += 1;
                 }
             });
         }
     });
     let counts = counts.into_inner().unwrap();
-    println!("seeds {first} to {}: {counts:#?}", first + clusters - 1);
+    println!("seeds {first} to {}: {counts:#?}", first + cases - 1);
+    counts
+}
+
+#[test]
+fn random_rehearsals_agree_with_kubectl_drain() {
+    let clusters = setting("CLUSTERS", 4);
+    let counts = count_outcomes(setting("SEED", 1), clusters, |plane, seed| {
+        let (sort, verdict, went_well) = run_case(plane, seed);
+        let outcome = if went_well { "completes" } else { "stalls" };
+        let grade = match verdict.as_str() {
+            "may-stall" | "unknown" => "undecided",
+            _ if verdict == outcome => "right",
+            _ => "wrong",
+        };
+        vec![format!("{sort}: {outcome}"), grade.into()]
+    });
     assert!(!counts.contains_key("wrong") && counts["right"] * 4 >= clusters * 3);
 }

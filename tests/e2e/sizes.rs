@@ -3,11 +3,10 @@
 //! `just differential` sets `SIZES` and `SEED`. `SORT` picks one of the sorts by its index.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 
+use crate::rehearsals::count_outcomes;
 use crate::support::control_plane::{ControlPlane, path_of};
 use crate::support::objects::*;
 use crate::support::random::Dice;
@@ -269,7 +268,7 @@ impl Case {
         self.losses(nodes).into_iter().all(|loss| {
             plane.start_over(&self.today);
             self.budgets().filter(|_| !self.today.is_empty()).for_each(|budget| plane.put(budget));
-            self.comes_down(plane, fewer, attempt % 2 == 0) && self.works(plane, loss)
+            self.comes_down(plane, fewer, attempt.is_multiple_of(2)) && self.works(plane, loss)
         })
     }
 }
@@ -318,21 +317,6 @@ fn run_case(plane: &ControlPlane, seed: u64) -> Vec<String> {
 #[test]
 fn random_sizes_run_and_roll_and_are_near_the_least_that_does() {
     let (first, cases) = (setting("SEED", 7), setting("SIZES", 2));
-    let (next, counts) = (AtomicU64::new(first), Mutex::new(BTreeMap::<String, u64>::new()));
-    std::thread::scope(|scope| {
-        for _ in 0..setting("PLANES", 1) {
-            scope.spawn(|| {
-                let plane = ControlPlane::from_pool(&[]);
-                let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                for seed in seeds.take_while(|&seed| seed < first + cases) {
-                    for what in run_case(&plane, seed) {
-                        *counts.lock().unwrap().entry(what).or_default() += 1;
-                    }
-                }
-            });
-        }
-    });
-    let counts = counts.into_inner().unwrap();
-    println!("seeds {first} to {}: {counts:#?}", first + cases - 1);
+    let counts = count_outcomes(first, cases, run_case);
     assert!(counts.keys().all(|what| !what.starts_with("wrong")) && counts["sized"] * 4 >= cases * 3);
 }

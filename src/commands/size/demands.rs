@@ -173,6 +173,10 @@ pub fn key_of(workload: &Workload) -> Key {
     (workload.namespace.clone(), workload.id.clone())
 }
 
+pub fn owners_of<'p>(cluster: &Cluster, pods: impl IntoIterator<Item = &'p NamedPod>) -> BTreeSet<Key> {
+    pods.into_iter().filter_map(|pod| pod.workload(cluster)).map(key_of).collect()
+}
+
 /// Why these nodes refuse the pod. It is empty if one of them takes it.
 pub fn refusals_on(world: &World, pod: &NamedPod, nodes: &NodeSet) -> Vec<Refusal> {
     world.ask(|among| match pod.feasible_nodes(among).is_disjoint(nodes) {

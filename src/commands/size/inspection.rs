@@ -25,7 +25,7 @@ const MOST_SPARE_NODES: usize = 5000;
 
 /// Why a layout does not do.
 pub struct Shortfall {
-    pub finding: Finding,
+    pub finding: Box<Finding>,
     pub moment: Moment,
     pub cause: Cause,
 }
@@ -48,9 +48,9 @@ impl Cause {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trouble {
-    DoesNotRun,
-    DoesNotRoll,
-    DoesNotRunAgain,
+    Pending,
+    Stall,
+    PendingAfterALoss,
 }
 
 /// What goes wrong for someone although new nodes stand empty.
@@ -83,7 +83,7 @@ impl Inspection<'_> {
         cause: Cause,
         word: impl FnOnce() -> Finding,
     ) -> Result<(), Shortfall> {
-        let shortfall = || Shortfall { finding: word(), moment: moment.clone(), cause };
+        let shortfall = || Shortfall { finding: word().into(), moment: moment.clone(), cause };
         match self.excused {
             Some(excused) if excused.contains(&what) => {}
             Some(_) => return Err(shortfall()),
@@ -112,7 +112,7 @@ impl Inspection<'_> {
         });
         let refused = refused.map_err(|it| {
             let finding = wording::stranded(&Subject::behind(&it.pod), &unplaced(world, it));
-            Shortfall { finding, moment: moment.clone(), cause: Cause::TooFewNodes }
+            Shortfall { finding: finding.into(), moment: moment.clone(), cause: Cause::TooFewNodes }
         })?;
         for (it, refusals) in waiting.iter().zip(refused) {
             self.judge_a_refused_pod(world, it, &refusals, moment, down)?;
@@ -138,7 +138,7 @@ impl Inspection<'_> {
             _ if cannot_move && (moment.is_a_loss() || is_down) => self.leave_out(LeftOut::CannotMove, subject),
             Moment::Outage(_) => self.leave_out(LeftOut::WaitsForDeletion, subject),
             _ => {
-                let trouble = if moment.is_a_loss() { Trouble::DoesNotRunAgain } else { Trouble::DoesNotRun };
+                let trouble = if moment.is_a_loss() { Trouble::PendingAfterALoss } else { Trouble::Pending };
                 let word = || wording::refused_by_new_nodes(&subject, &unplaced(world, waiting), refusals);
                 self.hopeless((subject.clone(), trouble), moment, Cause::Other, word)?;
             }
@@ -150,7 +150,7 @@ impl Inspection<'_> {
     pub fn judge_a_short_apply(&mut self, world: &mut World, apply: &Apply) -> Result<(), Shortfall> {
         let prospect = |it: &Assessor| Prospect::of_a(it.today.forecast(it.plan()).apply);
         let (now, spare) = apply.assess(world, WorkLimit::FULL, |it| (prospect(it), most_nodes_needed(it)));
-        let what = (Subject::of(&apply.workload), Trouble::DoesNotRun);
+        let what = (Subject::of(&apply.workload), Trouble::Pending);
         let (pool, moment) = (self.pool, Moment::Settled);
         let wants_nodes = pool.with_spare_nodes(world, spare, None, |world, _| {
             let helped = apply.assess(world, WorkLimit::FULL, prospect);
@@ -163,7 +163,11 @@ impl Inspection<'_> {
         if !wants_nodes {
             return Ok(());
         }
-        Err(Shortfall { finding: apply.assess(world, WorkLimit::FULL, finding_of), moment, cause: Cause::TooFewNodes })
+        Err(Shortfall {
+            finding: apply.assess(world, WorkLimit::FULL, finding_of).into(),
+            moment,
+            cause: Cause::TooFewNodes,
+        })
     }
 
     /// Those without a duty are passed over.
@@ -193,7 +197,7 @@ impl Inspection<'_> {
             })?;
             if let Some(workload) = wanting {
                 let finding = assess_stored(&world.cluster, settings, workload, finding_of);
-                return Err(Shortfall { finding, moment: moment.clone(), cause: Cause::TooFewNodes });
+                return Err(Shortfall { finding: finding.into(), moment: moment.clone(), cause: Cause::TooFewNodes });
             }
         }
         Ok(())
@@ -212,7 +216,7 @@ impl Inspection<'_> {
             Moment::Rolled => self.leave_out(LeftOut::StallsAfterOthers, subject),
             Moment::Settled => {
                 let word = || assess_stored(&world.cluster, world.autoscaling.settings, workload, finding_of);
-                self.hopeless((subject, Trouble::DoesNotRoll), moment, Cause::despite_nodes(prospect), word)?;
+                self.hopeless((subject, Trouble::Stall), moment, Cause::despite_nodes(prospect), word)?;
             }
         }
         Ok(())

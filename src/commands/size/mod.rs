@@ -4,11 +4,13 @@ mod applies;
 mod demands;
 mod inspection;
 mod layout;
+mod losses;
 mod pool;
 mod removal;
 mod search;
 pub mod selection;
 mod trial;
+mod usage;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -17,7 +19,8 @@ use demands::Demands;
 use layout::{Layout, Surplus};
 use pool::Pool;
 use search::Search;
-pub use trial::{Goal, Usage};
+pub use trial::Goal;
+pub use usage::Usage;
 pub use verdict::{Count, Size};
 
 use super::rehearse::stage::Stage;

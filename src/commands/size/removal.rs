@@ -24,7 +24,7 @@ pub fn nodes_that_stay(stage: &mut Stage, pool: &Pool) -> BTreeMap<Text, Finding
     let stays = |member: &Member| {
         let reason =
             why_it_stays(stage, pool, member).or_else(|| with_data.remove(&member.name).map(wording::has_data))?;
-        Some((member.name.clone(), wording::stays(&member.name, reason)))
+        Some((member.name.clone(), wording::stays(&member.name, &reason)))
     };
     pool.members.iter().filter_map(stays).collect()
 }
@@ -72,7 +72,7 @@ fn why_it_stays(stage: &mut Stage, pool: &Pool, member: &Member) -> Option<Findi
         .drain_down(&mut world)
         .err()?;
     (shortfall.cause != Cause::TooFewNodes && (is_drained || shortfall.finding.code != Code::DrainBlocked))
-        .then_some(shortfall.finding)
+        .then_some(*shortfall.finding)
 }
 
 /// How to take a layout's nodes away.

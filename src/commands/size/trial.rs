@@ -1,17 +1,14 @@
 //! One run of one layout: nodes come and go, the input is applied, workloads roll, and nodes are lost.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 
 use super::applies::{self, Apply, Order};
-use super::demands::{Key, is_tied, key_of, refusals_on};
+use super::demands::{is_tied, owners_of, refusals_on};
 use super::inspection::{Cause, Inspection, Shortfall};
 use super::layout::Layout;
-use super::pool::load;
-use crate::assessment::neighbours::spare_room::is_ample;
-use crate::cluster::{Cluster, LARGEST, Text, Workload, ZONE_KEY};
+use super::losses::{lose_each_node, lose_each_zone};
+use super::usage::Usage;
+use crate::cluster::{Text, Workload};
 use crate::commands::check::arrival::Arrival;
 use crate::commands::subject::Subject;
 use crate::findings::wording::rehearsals::size::{LeftOut, Moment};
@@ -19,13 +16,10 @@ use crate::findings::wording::running;
 use crate::rollout::Verdict;
 use crate::scheduler::WorkLimit;
 use crate::simulate::world::{Awaits, Waiting};
-use crate::simulate::{Hold, NamedPod, Picker, World, drain, outage};
+use crate::simulate::{Hold, NamedPod, Picker, World, drain};
 
 /// So many pods are restarted in one run.
 const MOST_RESTARTED: u32 = 1000;
-/// So many nodes are lost in turn, the most used first. The rollouts are judged after the first few.
-const MOST_LOSSES: usize = 256;
-const MOST_LOSSES_ROLLED: usize = 12;
 
 /// Each includes those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -35,30 +29,6 @@ pub enum Goal {
     Roll,
     SurviveNode,
     SurviveZone,
-}
-
-/// What pods request of the pool's nodes, in percent. `None` of a resource that is ample.
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Usage {
-    pub cpu: Option<u32>,
-    pub memory: Option<u32>,
-}
-
-impl Usage {
-    pub fn of<'n>(cluster: &Cluster, names: impl Iterator<Item = &'n Text>) -> Self {
-        let nodes = &cluster.nodes;
-        let live = names.filter_map(|name| nodes.id_of(name)).filter(|&node| !nodes.is_dead(node));
-        let stocks: Vec<_> = live.map(|node| nodes.cpu_and_memory(node)).collect();
-        let [cpu, memory] = [0, 1].map(|resource| {
-            let (all, used) = stocks
-                .iter()
-                .map(|stock| stock[resource])
-                .fold((0.0, 0.0), |sum, (all, used)| (sum.0 + all as f64, sum.1 + used as f64));
-            let is_ample = stocks.iter().any(|stock| stock[resource].0 >= LARGEST);
-            (all > 0.0 && !is_ample).then(|| (100.0 * used / all).round() as u32)
-        });
-        Self { cpu, memory }
-    }
 }
 
 pub struct Trial<'t, 'i> {
@@ -87,10 +57,10 @@ impl Trial<'_, '_> {
         }
         // A zone is the likelier to be too much, which spares the rest.
         if goal >= Goal::SurviveZone {
-            self.lose_each_zone(world)?;
+            lose_each_zone(self.inspection, world, self.layout, self.only_zone)?;
         }
         if goal >= Goal::SurviveNode {
-            self.lose_each_node(world, nodes)?;
+            lose_each_node(self.inspection, world, nodes)?;
         }
         Ok(usage)
     }
@@ -129,7 +99,7 @@ impl Trial<'_, '_> {
             return Ok(());
         }
         let finding = running::drain_blocked(&hold.budget, &hold.block, Verdict::Stalls);
-        Err(Shortfall { finding, moment: Moment::Settled, cause: Cause::Other })
+        Err(Shortfall { finding: finding.into(), moment: Moment::Settled, cause: Cause::Other })
     }
 
     /// All at once, in no order and under no budget. Only the pods that are tied to some nodes come first.
@@ -195,65 +165,9 @@ impl Trial<'_, '_> {
         }
         Ok(())
     }
-
-    fn lose_each_node(&mut self, world: &mut World, mut names: Vec<Text>) -> Result<(), Shortfall> {
-        let nodes = &world.cluster.nodes;
-        names.retain(|name| nodes.named(name).is_some_and(|node| !node.dead));
-        names.sort_by_cached_key(|name| Reverse(nodes.id_of(name).map(|node| load(nodes, node))));
-        for (rank, name) in names.into_iter().take(MOST_LOSSES).enumerate() {
-            self.lose(&mut world.nested(), &[name], None, rank < MOST_LOSSES_ROLLED)?;
-        }
-        Ok(())
-    }
-
-    /// With the nodes of other pools there, whose pods compete for the room.
-    fn lose_each_zone(&mut self, world: &mut World) -> Result<(), Shortfall> {
-        let mut zones = Vec::from_iter(self.layout.by_zone(|_| true));
-        zones.sort_by_key(|&(_, nodes)| Reverse(nodes));
-        for &(zone, _) in self.only_zone.map_or(&zones[..], |rank| &zones[rank..=rank]) {
-            let nodes = &world.cluster.nodes;
-            let members = nodes.topology(ZONE_KEY).and_then(|zones| zones.with_value(zone)).into_iter();
-            let mut names: Vec<_> = members.flat_map(|it| it.members()).map(|&node| nodes.name(node).clone()).collect();
-            names.sort();
-            self.lose(&mut world.nested(), &names, Some(zone), true)?;
-        }
-        Ok(())
-    }
-
-    /// They turn unreachable, and are deleted later. That frees a StatefulSet's pods, and the volumes that were attached.
-    fn lose(
-        &mut self,
-        world: &mut World,
-        nodes: &[Text],
-        zone: Option<&Text>,
-        must_roll: bool,
-    ) -> Result<(), Shortfall> {
-        outage::play(world, nodes);
-        self.inspection.pods_run(world, &Moment::Outage(zone.cloned()), &[])?;
-        for pod in world.held.iter().filter(|pod| !pod.gets_a_successor()) {
-            self.inspection.leave_out(LeftOut::CannotMove, Subject::behind(pod));
-        }
-        nodes.iter().for_each(|node| world.delete_node(node));
-        world.schedule();
-        let moment = Moment::Deleted(zone.cloned());
-        self.inspection.pods_run(world, &moment, &[])?;
-        if !must_roll {
-            return Ok(());
-        }
-        // The others can roll in the room of their own pods, or surely have enough.
-        let cluster = &*world.cluster;
-        let short = cluster.room_needs.classes().filter(|class| !is_ample(cluster, &cluster.nodes, class, None));
-        let suspects: BTreeSet<_> = short.flat_map(|class| class.workloads.iter().cloned()).collect();
-        let stranded = owners_of(cluster, world.waiting.iter().map(|waiting| &waiting.pod));
-        self.inspection.workloads_roll(world, &Vec::from_iter(suspects.difference(&stranded)), &moment)
-    }
 }
 
 fn arrival_of(world: &mut World, apply: &Apply) -> Arrival {
     let picker = Picker::new(world.picker.picking, world.picker.random.u64(..));
     apply.assess(world, WorkLimit::UNHURRIED, |assessor| Arrival::of(assessor, picker))
-}
-
-fn owners_of<'p>(cluster: &Cluster, pods: impl IntoIterator<Item = &'p NamedPod>) -> BTreeSet<Key> {
-    pods.into_iter().filter_map(|pod| pod.workload(cluster)).map(key_of).collect()
 }

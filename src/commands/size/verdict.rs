@@ -9,7 +9,8 @@ use super::layout::Layout;
 use super::pool::Pool;
 use super::removal::Removal;
 use super::search::{Failed, Fewest, Passed, Search};
-use super::trial::{Goal, Usage};
+use super::trial::Goal;
+use super::usage::Usage;
 use crate::cluster::{Cluster, StandsFor, Template, Text, Workload};
 use crate::commands::report::is_waived_by;
 use crate::commands::subject::Subject;
@@ -122,7 +123,7 @@ impl Size {
             Err(failed) => return self.limited_by.push(told(&failed)),
         };
         let (blocking, mild): (Vec<_>, Vec<_>) = hopeless(search, &passed).partition(|it| it.rules_out_any_count);
-        let word = |it: &Hopeless| wording::with_any_count(&it.shortfall.moment, it.shortfall.finding.clone());
+        let word = |it: &Hopeless| wording::with_any_count(&it.shortfall.moment, &it.shortfall.finding);
         self.findings.extend(mild.iter().take(MOST_TOLD).map(word).chain(search.stage.not_judged()));
         let left_out = left_out(search, &passed);
         let is_unjudged = self.findings.iter().chain(&left_out).any(|finding| finding.code == Code::NotJudged);
@@ -176,7 +177,7 @@ fn zones_of(layout: &Layout) -> BTreeMap<Text, usize> {
 }
 
 fn told(Failed { layout, shortfall, .. }: &Failed) -> Finding {
-    wording::with_a_count(layout.count(), &shortfall.moment, shortfall.finding.clone())
+    wording::with_a_count(layout.count(), &shortfall.moment, &shortfall.finding)
 }
 
 struct Hopeless<'h> {

@@ -106,15 +106,15 @@ pub fn doubt(doubt: Doubt) -> String {
     }
 }
 
-fn prefixed(words: &str, finding: Finding) -> Finding {
+fn prefixed(words: &str, finding: &Finding) -> Finding {
     Finding::new(finding.code, format!("{words} {}", finding.message))
 }
 
-pub fn with_a_count(nodes: usize, moment: &Moment, finding: Finding) -> Finding {
+pub fn with_a_count(nodes: usize, moment: &Moment, finding: &Finding) -> Finding {
     prefixed(&format!("With {}{}:", counted(nodes, "node"), moment.clause()), finding)
 }
 
-pub fn with_any_count(moment: &Moment, finding: Finding) -> Finding {
+pub fn with_any_count(moment: &Moment, finding: &Finding) -> Finding {
     prefixed(&format!("With any number of nodes{}:", moment.clause()), finding)
 }
 
@@ -169,7 +169,7 @@ pub fn too_many_pods(workload: &Workload, most: u32) -> String {
     format!("{workload} would have {} replicas, and no workload is grown to more than {most}", workload.replicas)
 }
 
-pub fn stays(node: &Text, reason: Finding) -> Finding {
+pub fn stays(node: &Text, reason: &Finding) -> Finding {
     prefixed(&format!("Node {node} stays."), reason)
 }
 
