@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::run_on;
 use crate::size::{assert_says, dealt, on, size};
 use crate::support::objects::*;
 use crate::support::{items, text};
@@ -79,7 +80,10 @@ fn the_zones_stay_even_and_cordoned_and_little_used_nodes_go_first() {
 fn a_node_that_is_down_gives_no_room_and_gets_no_command() {
     let mut all = nodes(4, 0);
     all[0] = all[0].clone().dead();
-    let size = size(&on(all, [dealt(&classic(), 3)]), "");
+    let cluster = on(all, [dealt(&classic(), 3)]);
+    let steps = "  First add 1 node.\n  Delete what is not Ready, once its machine is surely off: node-0.\n";
+    assert!(run_on(&cluster, "size --pool=").stdout.ends_with(steps));
+    let size = size(&cluster, "");
     assert_eq!([&size["nodes"], &size["add"], &size["commands"]], [&json!(4), &json!({"": 1}), &json!([])]);
     assert_eq!(removed(&size), ["node-0"]);
     assert_says(&size["findings"], "dead-nodes", &["node-0"]);

@@ -86,15 +86,15 @@ fn counts(size: &Size, out: &mut dyn Write) -> Result<()> {
         rows.push(vec!["The pool is not in several zones.".into()]);
     } else if size.has_neighbours {
         rows.push(vec![
-            "A zone is lost in every pool. Other pools' pods then get room here too, if they can use it.".into(),
+            "The loss of a zone hits other pools too, and their pods get room here if they can use it.".into(),
         ]);
     }
     write!(out, "\n{}", table(&rows))?;
     footnotes.iter().try_for_each(|footnote| wrapped(footnote, "  * ", out))
 }
 
-fn steps(Size { add, commands, deletes_local_data, .. }: &Size, out: &mut dyn Write) -> Result<()> {
-    if add.is_empty() && commands.is_empty() {
+fn steps(Size { add, remove, commands, deletes_local_data, .. }: &Size, out: &mut dyn Write) -> Result<()> {
+    if add.is_empty() && remove.is_empty() {
         return Ok(());
     }
     writeln!(out, "\n{}", painted(BOLD, "To get there"))?;
@@ -103,8 +103,13 @@ fn steps(Size { add, commands, deletes_local_data, .. }: &Size, out: &mut dyn Wr
             "" => counted(nodes, "node"),
             zone => format!("{} in {zone}", counted(nodes, "node")),
         };
-        let first = if commands.is_empty() { "Add" } else { "First add" };
+        let first = if remove.is_empty() { "Add" } else { "First add" };
         wrapped(&format!("{first} {}.", some_of(add.iter().map(in_zone), usize::MAX)), "  ", out)?;
+    }
+    let not_ready = &remove[..remove.len() - commands.len()];
+    if !not_ready.is_empty() {
+        let names = some_of(not_ready.iter().map(Text::to_string), MOST_COMMANDS);
+        wrapped(&format!("Delete what is not Ready, once its machine is surely off: {names}."), "  ", out)?;
     }
     if commands.is_empty() {
         return Ok(());

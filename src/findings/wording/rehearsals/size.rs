@@ -6,7 +6,6 @@ use super::upgrade::{Unplaced, plight_of};
 use crate::cluster::fields::quantity::display;
 use crate::cluster::{LARGEST, Node, Taint, Text, Workload, ZONE_KEY};
 use crate::findings::wording::lists::some_of;
-use crate::findings::wording::pods::ailing::RESTORE_OR_FENCE;
 use crate::findings::wording::refusals::describe;
 use crate::findings::{Code, Finding, Fix, counted};
 use crate::scheduler::Refusal;
@@ -74,7 +73,7 @@ pub fn left_out(why: LeftOut, subjects: Vec<String>) -> Option<Finding> {
         LeftOut::PeaksElsewhere => "This pool's nodes do not help at the peak of what cannot use them",
         LeftOut::RollsOnOtherNodes => "This pool's nodes do not help rollouts that need an autoscaler's other nodes",
         LeftOut::StallsAfterOthers => "However many nodes there are, a rollout may stall once others have rolled",
-        LeftOut::CannotMove => "Pods that are tied to a node or a zone stay down for as long as that is",
+        LeftOut::CannotMove => "Pods that are tied to a node or a zone stay down while it is lost",
         LeftOut::WaitsForDeletion => "Some pods' own rules keep them Pending until the lost nodes are deleted",
         LeftOut::StallsAfterTheLoss => {
             "However many nodes are left, some rollouts may stall until the lost ones are back"
@@ -192,7 +191,10 @@ pub fn is_the_last_node() -> Finding {
 pub fn not_ready(nodes: Vec<String>) -> Option<Finding> {
     let finding =
         naming(Code::DeadNodes, "A node that is not Ready is taken to be deleted first, and gets no command", nodes)?;
-    Some(Finding { fixes: vec![Fix::elsewhere(RESTORE_OR_FENCE.into())], ..finding })
+    Some(Finding {
+        fixes: vec![Fix::elsewhere("restore it and ask again, or delete it once its machine is surely off".into())],
+        ..finding
+    })
 }
 
 pub fn take_no_pods(nodes: Vec<String>) -> Option<Finding> {
