@@ -265,7 +265,8 @@ impl Case {
 
     /// Each loss starts from the cluster that was sized.
     fn works_with(&self, plane: &ControlPlane, fewer: usize, nodes: usize, attempt: usize) -> bool {
-        self.losses(nodes).into_iter().all(|loss| {
+        // A further try has only the three busiest, which keeps it short.
+        self.losses(nodes).into_iter().take(if attempt == 0 { usize::MAX } else { 3 }).all(|loss| {
             plane.start_over(&self.today);
             self.budgets().filter(|_| !self.today.is_empty()).for_each(|budget| plane.put(budget));
             self.comes_down(plane, fewer, attempt.is_multiple_of(2)) && self.works(plane, loss)

@@ -19,8 +19,8 @@ use crate::scheduler::{Refusal, WorkLimit};
 use crate::settings::Settings;
 use crate::simulate::{NamedPod, Picker, Picking, World};
 
-/// For a rollout that may stall, on one placement of the pods.
-const RESTARTS_PLAYED: u64 = 4;
+/// For a rollout that may stall today. In a trial it is played once, since each run is one course of events.
+const RESTARTS_TODAY: u64 = 8;
 
 /// A workload's namespace and id.
 pub type Key = (Text, WorkloadId);
@@ -56,10 +56,14 @@ impl Prospect {
 
     /// That of a stored workload, on the nodes that are there.
     pub fn of(assessor: &Assessor) -> Self {
+        Self::over(1, assessor)
+    }
+
+    fn over(runs: u64, assessor: &Assessor) -> Self {
         let (workload, forecast) = (assessor.workload(), assessor.today.forecast(assessor.plan()));
         let finishes = |applies: &Applies| {
             let finishes = |seed| applies.can_afford_a_run() && applies.finishes(Picker::new(Picking::ByScore, seed));
-            Some((0..RESTARTS_PLAYED).all(finishes))
+            Some((0..runs).all(finishes))
         };
         let restarts = || assessor.about_edited(&workload.restarted(), |restart| with_applies(restart, finishes));
         match Self::in_forecast(&forecast) {
@@ -114,7 +118,7 @@ impl Demands {
 
     fn hold_to_today(&mut self, cluster: &Cluster, settings: &Settings, stored: &[Workload]) {
         let duty = |assessor: &Assessor| {
-            let today = Prospect::of(assessor);
+            let today = Prospect::over(RESTARTS_TODAY, assessor);
             let helped = |it: &Assessor| Prospect::in_forecast(&it.forecast(it.plan()));
             // A node that is down is no reason to size for less.
             let best = match today {
