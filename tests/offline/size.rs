@@ -100,13 +100,23 @@ fn the_text_is_a_table_with_the_limit_and_the_commands() {
 }
 
 #[test]
-fn a_cluster_that_cannot_shrink_is_proven_and_one_that_rests_on_the_scores_is_only_likely() {
+fn a_count_is_only_likely_if_it_rests_on_the_scores() {
     let full = size(&on(nodes(2, 0), [dealt(&one_each("web", 8, "1"), 2)]), "");
-    assert_eq!([&full["nodes"], &full["runs"], &full["onlyLikely"]], [&json!(2), &json!(0), &Value::Null]);
+    assert_eq!([&full["nodes"], &full["runs"], &full["onlyLikely"]], [&json!(2), &json!(24), &Value::Null]);
     assert_eq!(full["zones"], json!({"": 2}));
     // Packed, the small pods would fill one node and leave too few for the large ones.
     let likely = new_cluster(&[one_each("small", 4, "1"), one_each("large", 4, "3")], "--node-room cpu=4");
     assert!(likely["nodes"] == 4 && text(&likely["onlyLikely"]).contains("scores"), "{likely:#}");
+}
+
+#[test]
+fn todays_count_does_not_do_if_one_rollout_takes_the_room_of_the_next() {
+    // Each rolls by itself. But the small one then spreads over two nodes, and none is empty.
+    let small = running(&deployment("small", 2).cpu("1"), "h1", &[0, 0]);
+    let large = running(&deployment("large", 1).cpu("4"), "h1", &[1]);
+    let size = size(&on(nodes(3, 0), [small, large]), "");
+    assert_eq!((&size["nodes"], &size["add"]), (&json!(4), &json!({"": 1})));
+    assert_says(&size["limitedBy"], "rollout-blocked", &["once other workloads have rolled", "Deployment shop/large"]);
 }
 
 #[test]

@@ -42,7 +42,7 @@ pub fn write(size: &Size, pool: Option<&Selector>, is_at_peak: bool, out: &mut d
     wrapped(&format!("For its pods, each node has {}.{before}", size.machine), "  ", out)?;
     match (&size.only_likely, size.runs) {
         (Some(why), _) => wrapped(&format!("The count is only likely: {why}."), "  ", out)?,
-        (None, 0) => {}
+        (None, _) if size.nodes.is_none() => {}
         (None, runs) => writeln!(out, "  It held in all {runs} runs, and with picks against the scheduler's scores.")?,
     }
     if !size.counts.is_empty() {

@@ -224,23 +224,10 @@ impl<'p> Search<'_, '_, 'p> {
 
     fn attempt(&mut self, layout: Layout<'p>, runs: usize) -> Result<Passed<'p>, Box<Failed<'p>>> {
         (self.trying)(self.goal, layout.count());
-        let runs = if self.places_pods(&layout) { runs } else { 1 };
         match self.play(&layout, Picking::ByScoreOfFew, 0..runs) {
             Ok((usage, exceptions)) => Ok(Passed { layout, runs, usage, exceptions }),
             Err(shortfall) => Err(Box::new(Failed { layout, runs, shortfall })),
         }
-    }
-
-    fn moves_pods(&self, layout: &Layout) -> bool {
-        let Demands { pending, applies, .. } = self.demands;
-        layout.pool.is_made_anew()
-            || layout.pool.members.iter().any(|member| member.is_dead)
-            || pending.len() + applies.len() + layout.removed.len() + layout.added.len() > 0
-    }
-
-    /// Otherwise it is the cluster as it stands, of which all is proven.
-    pub fn places_pods(&self, layout: &Layout) -> bool {
-        self.goal > Goal::Roll || self.moves_pods(layout)
     }
 
     /// Each run has a seed of its own. The first that goes wrong ends them. Picks against the scores come with the
@@ -253,7 +240,7 @@ impl<'p> Search<'_, '_, 'p> {
     ) -> Result<(Usage, Exceptions), Shortfall> {
         let (excused, exceptions) = (self.excused.as_ref(), Exceptions::default());
         let mut inspection = Inspection { pool: layout.pool, demands: self.demands, excused, exceptions };
-        let (moves_pods, is_coarse, mut usage) = (self.moves_pods(layout), self.effort().is_coarse, None);
+        let (is_coarse, mut usage) = (self.effort().is_coarse, None);
         for run in runs {
             // The stage's first run takes the largest pods first, which no scheduler does.
             let mut world = self.stage.world(picking, run as u64 + 1);
@@ -263,8 +250,7 @@ impl<'p> Search<'_, '_, 'p> {
                 _ => Order::SmallestFirst,
             };
             let only_zone = is_coarse.then(|| run % layout.pool.zones().len());
-            let mut trial =
-                Trial { layout, inspection: &mut inspection, order, restarts: moves_pods && run > 0, only_zone };
+            let mut trial = Trial { layout, inspection: &mut inspection, order, restarts: run > 0, only_zone };
             usage = usage.or(Some(trial.play(&mut world, self.goal)?));
         }
         Ok((usage.unwrap_or_default(), inspection.exceptions))

@@ -40,7 +40,7 @@ pub struct Size {
     pub limited_by: Vec<Finding>,
     /// What the count does not answer for, and what stays.
     pub findings: Vec<Finding>,
-    /// In how many runs it held. It is 0 where no pod moves, so that nothing is left to chance.
+    /// In how many runs it held.
     pub runs: usize,
     /// Why the count is only likely.
     pub only_likely: Option<String>,
@@ -133,7 +133,7 @@ impl Size {
         }
         let layout = &passed.layout;
         (self.nodes, self.zones) = (Some(layout.count()), zones_of(layout));
-        self.runs = if search.places_pods(layout) { passed.runs } else { 0 };
+        self.runs = passed.runs;
         self.tell_the_limit(search, &smaller);
         let mut has_obstacles = false;
         if !layout.pool.is_made_anew() {
@@ -219,9 +219,6 @@ fn left_out(search: &Search, passed: &Passed) -> Vec<Finding> {
 
 /// Whether the count rests on the runs that were drawn, or on the scheduler's scores.
 fn luck<'p>(search: &mut Search<'_, '_, 'p>, Passed { layout, runs, .. }: &Passed<'p>) -> Option<Doubt> {
-    if !search.places_pods(layout) {
-        return None;
-    }
     if *runs < ENOUGH_RUNS {
         return Some(Doubt::FewRuns(*runs));
     }
