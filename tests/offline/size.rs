@@ -260,6 +260,22 @@ fn a_new_cluster_is_sized_without_a_pool_or_without_a_kubeconfig() {
 }
 
 #[test]
+fn no_count_survives_a_loss_if_the_lost_pods_are_not_created_again() {
+    let web = one_each("web", 3, "1");
+    let refused = with_condition(web.clone(), "ReplicaFailure", "True", "FailedCreate", "violates PodSecurity");
+    let over_quota = [dealt(&web, 3), vec![quota(json!({"pods": "2"}))]].concat();
+    for (objects, why) in [(dealt(&refused, 3), "the API server refuses"), (over_quota, "ResourceQuota budget")] {
+        let size = size(&on(nodes(3, 3), [objects]), "--survive node");
+        assert!(size["nodes"].is_null() && !size.to_string().contains("tied to"), "{size:#}");
+        assert_says(&size["limitedBy"], "pod-stranded", &["With any number", "after the loss", "shop/web", why]);
+    }
+    // Lost pods do not count against a quota that is just enough.
+    let just_enough = on(nodes(3, 3), [dealt(&web, 3), vec![quota(json!({"pods": "3"}))]]);
+    let size = size(&just_enough, "--survive node");
+    assert_eq!((&size["nodes"], &size["findings"]), (&json!(2), &json!([])));
+}
+
+#[test]
 fn after_a_loss_what_can_move_gets_room_and_the_rest_is_named() {
     // A StatefulSet's pod is held until its node is deleted, and then needs room.
     let db = stateful_set("db", 3).cpu("3");

@@ -16,6 +16,7 @@ use crate::findings::wording::rehearsals::size::{self as wording, LeftOut, Momen
 use crate::findings::{Finding, Judgement};
 use crate::scheduler::{Refusal, WorkLimit};
 use crate::simulate::World;
+use crate::simulate::named_pod::NotCreated;
 use crate::simulate::world::{Awaits, Waiting};
 
 /// So many workloads are judged side by side, before the first that needs more nodes ends a trial.
@@ -131,11 +132,13 @@ impl Inspection<'_> {
         down: &[Text],
     ) -> Result<(), Shortfall> {
         let subject = Subject::behind(&waiting.pod);
-        // An ordinal that is not made waits for an earlier one.
-        let cannot_move = is_tied(refusals) || waiting.awaits == Awaits::Creation;
+        let not_created = (waiting.awaits == Awaits::Creation).then(|| world.ask(|it| waiting.pod.why_not_created(it)));
+        // An ordinal that is out of turn stays down with the earlier one.
+        let cannot_move = is_tied(refusals) || matches!(not_created, Some(Some(NotCreated::OutOfTurn)));
         let is_down = waiting.from.as_ref().is_some_and(|node| down.contains(node));
         match moment {
             _ if cannot_move && (moment.is_a_loss() || is_down) => self.leave_out(LeftOut::CannotMove, subject),
+            _ if is_down && not_created.is_some() => self.leave_out(LeftOut::WaitsForSomethingElse, subject),
             Moment::Outage(_) => self.leave_out(LeftOut::WaitsForDeletion, subject),
             _ => {
                 let trouble = if moment.is_a_loss() { Trouble::PendingAfterALoss } else { Trouble::Pending };
