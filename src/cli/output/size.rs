@@ -40,10 +40,10 @@ pub fn write(size: &Size, pool: Option<&Selector>, is_at_peak: bool, out: &mut d
     writeln!(out, "{headline}")?;
     let before = size.machine_today.as_ref().map(|today| format!(" Today's have {today}.")).unwrap_or_default();
     wrapped(&format!("For its pods, each node has {}.{before}", size.machine), "  ", out)?;
-    match (&size.only_likely, size.runs) {
-        (Some(why), _) => wrapped(&format!("The count is only likely: {why}."), "  ", out)?,
-        (None, _) if size.nodes.is_none() => {}
-        (None, runs) => writeln!(out, "  It held in all {runs} runs, and with picks against the scheduler's scores.")?,
+    if let Some(why) = &size.only_likely {
+        wrapped(&format!("The count is only likely: {why}."), "  ", out)?;
+    } else if size.nodes.is_some() {
+        writeln!(out, "  It held in all {} runs, and with picks against the scheduler's scores.", size.runs)?;
     }
     if !size.counts.is_empty() {
         counts(size, out)?;
@@ -93,7 +93,7 @@ fn counts(size: &Size, out: &mut dyn Write) -> Result<()> {
     footnotes.iter().try_for_each(|footnote| wrapped(footnote, "  * ", out))
 }
 
-fn steps(Size { add, remove, commands, deletes_local_data, .. }: &Size, out: &mut dyn Write) -> Result<()> {
+fn steps(Size { add, remove, not_ready, commands, deletes_local_data, .. }: &Size, out: &mut dyn Write) -> Result<()> {
     if add.is_empty() && remove.is_empty() {
         return Ok(());
     }
@@ -106,7 +106,6 @@ fn steps(Size { add, remove, commands, deletes_local_data, .. }: &Size, out: &mu
         let first = if remove.is_empty() { "Add" } else { "First add" };
         wrapped(&format!("{first} {}.", some_of(add.iter().map(in_zone), usize::MAX)), "  ", out)?;
     }
-    let not_ready = &remove[..remove.len() - commands.len()];
     if !not_ready.is_empty() {
         let names = some_of(not_ready.iter().map(Text::to_string), MOST_COMMANDS);
         wrapped(&format!("Delete what is not Ready, once its machine is surely off: {names}."), "  ", out)?;

@@ -8,6 +8,7 @@ use super::stage::{Stage, runs, uncertain_nodes, unplaced};
 use crate::assessment::Pile;
 use crate::cluster::{Cluster, Text, Workload};
 use crate::commands::audit::assess_stored;
+use crate::findings::wording::rehearsals::only_in_some;
 use crate::findings::wording::rehearsals::upgrade as wording;
 use crate::findings::{Finding, Fix};
 use crate::rollout::Verdict;
@@ -91,7 +92,7 @@ pub fn rehearse(cluster: &mut Cluster, settings: &Settings, mut nodes: Vec<Text>
     if let Some(mut failure) = failures.into_iter().next() {
         failure.findings[0].fixes = rehearsal.fixes(method, &failure);
         if stalled_runs < runs {
-            wording::only_in_some(&mut failure.findings[0], stalled_runs, runs);
+            only_in_some(&mut failure.findings[0], stalled_runs, runs);
         }
         (findings, stuck_at) = (failure.findings, Some(failure.node));
     }

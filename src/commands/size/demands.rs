@@ -26,7 +26,14 @@ const RESTARTS_TODAY: u64 = 8;
 pub type Key = (Text, WorkloadId);
 
 /// Whom a count does not answer for, by the reason.
-pub type LeftOuts = BTreeMap<LeftOut, BTreeSet<Subject>>;
+#[derive(Clone, Default)]
+pub struct LeftOuts(pub BTreeMap<LeftOut, BTreeSet<Subject>>);
+
+impl LeftOuts {
+    pub fn add(&mut self, why: LeftOut, subject: Subject) {
+        self.0.entry(why).or_default().insert(subject);
+    }
+}
 
 /// How well a rollout goes, worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +47,7 @@ pub enum Prospect {
 }
 
 impl Prospect {
-    pub fn of_a(verdict: Verdict) -> Self {
+    fn of_a(verdict: Verdict) -> Self {
         match verdict {
             Verdict::Stalls => Self::Stalls,
             Verdict::Unknown => Self::Unknown,
@@ -71,6 +78,13 @@ impl Prospect {
             Self::MayStall if forecast.note.is_none() && restarts() == Some(true) => Self::Likely,
             proven => proven,
         }
+    }
+}
+
+impl Apply {
+    /// That of the apply alone, on the nodes that are there.
+    pub fn prospect(&self, world: &World) -> Prospect {
+        self.assess(world, WorkLimit::FULL, |it| Prospect::of_a(it.today.forecast(it.plan()).apply))
     }
 }
 
@@ -130,8 +144,8 @@ impl Demands {
         let duties: Vec<_> = stored.par_iter().map(|it| assess_stored(cluster, settings, it, duty)).collect();
         for (workload, duty) in stored.iter().zip(duties) {
             match duty.prospect {
-                Prospect::Stalls => self.leave_out(LeftOut::StallsToday, Subject::of(workload)),
-                Prospect::Unknown => self.leave_out(LeftOut::UnjudgedRollout, Subject::of(workload)),
+                Prospect::Stalls => self.left_out.add(LeftOut::StallsToday, Subject::of(workload)),
+                Prospect::Unknown => self.left_out.add(LeftOut::UnjudgedRollout, Subject::of(workload)),
                 _ => _ = self.duties.insert(key_of(workload), duty),
             }
         }
@@ -152,7 +166,7 @@ impl Demands {
                     continue;
                 }
             };
-            self.leave_out(why, Subject::behind(&pod));
+            self.left_out.add(why, Subject::behind(&pod));
         }
     }
 
@@ -163,13 +177,9 @@ impl Demands {
         });
         if apply.is_elsewhere {
             self.duties.remove(&key_of(&apply.workload));
-            self.leave_out(LeftOut::PeaksElsewhere, Subject::of(&apply.workload));
+            self.left_out.add(LeftOut::PeaksElsewhere, Subject::of(&apply.workload));
         }
         self.applies.push(apply);
-    }
-
-    fn leave_out(&mut self, why: LeftOut, subject: Subject) {
-        self.left_out.entry(why).or_default().insert(subject);
     }
 }
 

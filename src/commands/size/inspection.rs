@@ -55,12 +55,12 @@ pub enum Trouble {
 }
 
 /// What goes wrong for someone although new nodes stand empty.
-pub type Hopeless = (Subject, Trouble);
+pub type Plight = (Subject, Trouble);
 
 /// What a layout that does is not held to.
 #[derive(Default)]
 pub struct Exceptions {
-    pub hopeless: BTreeMap<Hopeless, Shortfall>,
+    pub hopeless: BTreeMap<Plight, Shortfall>,
     pub left_out: LeftOuts,
 }
 
@@ -68,18 +68,18 @@ pub struct Inspection<'i> {
     pub pool: &'i Pool,
     pub demands: &'i Demands,
     /// What is hopeless on any layout. Anything else that is, this one has brought about. `None` accepts it all.
-    pub excused: Option<&'i BTreeSet<Hopeless>>,
+    pub excused: Option<&'i BTreeSet<Plight>>,
     pub exceptions: Exceptions,
 }
 
 impl Inspection<'_> {
     pub fn leave_out(&mut self, why: LeftOut, subject: Subject) {
-        self.exceptions.left_out.entry(why).or_default().insert(subject);
+        self.exceptions.left_out.add(why, subject);
     }
 
     fn hopeless(
         &mut self,
-        what: Hopeless,
+        what: Plight,
         moment: &Moment,
         cause: Cause,
         word: impl FnOnce() -> Finding,
@@ -150,13 +150,12 @@ impl Inspection<'_> {
     }
 
     /// For an apply that has left pods without a node, or would never end.
-    pub fn judge_a_short_apply(&mut self, world: &mut World, apply: &Apply) -> Result<(), Shortfall> {
-        let prospect = |it: &Assessor| Prospect::of_a(it.today.forecast(it.plan()).apply);
-        let (now, spare) = apply.assess(world, WorkLimit::FULL, |it| (prospect(it), most_nodes_needed(it)));
+    pub fn judge_a_short_apply(&mut self, world: &mut World, apply: &Apply, now: Prospect) -> Result<(), Shortfall> {
+        let spare = apply.assess(world, WorkLimit::FULL, most_nodes_needed);
         let what = (Subject::of(&apply.workload), Trouble::Pending);
         let (pool, moment) = (self.pool, Moment::Settled);
         let wants_nodes = pool.with_spare_nodes(world, spare, None, |world, _| {
-            let helped = apply.assess(world, WorkLimit::FULL, prospect);
+            let helped = apply.prospect(world);
             if helped > now || helped == Prospect::Completes {
                 return Ok(true);
             }

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use demands::Demands;
 use layout::{Layout, Surplus};
 use pool::Pool;
-use search::Search;
+use search::{Effort, Search};
 pub use trial::Goal;
 pub use usage::Usage;
 pub use verdict::{Count, Size};
@@ -81,7 +81,8 @@ pub fn size(
     }
     let (mut counts, mut harder) = (BTreeMap::new(), None);
     for goal in goals {
-        let mut search = Search { stage, demands, stays, today, goal, trying, excused: None };
+        let effort = Effort::of(stage, pool, demands, goal);
+        let mut search = Search { stage, demands, stays, today, goal, effort, trying, excused: None };
         let found = search.fewest(harder.as_ref());
         counts.insert(goal, Count::of(&search, &found));
         harder = found.as_ref().ok().map(|fewest| fewest.passed.layout.clone());

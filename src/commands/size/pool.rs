@@ -104,7 +104,7 @@ impl Pool {
 }
 
 /// It reserves as much for its system as before.
-pub fn resized(node: &Node, room: Option<&Resources>) -> Node {
+fn resized(node: &Node, room: Option<&Resources>) -> Node {
     let Some(room) = room else { return node.clone() };
     let reserve = |name: &str| (node.capacity.amount(name) - node.allocatable.amount(name)).max(0);
     let left: Resources = room.iter().map(|(name, amount)| (name.clone(), (amount - reserve(name)).max(0))).collect();

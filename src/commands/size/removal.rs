@@ -76,7 +76,6 @@ fn why_it_stays(stage: &mut Stage, pool: &Pool, member: &Member) -> Option<Findi
 }
 
 /// How to take a layout's nodes away.
-#[derive(Default)]
 pub struct Removal {
     /// One for each node that is Ready, in their order.
     pub commands: Vec<String>,

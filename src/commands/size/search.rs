@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::applies::Order;
 use super::demands::Demands;
-use super::inspection::{Cause, Exceptions, Hopeless, Inspection, Shortfall};
+use super::inspection::{Cause, Exceptions, Inspection, Plight, Shortfall};
 use super::layout::{Layout, Surplus};
+use super::pool::Pool;
 use super::trial::{Goal, Trial};
 use super::usage::Usage;
 use crate::cluster::Text;
@@ -21,7 +22,9 @@ const MOST_NODES: usize = 10_000;
 
 /// It shrinks as the pods that each run places grow in number.
 #[derive(Clone, Copy)]
-struct Effort {
+pub struct Effort {
+    /// That a run may have to place.
+    pods: usize,
     /// The runs that a layout must pass during the search, and in the end.
     quick_runs: usize,
     runs: usize,
@@ -32,9 +35,17 @@ struct Effort {
 }
 
 impl Effort {
-    fn for_pods(pods: usize, zones: usize) -> Self {
+    pub fn of(stage: &Stage, pool: &Pool, demands: &Demands, goal: Goal) -> Self {
+        let members: Vec<_> = pool.members.iter().map(|member| member.name.clone()).collect();
+        let (running, zones) = match goal {
+            Goal::SurviveZone => (stage.cluster.pods.count(), pool.zones().len()),
+            _ => (stage.pods_on(&members), 1),
+        };
+        let coming = demands.applies.iter().map(|apply| apply.workload.replicas.max(1) as usize);
+        let pods = running + demands.pending.len() + coming.sum::<usize>();
         let share = |of: usize, most| (of / pods.max(1)).clamp(1, most);
         Self {
+            pods,
             quick_runs: share(2000, MOST_RUNS),
             runs: share(24_000, MOST_RUNS).max(zones),
             patience: share(8000, MOST_PATIENCE),
@@ -71,16 +82,17 @@ pub struct Search<'s, 'c, 'p> {
     pub stays: &'s BTreeMap<Text, Finding>,
     pub today: &'s Layout<'p>,
     pub goal: Goal,
+    pub effort: Effort,
     /// Told of each count that is tried.
     pub trying: &'s dyn Fn(Goal, usize),
-    pub excused: Option<BTreeSet<Hopeless>>,
+    pub excused: Option<BTreeSet<Plight>>,
 }
 
 impl<'p> Search<'_, '_, 'p> {
     /// It fails if nodes are still wanted when there are more than the pods could use. `harder` is the layout
     /// for the next harder goal, which it does not exceed.
     pub fn fewest(&mut self, harder: Option<&Layout<'p>>) -> Result<Fewest<'p>, Box<Failed<'p>>> {
-        let Effort { quick_runs, runs, .. } = self.effort();
+        let Effort { quick_runs, runs, .. } = self.effort;
         // Nodes that only the harder goal adds must not take the place of today's.
         let start = harder.filter(|harder| harder.added.is_empty()).unwrap_or(self.today);
         let mut passed = self.raise(start.clone(), quick_runs)?.passed;
@@ -112,27 +124,13 @@ impl<'p> Search<'_, '_, 'p> {
         Ok(fewest)
     }
 
-    fn pods(&self) -> usize {
-        let members: Vec<_> = self.today.pool.members.iter().map(|member| member.name.clone()).collect();
-        let running = match self.goal {
-            Goal::SurviveZone => self.stage.cluster.pods.count(),
-            _ => self.stage.pods_on(&members),
-        };
-        let coming = self.demands.applies.iter().map(|apply| apply.workload.replicas.max(1) as usize);
-        running + self.demands.pending.len() + coming.sum::<usize>()
-    }
-
-    fn effort(&self) -> Effort {
-        Effort::for_pods(self.pods(), if self.goal == Goal::SurviveZone { self.today.pool.zones().len() } else { 1 })
-    }
-
     fn stride(&self, layout: &Layout) -> usize {
-        if self.effort().is_coarse { (layout.count() / 20).max(1) } else { 1 }
+        if self.effort.is_coarse { (layout.count() / 20).max(1) } else { 1 }
     }
 
     /// In steps that grow fourfold until they double the count, and then back by halves.
     fn raise(&mut self, from: Layout<'p>, runs: usize) -> Result<Fewest<'p>, Box<Failed<'p>>> {
-        let most = (self.today.count() + self.today.pool.zones().len() * (self.pods() + 2)).min(MOST_NODES);
+        let most = (self.today.count() + self.today.pool.zones().len() * (self.effort.pods + 2)).min(MOST_NODES);
         let (mut count, mut too_few) = (from.count(), None);
         let mut passed = loop {
             match self.attempt(from.with_more(count - from.count()), runs) {
@@ -165,7 +163,7 @@ impl<'p> Search<'_, '_, 'p> {
             };
             let count = passed.layout.count();
             // Of several layouts of one count, one may pass by luck.
-            let runs = if tried.is_empty() || self.effort().is_coarse { runs } else { 2 * runs };
+            let runs = if tried.is_empty() || self.effort.is_coarse { runs } else { 2 * runs };
             let failed;
             (passed, failed) = self.give_up_a_prefix(passed, &surplus, runs);
             if passed.layout.count() < count {
@@ -184,7 +182,7 @@ impl<'p> Search<'_, '_, 'p> {
         let is_closed = |zone: &Text| {
             let causes = tried.iter().filter(|(node, _)| node.zone() == zone).map(|&(_, cause)| cause);
             causes.clone().count() >= MOST_PATIENCE
-                || causes.filter(|&cause| cause == Cause::TooFewNodes).count() >= self.effort().patience
+                || causes.filter(|&cause| cause == Cause::TooFewNodes).count() >= self.effort.patience
         };
         let closed: Vec<_> = layout.pool.zones().filter(|zone| is_closed(zone)).collect();
         let mut surplus = layout.surplus(|member| !self.stays.contains_key(&member.name));
@@ -240,7 +238,7 @@ impl<'p> Search<'_, '_, 'p> {
     ) -> Result<(Usage, Exceptions), Shortfall> {
         let (excused, exceptions) = (self.excused.as_ref(), Exceptions::default());
         let mut inspection = Inspection { pool: layout.pool, demands: self.demands, excused, exceptions };
-        let (is_coarse, mut usage) = (self.effort().is_coarse, None);
+        let (is_coarse, mut usage) = (self.effort.is_coarse, None);
         for run in runs {
             // The stage's first run takes the largest pods first, which no scheduler does.
             let mut world = self.stage.world(picking, run as u64 + 1);

@@ -68,9 +68,9 @@ pub fn pools(cluster: &Cluster, typed: &Selector) -> Vec<Alike> {
     }
     let mut pools = Vec::new();
     for (label, sorts) in &by_label {
+        let is_in_the_pool = |node: &&Node| label.is_none_or(|(key, value)| node.labels.get(key) == Some(value));
+        let pool: Vec<_> = cluster.nodes.iter().map(|(_, node)| node).filter(is_in_the_pool).collect();
         for sort in sorts {
-            let is_in_the_pool = |node: &&Node| label.is_none_or(|(key, value)| node.labels.get(key) == Some(value));
-            let pool: Vec<_> = cluster.nodes.iter().map(|(_, node)| node).filter(is_in_the_pool).collect();
             let further = (pool.len() > sort.len()).then(|| telling_apart(sort, &pool));
             let parts: Vec<_> = label.map(|(key, value)| format!("{key}={value}")).into_iter().chain(further).collect();
             let taints = sort[0].taints.iter().filter(|taint| !is_passing(cluster, taint));

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::applies::{self, Apply, Order};
-use super::demands::{is_tied, owners_of, refusals_on};
+use super::demands::{Prospect, is_tied, owners_of, refusals_on};
 use super::inspection::{Cause, Inspection, Shortfall};
 use super::layout::Layout;
 use super::losses::{lose_each_node, lose_each_zone};
@@ -127,12 +127,12 @@ impl Trial<'_, '_> {
     }
 
     fn apply(&mut self, world: &mut World, apply: &Apply) -> Result<(), Shortfall> {
-        let verdict = apply.assess(world, WorkLimit::FULL, |it| it.today.forecast(it.plan()).apply);
+        let prospect = apply.prospect(world);
         let arrival = arrival_of(world, apply);
-        if verdict == Verdict::Unknown {
+        if prospect == Prospect::Unknown {
             self.inspection.leave_out(LeftOut::UnjudgedPods, Subject::of(&apply.workload));
-        } else if !apply.is_elsewhere && (verdict == Verdict::Stalls || arrival.leaves_pods_pending()) {
-            self.inspection.judge_a_short_apply(world, apply)?;
+        } else if !apply.is_elsewhere && (prospect == Prospect::Stalls || arrival.leaves_pods_pending()) {
+            self.inspection.judge_a_short_apply(world, apply, prospect)?;
         }
         arrival.settle(world);
         // It may have preempted others.
@@ -149,7 +149,7 @@ impl Trial<'_, '_> {
         let mut keys = Vec::from_iter(owners_of(&world.cluster, &pods));
         keys.retain(|key| key.1.kind.api().has_scale() && self.inspection.demands.duties.contains_key(key));
         world.picker.random.shuffle(&mut keys);
-        let mut restarted = 0;
+        let (down, mut restarted) = (self.down(), 0);
         for key in &keys {
             let Some(workload) = world.cluster.workload(&key.0, &key.1).map(Workload::restarted) else { continue };
             restarted += workload.replicas;
@@ -160,7 +160,7 @@ impl Trial<'_, '_> {
             let arrival = arrival_of(world, &Apply { workload, is_elsewhere: false });
             if arrival.replaces_old_pods && !arrival.leaves_pods_pending() {
                 arrival.settle(world);
-                self.inspection.pods_run(world, &Moment::Rolled, &self.down())?;
+                self.inspection.pods_run(world, &Moment::Rolled, &down)?;
             }
         }
         Ok(())

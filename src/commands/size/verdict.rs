@@ -14,6 +14,7 @@ use super::usage::Usage;
 use crate::cluster::{Cluster, StandsFor, Template, Text, Workload};
 use crate::commands::report::is_waived_by;
 use crate::commands::subject::Subject;
+use crate::findings::wording::rehearsals::only_in_some;
 use crate::findings::wording::rehearsals::size::{self as wording, Doubt, LeftOut};
 use crate::findings::{Code, Finding};
 use crate::simulate::Picking;
@@ -54,6 +55,9 @@ pub struct Size {
     pub machine_today: Option<String>,
     #[serde(skip)]
     pub zones_today: BTreeMap<Text, usize>,
+    /// Those of `remove` that get no command.
+    #[serde(skip)]
+    pub not_ready: Vec<Text>,
     #[serde(skip)]
     pub deletes_local_data: bool,
     /// The cluster has other pools.
@@ -112,6 +116,7 @@ impl Size {
                 .filter(|node| pool.is_made_anew() && node.allocatable != model.allocatable)
                 .map(|node| wording::machine(node, [].iter())),
             zones_today: if is_new { BTreeMap::new() } else { zones_of(&Layout::of(pool)) },
+            not_ready: Vec::new(),
             deletes_local_data: false,
             has_neighbours: cluster.nodes.count() > pool.members.len(),
         }
@@ -139,9 +144,10 @@ impl Size {
         if !layout.pool.is_made_anew() {
             let Removal { commands, deletes_local_data, findings } = Removal::of(search.stage, layout, kubectl);
             has_obstacles = findings.iter().any(|finding| finding.code != Code::DeadNodes)
-                || passed.exceptions.left_out.contains_key(&LeftOut::NeedsItsOperator);
+                || passed.exceptions.left_out.0.contains_key(&LeftOut::NeedsItsOperator);
             (self.commands, self.deletes_local_data, self.add) = (commands, deletes_local_data, layout.added.clone());
             self.remove = layout.removed.iter().map(|member| member.name.clone()).collect();
+            self.not_ready = layout.removed.iter().filter(|it| it.is_dead).map(|it| it.name.clone()).collect();
             self.findings.extend(findings);
         }
         let cordoned = layout.kept().filter(|member| member.is_cordoned || member.is_dead);
@@ -158,7 +164,7 @@ impl Size {
                 let fails = |&run: &usize| search.play(&failed.layout, Picking::ByScoreOfFew, run..run + 1).is_err();
                 let failures = if runs >= ENOUGH_RUNS { (0..runs).filter(fails).count() } else { runs };
                 if failures < runs {
-                    wording::only_in_some(&mut finding, failures, runs);
+                    only_in_some(&mut finding, failures as u64, runs as u64);
                 }
                 self.limited_by.push(finding);
             }
@@ -209,10 +215,11 @@ fn hopeless<'h>(search: &Search, passed: &'h Passed) -> impl Iterator<Item = Hop
 fn left_out(search: &Search, passed: &Passed) -> Vec<Finding> {
     let told: BTreeSet<_> = passed.exceptions.hopeless.keys().map(|(subject, _)| subject).collect();
     let mut all = search.demands.left_out.clone();
-    for (why, subjects) in &passed.exceptions.left_out {
-        all.entry(*why).or_default().extend(subjects.iter().filter(|it| !told.contains(it)).cloned());
+    for (&why, subjects) in &passed.exceptions.left_out.0 {
+        subjects.iter().filter(|it| !told.contains(it)).for_each(|subject| all.add(why, subject.clone()));
     }
-    all.iter()
+    all.0
+        .iter()
         .filter_map(|(why, subjects)| wording::left_out(*why, subjects.iter().map(Subject::to_string).collect()))
         .collect()
 }

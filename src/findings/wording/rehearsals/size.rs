@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::upgrade::{Unplaced, plight_of};
 use crate::cluster::fields::quantity::display;
+use crate::cluster::fields::resources::is_extended;
 use crate::cluster::{LARGEST, Node, Taint, Text, Workload, ZONE_KEY};
 use crate::findings::wording::lists::some_of;
 use crate::findings::wording::refusals::describe;
@@ -117,11 +118,6 @@ pub fn with_any_count(moment: &Moment, finding: &Finding) -> Finding {
     prefixed(&format!("With any number of nodes{}:", moment.clause()), finding)
 }
 
-pub fn only_in_some(finding: &mut Finding, failures: usize, runs: usize) {
-    finding
-        .add_sentence(&format!("It went wrong in {failures} of {runs} runs, by the order and the scheduler's picks."));
-}
-
 pub fn stranded(subject: &impl Display, unplaced: &Unplaced) -> Finding {
     let mut finding = Finding::new(Code::PodStranded, plight_of(&a_pod_of(subject), unplaced));
     add_requests(&mut finding, unplaced, unplaced.refusals.iter().map(|(why, _)| why));
@@ -225,7 +221,7 @@ pub fn daemons_do_not_fit(resource: &str, room: i64, taken: i64) -> Finding {
 
 /// As in "4 cpu and 16Gi memory, tainted dedicated". What is ample is left out.
 pub fn machine<'t>(node: &Node, taints: impl Iterator<Item = &'t Taint>) -> String {
-    let is_told = |name: &str| ["cpu", "memory"].contains(&name) || name.contains('/');
+    let is_told = |name: &str| ["cpu", "memory"].contains(&name) || is_extended(name);
     let limited = node.allocatable.iter().filter(|&(name, amount)| is_told(name) && (1..LARGEST).contains(amount));
     let amounts = limited.map(|(name, &amount)| match name.as_str() {
         "memory" if amount > 1 << 30 && amount % (1 << 30) != 0 => {

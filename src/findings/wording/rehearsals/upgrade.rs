@@ -82,12 +82,6 @@ pub fn stranded_for_good(pod: &Unplaced) -> Finding {
     Finding::new(Code::PodStranded, format!("{} That is still so after the last node.", plight(pod)))
 }
 
-pub fn only_in_some(finding: &mut Finding, stalled: u64, runs: u64) {
-    finding.add_sentence(&format!(
-        "It went wrong in {stalled} of {runs} runs, by the order of the nodes and the scheduler's picks."
-    ));
-}
-
 pub fn not_judged((namespace, name): &(Text, Text), why: Unmodelled) -> Finding {
     Finding::new(
         Code::NotJudged,
