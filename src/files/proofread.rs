@@ -170,6 +170,12 @@ fn identify(document: &Value) -> Result<Option<WorkloadKind>, Mistake> {
             Some(nearest) => {
                 Err(fatal("/kind", format!("unknown kind `{written}`; the nearest valid name is `{nearest}`")))
             }
+            // No definition can add a kind to these groups.
+            None if ["apps/v1", "batch/v1"].contains(&api_version)
+                && !["ReplicaSet", "ControllerRevision"].contains(&written) =>
+            {
+                Err(fatal("/kind", format!("unknown kind `{written}`; Kubernetes has none such in {api_version}")))
+            }
             None => Ok(None),
         },
     }

@@ -204,6 +204,10 @@ fn bad_input_names_the_file_the_line_and_the_cause() {
             clean.replace("kind: Deployment", "kind: deployment"),
             "<stdin>:3: unknown kind `deployment`; the nearest valid name is `Deployment`",
         ),
+        (
+            clean.replace("kind: Deployment", "kind: Ｄｅｐｌｏｙｍｅｎｔ"),
+            "<stdin>:3: unknown kind `Ｄｅｐｌｏｙｍｅｎｔ`; Kubernetes has none such in apps/v1",
+        ),
         (clean.replace("100m", "100 m"), "<stdin>:18: cpu: \"100 m\" is not a quantity"),
         (
             clean.replace("topologyKey", "topologykey"),
