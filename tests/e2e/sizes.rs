@@ -308,8 +308,12 @@ fn run_case(plane: &ControlPlane, seed: u64) -> Vec<String> {
     }
     let above = (1..count).take_while(|&fewer| case.works_with(plane, fewer, count - fewer, 0)).count();
     let too_far = (count / 10).max(1) + 1;
-    if above >= too_far && (1..TRIES).all(|attempt| case.works_with(plane, too_far, count - too_far, attempt)) {
-        return wrong(&format!("{too_far} fewer do"));
+    if above >= too_far {
+        let Some(failed) = (1..TRIES).find(|&attempt| !case.works_with(plane, too_far, count - too_far, attempt))
+        else {
+            return wrong(&format!("{too_far} fewer do"));
+        };
+        println!("{seed}, {}: {too_far} fewer than {count} worked {failed} times, and then failed", case.flags);
     }
     let drains = items(&case.size["commands"]).map(|_| "drains that finished".into());
     drains.chain(["sized".into(), format!("{above} above the least that worked in one try")]).collect()
