@@ -95,6 +95,8 @@ pub struct Settings {
     pub waivers: Vec<Waiver>,
     /// A command reads with its user's rights. The server reads with its own, and answers whoever has one namespace.
     pub names_everything: bool,
+    /// How a printed command starts. It has the flags that chose the cluster, since another may have the same names.
+    pub kubectl: String,
 }
 
 impl Settings {
@@ -115,6 +117,7 @@ impl Default for Settings {
             autoscaler_namespaces: vec!["kube-system".into()],
             waivers: Vec::new(),
             names_everything: false,
+            kubectl: "kubectl".into(),
         }
     }
 }

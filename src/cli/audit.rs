@@ -42,7 +42,7 @@ pub struct AuditOptions {
 }
 
 pub fn run(options: AuditOptions, out: &mut dyn Write) -> Result<bool> {
-    let settings = options.settings.settings();
+    let settings = options.origin.point(options.settings.settings());
     let mut cluster = options.origin.load(&settings, |_| {})?;
     let rehearsals = options.rehearsals.among(&cluster.nodes)?;
     let namespace = options.namespace.as_deref();

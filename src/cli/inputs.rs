@@ -109,7 +109,7 @@ impl InputOptions {
 
     /// With the first set selected.
     pub fn load(&self, Manifests { documents, sets, kustomizations, notes }: Manifests) -> Result<Inputs<'_>> {
-        let settings = self.settings.settings();
+        let settings = self.origin.point(self.settings.settings());
         notes.iter().for_each(|note| tell("note", note));
         let makes_pods = |document: &Document| {
             matches!(RawObject::from_value(&document.value, ""), Some(RawObject { kind: Kind::Workload(_), .. }))

@@ -49,11 +49,11 @@ impl Origin {
         self.snapshot.is_some() || self.context.is_some() || self.kubeconfig.is_some()
     }
 
-    /// The start of a command for the same cluster. Another may have nodes of the same names.
-    pub fn kubectl(&self) -> String {
+    /// With printed commands that go to this cluster.
+    pub fn point(&self, settings: Settings) -> Settings {
         let file = self.kubeconfig.iter().map(|path| format!(" --kubeconfig {}", quoted(&path.to_string_lossy())));
         let context = self.context.iter().map(|name| format!(" --context {}", quoted(name)));
-        std::iter::once("kubectl".into()).chain(file).chain(context).collect()
+        Settings { kubectl: std::iter::once(settings.kubectl).chain(file).chain(context).collect(), ..settings }
     }
 
     async fn config(&self) -> Result<kube::Config> {

@@ -91,8 +91,7 @@ pub struct SizeOptions {
 
 pub fn run(mut options: SizeOptions, out: &mut dyn Write) -> Result<bool> {
     let is_new = options.is_for_a_new_cluster();
-    let settings = options.settings.settings();
-    let kubectl = options.origin.kubectl();
+    let settings = options.origin.point(options.settings.settings());
     let room = options.room(is_new)?;
     let (mut cluster, input) = options.load(&settings, is_new)?;
     let pool = if is_new { Some(Selector::default()) } else { options.pool.clone() };
@@ -102,15 +101,8 @@ pub fn run(mut options: SizeOptions, out: &mut dyn Write) -> Result<bool> {
         Some(Loss::Node) => Goal::SurviveNode,
         Some(Loss::Zone) => Goal::SurviveZone,
     };
-    let question = Question {
-        nodes,
-        is_new: is_new && options.nodes.is_none(),
-        room,
-        goal,
-        is_at_peak: options.at_peak,
-        input,
-        kubectl,
-    };
+    let question =
+        Question { nodes, is_new: is_new && options.nodes.is_none(), room, goal, is_at_peak: options.at_peak, input };
     let progress = Progress::default();
     progress.tell("Sizing the pool".into());
     let trying = |goal, nodes| {
@@ -197,16 +189,10 @@ fn select(cluster: &Cluster, pool: Option<&Selector>, room: Option<&Resources>) 
     };
     let pools = selection::pools(cluster, &pool.cloned().unwrap_or_default());
     for Alike { selector, count, machine } in pools.iter().take(MOST_POOLS_NAMED) {
-        tell("note", &format!("--pool {} has {} with {machine}", quoted_selector(selector), counted(*count, "node")));
+        tell("note", &format!("--pool {} has {} with {machine}", quoted(selector), counted(*count, "node")));
     }
     if pools.len() > MOST_POOLS_NAMED {
         tell("note", &format!("there are {} such pools in all", pools.len()));
     }
     bail!(why)
-}
-
-/// A shell leaves `=`, `/` and `,` alone.
-fn quoted_selector(selector: &str) -> String {
-    let word = selector.replace(['=', '/', ',', '_'], "-");
-    if quoted(&word) == word { selector.into() } else { quoted(selector) }
 }

@@ -65,7 +65,7 @@ pub fn run(options: WhyOptions, out: &mut dyn Write) -> Result<bool> {
     let written = options.subject.join("/");
     let (kind, name) = written.split_once('/').map_or((None, &*written), |(kind, name)| (Some(kind), name));
     let namespace = Text::from(options.namespace.map_or_else(|| options.origin.default_namespace(), Ok)?);
-    let settings = Settings { names_everything: true, ..options.settings.settings() };
+    let settings = options.origin.point(Settings { names_everything: true, ..options.settings.settings() });
     let mut namesakes = BTreeSet::new();
     let mut cluster = options.origin.load(&settings, |listing| {
         if let Listing::Object(object) = listing

@@ -5,6 +5,7 @@ use json_patch::{Patch, PatchOperation};
 use super::finding::Fix;
 use crate::cluster::fields::manager::{Manager, Tool};
 use crate::cluster::{MODE_KEY, Text, Workload, WorkloadKind};
+use crate::settings::Settings;
 
 /// "Helm release shop manages it", and where its source is.
 fn describe(manager: &Manager) -> (String, &'static str) {
@@ -21,12 +22,12 @@ fn describe(manager: &Manager) -> (String, &'static str) {
 }
 
 /// A chart seldom has a value for a workload's annotations, and no release touches a namespace's label.
-pub fn of_a_denial(workload: &Workload) -> String {
+pub fn of_a_denial(settings: &Settings, workload: &Workload) -> String {
     let plain = format!("To apply it as it is, set {MODE_KEY}=warn as its annotation or as its namespace's label");
     let Some((manages_it, source)) = workload.manager.as_deref().map(describe) else { return plain + "." };
-    let namespace = quoted(&workload.namespace);
+    let (kubectl, namespace) = (&settings.kubectl, quoted(&workload.namespace));
     format!(
-        "{manages_it}, so make the change in {source}. {plain}: kubectl label --overwrite namespace {namespace} {MODE_KEY}=warn"
+        "{manages_it}, so make the change in {source}. {plain}: {kubectl} label --overwrite namespace {namespace} {MODE_KEY}=warn"
     )
 }
 
@@ -36,7 +37,7 @@ pub enum Remedy<'f> {
     AtTheSource(String),
 }
 
-pub fn remedy<'f>(workload: &Workload, fixes: &'f [Fix]) -> Option<Remedy<'f>> {
+pub fn remedy<'f>(settings: &Settings, workload: &Workload, fixes: &'f [Fix]) -> Option<Remedy<'f>> {
     let ready = fixes.iter().filter(|fix| fix.may_be_a_command());
     let mut patches = ready.filter_map(|fix| Some((fix.patch.as_ref()?, fix))).peekable();
     let first = *patches.peek()?;
@@ -45,7 +46,7 @@ pub fn remedy<'f>(workload: &Workload, fixes: &'f [Fix]) -> Option<Remedy<'f>> {
             "A Job's template cannot be changed, so delete it and create it anew.".into(),
         ));
     }
-    let command = |(patch, fix)| Some(Remedy::Command(kubectl_patch(workload, patch), fix));
+    let command = |(patch, fix)| Some(Remedy::Command(kubectl_patch(settings, workload, patch), fix));
     let Some(manager) = &workload.manager else { return command(first) };
     let strategy = format!("/spec/{}", workload.api().strategy_field);
     let sets_the_strategy = |operation: &PatchOperation| operation.path().as_str() == strategy;
@@ -61,36 +62,41 @@ pub fn remedy<'f>(workload: &Workload, fixes: &'f [Fix]) -> Option<Remedy<'f>> {
     Some(Remedy::AtTheSource(advice))
 }
 
-fn kubectl_patch(workload: &Workload, patch: &Patch) -> String {
+fn kubectl_patch(settings: &Settings, workload: &Workload, patch: &Patch) -> String {
     format!(
-        "kubectl -n {} patch {} {} --type=json -p {}",
-        quoted(&workload.namespace),
+        "{} patch {} {} --type=json -p {}",
+        kubectl_in(settings, &workload.namespace),
         workload.id.kind.name().to_lowercase(),
         quoted(&workload.id.name),
         quoted(&patch.to_string())
     )
 }
 
-fn kubectl_rollout(verb: &str, workload: &Workload) -> String {
-    let kind = workload.api().name.to_lowercase();
-    format!("kubectl -n {} rollout {verb} {kind} {}", quoted(&workload.namespace), quoted(&workload.id.name))
+pub fn kubectl_in(settings: &Settings, namespace: &str) -> String {
+    format!("{} -n {}", settings.kubectl, quoted(namespace))
 }
 
-pub fn kubectl_restart(workload: &Workload) -> String {
-    kubectl_rollout("restart", workload)
+fn kubectl_rollout(settings: &Settings, verb: &str, workload: &Workload) -> String {
+    let kind = workload.api().name.to_lowercase();
+    format!("{} rollout {verb} {kind} {}", kubectl_in(settings, &workload.namespace), quoted(&workload.id.name))
+}
+
+pub fn kubectl_restart(settings: &Settings, workload: &Workload) -> String {
+    kubectl_rollout(settings, "restart", workload)
 }
 
 /// Through the Eviction API, which disruption budgets guard. Each waits until the pod is gone and replaced.
-pub fn kubectl_evictions(workload: &Workload, pods: &[Text]) -> Vec<String> {
+pub fn kubectl_evictions(settings: &Settings, workload: &Workload, pods: &[Text]) -> Vec<String> {
     let namespace = &workload.namespace;
     let evict = |pod: &Text| {
         let eviction = serde_json::json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
         let path = format!("/api/v1/namespaces/{namespace}/pods/{pod}/eviction");
         // The pause lets the controller report the loss, without which the rollout would count as finished.
-        let wait = kubectl_rollout("status", workload);
+        let wait = kubectl_rollout(settings, "status", workload);
         format!(
-            "echo {} | kubectl create --raw {} -f - && sleep 2 && {wait}",
+            "echo {} | {} create --raw {} -f - && sleep 2 && {wait}",
             quoted(&eviction.to_string()),
+            settings.kubectl,
             quoted(&path)
         )
     };
@@ -100,6 +106,6 @@ pub fn kubectl_evictions(workload: &Workload, pods: &[Text]) -> Vec<String> {
 /// One word to a POSIX shell, whatever it holds.
 pub fn quoted(word: &str) -> String {
     let is_plain = word.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && word.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || "-._=/,".contains(c));
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -18,9 +18,11 @@ fn the_patch_that_audit_prints_frees_a_stuck_rollout() {
     plane.apply(&classic().image("2")).succeeded();
     assert!(!plane.settles(&classic()));
 
-    let audit = plane.shell("kubectl elbowroom audit");
+    let audit = plane.shell(&format!("kubectl elbowroom audit --kubeconfig {}", plane.kubeconfig().display()));
     assert!(audit.code == Some(1) && audit.stdout.starts_with("Stuck now (1)"), "{audit:?}");
-    plane.shell(audit.stdout.lines().find_map(|line| line.trim().strip_prefix("$ ")).unwrap()).succeeded();
+    // It goes to the cluster that was read, whichever is the default.
+    let patch = audit.stdout.lines().find_map(|line| line.trim().strip_prefix("$ ")).unwrap();
+    plane.shell(&format!("export KUBECONFIG=/dev/null; {patch}")).succeeded();
     assert!(plane.settles(&classic()));
     plane.shell("kubectl elbowroom audit").succeeded();
 }

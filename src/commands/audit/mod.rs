@@ -131,7 +131,11 @@ fn audit_one(assessor: &Assessor, shared: Vec<Finding>, landing: Option<LandingR
         stall.shared_cause = stall.shared_cause.take().or_else(|| stuck::shared_cause(assessor, &judgement));
     }
     let mut patch = None;
-    match judgement.finding.as_ref().and_then(|finding| way_out::remedy(workload, &finding.fixes)) {
+    match judgement
+        .finding
+        .as_ref()
+        .and_then(|finding| way_out::remedy(assessor.context.settings, workload, &finding.fixes))
+    {
         Some(Remedy::Command(command, fix)) => patch = Some((command, fix.to_string())),
         Some(Remedy::AtTheSource(advice)) => report.findings[0].add_sentence(&advice),
         None => {}

@@ -12,14 +12,14 @@ use crate::settings::{Mode, SpreadMode};
 
 /// The findings, and the commands that would even the pods out.
 pub fn uneven(assessor: &Assessor) -> (Vec<Finding>, Vec<String>) {
-    let workload = assessor.workload();
+    let (settings, workload) = (assessor.context.settings, assessor.workload());
     let (pile, commands) = piled_up(assessor).unzip();
     let mut commands = commands.unwrap_or_default();
     let broken = assessor.today.simulation().and_then(broken_now).map(|breach| {
         let mut finding = landing::spread_broken(workload, &breach);
         if commands.is_empty() && a_restart_mends(assessor, &breach) {
             finding.add_sentence("A restart would even it out.");
-            commands.push(way_out::kubectl_restart(workload));
+            commands.push(way_out::kubectl_restart(settings, workload));
         }
         finding
     });
@@ -27,12 +27,14 @@ pub fn uneven(assessor: &Assessor) -> (Vec<Finding>, Vec<String>) {
 }
 
 fn piled_up(assessor: &Assessor) -> Option<(Finding, Vec<String>)> {
-    let workload = assessor.workload();
+    let (settings, workload) = (assessor.context.settings, assessor.workload());
     let pile = Pile::find(assessor.today.simulation()?)?;
     let forecast = assessor.sample_landings(|sampler| Some((pile.remedy(sampler), sampler.is_held_by_volumes())));
     let (outlook, commands) = match forecast {
-        Some((Remedy::Restart, _)) => (Outlook::Restart, vec![way_out::kubectl_restart(workload)]),
-        Some((Remedy::Evict(pods), _)) => (Outlook::Evict(pods.len()), way_out::kubectl_evictions(workload, &pods)),
+        Some((Remedy::Restart, _)) => (Outlook::Restart, vec![way_out::kubectl_restart(settings, workload)]),
+        Some((Remedy::Evict(pods), _)) => {
+            (Outlook::Evict(pods.len()), way_out::kubectl_evictions(settings, workload, &pods))
+        }
         Some((Remedy::Refused(budget), _)) => (Outlook::Refused(budget), Vec::new()),
         Some((Remedy::None, true)) => (Outlook::HeldByVolumes, Vec::new()),
         _ if would_get_spread(assessor, &pile.topology.key) => (Outlook::GetsSpread, Vec::new()),

@@ -44,8 +44,6 @@ pub struct Question {
     pub is_at_peak: bool,
     /// The workloads to apply, in turn.
     pub input: Vec<Workload>,
-    /// With the flags that point it at this cluster.
-    pub kubectl: String,
 }
 
 /// It leaves the cluster as it was. `trying` is told of each count that is tried, with its goal. It fails, and says
@@ -56,7 +54,7 @@ pub fn size(
     question: Question,
     trying: &dyn Fn(Goal, usize),
 ) -> Result<Size, String> {
-    let Question { nodes, is_new, room, goal: asked, is_at_peak, input, kubectl } = question;
+    let Question { nodes, is_new, room, goal: asked, is_at_peak, input } = question;
     let pool = &Pool::of(cluster, &nodes, room);
     let mut size = Size::before_the_search(cluster, pool, is_new, asked);
     if let Some(finding) = too_small_for_its_daemons(cluster, pool) {
@@ -87,7 +85,7 @@ pub fn size(
         counts.insert(goal, Count::of(&search, &found));
         harder = found.as_ref().ok().map(|fewest| fewest.passed.layout.clone());
         if goal == asked {
-            size.conclude(&mut search, found, &kubectl);
+            size.conclude(&mut search, found);
         }
     }
     size.counts = counts.into_values().collect();

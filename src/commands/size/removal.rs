@@ -85,8 +85,8 @@ pub struct Removal {
 }
 
 impl Removal {
-    /// `kubectl` is how a command starts.
-    pub fn of(stage: &Stage, layout: &Layout, kubectl: &str) -> Self {
+    pub fn of(stage: &Stage, layout: &Layout) -> Self {
+        let kubectl = &stage.settings.kubectl;
         let (dead, live): (Vec<&Member>, Vec<_>) = layout.removed.iter().partition(|member| member.is_dead);
         let names: Vec<_> = live.iter().map(|member| member.name.clone()).collect();
         // A pod may come to a node that goes later, and bring along what needs a flag.

@@ -122,7 +122,7 @@ impl Size {
         }
     }
 
-    pub(super) fn conclude<'p>(&mut self, search: &mut Search<'_, '_, 'p>, found: Found<'p>, kubectl: &str) {
+    pub(super) fn conclude<'p>(&mut self, search: &mut Search<'_, '_, 'p>, found: Found<'p>) {
         let Fewest { passed, smaller } = match found {
             Ok(fewest) => fewest,
             Err(failed) => return self.limited_by.push(told(&failed)),
@@ -142,7 +142,7 @@ impl Size {
         self.tell_the_limit(search, &smaller);
         let mut has_obstacles = false;
         if !layout.pool.is_made_anew() {
-            let Removal { commands, deletes_local_data, findings } = Removal::of(search.stage, layout, kubectl);
+            let Removal { commands, deletes_local_data, findings } = Removal::of(search.stage, layout);
             has_obstacles = findings.iter().any(|finding| finding.code != Code::DeadNodes)
                 || passed.exceptions.left_out.0.contains_key(&LeftOut::NeedsItsOperator);
             (self.commands, self.deletes_local_data, self.add) = (commands, deletes_local_data, layout.added.clone());

@@ -3,7 +3,7 @@
 use crate::assessment::pods::{Ailing, Ailment};
 use crate::cluster::{Quote, Symptom, Text, Unready};
 use crate::findings::finding::Harm;
-use crate::findings::way_out::quoted;
+use crate::findings::way_out::{kubectl_in, quoted};
 use crate::findings::{Code, Finding, Fix, counted};
 use crate::settings::Settings;
 
@@ -20,7 +20,7 @@ pub fn finding(settings: &Settings, code: Code, lead: &str, namespace: &Text, po
     {
         finding.add_sentence(&format!("The kubelet says: {said}"));
     }
-    Finding { fixes: fixes(namespace, pod), shared_cause: shared_cause(namespace, pod), ..finding }
+    Finding { fixes: fixes(settings, namespace, pod), shared_cause: shared_cause(namespace, pod), ..finding }
 }
 
 /// What follows the pod's name.
@@ -72,8 +72,8 @@ pub fn symptom(Unready { symptom, container, reason, .. }: &Unready) -> String {
     }
 }
 
-fn fixes(namespace: &Text, Ailing { name, ailment, .. }: &Ailing) -> Vec<Fix> {
-    let kubectl = |verb: &str| format!("kubectl -n {} {verb} {}", quoted(namespace), quoted(name));
+fn fixes(settings: &Settings, namespace: &Text, Ailing { name, ailment, .. }: &Ailing) -> Vec<Fix> {
+    let kubectl = |verb: &str| format!("{} {verb} {}", kubectl_in(settings, namespace), quoted(name));
     let advice = match ailment {
         Ailment::OnADeadNode { .. } => RESTORE_OR_FENCE.into(),
         Ailment::Terminating(pod) => match &pod.finalizer {
