@@ -2,6 +2,7 @@
 //!
 //! `just differential` sets `SIZES` and `SEED`. `SORT` picks one of the sorts by its index.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
@@ -24,8 +25,8 @@ const SORTS: [&str; 7] = [
 ];
 /// Where no count is said to do, so many are tried.
 const AMPLE: usize = 24;
-/// Near the limit a count works only by luck. One that is far below ours has worked if it does so many times.
-const TRIES: usize = 6;
+/// Near the limit a count works only by luck. One that is far below ours is held to as many runs as `size` plays.
+const TRIES: usize = 24;
 
 struct Case {
     flags: &'static str,
@@ -39,6 +40,8 @@ struct Case {
     /// The cluster that was sized. It is empty for a new one.
     today: Vec<Value>,
     size: Value,
+    /// It orders the restarts and the lost pods.
+    chance: RefCell<fastrand::Rng>,
 }
 
 fn name(object: &Value) -> &str {
@@ -76,7 +79,16 @@ fn draw(dice: &mut Dice, flags: &'static str) -> Case {
         workloads.push((workload, dice.chance(40).then(|| disruption_budget(name, dice.pick(&budgets)))));
     }
     let peak = flags.ends_with("peak").then(|| dice.rng.u64(7..=12));
-    Case { flags, zones, workloads, peak, rolling: Vec::new(), today: Vec::new(), size: Value::Null }
+    Case {
+        flags,
+        zones,
+        workloads,
+        peak,
+        rolling: Vec::new(),
+        today: Vec::new(),
+        size: Value::Null,
+        chance: dice.rng.clone().into(),
+    }
 }
 
 /// A new cluster's zones have numbers.
@@ -220,8 +232,10 @@ impl Case {
 
     fn all_roll(&self, plane: &ControlPlane, is_chosen: impl Fn(&Value) -> bool) -> bool {
         let must = |it: &&Value| self.rolling.iter().any(|own| own == name(it)) && is_chosen(it);
-        let mut rolling = self.workloads.iter().map(|(workload, _)| workload).filter(must);
-        rolling.all(|workload| plane.observe_a_restart(workload) == json!(["completes"]))
+        let mut rolling: Vec<_> = self.workloads.iter().map(|(workload, _)| workload).filter(must).collect();
+        // One rollout can make room for the next, so no single order stands for all.
+        self.chance.borrow_mut().shuffle(&mut rolling);
+        rolling.into_iter().all(|workload| plane.observe_a_restart(workload) == json!(["completes"]))
     }
 
     /// A label and a rank for each node or zone that a cluster of so many nodes must be able to lose, the busiest first.
@@ -243,7 +257,7 @@ impl Case {
         }
         let Some((key, rank)) = loss else { return true };
         let (nodes, mut pods) = plane.places(key).into_iter().rev().nth(rank).unwrap_or_default();
-        fastrand::shuffle(&mut pods);
+        self.chance.borrow_mut().shuffle(&mut pods);
         // What the node controller does within five minutes.
         for node in &nodes {
             plane.patch(node, json!({}).tainted("node.kubernetes.io/unreachable"));
@@ -303,7 +317,7 @@ fn run_case(plane: &ControlPlane, seed: u64) -> Vec<String> {
         return wrong("a drain did not finish");
     }
     assert_eq!(plane.list("v1", "Node", "").len(), count);
-    if !case.works(plane, case.losses(count)[0]) || (case.is_built_anew() && !case.works_with(plane, 0, count, 1)) {
+    if !case.works(plane, case.losses(count)[0]) || !case.works_with(plane, 0, count, 1) {
         return wrong("the count does not do");
     }
     let above = (1..count).take_while(|&fewer| case.works_with(plane, fewer, count - fewer, 0)).count();
