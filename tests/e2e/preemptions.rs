@@ -3,12 +3,11 @@
 //! `just differential` sets `PREEMPTIONS` and `SEED`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::rehearsals::count_outcomes;
 use crate::support::control_plane::ControlPlane;
 use crate::support::kubelet::{SLOW_KEY, START_TIME_KEY};
 use crate::support::objects::*;
@@ -252,21 +251,7 @@ fn run_case(plane: &ControlPlane, seed: u64) -> Vec<&'static str> {
 
 #[test]
 fn random_preemptions_agree_with_the_scheduler() {
-    let (first, cases) = (setting("SEED", 3000), setting("PREEMPTIONS", 2));
-    let (next, counts) = (AtomicU64::new(first), Mutex::new(BTreeMap::<&str, u64>::new()));
-    std::thread::scope(|scope| {
-        for _ in 0..setting("PLANES", 1) {
-            scope.spawn(|| {
-                let plane = ControlPlane::from_pool(&[]);
-                let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                for what in seeds.take_while(|&seed| seed < first + cases).flat_map(|seed| run_case(&plane, seed)) {
-                    *counts.lock().unwrap().entry(what).or_default() += 1;
-                }
-            });
-        }
-    });
-    let counts = counts.into_inner().unwrap();
-    println!("seeds {first} to {}: {counts:#?}", first + cases - 1);
+    let counts = count_outcomes(setting("SEED", 3000), setting("PREEMPTIONS", 2), run_case);
     let count = |what| counts.get(what).copied().unwrap_or(0);
     assert_eq!([count("victims left Pending, and UNTOLD"), count("exit statuses WRONG")], [0, 0]);
     assert!(

@@ -258,7 +258,11 @@ fn run_case(plane: &ControlPlane, seed: u64) -> (&'static str, String, bool) {
 }
 
 /// Runs the seeds on `PLANES` control planes, and counts and prints all that is said of them.
-pub fn count_outcomes(first: u64, cases: u64, run: fn(&ControlPlane, u64) -> Vec<String>) -> BTreeMap<String, u64> {
+pub fn count_outcomes<T: Into<String>>(
+    first: u64,
+    cases: u64,
+    run: fn(&ControlPlane, u64) -> Vec<T>,
+) -> BTreeMap<String, u64> {
     let (next, counts) = (AtomicU64::new(first), Mutex::new(BTreeMap::new()));
     std::thread::scope(|scope| {
         for _ in 0..setting("PLANES", 1) {
@@ -266,7 +270,7 @@ pub fn count_outcomes(first: u64, cases: u64, run: fn(&ControlPlane, u64) -> Vec
                 let plane = ControlPlane::from_pool(&[]);
                 let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
                 for what in seeds.take_while(|&seed| seed < first + cases).flat_map(|seed| run(&plane, seed)) {
-                    *counts.lock().unwrap().entry(what).or_default() += 1;
+                    *counts.lock().unwrap().entry(what.into()).or_default() += 1;
                 }
             });
         }
