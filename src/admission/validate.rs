@@ -108,8 +108,8 @@ fn with_rollout(context: Context, submission: &Submission, mode: Mode, change: C
     let denied = deserves_denial && !missed_its_repair && !context.work.is_exhausted();
     let Judgement { forecast, diagnosis, mut finding } = judgement.with_fixes(&assessor);
     let denial = if denied { finding.take() } else { None };
-    let denial = denial
-        .map(|finding| Finding { way_out: Some(way_out::of_a_denial(assessor.context.settings, workload)), ..finding });
+    let denial =
+        denial.map(|finding| Finding { way_out: Some(way_out::of_a_denial(context.settings, workload)), ..finding });
     let missed = missed_its_repair.then(|| notices::repair_missed(workload));
     let mut findings: Vec<_> =
         finding.into_iter().chain(missed).chain(lint::findings(&assessor, lint::Level::Warning)).collect();

@@ -132,13 +132,15 @@ impl Inspection<'_> {
         down: &[Text],
     ) -> Result<(), Shortfall> {
         let subject = Subject::behind(&waiting.pod);
-        let not_created = (waiting.awaits == Awaits::Creation).then(|| world.ask(|it| waiting.pod.why_not_created(it)));
-        // An ordinal that is out of turn stays down with the earlier one.
-        let cannot_move = is_tied(refusals) || matches!(not_created, Some(Some(NotCreated::OutOfTurn)));
+        let is_uncreated = waiting.awaits == Awaits::Creation;
+        // Such an ordinal stays down with the earlier one.
+        let is_out_of_turn =
+            is_uncreated && matches!(world.ask(|it| waiting.pod.why_not_created(it)), Some(NotCreated::OutOfTurn));
+        let cannot_move = is_tied(refusals) || is_out_of_turn;
         let is_down = waiting.from.as_ref().is_some_and(|node| down.contains(node));
         match moment {
             _ if cannot_move && (moment.is_a_loss() || is_down) => self.leave_out(LeftOut::CannotMove, subject),
-            _ if is_down && not_created.is_some() => self.leave_out(LeftOut::WaitsForSomethingElse, subject),
+            _ if is_down && is_uncreated => self.leave_out(LeftOut::WaitsForSomethingElse, subject),
             Moment::Outage(_) => self.leave_out(LeftOut::WaitsForDeletion, subject),
             _ => {
                 let trouble = if moment.is_a_loss() { Trouble::PendingAfterALoss } else { Trouble::Pending };

@@ -79,6 +79,8 @@ fn why_it_stays(stage: &mut Stage, pool: &Pool, member: &Member) -> Option<Findi
 pub struct Removal {
     /// One for each node that is Ready, in their order.
     pub commands: Vec<String>,
+    /// The others.
+    pub not_ready: Vec<Text>,
     pub deletes_local_data: bool,
     /// What may hold up a drain, and the nodes that get no command.
     pub findings: Vec<Finding>,
@@ -98,11 +100,13 @@ impl Removal {
         };
         let commands = names.iter().map(&mut command).collect();
         let in_the_way = stage.in_the_way_on(&names, None);
-        let not_ready = wording::not_ready(dead.iter().map(|member| member.name.to_string()).collect());
+        let not_ready: Vec<_> = dead.iter().map(|member| member.name.clone()).collect();
+        let about_those = wording::not_ready(not_ready.iter().map(Text::to_string).collect());
         Self {
             commands,
+            not_ready,
             deletes_local_data: in_the_way.met.iter().any(|met| met.obstacle == Obstacle::EmptyDir),
-            findings: not_ready.into_iter().chain(in_the_way.findings).collect(),
+            findings: about_those.into_iter().chain(in_the_way.findings).collect(),
         }
     }
 }

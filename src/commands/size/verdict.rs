@@ -142,12 +142,12 @@ impl Size {
         self.tell_the_limit(search, &smaller);
         let mut has_obstacles = false;
         if !layout.pool.is_made_anew() {
-            let Removal { commands, deletes_local_data, findings } = Removal::of(search.stage, layout);
+            let Removal { commands, not_ready, deletes_local_data, findings } = Removal::of(search.stage, layout);
             has_obstacles = findings.iter().any(|finding| finding.code != Code::DeadNodes)
                 || passed.exceptions.left_out.0.contains_key(&LeftOut::NeedsItsOperator);
             (self.commands, self.deletes_local_data, self.add) = (commands, deletes_local_data, layout.added.clone());
             self.remove = layout.removed.iter().map(|member| member.name.clone()).collect();
-            self.not_ready = layout.removed.iter().filter(|it| it.is_dead).map(|it| it.name.clone()).collect();
+            self.not_ready = not_ready;
             self.findings.extend(findings);
         }
         let cordoned = layout.kept().filter(|member| member.is_cordoned || member.is_dead);
